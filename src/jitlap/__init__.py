@@ -1,0 +1,67 @@
+"""Continuous benchmarking for ML compilers.
+
+The names in `__all__` are the public interface. They load on first use, because workers import this package
+in environments that have none of its dependencies.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from jitlap.api.cache import cache_usage
+    from jitlap.api.catalog import list_backends, list_cases, list_workloads
+    from jitlap.api.doctor import doctor
+    from jitlap.api.init import init, suite_schema
+    from jitlap.api.run import load_run, run
+    from jitlap.text.errors import InputError
+    from jitlap.worker.backend import Backend
+    from jitlap.worker.errors import Unavailable, Unsupported
+    from jitlap.worker.workload import Stage, Workload
+
+_HOMES = {
+    "Backend": "worker.backend",
+    "InputError": "text.errors",
+    "Stage": "worker.workload",
+    "Unavailable": "worker.errors",
+    "Unsupported": "worker.errors",
+    "Workload": "worker.workload",
+    "cache_usage": "api.cache",
+    "doctor": "api.doctor",
+    "init": "api.init",
+    "list_backends": "api.catalog",
+    "list_cases": "api.catalog",
+    "list_workloads": "api.catalog",
+    "load_run": "api.run",
+    "run": "api.run",
+    "suite_schema": "api.init",
+}
+
+__all__ = [
+    "Backend",
+    "InputError",
+    "Stage",
+    "Unavailable",
+    "Unsupported",
+    "Workload",
+    "cache_usage",
+    "doctor",
+    "init",
+    "list_backends",
+    "list_cases",
+    "list_workloads",
+    "load_run",
+    "run",
+    "suite_schema",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jitlap' has no attribute {name!r}")
+    return getattr(import_module(f"jitlap.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,222 @@
+"""Judges an output against its reference, with eager's own error as the yardstick. docs/accuracy.md has the method."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from jitlap.worker.arrays import Array, ArrayFile, chunks, dtype_name, is_float, widen
+
+Values = Array | ArrayFile
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """Limits on the relative RMS error at one precision."""
+
+    multiple: float  # of eager's error
+    floor: float  # for when eager is exact, or lucky
+    ceiling: float  # holds the limit under the errors that must be caught...
+    least_multiple: float  # ...unless that would fail a compiler as accurate as eager
+    blind: float  # for when there is no eager error to go by
+
+
+_FP32_ROUNDOFF = 2.0**-24
+
+# Honest compilers err by up to 3 times eager's error in fp32, and up to 2 times at half precision. Merely rounding
+# an output to fp16 errs by 2e-4, so both the floor and the blind limit of fp32 stay below that.
+_RULES = {
+    "fp32": _Rule(multiple=20, floor=256 * _FP32_ROUNDOFF, ceiling=1e-3, least_multiple=4, blind=1e-4),
+    "fp16": _Rule(multiple=4, floor=4 * 2.0**-11, ceiling=0.07, least_multiple=2, blind=0.02),
+    "bf16": _Rule(multiple=4, floor=4 * 2.0**-8, ceiling=0.07, least_multiple=2, blind=0.05),
+}
+_PRECISION_OF = {"float16": "fp16", "bfloat16": "bf16"}
+
+_PEAK_FACTOR = 10  # the worst of a billion normal errors is 6 times their RMS, which is 8 times their mean size
+_USELESS_LIMIT = 0.5  # an output of all zeros errs by 1
+_FLUSHED = float(np.finfo(np.float32).tiny)  # most compilers flush smaller values to zero
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """`error` is the RMS error over the reference's RMS. `worst` is the largest error of one element."""
+
+    problem: str | None = None  # why the output is wrong, as the rest of a sentence that starts with its name
+    doubt: str | None = None  # why passing proves nothing, likewise
+    warning: str | None = None
+    error: float | None = None
+    limit: float | None = None
+    eager_error: float | None = None
+    worst: float | None = None
+    worst_limit: float | None = None
+    worst_index: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class _Element:
+    index: tuple[int, ...]
+    got: object
+    expected: object
+
+    def __str__(self) -> str:
+        got, expected = (f"{v:.7g}" if isinstance(v, float | complex) else v for v in (self.got, self.expected))
+        return f"at {list(self.index)} it is {got}, expected {expected}"
+
+
+@dataclass
+class _Errors:
+    rms: float = 0.0
+    worst: float = 0.0
+    worst_element: _Element | None = None
+    finite: int = 0  # elements whose reference is finite
+    special: int = 0  # elements that are NaN or infinite on one side only
+    first_special: _Element | None = None
+
+
+def judge(
+    output: Values,
+    reference: Values,
+    eager: Values | None,
+    precision: str,
+    reduction: int = 1,
+    tolerance: float | None = None,
+) -> Judgement:
+    """`eager` is eager's output at `precision`, and `reduction` the length of the longest sum behind the output."""
+    expected = (reference if eager is None else eager).dtype
+    if output.shape != reference.shape:
+        return Judgement(problem=f"has shape {list(output.shape)}, expected {list(reference.shape)}")
+    # JAX narrows 64-bit types, and some compilers give booleans as bytes. Their values still have to match.
+    narrowed = (dtype_name(expected), dtype_name(output.dtype)) in (("float64", "float32"), ("complex128", "complex64"))
+    if (is_float(expected) or is_float(output.dtype)) and output.dtype != expected and not narrowed:
+        return Judgement(problem=f"has type {dtype_name(output.dtype)}, expected {dtype_name(expected)}")
+    if not is_float(expected):
+        return _judge_integers(output, reference, eager)
+
+    size = _typical_size(reference)
+    errors = _errors(output, reference, size)
+    if errors.special:
+        count = f"{errors.special:,} of {math.prod(output.shape):,}"
+        return Judgement(problem=f"has a NaN or infinity out of place in {count} elements: {errors.first_special}")
+    if errors.worst_element is None:
+        return Judgement(doubt="has only NaN or infinity in its reference") if math.prod(output.shape) else Judgement()
+
+    if precision == "fp32":  # a model may round an output to half precision on purpose
+        precision = _PRECISION_OF.get(dtype_name(expected), precision)
+    yardstick = None if eager is None else _errors(eager, reference, size)
+    if yardstick is not None and yardstick.special:
+        yardstick = None
+    if tolerance is None:
+        limit, worst_limit = _limits(_RULES[precision], yardstick, reduction, errors.finite)
+    else:
+        limit, worst_limit = tolerance, _PEAK_FACTOR * tolerance
+
+    problem = doubt = warning = None
+    beside = f"limit {limit:.1e}" + (f", eager {yardstick.rms:.1e}" if yardstick else "")
+    if errors.rms > limit:
+        problem = f"has a relative error of {errors.rms:.1e} ({beside}); {errors.worst_element}"
+    elif errors.worst > worst_limit:
+        problem = f"has an element off by {errors.worst:.1e} (limit {worst_limit:.1e}): {errors.worst_element}"
+    elif tolerance is None and precision == "fp32" and errors.rms > _RULES["fp32"].blind / 2:
+        if _fits_half(output) and not _fits_half(reference if eager is None else eager):
+            problem = f"holds only half-precision values, and errs by {errors.rms:.1e}; {errors.worst_element}"
+    if tolerance is None and yardstick and limit >= _USELESS_LIMIT:
+        doubt = f"is mostly rounding noise at this precision: eager itself errs by {yardstick.rms:.1e}"
+    elif tolerance is None and yardstick and limit > _RULES[precision].ceiling:
+        warning = f"is checked only to {limit:.1e}, because eager itself errs by {yardstick.rms:.1e}"
+    return Judgement(
+        problem,
+        doubt,
+        warning,
+        errors.rms,
+        limit,
+        yardstick.rms if yardstick else None,
+        errors.worst,
+        worst_limit,
+        errors.worst_element.index,
+    )
+
+
+def _limits(rule: _Rule, eager: _Errors | None, reduction: int, count: int) -> tuple[float, float]:
+    """The limits on the RMS error and on the worst element."""
+    # With few elements, eager's error is a draw rather than an average, and so is the compiler's.
+    few = 1 + 4 / count
+    # Adding n terms one by one in fp32 errs by about sqrt(n) roundoffs. Eager adds pairwise, which errs far less.
+    floor = max(rule.floor, 2 * _FP32_ROUNDOFF * math.sqrt(reduction))
+    if eager is None:
+        limit = max(rule.blind, min(floor * few, rule.ceiling))
+        return limit, _PEAK_FACTOR * limit
+    limit = min(few * max(floor, rule.multiple * eager.rms), max(rule.ceiling, few * rule.least_multiple * eager.rms))
+    return limit, few * max(_PEAK_FACTOR * floor, 2 * rule.multiple * eager.worst)
+
+
+def _typical_size(reference: Values) -> float:
+    """The mean magnitude, which unlike the RMS does not let one huge element hide errors in the rest."""
+    total, count = 0.0, 0
+    for chunk in chunks(reference):
+        sizes = np.abs(widen(chunk))
+        sizes = sizes[np.isfinite(sizes)]
+        total, count = total + float(sizes.sum()), count + sizes.size
+    return total / count if total else 1.0
+
+
+def _errors(output: Values, reference: Values, size: float) -> _Errors:
+    errors, squared_error, squared_size = _Errors(), 0.0, 0.0
+    for start, got, expected in _pieces(output, reference):
+        got, expected = widen(got), widen(expected)
+        finite = np.isfinite(got) & np.isfinite(expected)
+        special = ~finite & (got != expected) & ~(np.isnan(got) & np.isnan(expected))
+        if special.any():
+            errors.special += int(special.sum())
+            first = _element(reference, start, int(special.argmax()), got, expected)
+            errors.first_special = errors.first_special or first
+        if not finite.any():
+            continue
+        got, expected = np.where(finite, got, 0), np.where(finite, expected, 0)
+        with np.errstate(over="ignore"):
+            gaps, sizes = np.maximum(np.abs(got - expected) - _FLUSHED, 0) / size, np.abs(expected) / size
+            squared_error += float(np.square(gaps).sum())
+        squared_size += float(np.square(sizes).sum())
+        errors.finite += int(finite.sum())
+        relative = gaps / (sizes + 1)
+        at = int(relative.argmax())
+        if errors.worst_element is None or relative[at] > errors.worst:
+            errors.worst, errors.worst_element = float(relative[at]), _element(reference, start, at, got, expected)
+    # A reference of all zeros has no scale, so there the error is absolute.
+    errors.rms = math.sqrt(squared_error / (squared_size or errors.finite or 1))
+    return errors
+
+
+def _judge_integers(output: Values, reference: Values, eager: Values | None) -> Judgement:
+    """Each element equals the reference's or, where rounding tips an argmax the other way, eager's."""
+    wrong, first = 0, None
+    others = itertools.repeat(None) if eager is None else chunks(eager)
+    for (start, got, expected), other in zip(_pieces(output, reference), others, strict=False):
+        differs = got != expected if other is None else (got != expected) & (got != other)
+        if differs.any():
+            wrong += int(differs.sum())
+            first = first or _element(reference, start, int(differs.argmax()), got, expected)
+    if first is None:
+        return Judgement(error=0.0, limit=0.0)
+    count = f"{wrong:,} of {math.prod(output.shape):,}"
+    return Judgement(problem=f"differs in {count} integers: {first}", worst_index=first.index)
+
+
+def _fits_half(values: Values) -> bool:
+    """Whether every value has at most fp16's 11 significant bits. Among fewer than four, that can be chance."""
+    if values.dtype != np.float32 or math.prod(values.shape) < 4:
+        return False
+    return not any((chunk.view(np.uint32) & 0x1FFF).any() for chunk in chunks(values))
+
+
+def _pieces(output: Values, reference: Values) -> Iterator[tuple[int, Array, Array]]:
+    start = 0
+    for got, expected in zip(chunks(output), chunks(reference), strict=True):
+        yield start, got, expected
+        start += got.size
+
+
+def _element(whole: Values, start: int, at: int, got: Array, expected: Array) -> _Element:
+    index = tuple(int(axis) for axis in np.unravel_index(start + at, whole.shape))
+    return _Element(index, got[at].item(), expected[at].item())

@@ -1,0 +1,89 @@
+"""Summaries of timing samples, and speed-ups between results."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jitlap.record.result import Metric, Result
+
+_DRIFT = 1.25
+
+
+def median_metric(samples: list[list[float]], unit: str) -> Metric:
+    """A metric from each process's samples."""
+    return Metric(value=statistics.median(x for process in samples for x in process), unit=unit, samples=samples)
+
+
+def tail(samples: Sequence[float]) -> float:
+    """The mean of the slowest tenth."""
+    return statistics.fmean(sorted(samples)[-math.ceil(len(samples) / 10) :])
+
+
+def spread(metric: Metric) -> float | None:
+    """Half the interquartile range of all the samples, as a share of their median."""
+    pooled = [x for process in metric.samples for x in process]
+    if len(pooled) < 2:
+        return None
+    low, _, high = statistics.quantiles(pooled, n=4, method="inclusive")
+    return (high - low) / 2 / metric.value
+
+
+def drift(samples: Sequence[float]) -> float | None:
+    """The last third's median over the first third's, if they differ by more than a quarter."""
+    third = len(samples) // 3
+    if third < 3:
+        return None
+    ratio = statistics.median(samples[-third:]) / statistics.median(samples[:third])
+    return None if 1 / _DRIFT < ratio < _DRIFT else ratio
+
+
+@dataclass(frozen=True)
+class SpeedUp:
+    ratio: float
+    interval: tuple[float, float] | None  # 95%, known only when both sides ran in several processes
+
+
+def speed_up(baseline: Metric, other: Metric) -> SpeedUp:
+    """Welch's interval on the logarithms of the processes' medians. Calls in one process are not independent."""
+    sides = [[math.log(statistics.median(process)) for process in metric.samples] for metric in (baseline, other)]
+    if min(map(len, sides)) < 2:
+        return SpeedUp(baseline.value / other.value, None)
+    from scipy.special import stdtrit
+
+    centre = statistics.fmean(sides[0]) - statistics.fmean(sides[1])
+    variances = [statistics.variance(side) / len(side) for side in sides]
+    half = 0.0
+    if total := sum(variances):
+        freedom = total**2 / sum(v**2 / (len(side) - 1) for v, side in zip(variances, sides, strict=True))
+        half = float(stdtrit(freedom, 0.975)) * math.sqrt(total)
+    return SpeedUp(math.exp(centre), (math.exp(centre - half), math.exp(centre + half)))
+
+
+def speed_ups(results: Sequence[Result]) -> dict[str, SpeedUp]:
+    """By case name, each checked result's speed-up over plain eager on the same work."""
+
+    def work(result: Result) -> str:
+        kept = ("workload", "device", "precision", "threads")
+        return repr(sorted(item for item in result.settings.items() if item[0] in kept or item[0].startswith("param.")))
+
+    def extras(result: Result) -> set[tuple[str, object]]:
+        return {item for item in result.settings.items() if item[0].startswith(("opt.", "env.", "python"))}
+
+    checked = [result for result in results if result.status == "ok" and "latency" in result.metrics]
+    eagers: dict[str, list[Result]] = {}
+    for result in checked:
+        if result.settings["backend"] == "eager" and not any(key.startswith("opt.") for key in result.settings):
+            eagers.setdefault(work(result), []).append(result)
+    found = {}
+    for result in checked:
+        # A variable can change the work, so the baseline has none that this case lacks, and as many as it can.
+        fitting = [eager for eager in eagers.get(work(result), []) if extras(eager) <= extras(result)]
+        if fitting:
+            baseline = max(fitting, key=lambda eager: len(extras(eager)))
+            found[result.case] = (
+                SpeedUp(1.0, None)
+                if baseline is result
+                else speed_up(baseline.metrics["latency"], result.metrics["latency"])
+            )
+    return found

@@ -1,0 +1,72 @@
+"""PyTorch without a compiler: the module as its author wrote it."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from jitlap.backends import torch_model
+from jitlap.worker.arrays import Array
+from jitlap.worker.backend import Backend, as_flag
+from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.errors import Failed
+
+
+class Eager(Backend):
+    """PyTorch eager mode, the baseline for speed-ups."""
+
+    graph = "module"
+    package = "torch"
+    sets_threads = True
+
+    def start(self) -> None:
+        self.options = {"inference_mode": True, "channels_last": False, **self.options}
+
+    def load(self, bundle: Bundle) -> None:
+        super().load(bundle)
+        self.workload = torch_model.rebuild(bundle)
+        # Applied after the build, because a workload's file may change these settings too.
+        torch.set_num_threads(self.setup.threads)
+        torch.set_grad_enabled(False)
+        for name, value in self.options.items():
+            self.apply(name, value)
+
+    def apply(self, name: str, value: Any) -> None:
+        if name == "inference_mode":
+            self._mode = torch.inference_mode() if as_flag(name, value) else torch.no_grad()
+            self._mode.__enter__()
+        elif name == "channels_last":
+            for weight in torch_model.weights(self.workload).values():
+                if as_flag(name, value) and weight.ndim == 4:
+                    weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+        else:
+            *path, attribute = name.split(".")
+            owner = functools.reduce(lambda owner, part: getattr(owner, part, None), path, torch)
+            if path[:1] != ["backends"] or not hasattr(owner, attribute):
+                raise Failed(
+                    f"unknown option opt.{name}. PyTorch takes channels_last, inference_mode, "
+                    "and settings under torch.backends, such as opt.backends.mkldnn.enabled"
+                )
+            setattr(owner, attribute, as_flag(name, value) if isinstance(getattr(owner, attribute), bool) else value)
+
+    def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        source = self.workload.stages[stage.name]
+        return torch_model.flat_call(source, source.module)
+
+    def upload(self, array: Array) -> Any:
+        return torch_model.from_numpy(array)
+
+    def download(self, tensor: Any) -> Array:
+        return torch_model.to_numpy(tensor)
+
+    def unpack(self, result: Any) -> Sequence[Any]:
+        return [tensor for _, tensor in torch_model.tensors(result)]
+
+    def compilations(self) -> int:
+        # Even here the count can grow, since a module may call torch.compile itself.
+        dynamo = sys.modules.get("torch._dynamo.utils")
+        return int(dynamo.counters["stats"]["unique_graphs"]) if dynamo else 0

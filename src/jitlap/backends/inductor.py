@@ -1,0 +1,66 @@
+"""torch.compile with its default compiler."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch._dynamo
+import torch._inductor.config
+
+from jitlap.backends import torch_model
+from jitlap.backends.eager import Eager
+from jitlap.worker.backend import as_flag, program_version
+from jitlap.worker.bundle import StageSpec
+from jitlap.worker.errors import Failed, Unavailable, suggest
+
+
+class Inductor(Eager):
+    """torch.compile with Inductor, weights frozen."""
+
+    def start(self) -> None:
+        compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
+        self.c_compiler = program_version(compiler)
+        if self.c_compiler is None:
+            mend = "xcode-select --install" if sys.platform == "darwin" else "sudo apt-get install g++"
+            raise Unavailable(f"Inductor needs the C++ compiler {compiler}. Install it with: {mend}")
+        # Inductor's caches default to the temporary folder, which is the scratch folder, so they start cold.
+        if not os.environ.get("TORCHINDUCTOR_CACHE_DIR", str(self.setup.scratch)).startswith(str(self.setup.scratch)):
+            self.warnings.append("TORCHINDUCTOR_CACHE_DIR is set, so the compile time may not be a cold one")
+        # Freezing folds and packs the weights, as PyTorch recommends for inference on a CPU.
+        self.options = {"freezing": True, "fullgraph": False, "dynamic": False, **self.options}
+        self._arguments: dict[str, bool] = {}
+        # At its limit of recompiles, Dynamo would otherwise go on in eager mode without a word.
+        torch._dynamo.config.recompile_limit = 128
+        torch._dynamo.config.fail_on_recompile_limit_hit = True
+
+    def apply(self, name: str, value: Any) -> None:
+        config = torch._inductor.config
+        known = config.get_config_copy()
+        if name in ("fullgraph", "dynamic"):
+            self._arguments[name] = as_flag(name, value)
+        elif name == "mode":
+            for key, setting in torch._inductor.list_mode_options(value).items():
+                setattr(config, key, setting)
+        elif name in known:
+            setattr(config, name, as_flag(name, value) if isinstance(known[name], bool) else value)
+        elif name in ("channels_last", "inference_mode") or name.startswith("backends."):
+            super().apply(name, value)
+        else:
+            raise Failed(f"unknown option opt.{name}. {suggest(name, ['mode', 'fullgraph', 'dynamic', *known])}")
+
+    def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        source = self.workload.stages[stage.name]
+        return torch_model.flat_call(source, torch.compile(source.module, **self._arguments))
+
+    def unpack(self, result: Any) -> Sequence[Any]:
+        # The first result is the first moment at which a lazy compiler can say what it did.
+        if not self.compilations():
+            raise Failed("torch.compile captured no graph, so the calls would run in eager mode")
+        warning = "the graph has breaks, so parts of the model run in eager mode. opt.fullgraph=true shows where"
+        if torch._dynamo.utils.counters["graph_break"] and warning not in self.warnings:
+            self.warnings.append(warning)
+        return super().unpack(result)

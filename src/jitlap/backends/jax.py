@@ -1,0 +1,65 @@
+"""JAX."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jitlap.worker import arrays
+from jitlap.worker.arrays import Array
+from jitlap.worker.backend import Backend
+from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.errors import Failed, suggest
+
+
+class Jax(Backend):
+    """jax.jit and XLA, on the model lowered by torchax, with weights as arguments."""
+
+    graph = "stablehlo"
+    package = "jax"
+    sets_threads = True
+
+    def start(self) -> None:
+        # XLA sizes its CPU thread pools from this variable. The better known Eigen flag does nothing.
+        os.environ["PJRT_NPROC"] = str(self.setup.threads)
+        jax.config.update("jax_platforms", "cpu")
+        self._compiler_options = {}
+        for name, value in self.options.items():
+            value = {"true": True, "false": False}.get(str(value).lower(), value)
+            if name.startswith("xla_"):
+                self._compiler_options[name] = value
+            elif name in jax.config.values:
+                jax.config.update(name, value)
+            else:
+                raise Failed(f"opt.{name} is no xla_ flag and no JAX setting. {suggest(name, jax.config.values)}")
+        self._device = jax.devices()[0]
+
+    def load(self, bundle: Bundle) -> None:
+        super().load(bundle)
+        self._export = json.loads((bundle.folder / self.graph / "export.json").read_text("utf-8"))
+        jax.config.update("jax_enable_x64", self._export["x64"])
+        # Stages that share a weight share its one copy on the device.
+        self._weight = functools.cache(lambda index: self.upload(arrays.load(bundle.weight_path(index))))
+
+    def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        exported = jax.export.deserialize(bytearray(self.graph_path(stage).read_bytes()))
+        weights = [self._weight(index) for index in self._export["weights"][stage.name]]
+        shapes = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in exported.in_avals]
+        compiled = jax.jit(exported.call).lower(*shapes).compile(self._compiler_options)
+        return functools.partial(compiled, *weights)
+
+    def upload(self, array: Array) -> Any:
+        return jax.device_put(arrays.untag(array), self._device).block_until_ready()
+
+    def download(self, tensor: Any) -> Array:
+        return np.asarray(tensor)
+
+    def wait(self, result: Any) -> None:
+        for tensor in result:
+            tensor.block_until_ready()

@@ -1,0 +1,81 @@
+"""OpenVINO."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import openvino as ov
+
+from jitlap.worker.arrays import BFLOAT16, Array
+from jitlap.worker.backend import Backend
+from jitlap.worker.bundle import StageSpec
+from jitlap.worker.errors import Failed, Unsupported, suggest
+
+_PRECISION = "INFERENCE_PRECISION_HINT"
+_TYPE_NAMES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
+
+
+class OpenVino(Backend):
+    """OpenVINO's CPU plugin, tuned for latency, at the precision that the case asks for."""
+
+    graph = "onnx"
+    package = "openvino"
+    sets_threads = True
+
+    def start(self) -> None:
+        self._core = ov.Core()
+        known = list(self._core.get_property("CPU", "SUPPORTED_PROPERTIES"))
+        for name in self.options:
+            if name not in known:
+                raise Failed(f"unknown option opt.{name}. {suggest(name, known)}")
+        self.options = {
+            "PERFORMANCE_HINT": "LATENCY",
+            # Left alone, OpenVINO computes an fp32 model in bf16 on the CPUs that have it.
+            _PRECISION: _TYPE_NAMES[self.setup.precision],
+            "INFERENCE_NUM_THREADS": self.setup.threads,
+            **self.options,
+        }
+
+    def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        config = {name: _spell(value) for name, value in self.options.items()}
+        model = self._core.compile_model(self._core.read_model(self.graph_path(stage)), "CPU", config)
+        used = model.get_property(_PRECISION).get_type_name()
+        if _PRECISION not in self.setup.options and used != self.options[_PRECISION]:
+            raise Unsupported(
+                f"OpenVINO has no {self.setup.precision} arithmetic on this CPU and would compute in {used}. "
+                f"To time that anyway, set opt.{_PRECISION}={used}"
+            )
+        request = model.create_infer_request()
+        # The request's own infer() would copy every output to NumPy. The one it inherits leaves them in place.
+        infer = super(ov.InferRequest, request).infer
+        positions = range(len(model.inputs))
+        kept = [(index, model.output(index)) for index in stage.state_outputs]
+
+        def call(*inputs: Any) -> Any:
+            for index, port in kept:  # a request writes each call's outputs over the last call's
+                request.set_output_tensor(index, ov.Tensor(port.element_type, port.shape))
+            infer(dict(zip(positions, inputs, strict=True)), True, False)
+            return request
+
+        return call
+
+    def unpack(self, result: Any) -> list[Any]:
+        return list(result.output_tensors)
+
+    def upload(self, array: Array) -> Any:
+        if array.dtype != BFLOAT16:
+            return ov.Tensor(array)
+        tensor = ov.Tensor(ov.Type.bf16, list(array.shape))
+        tensor.data.view(np.uint16)[...] = array.view(np.uint16)
+        return tensor
+
+    def download(self, tensor: Any) -> Array:
+        array = np.array(tensor.data)
+        return array.view(BFLOAT16) if tensor.element_type == ov.Type.bf16 else array
+
+
+def _spell(value: object) -> str:
+    text = str(value)
+    return {"true": "YES", "false": "NO"}.get(text.lower(), text)

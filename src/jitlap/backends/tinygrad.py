@@ -1,0 +1,104 @@
+"""tinygrad. It reads its settings from the environment when it is imported, so it is imported late."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jitlap.worker.arrays import BFLOAT16, Array
+from jitlap.worker.backend import Backend, program_version
+from jitlap.worker.bundle import StageSpec
+from jitlap.worker.errors import Failed, Unavailable
+
+
+class Tinygrad(Backend):
+    """tinygrad's ONNX runner under TinyJit, with kernels compiled by clang."""
+
+    graph = "onnx"
+    package = "tinygrad"
+    sets_threads = True
+
+    def start(self) -> None:
+        spec = importlib.util.find_spec("tinygrad")
+        if spec is None or spec.origin is None:
+            raise ModuleNotFoundError("No module named 'tinygrad'", name="tinygrad")
+        _check_names(list(self.options), Path(spec.origin).parent)
+        threads = self.setup.threads
+        # CPU_COUNT is the name of NUM_CPU_THREADS before 0.14.
+        defaults = {"DEV": "CPU", "CC": _clang(), "NUM_CPU_THREADS": threads, "CPU_COUNT": threads}
+        self.options = {name: os.environ.get(name, value) for name, value in defaults.items()} | self.options
+        if str(self.options["DEV"]).upper().partition(":")[0] != "CPU":
+            raise Failed(f"DEV={self.options['DEV']} is not the case's device, which is {self.setup.device}")
+        self.c_compiler = program_version(self.options["CC"])
+        if "clang" not in (self.c_compiler or ""):
+            mend = "xcode-select --install" if sys.platform == "darwin" else "sudo apt-get install clang"
+            raise Unavailable(f"tinygrad needs clang, and {self.options['CC']} is missing or not clang. Run: {mend}")
+        for name, value in self.options.items():
+            os.environ[name] = {"true": "1", "false": "0"}.get(str(value).lower(), str(value))
+        os.environ.setdefault("CACHEDB", str(self.setup.scratch / "tinygrad.db"))
+        self._tiny = importlib.import_module("tinygrad")
+        self._onnx = importlib.import_module("tinygrad.nn.onnx")
+        self._device = self._tiny.Device["CPU"]
+        self._traces = 0
+
+    def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        tensor_type = self._tiny.Tensor
+        runner = self._onnx.OnnxRunner(self.graph_path(stage)).to("CPU")
+        weights = {name: value for name, value in runner.graph_values.items() if isinstance(value, tensor_type)}
+        for name, weight in weights.items():
+            weight.realize()
+            # In 0.13 and 0.14, Gather's path for constant indices fails on more than one dimension, as in BERT.
+            if weight.ndim > 1:
+                runner.const_names.discard(name)
+        names, kept = list(runner.graph_inputs), stage.state_outputs
+
+        def trace(*inputs: Any) -> list[Any]:
+            self._traces += 1
+            outputs = [output.contiguous() for output in runner(dict(zip(names, inputs, strict=True))).values()]
+            tensor_type.realize(*outputs)
+            return outputs
+
+        jit: Callable[..., Any] = self._tiny.TinyJit(trace)
+        if not kept:
+            return jit
+        # A replay writes its outputs over those of the last call, which by then are its inputs.
+        return lambda *inputs: [out.clone().realize() if i in kept else out for i, out in enumerate(jit(*inputs))]
+
+    def upload(self, array: Array) -> Any:
+        if array.dtype == BFLOAT16:
+            return self._tiny.Tensor(array.view(np.uint16)).bitcast(self._tiny.dtypes.bfloat16).clone().realize()
+        return self._tiny.Tensor(array).clone().realize()
+
+    def download(self, tensor: Any) -> Array:
+        if tensor.dtype == self._tiny.dtypes.bfloat16:
+            return np.asarray(tensor.bitcast(self._tiny.dtypes.uint16).numpy()).view(BFLOAT16)
+        return np.asarray(tensor.numpy())
+
+    def wait(self, result: Any) -> None:
+        self._device.synchronize()
+
+    def compilations(self) -> int:
+        # With the JIT off, tracing on every call is the thing being measured.
+        return self._traces if self._tiny.helpers.JIT else 0
+
+
+def _clang() -> str:
+    """The newest clang on the path, since an old one does not know a new CPU's instructions."""
+    return next((name for name in (f"clang-{major}" for major in range(30, 13, -1)) if shutil.which(name)), "clang")
+
+
+def _check_names(names: list[str], package: Path) -> None:
+    """tinygrad ignores a variable that it does not know, so look for each name in its source."""
+    if not names:
+        return
+    source = "".join(path.read_text("utf-8") for path in package.rglob("*.py") if "autogen" not in path.parts)
+    for name in names:
+        if not name.isupper() or (f'"{name}"' not in source and f"'{name}'" not in source):
+            raise Failed(f"tinygrad does not read opt.{name}. Its options are its variables, such as opt.BEAM=2")

@@ -1,0 +1,210 @@
+"""Builds a workload's PyTorch modules from its recipe, and sees them as flat functions of tensors."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from jitlap.worker import arrays
+from jitlap.worker.arrays import BFLOAT16, Array
+from jitlap.worker.bundle import Bundle, Recipe, StageSpec
+from jitlap.worker.drivers import DRIVERS
+from jitlap.worker.errors import Failed, suggest
+from jitlap.worker.sources import import_file, import_object
+from jitlap.worker.workload import Stage, Workload
+
+DTYPES = {"fp64": torch.float64, "fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+_OTHER_DTYPES = "bool uint8 int8 int16 int32 int64 complex64 complex128"
+_STORABLE = {*DTYPES.values(), *(getattr(torch, name) for name in _OTHER_DTYPES.split())}
+
+
+def to_numpy(tensor: torch.Tensor) -> Array:
+    tensor = tensor.detach().cpu().to_dense().resolve_conj().resolve_neg()
+    array: Array = tensor.view(torch.int16).numpy().view(BFLOAT16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
+    return array
+
+
+def from_numpy(array: Array) -> torch.Tensor:
+    """A copy in PyTorch's own memory, whose alignment its kernels count on for speed."""
+    if array.dtype == BFLOAT16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).clone()
+    return torch.from_numpy(array).clone()
+
+
+def leaves(value: Any, name: str = "", within: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """The values inside nested tuples, lists, dicts and objects, each with a dotted name."""
+    if isinstance(value, torch.Tensor):
+        yield name or "output", value
+        return
+    if value is None or id(value) in within or isinstance(value, torch.nn.Module | type):
+        return
+    children: Any
+    if isinstance(value, Mapping):
+        children = value.items()
+    elif isinstance(value, tuple | list):
+        children = zip(getattr(value, "_fields", range(len(value))), value, strict=True)
+    elif dataclasses.is_dataclass(value):
+        children = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+    elif hasattr(value, "__dict__"):  # such as a transformers cache, whose other attributes are bookkeeping
+        inside = leaves(vars(value), name, (*within, id(value)))
+        yield from ((key, leaf) for key, leaf in inside if isinstance(leaf, torch.Tensor))
+        return
+    else:
+        yield name or "output", value
+        return
+    for key, child in children:
+        yield from leaves(child, f"{name}.{key}" if name else str(key), (*within, id(value)))
+
+
+def tensors(value: Any) -> list[tuple[str, torch.Tensor]]:
+    return [(name, leaf) for name, leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def named_inputs(stage: Stage) -> dict[str, Any]:
+    """The stage's arguments by name. Positional ones take the names in the signature of `forward`."""
+    if isinstance(stage.inputs, Mapping):
+        return dict(stage.inputs)
+    try:
+        parameters = list(inspect.signature(stage.module.forward).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return {names[i] if i < len(names) else f"arg{i}": value for i, value in enumerate(stage.inputs)}
+
+
+def input_tensors(stage: Stage) -> list[tuple[str, torch.Tensor]]:
+    """The tensors among the stage's arguments, in the order that `flat_call` takes them."""
+    paths, _ = torch.utils._pytree.tree_flatten_with_path(named_inputs(stage))
+    keys = [[getattr(key, "key", getattr(key, "name", getattr(key, "idx", key))) for key in path] for path, _ in paths]
+    found = [(".".join(map(str, key)), leaf) for key, (_, leaf) in zip(keys, paths, strict=True)]
+    return [(name, leaf) for name, leaf in found if isinstance(leaf, torch.Tensor)]
+
+
+def flat_call(stage: Stage, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes `function`, which takes the stage's arguments, take only the tensors among them."""
+    arguments, by_name = named_inputs(stage), isinstance(stage.inputs, Mapping)
+    names = list(arguments)
+    if all(isinstance(value, torch.Tensor) for value in arguments.values()):
+        return (lambda *given: function(**dict(zip(names, given, strict=True)))) if by_name else function
+
+    values, structure = torch.utils._pytree.tree_flatten(arguments)
+
+    def call(*given: torch.Tensor) -> Any:
+        supply = iter(given)
+        filled = structure.unflatten([next(supply) if isinstance(value, torch.Tensor) else value for value in values])
+        return function(**filled) if by_name else function(*filled.values())
+
+    return call
+
+
+class FlatModule(torch.nn.Module):
+    """A stage as exporters want it: tensors in, a tuple of tensors out."""
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__()
+        self.model = stage.module
+        self.training = False
+        self._call = flat_call(stage, lambda *args, **kwargs: self.model(*args, **kwargs))
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(tensor for _, tensor in tensors(self._call(*inputs)))
+
+
+def build(recipe: Recipe) -> Workload:
+    """Calls the workload's function with every generator seeded. Its modules come back in evaluation mode."""
+    assert recipe.function is not None
+    _seed()
+    function: Any
+    if recipe.file is None:
+        function = import_object(recipe.function)
+    elif (function := getattr(import_file(Path(recipe.file)), recipe.function, None)) is None:
+        raise Failed(f"{recipe.file} has no function {recipe.function!r}")
+    _seed()
+    workload = _as_workload(function(*recipe.args, **recipe.params), recipe.function)
+    for stage in workload.stages.values():
+        if any(torch.nn.parameter.is_lazy(weight) for weight in stage.module.parameters()):
+            flat_call(stage, stage.module.eval())(*(tensor.clone() for _, tensor in input_tensors(stage)))
+        try:
+            stage.module.eval()
+        except NotImplementedError:  # the module of an exported program, whose mode was fixed at export
+            continue
+    return workload
+
+
+def rebuild(bundle: Bundle) -> Workload:
+    """The workload as its author wrote it, with the bundle's weights."""
+    workload = build(bundle.recipe)
+    load_weights(workload, bundle)
+    return workload
+
+
+def weights(workload: Workload) -> dict[str, torch.Tensor]:
+    """Every parameter, buffer and plain tensor attribute, once, however many modules share it."""
+    found: dict[int, tuple[str, torch.Tensor]] = {}
+    for stage_name, stage in workload.stages.items():
+        for prefix, module in stage.module.named_modules(prefix=stage_name):
+            for name, value in [*module._parameters.items(), *module._buffers.items(), *vars(module).items()]:
+                if isinstance(value, torch.Tensor) and value.dtype in _STORABLE and value.layout == torch.strided:
+                    found.setdefault(id(value), (f"{prefix}.{name}", value))
+    return dict(found.values())
+
+
+def load_weights(workload: Workload, bundle: Bundle, dtype: torch.dtype | None = None) -> None:
+    """Replaces the weights one at a time, so that only one copy of the model is in memory."""
+    present = weights(workload)
+    for index, name in enumerate(bundle.weights):
+        stored = cast(from_numpy(arrays.load(bundle.weight_path(index))), dtype)
+        weight = present.get(name)
+        if weight is None or weight.shape != stored.shape:
+            raise Failed(
+                f"the workload built another model this time: its weight {name} is missing or has a new shape. "
+                "Make the model depend only on its params and files"
+            )
+        same_layout = stored if weight.is_contiguous() else torch.empty_like(weight, dtype=stored.dtype).copy_(stored)
+        weight.data = same_layout
+
+
+def cast(tensor: torch.Tensor, dtype: torch.dtype | None) -> torch.Tensor:
+    return tensor.to(dtype) if dtype is not None and tensor.is_floating_point() else tensor
+
+
+def example_inputs(bundle: Bundle, stage: StageSpec) -> tuple[torch.Tensor, ...]:
+    return tuple(from_numpy(bundle.input(stage, index)) for index in range(len(stage.inputs)))
+
+
+def _seed() -> None:
+    random.seed(0)
+    np.random.seed(0)
+    torch.manual_seed(0)
+
+
+def _as_workload(value: object, function: str) -> Workload:
+    if isinstance(value, tuple | list) and len(value) == 2:
+        module, inputs = value
+        value = Workload({"main": Stage(module, (inputs,) if isinstance(inputs, torch.Tensor) else inputs)})
+    if not isinstance(value, Workload) or not value.stages:
+        raise Failed(
+            f"{function} returned {type(value).__name__}. Return (module, inputs), or a jitlap.Workload with stages"
+        )
+    for name, stage in value.stages.items():
+        if not name.isidentifier() or not isinstance(stage, Stage):
+            raise Failed(f"{function} returned the stage {name!r}. Name it like a variable, and make it a jitlap.Stage")
+        if not isinstance(stage.module, torch.nn.Module):
+            raise Failed(f"{function} returned {type(stage.module).__name__} as the model. Return a torch.nn.Module")
+        if not isinstance(stage.inputs, Sequence | Mapping):
+            raise Failed(f"{function} returned {type(stage.inputs).__name__} as the inputs. Return a tuple of tensors")
+    if value.driver not in DRIVERS:
+        raise Failed(f"{function} asks for the unknown driver {value.driver!r}. {suggest(value.driver, DRIVERS)}")
+    try:
+        inspect.signature(DRIVERS[value.driver]).bind(None, **value.options)
+    except TypeError as error:
+        raise Failed(f"{function} gives wrong options to the driver {value.driver!r}: {error}") from None
+    return value

@@ -1,0 +1,1 @@
+"""Turns a workload into a bundle: inputs, weights, references and exported graphs, cached on disk."""

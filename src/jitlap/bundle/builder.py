@@ -1,0 +1,55 @@
+"""The requests that a builder answers. A builder is the child process that makes bundles and exports their graphs."""
+
+import importlib
+import time
+from pathlib import Path
+from typing import Any
+
+from jitlap.bundle import fingerprints
+from jitlap.bundle.watcher import Watcher
+from jitlap.worker.bundle import Bundle, Recipe
+from jitlap.worker.errors import Unsupported
+from jitlap.worker.protocol import Announce
+
+_EXPORTERS = {"onnx": ("ONNX", "export_onnx"), "stablehlo": ("StableHLO", "export_stablehlo")}
+
+
+class Builder:
+    """Its modules are imported on demand, because an ONNX file needs no PyTorch and eager needs no exporter."""
+
+    def __init__(self, announce: Announce) -> None:
+        self._announce = announce
+
+    def watch(self, cache: str) -> None:
+        self._started_ns = time.time_ns()
+        self._watcher = Watcher(Path(cache))
+
+    def build(self, recipe: dict[str, Any], folder: str, fp64_bytes: int) -> str:
+        """Writes a bundle with no graph. The fp64 reference may take `fp64_bytes`. Returns the bundle's digest."""
+        self._announce("build", "building the model")
+        steps = Recipe(**recipe)
+        if steps.function is None:
+            from jitlap.bundle import from_onnx
+
+            from_onnx.build(steps, Path(folder), self._announce, self._watcher)
+        else:
+            from jitlap.bundle import from_torch
+
+            from_torch.build(steps, Path(folder), self._announce, fp64_bytes)
+        return self._seal(folder)
+
+    def export(self, bundle: str, graph: str, folder: str) -> str:
+        """Writes each stage of a bundle as a graph."""
+        if graph not in _EXPORTERS:
+            raise Unsupported(f"the backend asks for a graph in {graph!r}, and jitlap exports {', '.join(_EXPORTERS)}")
+        title, module = _EXPORTERS[graph]
+        self._announce("export", f"exporting the model to {title}")
+        exporter = importlib.import_module(f"jitlap.bundle.{module}")
+        from jitlap.backends import torch_model
+
+        contents = Bundle.read(Path(bundle))
+        exporter.export(torch_model.rebuild(contents), contents, Path(folder))
+        return self._seal(folder)
+
+    def _seal(self, folder: str) -> str:
+        return fingerprints.write(Path(folder), self._watcher.sources(), self._started_ns)

@@ -1,0 +1,112 @@
+"""Exports a workload's stages to StableHLO, through torch.export and torchax, with the weights as arguments."""
+
+import importlib
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import jax
+import numpy as np
+import torch
+from torch.export.graph_signature import InputKind, OutputKind
+
+from jitlap.backends import torch_model
+from jitlap.worker import arrays
+from jitlap.worker.bundle import Bundle
+from jitlap.worker.errors import Unsupported
+from jitlap.worker.workload import Workload
+
+
+def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
+    with torch.no_grad():
+        programs = [
+            torch.export.export(
+                torch_model.FlatModule(workload.stages[stage.name]), torch_model.example_inputs(bundle, stage)
+            )
+            for stage in bundle.stages
+        ]
+    _import_torchax()  # only now, because importing it changes how PyTorch's own modules run
+    from torchax.decompositions import DECOMPOSITIONS
+
+    present = torch_model.weights(workload)
+    index_of = {_identity(present[name]): index for index, name in enumerate(bundle.weights)}
+    inputs = [torch_model.example_inputs(bundle, stage) for stage in bundle.stages]
+    # JAX narrows int64 to int32 unless told otherwise, and that is how its users run it.
+    x64 = any(map(_needs_64_bits, [*present.values(), *(tensor for group in inputs for tensor in group)]))
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_enable_x64", x64)
+
+    used = {}
+    for stage, program, examples in zip(bundle.stages, programs, inputs, strict=True):
+        function, weights = _as_jax(program.run_decompositions().run_decompositions(DECOMPOSITIONS), index_of)
+        used[stage.name] = [index_of[_identity(weight)] for weight in weights]
+        exported = jax.export.export(jax.jit(function))(*map(_shape, [*weights, *examples]))
+        (folder / bundle.graph_path("stablehlo", stage).name).write_bytes(exported.serialize())
+    (folder / "export.json").write_text(json.dumps({"x64": x64, "weights": used}), "utf-8")
+
+
+def _as_jax(program: Any, index_of: dict[object, int]) -> tuple[Callable[..., Any], list[torch.Tensor]]:
+    """A JAX function of the bundle's weights and then the inputs, and the weights that it takes."""
+    from torchax.export import JaxInterpreter
+    from torchax.ops.ops_registry import all_aten_ops
+
+    graph = program.graph_module
+    for node in list(graph.graph.nodes):
+        if node.target is torch.ops.aten._assert_tensor_metadata.default:
+            graph.graph.erase_node(node)
+        elif isinstance(node.target, torch._ops.OperatorBase):
+            op = all_aten_ops.get(node.target) or all_aten_ops.get(getattr(node.target, "overloadpacket", None))
+            if op is None or not op.is_jax_function:
+                raise Unsupported(f"torchax has no JAX lowering of {node.target}")
+
+    stored = {**program.state_dict, **program.constants}
+    signature = program.graph_signature
+    lifted = [stored[spec.target] for spec in signature.input_specs if spec.kind != InputKind.USER_INPUT]
+    weights = [tensor for tensor in lifted if _identity(tensor) in index_of]
+
+    def function(*arguments: Any) -> tuple[Any, ...]:
+        given = iter(arguments)
+        values = [next(given) if _identity(tensor) in index_of else _constant(tensor) for tensor in lifted]
+        results = JaxInterpreter(graph).run(*values, *given, enable_io_processing=False)
+        specs = signature.output_specs
+        return tuple(result for result, spec in zip(results, specs, strict=True) if spec.kind == OutputKind.USER_OUTPUT)
+
+    return function, weights
+
+
+def _identity(tensor: torch.Tensor) -> object:
+    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
+
+
+def _constant(tensor: torch.Tensor) -> Any:
+    return jax.numpy.asarray(arrays.untag(torch_model.to_numpy(tensor)))
+
+
+def _shape(tensor: torch.Tensor) -> Any:
+    dtype = arrays.untag(torch_model.to_numpy(tensor)).dtype
+    return jax.ShapeDtypeStruct(tuple(tensor.shape), jax.dtypes.canonicalize_dtype(dtype))
+
+
+def _needs_64_bits(tensor: torch.Tensor) -> bool:
+    return bool(tensor.dtype == torch.int64 and tensor.numel() and tensor.abs().max() > np.iinfo(np.int32).max)
+
+
+def _import_torchax() -> None:
+    """torchax 0.0.13 lists overloads for named tensors, which torch 2.13 removed. It gets stand-ins for them."""
+    packet = torch._ops.OpOverloadPacket
+    look_up = packet.__getattr__
+
+    def tolerant(self: Any, name: str) -> Any:
+        try:
+            return look_up(self, name)
+        except AttributeError:
+            if re.search(r"[Dd]imname|(^|_)names(_|$)", name) and not name.startswith("_"):
+                return object()
+            raise
+
+    with mock.patch.object(packet, "__getattr__", tolerant):
+        importlib.import_module("torchax.export")
+        importlib.import_module("torchax").default_env()  # registers the lowerings

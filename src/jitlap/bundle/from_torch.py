@@ -1,0 +1,88 @@
+"""Makes the bundle of a PyTorch workload."""
+
+import traceback
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from jitlap.backends import torch_model
+from jitlap.bundle import reference
+from jitlap.worker import arrays
+from jitlap.worker.bundle import Bundle, Recipe, Reference, StageSpec
+from jitlap.worker.errors import Failed, Unsupported, describe, suggest
+from jitlap.worker.protocol import Announce
+from jitlap.worker.workload import Workload
+
+
+def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> None:
+    torch.set_grad_enabled(True)
+    workload = torch_model.build(recipe)
+    torch.set_grad_enabled(False)
+    dtype = torch_model.DTYPES[recipe.precision]
+    weights = torch_model.weights(workload)
+    bundle = Bundle(
+        folder,
+        recipe,
+        list(_stages(workload)),
+        Reference("eager", "fp64", has_eager=True, calls=[]),
+        list(weights),
+        workload.driver,
+        dict(workload.options),
+        list(workload.notes),
+    )
+    # Everything is rounded to the case's precision first, so the reference computes the very model that is timed.
+    for index, weight in enumerate(weights.values()):
+        arrays.save(bundle.weight_path(index), torch_model.to_numpy(torch_model.cast(weight, dtype)))
+    for stage in bundle.stages:
+        for index, (_, tensor) in enumerate(torch_model.input_tensors(workload.stages[stage.name])):
+            arrays.save(bundle.input_path(stage, index), torch_model.to_numpy(torch_model.cast(tensor, dtype)))
+
+    announce("build", "running the model in eager mode to build its reference")
+    try:
+        eager = reference.run(workload, bundle, recipe.precision, folder / "eager")
+    except (NotImplementedError, RuntimeError) as error:
+        if recipe.precision != "fp32" and "not implemented for" in str(error):
+            raise Unsupported(f"PyTorch cannot run this model in {recipe.precision}: {error}") from error
+        raise
+    bundle.warnings += eager.warnings
+    bundle.reference = replace(bundle.reference, calls=eager.calls, unchecked=eager.unchecked)
+
+    why_not = "fp64 does not fit in memory"
+    if 8 * sum(weight.numel() for weight in weights.values()) < fp64_bytes:
+        announce("reference", "building the fp64 reference")
+        try:
+            exact = reference.run(workload, bundle, "fp64", folder / "reference", like=eager)
+        except Exception as error:
+            traceback.print_exc()
+            if (problem := describe(error))["status"] != "out_of_memory":
+                why_not = f"the model does not run in fp64 ({problem['message']})"
+        else:
+            bundle.reference = replace(bundle.reference, reductions=exact.reductions)
+            bundle.write()
+            return
+
+    announce("build", "building the fp32 reference")
+    bundle.notes.append(f"the reference is in fp32, because {why_not}")
+    if recipe.precision == "fp32":
+        reference.adopt(folder / "eager", folder / "reference")
+    else:
+        reference.run(workload, bundle, "fp32", folder / "reference", like=eager)
+    bundle.reference = replace(bundle.reference, precision="fp32", has_eager=recipe.precision != "fp32")
+    bundle.write()
+
+
+def _stages(workload: Workload) -> Iterator[StageSpec]:
+    inputs = {name: dict(torch_model.input_tensors(stage)) for name, stage in workload.stages.items()}
+    every_input = list(dict.fromkeys(name for tensors in inputs.values() for name in tensors))
+    for name, stage in workload.stages.items():
+        state = {}
+        for output, target in stage.state.items():
+            # A name stands for all the tensors nested under it.
+            fed = [leaf for leaf in every_input if leaf == target or leaf.startswith(f"{target}.")]
+            if not fed:
+                raise Failed(f"stage {name} feeds {target!r}, which no stage takes. {suggest(target, every_input)}")
+            state |= {f"{output}{leaf.removeprefix(target)}": leaf for leaf in fed}
+        layouts = {key: list(tensor.dim_order()) for key, tensor in inputs[name].items() if not tensor.is_contiguous()}
+        yield StageSpec(name, list(inputs[name]), state=state, layouts=layouts)

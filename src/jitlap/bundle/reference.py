@@ -1,0 +1,113 @@
+"""Runs the unexported module through its driver, and saves the outputs that compilers are judged against."""
+
+import contextlib
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from jitlap.backends import torch_model
+from jitlap.backends.eager import Eager
+from jitlap.bundle.fp64_mode import Fp64Mode
+from jitlap.worker import arrays
+from jitlap.worker.arrays import Array, ArrayFile
+from jitlap.worker.backend import Setup
+from jitlap.worker.bundle import Bundle, StageSpec, output_path
+from jitlap.worker.errors import Failed, suggest
+from jitlap.worker.program import Program
+from jitlap.worker.workload import Workload
+
+
+@dataclass
+class Pass:
+    """What one pass of the driver showed."""
+
+    calls: list[str] = field(default_factory=list)
+    shapes: list[list[tuple[int, ...]]] = field(default_factory=list)
+    reductions: list[list[int]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    unchecked: str | None = None
+
+
+class _Widened(Eager):
+    """The eager backend on a workload that is already built, with its inputs cast to a wider type."""
+
+    def __init__(self, workload: Workload, bundle: Bundle, precision: str) -> None:
+        super().__init__(Setup("cpu", precision, torch.get_num_threads(), {}, bundle.folder))
+        self.workload = workload
+        self.inputs: list[tuple[torch.Tensor, int]] = []
+
+    def upload(self, array: Array) -> Any:
+        tensor = torch_model.cast(super().upload(array), torch_model.DTYPES[self.setup.precision])
+        self.inputs.append((tensor, tensor._version))
+        return tensor
+
+
+def run(workload: Workload, bundle: Bundle, precision: str, folder: Path, like: Pass | None = None) -> Pass:
+    """Saves one pass's outputs in `folder`. The first pass also fills in the names of each stage's outputs."""
+    shutil.rmtree(folder, ignore_errors=True)
+    torch_model.load_weights(workload, bundle, torch_model.DTYPES[precision])
+    backend, seen = _Widened(workload, bundle, precision), Pass()
+    mode = Fp64Mode() if precision == "fp64" else None
+
+    def save(stage: StageSpec, result: Any) -> None:
+        outputs = torch_model.tensors(result)
+        if not stage.outputs:
+            stage.outputs.extend(name for name, _ in outputs)
+            _check_outputs(bundle, stage, dict(outputs))
+            seen.warnings += [
+                f"output {name} is not checked, because it is a {type(leaf).__name__} and not a tensor"
+                for name, leaf in torch_model.leaves(result)
+                if not isinstance(leaf, torch.Tensor)
+            ]
+        if [name for name, _ in outputs] != stage.outputs:
+            raise Failed(f"stage {stage.name} returns other outputs from call to call. Return the same ones each time")
+        for index, (_, tensor) in enumerate(outputs):
+            arrays.save(output_path(folder, len(seen.calls), index), backend.download(tensor))
+        seen.calls.append(stage.name)
+        seen.shapes.append([tuple(tensor.shape) for _, tensor in outputs])
+        seen.reductions.append([mode.longest_reduction(tensor) if mode else 1 for _, tensor in outputs])
+
+    generators = _generators()
+    with mode or contextlib.nullcontext():
+        Program(bundle, backend).observe(save)
+    if like is not None and seen.shapes != like.shapes:
+        raise Failed(f"its outputs have other shapes in {precision}")
+    if _generators() != generators:
+        seen.unchecked = "the model draws random numbers, so no output is the right one. Pass the noise in as an input"
+    if any(tensor._version != version for tensor, version in backend.inputs) and not _has_state(bundle):
+        seen.warnings.append("the model writes to its inputs, so later timed calls may see other values")
+    return seen
+
+
+def adopt(outputs: Path, folder: Path) -> None:
+    """Makes the outputs of an earlier pass the reference."""
+    shutil.rmtree(folder, ignore_errors=True)
+    outputs.rename(folder)
+
+
+def _has_state(bundle: Bundle) -> bool:
+    return any(stage.state for stage in bundle.stages)
+
+
+def _generators() -> tuple[bytes, str]:
+    return torch.get_rng_state().numpy().tobytes(), repr(np.random.get_state()[2])
+
+
+def _check_outputs(bundle: Bundle, stage: StageSpec, outputs: dict[str, torch.Tensor]) -> None:
+    if not outputs:
+        raise Failed("the model returns no tensor, so there is nothing to check. Return its outputs from forward")
+    for output, target in stage.state.items():
+        if output not in outputs:
+            raise Failed(f"stage {stage.name} has no output {output!r} to keep as state. {suggest(output, outputs)}")
+        for reader in bundle.stages:
+            if target in reader.inputs:
+                shape = ArrayFile(bundle.input_path(reader, reader.inputs.index(target))).shape
+                if shape != tuple(outputs[output].shape):
+                    raise Failed(
+                        f"output {output} of stage {stage.name} has shape {tuple(outputs[output].shape)}, but feeds "
+                        f"input {target} of stage {reader.name}, which has {shape}. State must keep its shape"
+                    )

@@ -1,0 +1,1 @@
+"""The nouns (case, result, run, machine) and their JSON."""

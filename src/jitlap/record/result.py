@@ -1,0 +1,95 @@
+"""The result of one case. docs/records.md describes each field."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from jitlap.record.case import Settings
+
+Status = Literal[
+    "ok", "unchecked", "compiled", "wrong", "failed", "timeout", "out_of_memory", "unsupported", "unavailable"
+]
+
+FAILURES: tuple[Status, ...] = ("wrong", "failed", "timeout", "out_of_memory")
+RAN: tuple[Status, ...] = ("ok", "unchecked", "compiled")
+
+
+class Record(BaseModel):
+    """Fields that this version does not know are kept, so reading and writing a record loses nothing."""
+
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+
+class Metric(Record):
+    value: float
+    unit: str
+    better: Literal["lower", "higher"] = "lower"
+    samples: list[list[float]] = []
+
+
+class OutputAccuracy(Record):
+    name: str
+    stage: str
+    call: int
+    passed: bool
+    error: float | None = None
+    limit: float | None = None
+    eager_error: float | None = None
+    worst: float | None = None
+    worst_limit: float | None = None
+    worst_index: list[int] | None = None
+
+
+class Accuracy(Record):
+    reference: str
+    reference_precision: str
+    tolerance: float | None = None
+    error: float | None = None
+    outputs: list[OutputAccuracy] = []
+
+
+class Compiler(Record):
+    name: str
+    version: str | None = None
+    location: str | None = None
+    c_compiler: str | None = None
+    python: str | None = None
+    interpreter: str | None = None
+    options: dict[str, Any] = {}
+
+
+class Process(Record):
+    """The conditions under which one worker was timed."""
+
+    warm_up_calls: int
+    steady: bool
+    busy_cores: float
+    other_busy_cores: float
+    load_average: float
+    cpus: list[int] | None = None
+    recompiles: int = 0
+
+
+class Result(Record):
+    case: str
+    settings: Settings
+    status: Status
+    reason: str | None = None
+    phase: str | None = None
+    known_failure: str | None = None
+    warnings: list[str] = []
+    notes: list[str] = []
+    accuracy: Accuracy | None = None
+    output: str | None = None
+    metrics: dict[str, Metric] = {}
+    compiler: Compiler | None = None
+    environment: dict[str, str] = {}
+    processes: list[Process] = []
+    bundle: str | None = None
+    log: str | None = None
+    seconds: float | None = None
+
+    def is_finding(self, strict: bool = False) -> bool:
+        if self.known_failure is not None and self.status != "ok":
+            return False
+        return self.status in FAILURES or (strict and self.status in ("unchecked", "unsupported"))

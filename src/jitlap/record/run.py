@@ -1,0 +1,28 @@
+"""A run: the results of some cases on one machine."""
+
+from datetime import datetime
+
+from jitlap.record.machine import Machine, Source
+from jitlap.record.result import RAN, Record, Result
+
+FORMAT = 1
+
+
+class Run(Record):
+    format: int = FORMAT
+    id: str
+    started: datetime
+    finished: datetime | None = None
+    jitlap: str
+    suite: str | None = None
+    machine: Machine
+    source: Source
+    results: list[Result] = []
+    pending: list[str] = []
+
+    def exit_status(self, strict: bool = False) -> int:
+        """1 for a finding, 3 if something could not be done, else 0."""
+        if any(result.is_finding(strict) for result in self.results):
+            return 1
+        ran = any(result.status in RAN or result.known_failure is not None for result in self.results)
+        return 3 if self.pending or not ran or any(result.status == "unavailable" for result in self.results) else 0

@@ -1,0 +1,37 @@
+"""Times and sizes as people write them. Records hold only seconds and bytes."""
+
+import re
+
+_BYTES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_SECONDS = {"": 1, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600}
+_NUMBER = r"(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*"
+
+
+def parse_bytes(text: str) -> int:
+    match = re.fullmatch(_NUMBER + r"([kmgt]i?|)b?", text.strip().lower())
+    if not match or len(text) > 30:
+        raise ValueError(f"{text!r} is not a size. Write one such as 500MB or 20GB")
+    return int(float(match[1]) * _BYTES[match[2]])
+
+
+def parse_seconds(text: str) -> float:
+    match = re.fullmatch(_NUMBER + r"(ms|s|min|m|h|)", text.strip().lower())
+    if not match or len(text) > 30 or not float(match[1]) > 0:
+        raise ValueError(f"{text!r} is not a time above zero. Write seconds, or one such as 500ms or 10m")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def format_seconds(seconds: float) -> str:
+    return _scaled(seconds, [(1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"), (1, "s")])
+
+
+def format_bytes(count: float) -> str:
+    return _scaled(count, [(1, "B"), (1e3, "kB"), (1e6, "MB"), (1e9, "GB"), (1e12, "TB")])
+
+
+def _scaled(value: float, units: list[tuple[float, str]]) -> str:
+    """Three significant digits in the largest unit that leaves at least 1."""
+    value = float(f"{value:.3g}")
+    size, unit = max((unit for unit in units if unit[0] <= value), default=units[0])
+    scaled = round(value / size, 6)
+    return f"{scaled:.{0 if scaled >= 100 or unit == 'B' else 1 if scaled >= 10 else 2}f} {unit}"

@@ -1,0 +1,1 @@
+"""Turns suite files and flags into cases."""

@@ -1,0 +1,1 @@
+"""Decodes users' files and words messages about them."""

@@ -1,0 +1,80 @@
+"""Tensors on the host and on disk."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# NumPy has no bf16. A one-field record keeps the 16-bit words, and .npy files keep the field's name.
+BFLOAT16 = np.dtype([("bfloat16", "<u2")])
+
+_CHUNK = 1 << 18
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    return "bfloat16" if dtype == BFLOAT16 else dtype.name
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype == BFLOAT16 or dtype.kind in "fc"
+
+
+def widen(array: Array) -> Array:
+    """The same values in double precision."""
+    if array.dtype == BFLOAT16:
+        array = (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    with np.errstate(invalid="ignore"):  # signalling NaNs
+        return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def untag(array: Array) -> Array:
+    """The array with bf16 as `ml_dtypes` spells it, for the compilers that use that package."""
+    if array.dtype != BFLOAT16:
+        return array
+    import ml_dtypes
+
+    return array.view(ml_dtypes.bfloat16)
+
+
+def save(path: Path, array: Array) -> None:
+    if array.dtype.name == "bfloat16":
+        array = array.view(BFLOAT16)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.save(path, np.asarray(array, order="C"), allow_pickle=False)
+
+
+def load(path: Path) -> Array:
+    array: Array = np.load(path, allow_pickle=False)
+    return array
+
+
+class ArrayFile:
+    """A saved array that is read piece by piece, so that judging gigabytes of output takes megabytes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with path.open("rb") as file:
+            np.lib.format.read_magic(file)
+            self.shape, _, self.dtype = np.lib.format.read_array_header_1_0(file)
+            self.offset = file.tell()
+
+
+def chunks(values: Array | ArrayFile) -> Iterator[Array]:
+    """The elements in row-major order, in pieces of one fixed length."""
+    starts = range(0, math.prod(values.shape), _CHUNK)
+    if isinstance(values, ArrayFile):
+        with values.path.open("rb") as file:
+            file.seek(values.offset)
+            for _ in starts:
+                yield np.fromfile(file, values.dtype, _CHUNK)
+    else:
+        flat = values.reshape(-1)
+        for start in starts:
+            yield flat[start : start + _CHUNK]

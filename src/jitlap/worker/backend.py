@@ -1,0 +1,94 @@
+"""The base class of compiler adapters."""
+
+from __future__ import annotations
+
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from jitlap.worker.arrays import Array
+from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.errors import Failed
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The settings of a case that concern its backend."""
+
+    device: str
+    precision: str
+    threads: int
+    options: dict[str, Any]
+    scratch: Path  # empty at the start and removed at the end, so compiler caches kept here are cold
+
+
+class Backend(ABC):
+    """Compiles stages and moves tensors for one compiler. It owns no clock, loop or check."""
+
+    graph: ClassVar[str]
+    """What it compiles: `onnx`, `stablehlo`, or `module` for the PyTorch module itself."""
+    package: ClassVar[str]
+    """The module whose version and location identify the compiler."""
+    devices: ClassVar[Sequence[str]] = ("cpu",)
+    sets_threads: ClassVar[bool] = False
+    """Whether the adapter applies `setup.threads`. If not, the worker is confined to that many cores."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.options = dict(setup.options)  # recorded with the result, so adapters add the defaults they apply
+        self.warnings: list[str] = []
+        self.c_compiler: str | None = None
+        self.start()
+
+    def start(self) -> None:  # noqa: B027
+        """Applies threads and options. Raises `Unavailable` or `Unsupported` if the case cannot run."""
+
+    def load(self, bundle: Bundle) -> None:
+        """Does the work that comes before compiling and is no part of the compile time."""
+        self.bundle = bundle
+
+    @abstractmethod
+    def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        """Returns the function to time. It takes the stage's inputs as device tensors, by position."""
+
+    @abstractmethod
+    def upload(self, array: Array) -> Any:
+        """Makes a device tensor from a NumPy array."""
+
+    @abstractmethod
+    def download(self, tensor: Any) -> Array:
+        """Makes a NumPy array from a device tensor."""
+
+    def wait(self, result: Any) -> None:  # noqa: B027
+        """Returns once the device has finished the call that gave `result`."""
+
+    def unpack(self, result: Any) -> Sequence[Any]:
+        """The output tensors in a call's result, in order."""
+        return list(result)
+
+    def compilations(self) -> int:
+        """A count that grows whenever the compiler compiles."""
+        return 0
+
+    def graph_path(self, stage: StageSpec) -> Path:
+        return self.bundle.graph_path(self.graph, stage)
+
+
+def as_flag(name: str, value: object) -> bool:
+    """An option's value as a boolean. On the command line, `true` and `false` arrive as text."""
+    text = str(value).lower()
+    if text not in ("true", "false", "1", "0"):
+        raise Failed(f"opt.{name} is {value!r}, but it takes true or false")
+    return text in ("true", "1")
+
+
+def program_version(program: str) -> str | None:
+    """The first line of `PROGRAM --version`, or none if the program does not run."""
+    try:
+        done = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace", check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return done.stdout.partition("\n")[0]

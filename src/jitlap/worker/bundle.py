@@ -1,0 +1,111 @@
+"""Reads a bundle: the folder that holds all that a worker needs to run one workload.
+
+bundle.json                the manifest
+inputs/STAGE-I.npy         the inputs of each stage
+weights/I.npy              each weight once, however many stages use it
+reference/CALL-I.npy       the right outputs of each call in one pass of the driver
+eager/CALL-I.npy           eager's outputs at the case's precision, whose error is the yardstick
+onnx/, stablehlo/          exported graphs, one per stage, added when first needed
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jitlap.worker import arrays
+from jitlap.worker.arrays import Array
+
+MANIFEST = "bundle.json"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make a workload. `function` is `package.module:name`, or a name in `file`, or none for an ONNX file."""
+
+    function: str | None
+    file: str | None = None
+    args: list[str] = field(default_factory=list)
+    params: dict[str, Any] = field(default_factory=dict)
+    precision: str = "fp32"
+
+
+@dataclass(frozen=True)
+class StageSpec:
+    """A stage as a flat function of tensors."""
+
+    name: str
+    inputs: list[str]
+    outputs: list[str] = field(default_factory=list)
+    state: dict[str, str] = field(default_factory=dict)  # the input that each output feeds
+    layouts: dict[str, list[int]] = field(default_factory=dict)  # axes from outer to inner, where not row-major
+
+    @property
+    def state_outputs(self) -> list[int]:
+        """The positions of the outputs that come back as inputs, which a later call must not overwrite."""
+        return [index for index, name in enumerate(self.outputs) if name in self.state]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Where the right outputs came from."""
+
+    source: str
+    precision: str
+    has_eager: bool
+    calls: list[str]  # the stage of each call
+    reductions: list[list[int]] = field(default_factory=list)  # per call and output, the longest sum behind it
+    unchecked: str | None = None  # why these outputs prove nothing, if so
+
+    @property
+    def label(self) -> str:
+        return f"{self.source} in {self.precision}"
+
+
+@dataclass
+class Bundle:
+    folder: Path
+    recipe: Recipe
+    stages: list[StageSpec]
+    reference: Reference
+    weights: list[str] = field(default_factory=list)
+    driver: str = "call"
+    driver_options: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, folder: Path) -> Bundle:
+        manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+        manifest["recipe"] = Recipe(**manifest["recipe"])
+        manifest["stages"] = [StageSpec(**stage) for stage in manifest["stages"]]
+        manifest["reference"] = Reference(**manifest["reference"])
+        return cls(folder, **manifest)
+
+    def write(self) -> None:
+        manifest = {key: value for key, value in asdict(self).items() if key != "folder"}
+        (self.folder / MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
+
+    def input_path(self, stage: StageSpec, index: int) -> Path:
+        return self.folder / "inputs" / f"{stage.name}-{index}.npy"
+
+    def weight_path(self, index: int) -> Path:
+        return self.folder / "weights" / f"{index}.npy"
+
+    def graph_path(self, graph: str, stage: StageSpec) -> Path:
+        return self.folder / graph / f"{stage.name}.{graph}"
+
+    def input(self, stage: StageSpec, index: int, *, authors_layout: bool = False) -> Array:
+        array = arrays.load(self.input_path(stage, index))
+        axes = stage.layouts.get(stage.inputs[index])
+        if axes and authors_layout:
+            return array.transpose(axes).copy().transpose(np.argsort(axes))
+        return array
+
+
+def output_path(folder: Path, call: int, index: int) -> Path:
+    return folder / f"{call}-{index}.npy"

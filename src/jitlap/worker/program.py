@@ -1,0 +1,99 @@
+"""A workload's stages, compiled by one backend, with their inputs and state on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from time import perf_counter_ns
+from typing import Any
+
+from jitlap.worker.backend import Backend
+from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.clock import WHOLE, Samples, time_calls
+from jitlap.worker.drivers import DRIVERS
+
+Observer = Callable[[StageSpec, Any], None]
+"""Is shown each call's stage and result."""
+
+
+class Program:
+    def __init__(self, bundle: Bundle, backend: Backend) -> None:
+        self._bundle, self._backend = bundle, backend
+        self._stages = {stage.name: stage for stage in bundle.stages}
+        self._state_names = {name for stage in bundle.stages for name in stage.state.values()}
+        self._inputs: dict[str, list[Any]] = {}
+        self._state: dict[str, Any] = {}
+        self._observer: Observer | None = None
+        self._times: dict[str, list[int]] = {}
+        self._functions: dict[str, Callable[..., Any]] = {}
+        self._compile_ns: dict[str, int] = {}
+        for stage in bundle.stages:
+            start = perf_counter_ns()
+            self._functions[stage.name] = backend.compile(stage)
+            self._compile_ns[stage.name] = perf_counter_ns() - start
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._stages)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a pass is one call that leaves nothing behind."""
+        return len(self._stages) == 1 and not self._state_names and self._bundle.driver == "call"
+
+    def call(self, name: str) -> None:
+        """Calls one stage. This is what drivers use."""
+        stage, function, wait = self._stages[name], self._functions[name], self._backend.wait
+        inputs = [self._state.get(key, tensor) for key, tensor in zip(stage.inputs, self._inputs[name], strict=True)]
+        start = perf_counter_ns()
+        result = function(*inputs)
+        wait(result)
+        self._times[name].append(perf_counter_ns() - start)
+        if self._observer:
+            self._observer(stage, result)
+        if stage.state:
+            outputs = self._backend.unpack(result)
+            for index in stage.state_outputs:
+                self._state[stage.state[stage.outputs[index]]] = outputs[index]
+
+    def observe(self, observer: Observer) -> None:
+        """Runs one pass on fresh inputs, since a model may write to its arguments."""
+        self._inputs = {
+            stage.name: [
+                None if name in self._state_names else self._upload(stage, index)
+                for index, name in enumerate(stage.inputs)
+            ]
+            for stage in self._bundle.stages
+        }
+        self._observer, self._times = observer, {name: [] for name in self._stages}
+        try:
+            self._drive()
+        finally:
+            self._observer = None
+
+    def compile_ns(self) -> dict[str, int]:
+        """Each stage's time from its graph to its first result. Valid right after the first pass."""
+        return {name: spent + self._times[name][0] for name, spent in self._compile_ns.items()}
+
+    def block(self, count: int) -> Samples:
+        """Times `count` passes."""
+        if self.is_plain:
+            (name,) = self._stages
+            return {WHOLE: time_calls(self._functions[name], self._inputs[name], self._backend.wait, count)}
+        self._times = {name: [] for name in self._stages}
+        whole = [self._drive() for _ in range(count)]
+        return {WHOLE: whole, **{f"{name}.{WHOLE}": times for name, times in self._times.items()}}
+
+    def _drive(self) -> int:
+        """Resets the state, untimed, then times one pass of the driver."""
+        self._state = {}
+        for stage in self._bundle.stages:
+            for index, name in enumerate(stage.inputs):
+                if name in self._state_names and name not in self._state:
+                    self._state[name] = self._upload(stage, index)
+        driver = DRIVERS[self._bundle.driver]
+        start = perf_counter_ns()
+        driver(self, **self._bundle.driver_options)
+        return perf_counter_ns() - start
+
+    def _upload(self, stage: StageSpec, index: int) -> Any:
+        return self._backend.upload(self._bundle.input(stage, index, authors_layout=self._backend.graph == "module"))

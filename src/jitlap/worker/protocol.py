@@ -1,0 +1,57 @@
+"""How a child process talks to the runner: one JSON object a line.
+
+A request is `{"do": METHOD, ...arguments}`. The child sends any number of `{"phase", "doing"}` messages, then
+`{"value": ...}` or `{"error": ...}`. It takes over the pipes that it was given as stdin and stdout, so nothing
+that a model or a compiler reads or prints can touch them.
+"""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import json
+import os
+import signal
+import traceback
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from jitlap.worker.errors import describe
+from jitlap.worker.sources import import_object
+
+MARK = b"\x1ejitlap "
+"""Starts each message, to tell it from what an interpreter prints before jitlap's code runs."""
+
+STACK_SIGNAL = signal.SIGUSR1
+"""Makes the child write its Python stack to the log."""
+
+Announce = Callable[[str, str], None]
+"""Tells the runner the phase that starts now, and what is being done in words that follow "while"."""
+
+
+def serve(service: str) -> NoReturn:
+    """Answers requests with the methods of the class that `service` names, until the runner hangs up."""
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    faulthandler.enable()
+    faulthandler.register(STACK_SIGNAL)
+
+    def send(message: dict[str, Any]) -> None:
+        answers.write(MARK + json.dumps(message, default=str).encode() + b"\n")
+        answers.flush()
+
+    handler = None
+    for line in requests:
+        request = json.loads(line)
+        try:
+            if handler is None:
+                make: Any = import_object(service)
+                handler = make(lambda phase, doing: send({"phase": phase, "doing": doing}))
+            send({"value": getattr(handler, request.pop("do"))(**request)})
+        except BaseException as error:  # a model's sys.exit() is a failure like any other
+            traceback.print_exc()
+            send({"error": describe(error)})
+    # Compilers flush their dumps at exit. Tearing the interpreter down after that would only cost time.
+    atexit._run_exitfuncs()
+    os._exit(0)

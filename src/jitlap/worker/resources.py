@@ -1,0 +1,49 @@
+"""The cores and memory of this process."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import resource
+import sys
+from pathlib import Path
+
+
+def allowed_cpus() -> list[int]:
+    if sys.platform == "linux":
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def allowed_cores() -> list[list[int]]:
+    """The CPUs that this process may use, grouped by physical core where the system tells."""
+    cores: dict[str, list[int]] = {}
+    for cpu in allowed_cpus():
+        try:
+            core = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
+        except OSError:
+            core = str(cpu)
+        cores.setdefault(core, []).append(cpu)
+    return list(cores.values())
+
+
+def confine(count: int) -> list[int] | None:
+    """Confines every thread to `count` CPUs, on separate cores if possible. Returns none where the system cannot."""
+    if sys.platform != "linux":
+        return None
+    ranked = sorted((sibling, cpu) for core in allowed_cores() for sibling, cpu in enumerate(core))
+    cpus = [cpu for _, cpu in ranked[:count]]
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cpus)
+    return cpus
+
+
+def peak_memory() -> int:
+    """The highest resident memory so far, in bytes."""
+    # On Linux, getrusage starts from the size of the parent at the fork. VmHWM starts afresh.
+    with contextlib.suppress(OSError):
+        if match := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            return int(match[1]) * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,140 @@
+"""The requests that a worker answers, in the order that the runner makes them."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import importlib.metadata
+import itertools
+import os
+import platform
+import sys
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter, process_time
+from typing import Any
+
+from jitlap.worker import arrays, clock, resources
+from jitlap.worker.backend import Backend, Setup
+from jitlap.worker.bundle import Bundle, StageSpec, output_path
+from jitlap.worker.errors import Failed, Unavailable
+from jitlap.worker.program import Program
+from jitlap.worker.protocol import Announce
+from jitlap.worker.sources import import_object
+
+
+class Session:
+    def __init__(self, announce: Announce) -> None:
+        self._announce = announce
+        self._cpus: list[int] | None = None
+
+    def open(self, backend: str, scratch: str, **setup: Any) -> dict[str, Any]:
+        """Imports and starts the compiler."""
+        self._announce("start", "starting the compiler")
+        adapter = import_object(backend)
+        if not (isinstance(adapter, type) and issubclass(adapter, Backend)):
+            raise Failed(f"{backend} is not a subclass of jitlap.Backend")
+        settings = Setup(scratch=Path(scratch), **setup)
+        if settings.device.partition(":")[0] not in adapter.devices:
+            raise Unavailable(
+                f"this backend does not run on {settings.device}. Set device to one of: {', '.join(adapter.devices)}"
+            )
+        if not adapter.sets_threads:
+            self._cpus = resources.confine(settings.threads)
+        self._backend = adapter(settings)
+        return {"graph": adapter.graph, "devices": list(adapter.devices), "compiler": self._compiler()}
+
+    def compile(self, bundle: str, outputs: str) -> dict[str, Any]:
+        """Compiles each stage and runs the first pass, whose outputs go to the folder `outputs`."""
+        self._announce("build", "building the model in the worker")
+        contents = Bundle.read(Path(bundle))
+        self._backend.load(contents)
+        self._announce("compile", "compiling")
+        self._program = Program(contents, self._backend)
+        self._announce("compile", "compiling or running the first call")
+        counts = self._save_outputs(Path(outputs))
+        return {"outputs": counts, "compile_ns": self._program.compile_ns(), "compiler": self._compiler()}
+
+    def warm_up(self, limit_s: float) -> dict[str, Any]:
+        self._announce("run", "running the warm-up calls")
+        gc.freeze()  # spares the timed calls a sweep through all that compiling left on the heap
+        warm = clock.warm_up(self._program.block, limit_s)
+        threads = self._backend.setup.threads
+        if exceeds(warm.busy_cores, threads) and self._cpus is None and (cpus := resources.confine(threads)):
+            self._cpus = cpus
+            self._backend.warnings.append(
+                f"the compiler kept {warm.busy_cores:.1f} cores busy despite threads={threads}, "
+                "so the worker was confined by CPU affinity"
+            )
+            again = clock.warm_up(self._program.block, limit_s)
+            warm = replace(again, passes=warm.passes + again.passes)
+        self._pass_s = warm.pass_s
+        return {"passes": warm.passes, "steady": warm.steady}
+
+    def measure(self, budget_s: float) -> dict[str, Any]:
+        self._announce("run", "running the timed calls")
+        compilations = self._backend.compilations()
+        start, cpu_start = perf_counter(), process_time()
+        samples, dropped = clock.measure(self._program.block, budget_s, self._pass_s)
+        wall_s, cpu_s = perf_counter() - start, process_time() - cpu_start
+        return {
+            "samples": samples,
+            "dropped": dropped,
+            "wall_s": wall_s,
+            "cpu_s": cpu_s,
+            "cpus": self._cpus,
+            "recompiles": self._backend.compilations() - compilations,
+            "peak_memory": resources.peak_memory(),
+            "warnings": self._backend.warnings,
+        }
+
+    def check(self, outputs: str) -> dict[str, Any]:
+        self._announce("run", "running the check after the timed calls")
+        return {"outputs": self._save_outputs(Path(outputs))}
+
+    def _save_outputs(self, folder: Path) -> list[int]:
+        """Runs one pass and saves what each call returns. Gives the number of outputs of each call."""
+        counts: list[int] = []
+        calls = itertools.count()
+
+        def save(stage: StageSpec, result: Any) -> None:
+            call, outputs = next(calls), self._backend.unpack(result)
+            counts.append(len(outputs))
+            for index, tensor in enumerate(outputs):
+                arrays.save(output_path(folder, call, index), self._backend.download(tensor))
+
+        self._program.observe(save)
+        return counts
+
+    def _compiler(self) -> dict[str, Any]:
+        backend = self._backend
+        module = importlib.import_module(backend.package)
+        return {
+            "name": backend.package,
+            "version": _version(backend.package),
+            "location": os.path.dirname(module.__file__) if module.__file__ else None,
+            "c_compiler": backend.c_compiler,
+            "python": platform.python_version(),
+            "interpreter": sys.executable,
+            "options": backend.options,
+        }
+
+
+def exceeds(busy_cores: float, threads: int) -> bool:
+    """Whether more cores were busy than `threads` explains, allowing for a dispatch thread and coarse accounting."""
+    return busy_cores > 1.1 * threads + 0.2
+
+
+def _version(package: str) -> str | None:
+    """The version of the copy that was imported. An installed distribution counts only if that copy is its own."""
+    module = sys.modules[package]
+    if version := getattr(module, "__version__", None):
+        return str(version)
+    if module.__file__ is None:
+        return None
+    file = Path(module.__file__)
+    root = file.parents[package.count(".") + (file.name == "__init__.py")]
+    for distribution in importlib.metadata.distributions(path=[str(root)]):
+        if f"{file.relative_to(root).as_posix()}," in (distribution.read_text("RECORD") or ""):
+            return distribution.version
+    return None

@@ -1,0 +1,78 @@
+"""Tells the user's own source files from installed ones, and imports them."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import os
+import site
+import sys
+import sysconfig
+import tempfile
+from importlib import machinery
+from pathlib import Path
+from types import CodeType, ModuleType
+
+
+@functools.cache
+def _other_folders() -> tuple[str, ...]:
+    folders = [
+        *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib")),
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+        str(Path(__file__).parents[1]),
+        tempfile.gettempdir(),  # the child's own scratch folder
+    ]
+    return tuple(os.path.join(spell(folder), "") for folder in folders for spell in (str, os.path.realpath))
+
+
+def is_local(path: str) -> bool:
+    """Whether a path is the user's own, as opposed to part of Python, an installed package or jitlap."""
+    return os.path.isabs(path) and not os.path.join(path, "").startswith(_other_folders())
+
+
+class _SourceLoader(machinery.SourceFileLoader):
+    """Ignores cached bytecode, which Python takes for current after an edit of equal size within one second."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+
+
+def _find_local(folder: str) -> machinery.FileFinder:
+    if not (os.path.isdir(folder) and is_local(os.path.abspath(folder))):
+        raise ImportError("not a folder of the user's")
+    return machinery.FileFinder(
+        folder,
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (_SourceLoader, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    )
+
+
+def import_file(path: Path) -> ModuleType:
+    """Imports a file so that it finds its neighbours, the package around it and the working directory."""
+    sys.path_hooks.insert(0, _find_local)
+    sys.path_importer_cache.clear()
+    package: list[str] = []
+    root = path.parent
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        package.insert(0, root.name)
+        root = root.parent
+    sys.path.insert(0, str(root))
+    sys.path += [str(path.parent), os.getcwd()]
+    if package and path.stem.isidentifier():
+        return importlib.import_module(".".join([*package, path.stem]))
+
+    name = path.stem if path.stem.isidentifier() and path.stem not in sys.modules else "jitlap_workload"
+    spec = importlib.util.spec_from_file_location(name, path, loader=_SourceLoader(name, str(path)))
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def import_object(target: str) -> object:
+    """The object that `package.module:name` names."""
+    module, _, name = target.partition(":")
+    return functools.reduce(getattr, name.split("."), importlib.import_module(module))

@@ -1,0 +1,36 @@
+"""What a workload function returns when `(module, inputs)` is not enough."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A PyTorch module that is compiled, checked and timed by itself.
+
+    `inputs` are its arguments: a tuple by position, or a dict by name. `state` maps the name of an output to
+    the name of an input. From then on that output stands in for the input of that name, in every stage.
+    """
+
+    module: Any
+    inputs: Sequence[Any] | Mapping[str, Any]
+    _: KW_ONLY
+    state: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Named stages, and the driver that calls them.
+
+    The driver `call` calls each stage once, in order. `steps` does too, but calls the last one
+    `options["steps"]` times. `notes` are shown with every result.
+    """
+
+    stages: Mapping[str, Stage]
+    _: KW_ONLY
+    driver: str = "call"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    notes: Sequence[str] = ()

@@ -1,0 +1,1 @@
+"""Built-in workloads. They are imported only in child processes."""
