@@ -20,7 +20,7 @@ from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import StageSpec
 from jitlap.worker.errors import Failed, means_out_of_memory
 
-# Fused layer norms in BERT and ViT need more than the default 32 KiB of stack. The threads get room to match.
+# At O2, fused layer norms in BERT and ViT need more than the default 32 KiB of stack. The threads get room to match.
 _STACK_LIMIT = 1 << 20
 
 _FLAGS = {

@@ -45,5 +45,8 @@ def _stamp(path: str | Path) -> list[int]:
 
 
 def _digest(path: str | Path) -> str:
+    digest = hashlib.sha256()
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

@@ -33,7 +33,9 @@ def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher) ->
         if not value.type.HasField("tensor_type") or value.type.tensor_type.elem_type == onnx.TensorProto.STRING:
             raise Unsupported(f"{value.name} is not a tensor of numbers, and jitlap passes nothing else")
     if (precision := _precision(graph) or recipe.precision) != recipe.precision:
-        raise Unsupported(f"an ONNX file runs at its own precision, and this one's is {precision}. Set precision to that")
+        raise Unsupported(
+            f"an ONNX file runs at its own precision, and this one's is {precision}. Set precision to that"
+        )
 
     stage = StageSpec("main", [value.name for value in graph.input], [value.name for value in graph.output])
     source = "onnxruntime with optimisation off"

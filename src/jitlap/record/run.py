@@ -17,6 +17,7 @@ class Run(Record):
     suite: str | None = None
     machine: Machine
     source: Source
+    notes: list[str] = []
     results: list[Result] = []
     pending: list[str] = []
 

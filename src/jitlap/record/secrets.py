@@ -12,6 +12,7 @@ _SECRET_NAME = re.compile(
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _SHORTEST = 4  # hiding a value such as "1" wherever it stands would ruin a log and protect nothing
+_SHORTEST_LINE = 16  # of a secret with many lines, such as a private key
 
 
 def is_secret(name: str, value: object) -> bool:
@@ -33,10 +34,10 @@ def secret_values(variables: Mapping[str, object]) -> set[str]:
     found = set()
     for name, value in variables.items():
         if is_secret(name, value):
-            found.add(str(value))
+            found |= {str(value), *(line for line in str(value).splitlines() if len(line) >= _SHORTEST_LINE)}
         for login in _URL_LOGIN.findall(str(value)):
             found |= {login, login.partition(":")[2]}
-    return {secret for secret in found if len(secret) >= _SHORTEST}
+    return {secret for secret in found if len(secret) >= _SHORTEST and secret.lower() not in ("true", "false")}
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:

@@ -26,7 +26,9 @@ _WINDOWS_BEFORE_GIVING_UP = 4  # a JIT may trace on its second call and replay f
 _LEFTOVER_WARM_UP = 1.5
 
 
-def time_calls(function: Callable[..., Any], inputs: Sequence[Any], wait: Callable[[Any], Any], count: int) -> list[int]:
+def time_calls(
+    function: Callable[..., Any], inputs: Sequence[Any], wait: Callable[[Any], Any], count: int
+) -> list[int]:
     """Nanoseconds from each call until the device is done."""
     times: list[int] = []
     now, keep, inputs = perf_counter_ns, times.append, tuple(inputs)

@@ -35,14 +35,15 @@ class Session:
         if not (isinstance(adapter, type) and issubclass(adapter, Backend)):
             raise Failed(f"{backend} is not a subclass of jitlap.Backend")
         settings = Setup(scratch=Path(scratch), **setup)
-        if settings.device.partition(":")[0] not in adapter.devices:
+        kind, _, index = settings.device.partition(":")
+        if kind not in adapter.devices or (kind == "cpu" and int(index or 0) > 0):
             raise Unavailable(
                 f"this backend does not run on {settings.device}. Set device to one of: {', '.join(adapter.devices)}"
             )
         if not adapter.sets_threads:
             self._cpus = resources.confine(settings.threads)
         self._backend = adapter(settings)
-        return {"graph": adapter.graph, "devices": list(adapter.devices), "compiler": self._compiler()}
+        return {"graph": adapter.graph, "compiler": self._compiler()}
 
     def compile(self, bundle: str, outputs: str) -> dict[str, Any]:
         """Compiles each stage and runs the first pass, whose outputs go to the folder `outputs`."""

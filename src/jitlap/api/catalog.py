@@ -1,0 +1,60 @@
+"""Lists what can be run."""
+
+from jitlap.api.choice import Names, SuitePath, choose
+from jitlap.record.case import Settings, Value
+from jitlap.record.result import Record
+from jitlap.suite import registry
+from jitlap.suite.flags import Given
+
+
+class WorkloadInfo(Record):
+    name: str
+    summary: str
+    params: dict[str, Value | None]
+
+
+class BackendInfo(Record):
+    name: str
+    summary: str
+
+
+class CaseInfo(Record):
+    case: str
+    settings: Settings
+    known_failure: str | None
+
+
+def list_workloads() -> list[WorkloadInfo]:
+    """The built-in workloads and those of installed plugins, each with its params and their defaults."""
+    return [
+        WorkloadInfo(
+            name=f"{name}:{plugin.signature.argument.upper()}" if plugin.signature.argument else name,
+            summary=plugin.signature.summary,
+            params=plugin.signature.defaults,
+        )
+        for name, plugin in registry.workloads().items()
+    ]
+
+
+def list_backends() -> list[BackendInfo]:
+    """The backends that jitlap has an adapter for. `doctor` says which of them work here."""
+    return [BackendInfo(name=name, summary=plugin.signature.summary) for name, plugin in registry.backends().items()]
+
+
+def list_cases(
+    suite: SuitePath = None,
+    *,
+    workloads: Names = (),
+    backends: Names = (),
+    settings: Given | None = None,
+    keywords: Names = (),
+) -> list[CaseInfo]:
+    """The cases that `run` would run with these arguments. Raises `InputError` with every mistake in them."""
+    return [
+        CaseInfo(
+            case=case.name,
+            settings=case.public_settings,
+            known_failure=case.known_failure.reason if case.known_failure else None,
+        )
+        for case in choose(suite, workloads, backends, settings, keywords).cases
+    ]

@@ -1,0 +1,60 @@
+"""The `jitlap` command. Each subcommand imports its job only when it runs, which keeps `--help` quick."""
+
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from jitlap import __version__
+from jitlap.cli import cache, doctor, init, list_, run, schema, show
+from jitlap.text.errors import InputError
+from jitlap.text.printable import printable
+
+
+class _Jitlap(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # how CI services cancel a job
+        for stream in (sys.stdout, sys.stderr):
+            if reconfigure := getattr(stream, "reconfigure", None):
+                reconfigure(errors="replace")
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            _leave(2, *error.problems)
+        except KeyboardInterrupt:
+            _leave(130, "interrupted")
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if ctx.params["debug"]:
+                raise
+            if isinstance(error, OSError) and error.strerror:
+                place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+                _leave(3, f"{place}{error.strerror}. Once that is mended, an unfinished run goes on with --resume")
+            _leave(3, f"jitlap has a fault: {type(error).__name__}: {error}. `jitlap --debug ...` shows where")
+
+
+def _leave(status: int, *problems: str) -> None:
+    for problem in problems:
+        click.echo(f"error: {printable(problem)}", err=True)
+    sys.exit(status)
+
+
+@click.group(
+    cls=_Jitlap,
+    commands=[run.run, show.show, list_.list_, init.init, schema.schema, doctor.doctor, cache.cache],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="jitlap %(version)s")
+@click.option("--debug", is_flag=True, help="Show the traceback of a fault in jitlap itself.")
+def main(debug: bool) -> None:
+    """Run the same model through many ML compilers, check its outputs and time it.
+
+    \b
+    Example:
+      jitlap run -w resnet50 -b eager,onnxruntime,openvino
+
+    Exit status: 0 nothing found, 1 a finding, 2 bad input, 3 could not be done.
+    """

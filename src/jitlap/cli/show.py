@@ -1,0 +1,24 @@
+import click
+
+from jitlap.cli.options import json_option
+
+
+@click.command()
+@click.argument("run", required=False)
+@json_option
+def show(run: str | None, json_file: str | None) -> None:
+    """Print the table of an earlier run.
+
+    RUN is an id, a run's folder or a JSON file. The default is the latest run.
+
+    \b
+    Example:
+      jitlap show results.json
+    """
+    from jitlap.api.run import load_run
+    from jitlap.cli.output import Output
+    from jitlap.report.table import show_run
+
+    output, record = Output(json_file), load_run(run)
+    output.json(record)
+    show_run(output.console, record)

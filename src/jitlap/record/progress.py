@@ -1,0 +1,20 @@
+"""What a long job tells its caller as it goes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from jitlap.record.result import Result
+
+
+@dataclass(frozen=True)
+class Step:
+    """Case `number` of `total` has started `doing` something, or has its `result`."""
+
+    case: str
+    number: int
+    total: int
+    doing: str | None = None
+    result: Result | None = None
+
+
+Progress = Callable[[Step], None]

@@ -1,0 +1,133 @@
+"""A run as a table for the terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.console import Console
+
+from jitlap.analysis.timing import SpeedUp, speed_ups
+from jitlap.record.case import group, spell
+from jitlap.record.result import RAN, Metric, Result
+from jitlap.record.run import Run
+from jitlap.record.units import format_bytes, format_seconds
+from jitlap.report import words
+from jitlap.report.layout import Cell, show, show_columns, text
+
+_HEADINGS = ("workload", "backend", "settings", "status", "latency", "", "vs eager", "compile", "memory", "error", "")
+_FIGURES = (4, 6, 7, 8, 9)
+_BARE = ("device", "precision")
+_UNSHOWN = ("workload", "backend", "timeout", "tolerance")
+
+
+def show_run(console: Console, run: Run) -> None:
+    shared = _shared_settings(run.results)
+    show(console, words.machine(run.machine))
+    for line in (words.compilers(run.results), "; ".join(filter(None, [" ".join(shared), words.source(run.source)]))):
+        if line:
+            show(console, "", line)
+    remarks: dict[str, int] = {}
+    if run.results:
+        show(console)
+        rows = list(_rows(run.results, shared, remarks))
+        blank = {
+            index for index in range(len(_HEADINGS)) if not any(len(row) > index + 1 and row[index] for row in rows)
+        }
+        heading = [text("" if index in blank else name, "bold") for index, name in enumerate(_HEADINGS)]
+        show_columns(console, [heading, *rows], right=_FIGURES)
+    show(console)
+    for remark, number in remarks.items():
+        show(console, f"[{number}] ", remark)
+    for line in (*(f"note: {note}" for note in run.notes), _legend(run.results)):
+        if line:
+            show(console, "", text(line, "dim"))
+    show(console, "", text(_summary(run), "bold"))
+
+
+def _rows(results: list[Result], shared: list[str], remarks: dict[str, int]) -> Iterator[list[Cell]]:
+    gains = speed_ups(results)
+    for result in results:
+        notices = [*(f"warning: {warning}" for warning in result.warnings), *(f"note: {n}" for n in result.notes)]
+        marks = "".join(f"[{remarks.setdefault(notice, len(remarks) + 1)}]" for notice in notices)
+        reason = result.reason or ""
+        if result.known_failure is not None and result.status not in RAN:
+            reason = f"known failure ({result.known_failure}): {reason}"
+        start: list[Cell] = [
+            _workload(result),
+            str(result.settings.get("backend", "")),
+            " ".join(word for word in _settings(result) if word not in shared),
+            text(result.status, "yellow" if result.known_failure else words.status_style(result.status)),
+        ]
+        remark = " ".join(filter(None, [marks, reason]))
+        if "latency" not in result.metrics:
+            yield [*start, remark]
+            continue
+        error = result.accuracy.error if result.accuracy else None
+        memory = result.metrics.get("peak_memory")
+        yield [
+            *start,
+            *_times(result.metrics, "", _speed_up(gains.get(result.case))),
+            format_bytes(memory.value) if memory else "",
+            "" if error is None else "0" if error == 0 else f"{error:.1e}",
+            remark,
+        ]
+        for name in result.metrics:
+            if name.endswith(".latency"):
+                stage = name.removesuffix(".latency")
+                yield [f"  {stage}", "", "", "", *_times(result.metrics, f"{stage}.", ""), ""]
+
+
+def _times(metrics: dict[str, Metric], prefix: str, speed_up: str) -> list[Cell]:
+    latency, compile_time = metrics[f"{prefix}latency"], metrics.get(f"{prefix}compile_time")
+    compiled = format_seconds(compile_time.value) if compile_time else ""
+    return [format_seconds(latency.value), text(words.spread_of(latency), "dim"), speed_up, compiled]
+
+
+def _speed_up(gain: SpeedUp | None) -> str:
+    if gain is None:
+        return ""
+    ends = [f"{end:.2f}" if end >= 0.095 else f"{end:.2g}" for end in (gain.ratio, *(gain.interval or ()))]
+    return f"{ends[0]}×" + (f" ({ends[1]}–{ends[2]})" if gain.interval else "")
+
+
+def _workload(result: Result) -> str:
+    """As in the case's name, which leaves out the params that only restate a default."""
+    params = [f"{key}={spell(value)}" for key, value in sorted(group(result.settings, "param").items())]
+    shown = ",".join(param for param in params if param in result.case)
+    return f"{result.settings.get('workload', result.case)}{f'[{shown}]' if shown else ''}"
+
+
+def _settings(result: Result) -> list[str]:
+    return [
+        spell(value) if key in _BARE else f"{key}={spell(value)}"
+        for key, value in result.settings.items()
+        if key not in _UNSHOWN and not key.startswith("param.")
+    ]
+
+
+def _shared_settings(results: list[Result]) -> list[str]:
+    counts = Counter(word for result in results for word in _settings(result))
+    return [word for word, number in counts.items() if number == len(results)]
+
+
+def _legend(results: list[Result]) -> str:
+    timed = [result for result in results if "latency" in result.metrics]
+    if not timed:
+        return ""
+    references = " or ".join(dict.fromkeys(result.accuracy.reference for result in timed if result.accuracy))
+    parts = ["latency: median ± half the interquartile range", f"error: relative RMS against {references}"]
+    if (processes := max(len(result.metrics["latency"].samples) for result in timed)) > 1:
+        parts.append(f"vs eager: 95% interval from {processes} processes each")
+    elif any(gain.ratio != 1 for gain in speed_ups(results).values()):
+        parts.append("vs eager: one process each; --processes 5 adds an interval")
+    return ". ".join(parts) + "."
+
+
+def _summary(run: Run) -> str:
+    def kind(result: Result) -> str:
+        if result.known_failure is None or result.status == "unchecked":
+            return result.status
+        return "ok despite a known failure" if result.status == "ok" else "failed as known"
+
+    counts = Counter(map(kind, run.results)) + Counter({"not run": len(run.pending)})
+    tally = ", ".join(f"{number} {name}" for name, number in counts.items())
+    return f"{words.count(len(run.results) + len(run.pending), 'case')}: {tally}. Run {run.id}"

@@ -1,0 +1,57 @@
+"""The wording of records, shared by every report."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from jitlap.analysis.timing import spread
+from jitlap.record.machine import Machine, Source
+from jitlap.record.result import FAILURES, Compiler, Metric, Result
+from jitlap.record.units import format_bytes, format_seconds
+
+
+def status_style(status: str) -> str:
+    return "green" if status == "ok" else "bold red" if status in FAILURES else "yellow"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def machine(described: Machine) -> str:
+    cards = Counter(gpu.name + (f" ({gpu.architecture})" if gpu.architecture else "") for gpu in described.gpus)
+    cores = described.usable_cores or described.cores
+    parts = [
+        described.cpu,
+        cores and count(cores, "core"),
+        described.memory and format_bytes(described.memory),
+        *(name if number == 1 else f"{number} × {name}" for name, number in cards.items()),
+        described.os,
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def source(described: Source) -> str | None:
+    if described.commit is None:
+        return None
+    branch = f" on {described.branch}" if described.branch else ""
+    return f"commit {described.commit[:10]}{branch}{' with uncommitted changes' if described.dirty else ''}"
+
+
+def compiler(described: Compiler) -> str:
+    return f"{described.name} {described.version or '(no version)'}"
+
+
+def compilers(results: Iterable[Result]) -> str:
+    return ", ".join(dict.fromkeys(compiler(result.compiler) for result in results if result.compiler))
+
+
+def spread_of(metric: Metric) -> str:
+    share = spread(metric)
+    return "" if share is None else f"±{share:.1%}" if share < 0.0995 else f"±{share:.0%}"
+
+
+def outcome(result: Result) -> str:
+    """What follows the status in a line of progress."""
+    if latency := result.metrics.get("latency"):
+        return f"{format_seconds(latency.value)} {spread_of(latency)}"
+    return result.reason or ""

@@ -1,0 +1,121 @@
+"""Gets a case's bundle from the cache, and has a builder make what is missing."""
+
+import contextlib
+import hashlib
+import importlib.util
+import json
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from jitlap.bundle import fingerprints
+from jitlap.bundle.cache import Cache
+from jitlap.runner import limits
+from jitlap.runner.child import Child, Fault
+from jitlap.runner.launch import Launcher
+from jitlap.suite import workloads
+from jitlap.worker.bundle import Bundle, Recipe
+
+_BUILDER = "jitlap.bundle.builder:Builder"
+_FP64_SHARE = 0.6  # of the memory that a builder may have; the rest is for activations
+
+
+class Bundles:
+    """One per run. It remembers failures, so a model that cannot be built is tried once and not once per backend."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._faults: dict[tuple[str, str, object], Fault] = {}
+
+    def get(self, launcher: Launcher, recipe: Recipe, graph: str, holds: contextlib.ExitStack) -> Bundle:
+        """The bundle with that graph in it. It is safe from eviction until `holds` closes."""
+        if recipe.function is None and graph != "onnx":
+            raise Fault("unsupported", "this backend compiles PyTorch models, and cannot take an ONNX file")
+        key, made = _key(launcher, recipe), False
+        if (folder := self._cache.find(key, holds)) is None:
+            with self._turn(launcher, key, "bundle"):
+                folder, made = self._cache.find(key, holds) or self._build(launcher, recipe, key, holds), True
+        if recipe.function is not None and graph != "module" and not fingerprints.hold(folder / graph):
+            with self._turn(launcher, key, graph):
+                if not fingerprints.hold(folder / graph):
+                    self._export(launcher, recipe, folder, graph)
+                    made = True
+        if made:
+            self._cache.trim()
+        return Bundle.read(folder)
+
+    @contextlib.contextmanager
+    def _turn(self, launcher: Launcher, key: str, part: str) -> Iterator[None]:
+        attempt = (key, part, launcher.case.settings["timeout"])
+        if fault := self._faults.get(attempt):
+            launcher.log.say(f"not tried again. See {fault.__notes__[0]}")
+            raise replace(fault)
+        with self._cache.building(key, lambda: launcher.on_step("waiting for another jitlap to build the model")):
+            try:
+                yield
+            except Fault as fault:
+                if fault.status != "unavailable":  # the command that mends it depends on the backend
+                    self._faults[attempt] = remembered = replace(fault)
+                    remembered.add_note(str(launcher.log.path))
+                raise
+
+    def _build(self, launcher: Launcher, recipe: Recipe, key: str, holds: contextlib.ExitStack) -> Path:
+        def attempt(fp64_bytes: int) -> Path:
+            partial = self._cache.start_partial(holds)
+            with self._builder(launcher, recipe) as builder:
+                digest = builder.ask("build", recipe=asdict(recipe), folder=str(partial), fp64_bytes=fp64_bytes)
+            self._cache.publish(partial, folder := self._cache.bundle_path(key, digest))
+            return folder
+
+        try:
+            return attempt(int(_FP64_SHARE * launcher.most_memory()))
+        except Fault as fault:
+            if (fault.phase, fault.status) != ("reference", "out_of_memory"):
+                raise
+            launcher.log.say("the fp64 reference ran out of memory, so the model is built again without it")
+            return attempt(0)
+
+    def _export(self, launcher: Launcher, recipe: Recipe, bundle: Path, graph: str) -> None:
+        with contextlib.ExitStack() as holds:
+            partial = self._cache.start_partial(holds)
+            with self._builder(launcher, recipe) as builder:
+                builder.ask("export", bundle=str(bundle), graph=graph, folder=str(partial))
+            self._cache.publish(partial, bundle / graph)
+
+    @contextlib.contextmanager
+    def _builder(self, launcher: Launcher, recipe: Recipe) -> Iterator[Child]:
+        python = _builders_python(launcher, recipe)
+        with launcher.start(_BUILDER, python, limits.usable_cores(), plugins(recipe), launcher.allowance()) as builder:
+            builder.ask("watch", cache=str(self._cache.root))
+            yield builder
+
+
+def plugins(recipe: Recipe) -> list[str]:
+    return [recipe.function] if recipe.function and recipe.file is None else []
+
+
+def recipe_of(launcher: Launcher) -> Recipe:
+    try:
+        return workloads.recipe(launcher.case)
+    except ValueError as error:  # its file has changed since the run was planned
+        raise Fault("failed", f"the workload is {launcher.case.settings['workload']}, {error}") from None
+
+
+def _builders_python(launcher: Launcher, recipe: Recipe) -> str:
+    """Our own where it can, so that every build of a compiler gets the same bytes."""
+    return sys.executable if importlib.util.find_spec("torch" if recipe.function else "onnx") else launcher.python
+
+
+def _key(launcher: Launcher, recipe: Recipe) -> str:
+    """Names what is asked for. Whether the files behind it have changed is for the fingerprints to say."""
+    python, folder = _builders_python(launcher, recipe), launcher.case.folder
+    parts: list[object] = [asdict(recipe), os.path.dirname(python)]
+    if recipe.function is not None and not recipe.function.startswith("jitlap."):
+        environment = launcher.environment(python, 1)  # the user's code may read any of it
+        parts += [str(folder), environment.chosen, environment.variables.get("PYTHONPATH")]
+    else:
+        texts = [text for text in (*recipe.args, *recipe.params.values()) if isinstance(text, str)]
+        parts += [os.path.realpath(folder / text) for text in texts if os.path.exists(folder / text)]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]

@@ -1,0 +1,75 @@
+"""Judges all the outputs of one pass against a bundle's reference."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from jitlap.analysis.accuracy import Judgement, judge
+from jitlap.record.result import Accuracy, OutputAccuracy
+from jitlap.worker.arrays import ArrayFile
+from jitlap.worker.bundle import Bundle, output_path
+
+
+@dataclass(frozen=True)
+class Check:
+    accuracy: Accuracy
+    problem: str | None  # why the case is wrong
+    doubt: str | None  # why it is unchecked
+    warnings: list[str]
+
+
+def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | None) -> Check:
+    """`counts` is the number of outputs that each call left in `folder`."""
+    reference, stages = bundle.reference, {stage.name: stage for stage in bundle.stages}
+    accuracy = Accuracy(reference=reference.label, reference_precision=reference.precision, tolerance=tolerance)
+    problems, doubts, warnings = [], [], []
+    shown: dict[tuple[str, str], OutputAccuracy] = {}
+    for call, (name, count) in enumerate(zip(reference.calls, counts, strict=True)):
+        outputs = stages[name].outputs
+        where = f" of stage {name}" if len(stages) > 1 else ""
+        where += f" in call {call + 1}" if reference.calls.count(name) > 1 else ""
+        if count != len(outputs):
+            problems.append(f"the number of outputs{where} is {count}, expected {len(outputs)}")
+            continue
+        for index, output in enumerate(outputs):
+            judgement = judge(
+                ArrayFile(output_path(folder, call, index)),
+                ArrayFile(output_path(bundle.folder / "reference", call, index)),
+                ArrayFile(output_path(bundle.folder / "eager", call, index)) if reference.has_eager else None,
+                bundle.recipe.precision,
+                reference.reductions[call][index] if reference.reductions else 1,
+                tolerance,
+            )
+            subject = ("the output" if output == "output" else f"output {output}") + where
+            problems += [f"{subject} {judgement.problem}"] if judgement.problem else []
+            doubts += [f"{subject} {judgement.doubt}"] if judgement.doubt else []
+            warnings += [f"{subject} {judgement.warning}"] if judgement.warning else []
+            # Of an output that many calls give, the record keeps the first wrong one, or else the worst.
+            entry, kept = _entry(judgement, output, name, call), shown.get((name, output))
+            if kept is None or (kept.passed and (not entry.passed or (entry.error or 0) > (kept.error or 0))):
+                shown[name, output] = entry
+
+    if reference.unchecked:
+        return Check(accuracy, None, reference.unchecked, [])
+    accuracy.outputs = list(shown.values())
+    accuracy.error = max((entry.error for entry in accuracy.outputs if entry.error is not None), default=None)
+    return Check(accuracy, _first(problems), _first(doubts), [_first(warnings) or ""] if warnings else [])
+
+
+def _first(messages: list[str]) -> str | None:
+    if not messages:
+        return None
+    return messages[0] + (f" (and {len(messages) - 1} more)" if len(messages) > 1 else "")
+
+
+def _entry(judgement: Judgement, name: str, stage: str, call: int) -> OutputAccuracy:
+    figures = ("error", "limit", "eager_error", "worst", "worst_limit")
+    values = {key: getattr(judgement, key) for key in figures}
+    return OutputAccuracy(
+        name=name,
+        stage=stage,
+        call=call,
+        passed=judgement.problem is None,
+        worst_index=None if judgement.worst_index is None else list(judgement.worst_index),
+        **{key: value if value is not None and math.isfinite(value) else None for key, value in values.items()},
+    )

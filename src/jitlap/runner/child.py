@@ -1,0 +1,107 @@
+"""Makes requests of a worker or a builder, and turns each way in which it can fail into a `Fault`."""
+
+import json
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from jitlap.record.result import Status
+from jitlap.record.units import format_bytes
+from jitlap.runner.process import MemoryUp, Process, TimeUp
+from jitlap.worker import boot
+from jitlap.worker.errors import means_out_of_memory, summarise
+from jitlap.worker.protocol import MARK, STACK_SIGNAL
+
+
+@dataclass
+class Fault(Exception):
+    """Why a case has no result. `doing` follows "while", and `module` is one that could not be imported."""
+
+    status: Status
+    message: str
+    phase: str | None = None
+    doing: str | None = None
+    module: str | None = None
+
+
+@dataclass
+class Allowance:
+    """A time limit that runs only while a child is being waited for."""
+
+    seconds: float
+    spent: float = 0
+
+
+def command(python: str, service: str, packages: dict[str, str]) -> list[str]:
+    return [python, boot.__file__, service, json.dumps(packages)]
+
+
+class Child:
+    def __init__(self, process: Process, allowance: Allowance, on_step: Callable[[str], None]) -> None:
+        self.process, self._allowance, self._on_step = process, allowance, on_step
+        self._phase, self._doing = "start", "starting Python"
+        self._has_spoken = False
+
+    def ask(self, do: str, **arguments: Any) -> Any:
+        start = time.monotonic()
+        try:
+            self.process.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
+            return self._answer(start + self._allowance.seconds - self._allowance.spent)
+        except TimeUp:
+            if self._has_spoken:
+                self.process.log.say("time is up. The Python stack follows")
+                self.process.send_signal(STACK_SIGNAL)
+                self.process.linger(0.3)
+            limit = f"{self._allowance.seconds:g} s"
+            raise self._fault("timeout", f"not done after {limit}. If it is only slow, raise timeout") from None
+        except MemoryUp:
+            limit = format_bytes(self.process.most_memory)
+            raise self._fault("out_of_memory", f"it took more than the {limit} of memory that it may have") from None
+        finally:
+            self._allowance.spent += time.monotonic() - start
+
+    def _answer(self, deadline: float) -> Any:
+        while (line := self.process.read_line(deadline)) is not None:
+            printed, mark, text = line.partition(MARK)
+            self.process.log.write(printed)
+            if not mark or not text.endswith(b"\n"):
+                continue
+            self._has_spoken = True
+            message = json.loads(text)
+            if "value" in message:
+                return message["value"]
+            if error := message.get("error"):
+                self.process.linger(0.02)
+                raise self._fault(error["status"], error["message"], error.get("module"))
+            self._phase, self._doing = message["phase"], message["doing"]
+            self.process.log.say(self._doing)
+            self._on_step(self._doing)
+        raise self._death()
+
+    def _death(self) -> Fault:
+        status, words = self.process.status, self.process.log.last_words()
+        assert status is not None
+        if self.process.was_killed_for_memory:
+            return self._fault("out_of_memory", "the system killed the process for lack of memory")
+        cause = (
+            f"the process was killed by {_name(-status)}" if status < 0 else f"the process exited with status {status}"
+        )
+        if status == -signal.SIGKILL:
+            cause += ", which is also how a system that is out of memory ends one"
+        elif status >= 0:
+            cause += " and gave no result"
+        if not self._has_spoken and words.partition("\n")[2].strip():
+            cause += f": {summarise(words.strip().rpartition(chr(10))[2])}"
+        return self._fault("out_of_memory" if means_out_of_memory(words) else "failed", cause)
+
+    def _fault(self, status: Status, message: str, module: str | None = None) -> Fault:
+        return Fault(status, message, self._phase, self._doing, module)
+
+
+def _name(number: int) -> str:
+    try:
+        return f"{signal.Signals(number).name} ({signal.strsignal(number)})"
+    except ValueError:
+        return f"signal {number}"

@@ -1,0 +1,76 @@
+"""The environment that children get. Only what is listed passes, so a stray variable cannot change a result."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from jitlap.record import secrets
+from jitlap.record.case import Case, group
+
+_PLAIN = """
+    PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ XDG_CACHE_HOME XDG_CONFIG_HOME XDG_RUNTIME_DIR
+    HF_* HUGGINGFACE_* HUGGING_FACE_* TRANSFORMERS_CACHE TRANSFORMERS_OFFLINE TORCH_HOME
+    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy
+    SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
+""".split()  # noqa: SIM905
+_RECORDED = """
+    CC CXX LD_LIBRARY_PATH DYLD_LIBRARY_PATH SDKROOT DEVELOPER_DIR OPENBLAS_CORETYPE PYTHONPATH
+    *_VISIBLE_DEVICES CUDA_DEVICE_ORDER GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK CUDA_HOME CUDA_PATH ROCM_PATH
+""".split()  # noqa: SIM905
+_TUNING = """
+    OMP_* KMP_* GOMP_* MKL_* DNNL_* ONEDNN_* ATEN_* TORCHINDUCTOR_* TORCHDYNAMO_* TORCH_LOGS XLA_* JAX_* IREE_*
+    OV_* BEAM NOOPT WINO JIT MALLOC_* LD_PRELOAD
+""".split()  # noqa: SIM905
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_FIXED = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "CI": "true",  # turns OpenVINO's telemetry off
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "PYTHONUNBUFFERED": "1",  # what was printed just before a crash is what explains it
+    "PYTHONHASHSEED": "0",  # some compilers order their output by sets
+}
+_SHORTEST_PASSED_SECRET = 8
+
+
+@dataclass(frozen=True)
+class Environment:
+    variables: dict[str, str]
+    recorded: dict[str, str]  # the part that can affect a result, as a record may show it
+    chosen: dict[str, str]  # the part that the user asked for, without secrets
+    secrets: set[str]
+
+
+def of_case(case: Case, pass_env: Sequence[str], threads: int, own_python: bool) -> Environment:
+    inherited, passed = _matching(_RECORDED), _matching(pass_env)
+    if not own_python:  # it would put our packages in front of that interpreter's
+        inherited.pop("PYTHONPATH", None)
+    elif "PYTHONPATH" in inherited:  # the child may start in another folder
+        inherited["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, inherited["PYTHONPATH"].split(os.pathsep)))
+    given = {name: str(value) for name, value in group(case.settings, "env").items()}
+    counts = dict.fromkeys(_THREAD_COUNTS, str(threads))
+    variables = _matching([*_PLAIN, "PYTHONDONTWRITEBYTECODE"]) | inherited | _FIXED | counts | passed | given
+
+    # A passed variable may be a secret under any name, so its value shows only where it is known to be harmless.
+    harmless = _matching([*_RECORDED, *_TUNING])
+    unknown = {name: value for name, value in passed.items() if name not in harmless and name not in given}
+    hidden = secrets.secret_values(variables) | secrets.secret_values(case.settings)
+    hidden |= {v for v in unknown.values() if len(v) >= _SHORTEST_PASSED_SECRET and not os.path.exists(v)}
+    recorded = {
+        name: secrets.HIDDEN if name in unknown else secrets.conceal(name, variables[name])
+        for name in sorted(inherited | counts | passed | given)
+    }
+    chosen = {name: value for name, value in (passed | given).items() if not secrets.is_secret(name, value)}
+    return Environment(variables, recorded, chosen, hidden)
+
+
+def withheld(pass_env: Sequence[str]) -> list[str]:
+    """The variables in this shell that would tune a compiler if workers saw them."""
+    return sorted(set(_matching(_TUNING)) - set(_matching(pass_env)))
+
+
+def _matching(patterns: Iterable[str]) -> dict[str, str]:
+    patterns = list(patterns)
+    return {name: value for name, value in os.environ.items() if any(fnmatchcase(name, p) for p in patterns)}

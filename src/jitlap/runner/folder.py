@@ -1,0 +1,139 @@
+"""A run's folder, `.jitlap/runs/ID/`. docs/records.md describes its files."""
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from jitlap.record.result import Result
+from jitlap.record.run import FORMAT, Run
+from jitlap.text.errors import InputError
+from jitlap.worker.errors import suggest
+
+_RECORD = "run.json"
+_SHARE_OF_TIME = 0.02  # rewriting the whole record after each of thousands of results would take longer than they do
+
+
+def runs_folder() -> Path:
+    return Path.cwd() / ".jitlap" / "runs"
+
+
+def write_whole(path: Path, text: str) -> None:
+    """After a crash or a power cut, the file has its old content or all of the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._next_save = 0.0
+
+    @classmethod
+    def create(cls) -> "RunFolder":
+        path = runs_folder() / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        try:
+            path.mkdir(parents=True)
+            if not (ignore := path.parents[1] / ".gitignore").exists():
+                ignore.write_text("*\n")
+        except OSError as error:
+            raise InputError(f"cannot write to {path.parent}: {error.strerror}. Run from another folder") from None
+        return cls(path)
+
+    @classmethod
+    def all(cls) -> list["RunFolder"]:
+        """Those of the working directory, the last one written to first."""
+        records = sorted(runs_folder().glob(f"*/{_RECORD}"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
+        return [cls(path.parent) for path in records]
+
+    @classmethod
+    def find(cls, name: str | None) -> "RunFolder":
+        """By its id or its path, or else the latest."""
+        for path in () if name is None else (runs_folder() / name, Path(name)):
+            if os.path.isfile(path / _RECORD):
+                return cls(path.absolute())
+        if not (folders := cls.all()):
+            raise InputError(f"there is no run in {runs_folder()}. Go to the folder where `jitlap run` was started")
+        if name is not None:
+            raise InputError(f"there is no run {name!r}. {suggest(name, [folder.path.name for folder in folders])}")
+        return folders[0]
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        with (self.path / ".lock").open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"run {self.path.name} is still going. Wait for it, or stop it first") from None
+            yield
+
+    def log_path(self, index: int, case: str) -> Path:
+        return self.path / "logs" / f"{index + 1:03}-{re.sub(r'[^A-Za-z0-9_=.]+', '-', case).strip('-.')[:80]}.log"
+
+    def add(self, run: Run, result: Result) -> None:
+        (self.path / "results").mkdir(exist_ok=True)
+        write_whole(self.path / "results" / f"{len(run.results):06}.json", result.model_dump_json())
+        run.results.append(result)
+        run.pending.remove(result.case)
+        if time.monotonic() >= self._next_save:
+            self.save(run)
+
+    def save(self, run: Run) -> None:
+        start = time.process_time()
+        write_whole(self.path / _RECORD, run.model_dump_json())
+        shutil.rmtree(self.path / "results", ignore_errors=True)
+        self._next_save = time.monotonic() + (time.process_time() - start) / _SHARE_OF_TIME
+
+    def load(self) -> Run:
+        """The record, with the results that were written after it."""
+        later = []
+        for path in sorted(self.path.glob("results/*.json")):
+            with contextlib.suppress(FileNotFoundError):  # a run that is still going has just moved it to the record
+                later.append((path, path.read_bytes()))
+        run = read_run(self.path / _RECORD)
+        for path, data in later:
+            with _reading(path):
+                result = Result.model_validate_json(data)
+            if result.case in run.pending:
+                run.results.append(result)
+                run.pending.remove(result.case)
+        return run
+
+
+def read_run(path: Path) -> Run:
+    with _reading(path):
+        data = json.loads(path.read_bytes())
+        if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
+            raise InputError(f"{path}: has format {data['format']}, which is newer than this jitlap. Upgrade jitlap")
+        return Run.model_validate(data)
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    advice = "Give a file that `jitlap run` wrote"
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the top level"
+        raise InputError(f"{path}: is not a run record: {where}: {first['msg']}. {advice}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not whole JSON: {error}. {advice}") from None

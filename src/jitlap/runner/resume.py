@@ -1,0 +1,82 @@
+"""Keeps a run's plan in its folder, and finds the run to go on with."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from jitlap.record.case import Case, KnownFailure
+from jitlap.record.machine import Machine, Source
+from jitlap.record.run import Run
+from jitlap.runner.bench import Method
+from jitlap.runner.folder import RunFolder, runs_folder, write_whole
+from jitlap.suite.plan import Plan
+from jitlap.text.errors import InputError
+
+_PLAN = "plan.json"
+
+
+def save(folder: RunFolder, plan: Plan, method: Method) -> None:
+    cases = [
+        {
+            "settings": case.public_settings,
+            "has_secrets": case.public_settings != case.settings,
+            "folder": str(case.folder),
+            "known_failure": case.known_failure and asdict(case.known_failure),
+            "implied": sorted(case.implied),
+        }
+        for case in plan.cases
+    ]
+    stored = {"method": asdict(method), "pass_env": plan.pass_env, "suite": plan.suite, "cases": cases}
+    write_whole(folder.path / _PLAN, json.dumps(stored))
+
+
+def find(name: str | None, given: Plan | None) -> RunFolder:
+    """The named run, or else the latest unfinished one. If cases are given, it is one of those very cases."""
+    if name is not None:
+        return RunFolder.find(name)
+    for folder in RunFolder.all():
+        try:
+            run = folder.load()
+        except InputError:
+            continue
+        if run.pending and (given is None or _names(run) == {case.name for case in given.cases}):
+            return folder
+    which = "" if given is None else " of these cases"
+    raise InputError(f"--resume: there is no unfinished run{which} in {runs_folder()}. Leave it out to start a new one")
+
+
+def load(folder: RunFolder, run: Run, given: Plan | None) -> tuple[Plan, Method]:
+    try:
+        stored = json.loads((folder.path / _PLAN).read_bytes())
+        method, has_secrets = Method(**stored["method"]), any(case["has_secrets"] for case in stored["cases"])
+        cases = [
+            Case(
+                case["settings"],
+                Path(case["folder"]),
+                case["known_failure"] and KnownFailure(**case["known_failure"]),
+                frozenset(case["implied"]),
+            )
+            for case in stored["cases"]
+        ]
+        plan = Plan(cases, stored["pass_env"], stored["suite"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder.path / _PLAN}: cannot be read ({error}). Start a new run") from None
+    if given is not None and _names(run) != {case.name for case in given.cases}:
+        raise InputError(f"--resume: run {run.id} has other cases than these. Give its own, or none")
+    if given is None and has_secrets:
+        raise InputError(f"--resume: run {run.id} has secret settings, which are not stored. Repeat its whole command")
+    return given or plan, method
+
+
+def refuse_if_unlike(run: Run, machine: Machine, source: Source) -> None:
+    """One record has one machine and one commit."""
+    hardware = ("cpu", "architecture", "usable_cores", "gpus")
+    if changed := [key for key in hardware if getattr(run.machine, key) != getattr(machine, key)]:
+        raise InputError(f"--resume: run {run.id} began on a machine that differs in {changed[0]}. Start a new run")
+    if run.source.commit != source.commit:
+        began = f"at commit {run.source.commit}" if run.source.commit else "with no commit"
+        raise InputError(f"--resume: run {run.id} began {began}. Go back to that, or start a new run")
+
+
+def _names(run: Run) -> set[str]:
+    return {*run.pending, *(result.case for result in run.results)}

@@ -1,0 +1,101 @@
+"""Settings that remember where they were written, and the mistakes found in them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jitlap.record.case import KnownFailure, Value, spell
+from jitlap.record.secrets import conceal
+from jitlap.suite.settings import lookup
+from jitlap.text.errors import InputError
+
+_LONGEST_SHOWN = 120
+
+
+@dataclass(frozen=True)
+class Entry:
+    value: Value
+    place: str  # such as `suite.yaml:12` or `--set`
+    folder: Path  # where a relative path in the value starts
+    valid: bool = True  # a mistake stays in its matrix, so that it causes no second message
+
+
+Axes = dict[str, list[Entry]]
+
+
+@dataclass
+class Draft:
+    """A case before its defaults are filled in."""
+
+    entries: dict[str, Entry]
+    place: str
+    known_failure: KnownFailure | None = None
+
+
+@dataclass(frozen=True)
+class Match:
+    """Picks the cases that have one of the given values for every key."""
+
+    axes: Axes
+    place: str
+
+    def holds(self, settings: dict[str, Value]) -> bool:
+        return all(
+            key in settings and any(spell(entry.value) == spell(settings[key]) for entry in entries)
+            for key, entries in self.axes.items()
+        )
+
+    @property
+    def valid(self) -> bool:
+        return all(entry.valid for entries in self.axes.values() for entry in entries)
+
+    def __str__(self) -> str:
+        return " ".join(
+            f"{key}={','.join(conceal(key, spell(entry.value)) for entry in entries)}"
+            for key, entries in self.axes.items()
+        )
+
+
+@dataclass
+class Problems:
+    """Collects mistakes, so that all of them are reported at once."""
+
+    found: dict[str, None] = field(default_factory=dict)
+
+    def add(self, place: str, message: str) -> None:
+        self.found[f"{place}: {message}"] = None
+
+    def add_value(self, key: str, entry: Entry, complaint: object) -> None:
+        shown = repr(conceal(key, entry.value)) if isinstance(entry.value, str) else spell(entry.value)
+        shown = shown if len(shown) <= _LONGEST_SHOWN else f"{shown[:_LONGEST_SHOWN]}..."
+        self.add(entry.place, f"{key} is {shown}, {complaint}")
+
+    def is_setting(self, key: str, place: str, also: Sequence[str] = ()) -> bool:
+        try:
+            lookup(key, also)
+        except ValueError as error:
+            self.add(place, str(error))
+            return False
+        return True
+
+    def checked(self, key: str, entry: Entry) -> Entry:
+        """The entry with its value in stored form, or marked as a mistake."""
+        try:
+            if not isinstance(entry.value, Value):
+                raise ValueError("but a setting is text, a number, true or false")
+            if "\0" in spell(entry.value):
+                raise ValueError("which holds a NUL character. Remove it")
+            return Entry(lookup(key).check(entry.value), entry.place, entry.folder)
+        except ValueError as error:
+            self.add_value(key, entry, error)
+            return Entry(entry.value, entry.place, entry.folder, valid=False)
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise InputError(*sorted(self.found, key=_line))
+
+
+def _line(problem: str) -> int:
+    match = re.search(r":(\d+): ", problem)
+    return int(match[1]) if match else 0

@@ -1,0 +1,142 @@
+"""Reads a suite file. docs/suites.md describes the format."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ruamel.yaml.nodes import MappingNode, Node
+
+from jitlap.record.case import KnownFailure
+from jitlap.record.result import FAILURES
+from jitlap.suite.draft import Axes, Entry, Match, Problems
+from jitlap.suite.matrix import Matrix
+from jitlap.suite.settings import GROUPS, is_typed
+from jitlap.suite.yaml_nodes import Document, Field, typed
+from jitlap.worker.errors import suggest
+
+KNOWN_STATUSES = (*FAILURES, "unsupported")
+VARIABLE_PATTERN = r"[A-Za-z_][A-Za-z0-9_]*\*?"
+
+_SECTIONS = ("name", "defaults", "pass_env", "matrix", "cases", "known_failures")
+_MATRIX_KEYS = ("include", "exclude", "known_failure")
+
+
+@dataclass
+class Suite:
+    name: str | None = None
+    defaults: Axes = field(default_factory=dict)
+    pass_env: list[str] = field(default_factory=list)
+    matrices: list[Matrix] = field(default_factory=list)
+    known_failures: list[tuple[Match, KnownFailure]] = field(default_factory=list)
+
+
+def read(path: Path, problems: Problems) -> Suite:
+    return _Reader(Document(path, problems)).suite()
+
+
+def check_variable(name: str, place: str, problems: Problems) -> None:
+    if not re.fullmatch(VARIABLE_PATTERN, name):
+        problems.add(
+            place,
+            f"pass_env has {name.partition('=')[0]!r}{' with a value' if '=' in name else ''}, but it takes names "
+            "such as MY_TOKEN or MY_*. To give a variable a value, set env.NAME",
+        )
+
+
+class _Reader:
+    def __init__(self, document: Document) -> None:
+        self._document, self._problems = document, document.problems
+        self._folder = document.path.absolute().parent
+
+    def suite(self) -> Suite:
+        document, suite = self._document, Suite(self._document.path.stem)
+        sections = {} if document.root is None else document.mapping(document.root, "the suite")
+        for key, section in sections.items():
+            node = section.value
+            if key == "name":
+                suite.name = document.text(node, "name")
+            elif key == "defaults":
+                suite.defaults = self._axes(document.mapping(node, "defaults"))
+            elif key == "pass_env":
+                for item in document.items(node):
+                    if (name := document.text(item, "an item of pass_env")) is not None:
+                        check_variable(name, document.place(item), self._problems)
+                        suite.pass_env.append(name)
+            elif key in ("matrix", "cases"):
+                suite.matrices += [self._matrix(item, key) for item in document.items(node)]
+            elif key == "known_failures":
+                suite.known_failures = [known for item in document.items(node) if (known := self._known(item))]
+            elif not key.startswith("x-") and key != "$schema":
+                document.complain(section.key, f"{key!r} is not a section of a suite. {suggest(key, _SECTIONS)}")
+        if not suite.matrices and not self._problems.found:
+            self._problems.add(str(document.path), "has no `matrix` and no `cases`. `jitlap init` writes an example")
+        return suite
+
+    def _matrix(self, node: Node, section: str) -> Matrix:
+        document = self._document
+        fields = document.mapping(node, "the matrix" if section == "matrix" else "a case")
+        include, exclude, known = (fields.pop(key, None) for key in _MATRIX_KEYS)
+        return Matrix(
+            self._axes(fields, _MATRIX_KEYS),
+            document.place(node),
+            [self._match(item, "an item of include") for item in (document.items(include.value) if include else [])],
+            [self._match(item, "an item of exclude") for item in (document.items(exclude.value) if exclude else [])],
+            KnownFailure(self._reason(known, node)) if known else None,
+        )
+
+    def _known(self, node: Node) -> tuple[Match, KnownFailure] | None:
+        document, keys = self._document, ("match", "reason", "status")
+        fields = document.mapping(node, "a known failure")
+        if not isinstance(node, MappingNode):
+            return None
+        for key, other in fields.items():
+            if key not in keys:
+                document.complain(other.key, f"{key!r} is not a key of a known failure. {suggest(key, keys)}")
+        status = document.text(fields["status"].value, "status") if "status" in fields else None
+        if status is not None and status not in KNOWN_STATUSES:
+            advice = suggest(status, KNOWN_STATUSES)
+            document.complain(fields["status"].value, f"status is {status!r}, which is not a way to fail. {advice}")
+        known = KnownFailure(self._reason(fields.get("reason"), node), status)
+        if "match" not in fields:
+            document.complain(node, "a known failure has no `match`. Add the settings of its cases under that key")
+            return None
+        return self._match(fields["match"].value, "match"), known
+
+    def _reason(self, reason: Field | None, owner: Node) -> str:
+        text = "" if reason is None else self._document.text(reason.value, "the reason of a known failure")
+        if text is not None and not text.strip():
+            self._document.complain(owner, "a known failure has no `reason`. Add one that says why it fails")
+        return " ".join((text or "").split())
+
+    def _match(self, node: Node, what: str) -> Match:
+        before = len(self._problems.found)
+        axes = self._axes(self._document.mapping(node, what))
+        if not axes and len(self._problems.found) == before:
+            self._document.complain(node, f"{what} is empty. Give it settings, or remove it")
+        return Match(axes, self._document.place(node))
+
+    def _axes(self, fields: dict[str, Field], also: Sequence[str] = ()) -> Axes:
+        """Settings, written as `param.batch: 1` or as `param: {batch: 1}`."""
+        flat: list[tuple[str, Field]] = []
+        for key, item in fields.items():
+            if key in GROUPS:
+                flat += [(f"{key}.{name}", inner) for name, inner in self._document.mapping(item.value, key).items()]
+            else:
+                flat.append((key, item))
+        axes: Axes = {}
+        for key, item in flat:
+            if key in axes:
+                self._document.complain(item.key, f"{key!r} is given twice, first at {axes[key][0].place}. Remove one")
+            elif self._problems.is_setting(key, self._document.place(item.key), also):
+                axes[key] = [self._entry(key, node) for node in self._document.items(item.value)]
+                if not axes[key]:
+                    self._document.complain(item.key, f"{key} is empty. Give it a value, or remove it")
+                    axes[key] = [Entry("", self._document.place(item.key), self._folder, valid=False)]
+        return axes
+
+    def _entry(self, key: str, node: Node) -> Entry:
+        place = self._document.place(node)
+        if (text := self._document.text(node, key)) is None:
+            return Entry("", place, self._folder, valid=False)
+        return self._problems.checked(key, Entry(typed(node) if is_typed(key) else text, place, self._folder))

@@ -1,0 +1,69 @@
+"""The JSON Schema of suite files, made from the same tables that check them."""
+
+from typing import Any
+
+from jitlap.suite import registry
+from jitlap.suite.file import KNOWN_STATUSES, VARIABLE_PATTERN
+from jitlap.suite.settings import GROUPS, SETTINGS
+
+Schema = dict[str, Any]
+
+
+def schema() -> Schema:
+    settings = {"$ref": "#/definitions/settings"}
+    reason = {"type": "string", "minLength": 1, "description": "Why it is known to fail."}
+    matrix = _settings(
+        include=_several(settings, "Adds settings to the cases that an item matches, or else adds a case."),
+        exclude=_several(settings, "Removes the cases that an item matches."),
+        known_failure=reason,
+    )
+    known_failure = {
+        "type": "object",
+        "properties": {"match": settings, "reason": reason, "status": {"enum": list(KNOWN_STATUSES)}},
+        "required": ["match", "reason"],
+        "additionalProperties": False,
+    }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "jitlap suite",
+        "type": "object",
+        "properties": {
+            "$schema": {"type": "string"},
+            "name": {"type": "string", "description": "Recorded with each run. Default: the file's name."},
+            "defaults": {"description": "Settings for every case that does not give its own.", "allOf": [settings]},
+            "pass_env": _several(
+                {"type": "string", "pattern": f"^{VARIABLE_PATTERN}$"}, "More variables that workers may see."
+            ),
+            "matrix": _several({"$ref": "#/definitions/matrix"}, "Each combination of these settings is a case."),
+            "cases": _several({"$ref": "#/definitions/matrix"}, "Single cases, or more matrices."),
+            "known_failures": _several(known_failure, "Cases whose failure is no finding."),
+        },
+        "patternProperties": {"^x-": {"description": "Ignored. A place for YAML anchors."}},
+        "additionalProperties": False,
+        "anyOf": [{"required": ["matrix"]}, {"required": ["cases"]}],
+        "definitions": {"settings": _settings(), "matrix": matrix},
+    }
+
+
+def _settings(**more: Schema) -> Schema:
+    hints: dict[str, Schema] = {
+        "workload": {"examples": [name for name, p in registry.workloads().items() if not p.signature.argument]},
+        "backend": {"enum": list(registry.backends())},
+    }
+    own = {key: _axis(item.schema | hints.get(key, {}), item.description) for key, item in SETTINGS.items()}
+    groups = {prefix: _axis(item.schema, item.description) for prefix, item in GROUPS.items()}
+    nested = {prefix: {"type": "object", "additionalProperties": axis} for prefix, axis in groups.items()}
+    return {
+        "type": "object",
+        "properties": own | nested | more,
+        "patternProperties": {f"^{prefix}\\..+": axis for prefix, axis in groups.items()},
+        "additionalProperties": False,
+    }
+
+
+def _axis(item: Schema, description: str) -> Schema:
+    return {"description": description, "anyOf": [item, {"type": "array", "items": item, "minItems": 1}]}
+
+
+def _several(item: Schema, description: str) -> Schema:
+    return {"description": description, "anyOf": [item, {"type": ["array", "null"], "items": item}]}

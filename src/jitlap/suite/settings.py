@@ -1,0 +1,147 @@
+"""The one vocabulary of settings, shared by suite files, flags and records."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jitlap.record.case import Value, spell
+from jitlap.record.units import parse_seconds
+from jitlap.worker.errors import suggest
+
+DEVICES = ("cpu", "cuda", "rocm", "metal", "vulkan", "opencl")
+PRECISIONS = ("fp32", "fp16", "bf16")
+DEFAULT_TIMEOUT = 1800
+MOST_THREADS = 4096
+
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_ALIASES = {"float32": "fp32", "f32": "fp32", "float16": "fp16", "f16": "fp16", "half": "fp16", "bfloat16": "bf16"}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`check` gives the value in its one stored form. Its ValueError goes on from "KEY is VALUE, "."""
+
+    description: str
+    check: Callable[[Value], Value]
+    schema: dict[str, Any]
+
+
+def number_or_text(text: str) -> Value:
+    if not (match := _JSON_NUMBER.fullmatch(text)):
+        return text
+    if not match[2] and not match[3]:
+        return int(text)
+    return float(text) if math.isfinite(float(text)) else text
+
+
+def _text(value: Value) -> str:
+    if not spell(value).strip():
+        raise ValueError("but it cannot be empty. Give it a value, or remove it")
+    return spell(value)
+
+
+def _choice(value: Value, choices: Sequence[str]) -> str:
+    if value not in choices:
+        raise ValueError(f"which is unknown. {suggest(_ALIASES.get(str(value), str(value)), choices)}")
+    return str(value)
+
+
+def _device(value: Value) -> str:
+    kind, colon, index = spell(value).partition(":")
+    _choice(kind, DEVICES)
+    if colon and not re.fullmatch(r"[0-9]{1,4}", index):
+        raise ValueError(f"but an index is a whole number. Write it as {kind}:0")
+    return spell(value)
+
+
+def _threads(value: Value) -> int:
+    count = number_or_text(spell(value))
+    if not isinstance(count, int) or not 1 <= count <= MOST_THREADS:
+        raise ValueError(f"but it takes a whole number from 1 to {MOST_THREADS}")
+    return count
+
+
+def _seconds(value: Value) -> float:
+    try:
+        seconds = parse_seconds(spell(value))
+    except ValueError:
+        raise ValueError("but it takes a time above zero. Write seconds, or a time such as 10m") from None
+    return int(seconds) if seconds.is_integer() else seconds
+
+
+def _tolerance(value: Value) -> float:
+    try:
+        number = float(spell(value))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise ValueError("but it takes a relative error from 0 up, such as 1e-3")
+    return number
+
+
+def _scalar(value: Value) -> Value:
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+_STRING = {"type": "string", "minLength": 1}
+_SCALAR = {"type": ["string", "number", "boolean"]}
+
+SETTINGS = {
+    "workload": Setting(
+        "The model: a built-in name, `FILE.py:FUNCTION`, `hf:ORG/NAME`, or a `.onnx` or `.pt2` file.", _text, _STRING
+    ),
+    "backend": Setting("The compiler. Default: `eager`, or `onnxruntime` for an ONNX file.", _text, _STRING),
+    "device": Setting(
+        "Where it runs, with an optional `:INDEX`. Default: `cpu`.",
+        _device,
+        {"type": "string", "pattern": f"^({'|'.join(DEVICES)})(:[0-9]+)?$", "examples": list(DEVICES)},
+    ),
+    "precision": Setting(
+        "`fp32`, `fp16` or `bf16`. Default: `fp32`.", lambda v: _choice(v, PRECISIONS), {"enum": list(PRECISIONS)}
+    ),
+    "threads": Setting(
+        "The compiler's thread count. Default: the physical cores that jitlap may use.",
+        _threads,
+        {"type": "integer", "minimum": 1, "maximum": MOST_THREADS},
+    ),
+    "timeout": Setting(
+        f"Seconds for the case, or a time such as `10m`. Default: {DEFAULT_TIMEOUT}.",
+        _seconds,
+        {"type": ["number", "string"], "exclusiveMinimum": 0, "pattern": r"^[0-9.]+ ?(ms|s|m|min|h)?$"},
+    ),
+    "tolerance": Setting(
+        "A limit on the relative error, in place of the one that jitlap derives.",
+        _tolerance,
+        {"type": "number", "minimum": 0},
+    ),
+    "python": Setting("The interpreter whose compiler is used. Default: jitlap's own.", _text, _STRING),
+}
+GROUPS = {
+    "param": Setting("An argument of the workload.", _scalar, _SCALAR),
+    "opt": Setting("An option of the backend.", _scalar, _SCALAR),
+    "env": Setting("A variable in the worker's environment.", spell, _SCALAR),
+}
+_COMMON_PARAMS = ("batch", "seq", "model")
+
+
+def lookup(key: str, also: Sequence[str] = ()) -> Setting:
+    """The setting that `key` names. `also` are the other keys that may stand in its place."""
+    prefix, dot, name = key.partition(".")
+    if key in SETTINGS:
+        return SETTINGS[key]
+    if prefix in GROUPS:
+        if not name or re.search(r"[=\x00-\x1f]", name):
+            raise ValueError(f"{key!r} needs a plain name after the dot. Write it as {prefix}.NAME")
+        return GROUPS[prefix]
+    known = [*SETTINGS, *also, *(f"{group}.{name}" for group in GROUPS if dot)]
+    advice = (
+        f"Did you mean 'param.{key}'?" if key in _COMMON_PARAMS else suggest(key, known if dot else [*known, *GROUPS])
+    )
+    raise ValueError(f"{key!r} is not a setting. {advice}")
+
+
+def is_typed(key: str) -> bool:
+    """Whether a value that looks like a number is one. The other settings read their own text."""
+    return key.startswith(("param.", "opt."))

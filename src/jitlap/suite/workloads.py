@@ -1,0 +1,86 @@
+"""Works out what the text of a `workload` setting names."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jitlap.record.case import Case, group
+from jitlap.suite import registry, signatures
+from jitlap.suite.signatures import Signature
+from jitlap.worker.bundle import Recipe
+from jitlap.worker.errors import suggest
+
+_PT2_LOADER = "jitlap.workloads.pt2:load"
+_FORMS = "Your own model is FILE.py:FUNCTION, hf:ORG/NAME, or a .onnx or .pt2 file"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a workload comes from. The first three fields are those of its recipe."""
+
+    function: str | None
+    file: str | None = None
+    args: list[str] = field(default_factory=list)
+    signature: Signature = field(default_factory=Signature)
+    is_plugin: bool = False
+
+
+def resolve(text: str, folder: Path) -> Origin:
+    """Raises a ValueError that goes on from "workload is TEXT, "."""
+    plugins = registry.workloads()
+    name, colon, argument = text.partition(":")
+    if plugin := plugins.get(name):
+        wanted = plugin.signature.argument
+        if wanted and not argument:
+            raise ValueError(f"but it needs a {wanted}. Write {name}:{wanted.upper()}")
+        if colon and not wanted:
+            raise ValueError(f"but {name} takes nothing after a colon. Set its params as param.NAME")
+        return Origin(plugin.target, None, [argument] if colon else [], plugin.signature, is_plugin=True)
+
+    suffix = Path(text).suffix.lower()
+    if suffix == ".onnx":
+        return Origin(None, str(_file(text, folder)))
+    if suffix == ".pt2":
+        return Origin(_PT2_LOADER, None, [str(_file(text, folder))], Signature(takes_any=False))
+    file, _, function = (text, "", "") if suffix == ".py" else text.rpartition(":")
+    if file.lower().endswith(".py"):
+        return _function(_file(file, folder), function)
+    names = [f"{key}:{argument or 'NAME'}" if p.signature.argument else key for key, p in plugins.items()]
+    advice = f"Did you mean 'hf:{text}'?" if text.count("/") == 1 and not colon and not suffix else suggest(text, names)
+    raise ValueError(f"which is unknown. {advice} {_FORMS}")
+
+
+def recipe(case: Case) -> Recipe:
+    origin = resolve(str(case.settings["workload"]), case.folder)
+    precision = str(case.settings["precision"])
+    args = [*origin.args, precision] if origin.function == _PT2_LOADER else origin.args
+    return Recipe(origin.function, origin.file, args, dict(sorted(group(case.settings, "param").items())), precision)
+
+
+def _file(text: str, folder: Path) -> Path:
+    path = Path(os.path.abspath(folder / os.path.expanduser(text)))
+    if os.path.isfile(path):
+        return path
+    try:
+        beside = [name for name in os.listdir(path.parent) if name.endswith(path.suffix)]
+    except OSError:
+        beside = []
+    raise ValueError(f"but there is no file {path}. {suggest(path.name, beside) if beside else 'Check the path'}")
+
+
+def _function(path: Path, name: str) -> Origin:
+    try:
+        module = signatures.parse(path)
+    except OSError as error:
+        raise ValueError(f"but {path} cannot be read: {error.strerror}. Check its permissions") from None
+    except (SyntaxError, ValueError, RecursionError):
+        # Like any other error in the model's code, this costs only the cases that use it.
+        module = None
+    if not name:
+        example = next(iter(signatures.functions(module) if module else []), "FUNCTION")
+        raise ValueError(f"but it needs the function that returns (module, inputs). Write {path.name}:{example}")
+    if module is None:
+        return Origin(name, str(path))
+    if not signatures.may_define(module, name):
+        raise ValueError(f"but {path.name} has no function {name!r}. {suggest(name, signatures.functions(module))}")
+    return Origin(name, str(path), [], signatures.signature(module, name))
