@@ -118,9 +118,14 @@ def judge(
         problem = f"has a relative error of {errors.rms:.1e} ({beside}); {errors.worst_element}"
     elif errors.worst > worst_limit:
         problem = f"has an element off by {errors.worst:.1e} (limit {worst_limit:.1e}): {errors.worst_element}"
-    elif tolerance is None and precision == "fp32" and errors.rms > _RULES["fp32"].blind / 2:
-        if _fits_half(output) and not _fits_half(reference if eager is None else eager):
-            problem = f"holds only half-precision values, and errs by {errors.rms:.1e}; {errors.worst_element}"
+    elif (
+        tolerance is None
+        and precision == "fp32"
+        and errors.rms > _RULES["fp32"].blind / 2
+        and _fits_half(output)
+        and not _fits_half(reference if eager is None else eager)
+    ):
+        problem = f"holds only half-precision values, and errs by {errors.rms:.1e}; {errors.worst_element}"
     if tolerance is None and yardstick and limit >= _USELESS_LIMIT:
         doubt = f"is mostly rounding noise at this precision: eager itself errs by {yardstick.rms:.1e}"
     elif tolerance is None and yardstick and limit > _RULES[precision].ceiling:

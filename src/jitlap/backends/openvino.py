@@ -49,7 +49,7 @@ class OpenVino(Backend):
             )
         request = model.create_infer_request()
         # The request's own infer() would copy every output to NumPy. The one it inherits leaves them in place.
-        infer = super(ov.InferRequest, request).infer
+        infer = super(ov.InferRequest, request).infer  # type: ignore[misc]
         positions = range(len(model.inputs))
         kept = [(index, model.output(index)) for index in stage.state_outputs]
 

@@ -36,7 +36,7 @@ class Tinygrad(Backend):
         self.options = {name: os.environ.get(name, value) for name, value in defaults.items()} | self.options
         if str(self.options["DEV"]).upper().partition(":")[0] != "CPU":
             raise Failed(f"DEV={self.options['DEV']} is not the case's device, which is {self.setup.device}")
-        self.c_compiler = program_version(self.options["CC"])
+        self.c_compiler = program_version(str(self.options["CC"]))
         if "clang" not in (self.c_compiler or ""):
             mend = "xcode-select --install" if sys.platform == "darwin" else "sudo apt-get install clang"
             raise Unavailable(f"tinygrad needs clang, and {self.options['CC']} is missing or not clang. Run: {mend}")

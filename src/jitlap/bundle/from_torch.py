@@ -77,7 +77,7 @@ def _stages(workload: Workload) -> Iterator[StageSpec]:
     inputs = {name: dict(torch_model.input_tensors(stage)) for name, stage in workload.stages.items()}
     every_input = list(dict.fromkeys(name for tensors in inputs.values() for name in tensors))
     for name, stage in workload.stages.items():
-        state = {}
+        state: dict[str, str] = {}
         for output, target in stage.state.items():
             # A name stands for all the tensors nested under it.
             fed = [leaf for leaf in every_input if leaf == target or leaf.startswith(f"{target}.")]

@@ -94,7 +94,7 @@ def _has_state(bundle: Bundle) -> bool:
 
 
 def _generators() -> tuple[bytes, str]:
-    return torch.get_rng_state().numpy().tobytes(), repr(np.random.get_state()[2])
+    return torch.get_rng_state().numpy().tobytes(), repr(np.random.get_state(legacy=False)["state"]["pos"])
 
 
 def _check_outputs(bundle: Bundle, stage: StageSpec, outputs: dict[str, torch.Tensor]) -> None:

@@ -31,7 +31,7 @@ class Watcher:
 
     def sources(self) -> set[str]:
         """Every imported Python file, installed ones too, and every file of the user's that was only read."""
-        ignored = (*_SYSTEM, *(os.path.join(folder, "") for folder in (self._cache, *_download_folders())))
+        ignored = (*_SYSTEM, *(os.path.join(folder, "") for folder in (str(self._cache), *_download_folders())))
         opened = {path for path in self._read - self._written if is_local(path) and not path.startswith(ignored)}
         opened = {path for path in opened if not path.endswith(".pyc") and os.path.isfile(path)}
         for folder in {Path(path).parent for path in opened}:

@@ -171,10 +171,11 @@ class Process:
             self._listed = now
             with contextlib.suppress(psutil.Error):
                 self._family = psutil.Process(self._keeper.pid).children(recursive=True)
-        if sum(_private_memory(member) for member in self._family) > self.most_memory:
-            # Forked processes share pages, which the quick sum counts once for each.
-            if len(self._family) == 1 or sum(map(_proportional_memory, self._family)) > self.most_memory:
-                raise MemoryUp
+        # Forked processes share pages, which the quick sum counts once for each.
+        if sum(map(_private_memory, self._family)) > self.most_memory and (
+            len(self._family) == 1 or sum(map(_proportional_memory, self._family)) > self.most_memory
+        ):
+            raise MemoryUp
 
 
 def _private_memory(process: psutil.Process) -> int:

@@ -19,8 +19,8 @@ matrix:
 cases:
   - workload: resnet50
     backend: openvino
-    opt.INFERENCE_PRECISION_HINT: f32
     threads: 1
+    opt.ENABLE_CPU_PINNING: true
 
 # A known failure is no finding, and jitlap tells you when it starts to pass.
 # known_failures:

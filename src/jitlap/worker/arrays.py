@@ -40,7 +40,8 @@ def untag(array: Array) -> Array:
         return array
     import ml_dtypes
 
-    return array.view(ml_dtypes.bfloat16)
+    viewed: Array = array.view(ml_dtypes.bfloat16)
+    return viewed
 
 
 def save(path: Path, array: Array) -> None:

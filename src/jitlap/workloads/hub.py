@@ -99,6 +99,6 @@ def _text(model: Any, batch: int, seq: int | None) -> dict[str, torch.Tensor]:
 
 
 def _images(config: Any, batch: int) -> dict[str, torch.Tensor]:
-    size = getattr(config, "image_size", 224)
+    size = config.image_size if hasattr(config, "image_size") else 224
     height, width = (size, size) if isinstance(size, int) else size
     return {"pixel_values": torch.randn(batch, getattr(config, "num_channels", 3), height, width)}

@@ -1,0 +1,24 @@
+PYTHON ?= python3
+PYTEST_ARGS ?=
+
+.PHONY: demo test lint
+
+demo: .venv-demo/installed
+	.venv-demo/bin/jitlap run -w resnet50,bert -b eager,onnxruntime,openvino
+
+test: .venv/installed
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadscope $(PYTEST_ARGS)
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+.venv/installed: EXTRAS = dev
+.venv-demo/installed: EXTRAS = default
+.venv/installed .venv-demo/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jitlap needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	touch $@
