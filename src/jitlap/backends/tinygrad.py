@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import importlib.util
+import itertools
 import os
 import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -50,7 +52,9 @@ class Tinygrad(Backend):
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         tensor_type = self._tiny.Tensor
-        runner = self._onnx.OnnxRunner(self.graph_path(stage)).to("CPU")
+        # In 0.13 and 0.14, the parser reads each scalar with item(), which fails on bf16.
+        with mock.patch.object(tensor_type, "item", lambda scalar, item=tensor_type.item: item(self._no_bf16(scalar))):
+            runner = self._onnx.OnnxRunner(self.graph_path(stage)).to("CPU")
         weights = {name: value for name, value in runner.graph_values.items() if isinstance(value, tensor_type)}
         for name, weight in weights.items():
             weight.realize()
@@ -59,17 +63,29 @@ class Tinygrad(Backend):
                 runner.const_names.discard(name)
         names, kept = list(runner.graph_inputs), stage.state_outputs
 
-        def trace(*inputs: Any) -> list[Any]:
+        def trace(*arguments: Any) -> list[Any]:
             self._traces += 1
-            outputs = [output.contiguous() for output in runner(dict(zip(names, inputs, strict=True))).values()]
+            homes = dict(zip(kept, arguments[len(names) :], strict=True))
+            results = runner(dict(zip(names, arguments, strict=False))).values()
+            outputs = [homes[i].assign(out) if i in homes else out.contiguous() for i, out in enumerate(results)]
             tensor_type.realize(*outputs)
             return outputs
 
         jit: Callable[..., Any] = self._tiny.TinyJit(trace)
         if not kept:
             return jit
-        # A replay writes its outputs over those of the last call, which by then are its inputs.
-        return lambda *inputs: [out.clone().realize() if i in kept else out for i, out in enumerate(jit(*inputs))]
+        # A replay writes its outputs over those of the last call, which by then are its inputs. So state goes to
+        # two sets of tensors in turn.
+        turns = itertools.cycle([{i: self.upload(self.bundle.first_state(stage, i)) for i in kept} for _ in range(2)])
+
+        def call(*inputs: Any) -> list[Any]:
+            homes = next(turns)
+            return [homes.get(i, output) for i, output in enumerate(jit(*inputs, *homes.values()))]
+
+        return call
+
+    def _no_bf16(self, tensor: Any) -> Any:
+        return tensor.float() if tensor.dtype == self._tiny.dtypes.bfloat16 else tensor
 
     def upload(self, array: Array) -> Any:
         if array.dtype == BFLOAT16:

@@ -38,7 +38,8 @@ def source(described: Source) -> str | None:
 
 
 def compiler(described: Compiler) -> str:
-    return f"{described.name} {described.version or '(no version)'}"
+    version = (described.version or "(no version)").partition("-releases/")[0]  # OpenVINO appends its branch
+    return f"{described.name} {version}"
 
 
 def compilers(results: Iterable[Result]) -> str:

@@ -66,7 +66,9 @@ def warnings(processes: list[Timed], threads: int) -> list[str]:
     found = [warning for process in processes for warning in process.warnings]
     conditions = [process.conditions for process in processes]
     if load.is_busy(others := max(c.other_busy_cores for c in conditions), threads):
-        found.append(f"the machine was busy: other work took {others:.1f} cores during the timed calls")
+        # Rounded, so that the cases of one run share one warning. The record has the figure.
+        share = {0: "part of a core", 1: "about 1 core"}.get(round(others), f"about {round(others)} cores")
+        found.append(f"the machine was busy: other work took {share} during the timed calls")
     if recompiles := sum(c.recompiles for c in conditions):
         found.append(f"the compiler recompiled during the timed calls ({recompiles} times), so they hold compile time")
     if not all(c.steady for c in conditions):

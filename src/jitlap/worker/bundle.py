@@ -106,6 +106,12 @@ class Bundle:
             return array.transpose(axes).copy().transpose(np.argsort(axes))
         return array
 
+    def first_state(self, stage: StageSpec, output: int) -> Array:
+        """The starting value of the state that one of the stage's outputs feeds."""
+        name = stage.state[stage.outputs[output]]
+        reader = next(other for other in self.stages if name in other.inputs)
+        return self.input(reader, reader.inputs.index(name))
+
 
 def output_path(folder: Path, call: int, index: int) -> Path:
     return folder / f"{call}-{index}.npy"

@@ -1,0 +1,40 @@
+"""Small real models on every compiler."""
+
+import pytest
+from backends import ALL, EXPORTED
+
+
+@pytest.mark.parametrize("backend", ALL)
+def test_nested_outputs_are_checked_and_timed(regular, backend):
+    done = regular.run("-w", "zoo.py:mixed", "-b", backend)
+    result = done.ok()
+    assert done.status == 0
+    assert result["case"] == f"zoo.py:mixed {backend} cpu fp32"
+    accuracy, metrics = result["accuracy"], result["metrics"]
+    assert [output["name"] for output in accuracy["outputs"]] == ["logits", "features.pooled", "features.best"]
+    assert accuracy["reference_precision"] == "fp64"
+    assert 0 < accuracy["error"] < 1e-5
+    assert set(metrics) == {"latency", "latency_tail", "compile_time", "peak_memory"}
+    assert len(metrics["latency"]["samples"][0]) >= 5
+    assert metrics["latency_tail"]["value"] >= metrics["latency"]["value"] > 0
+    assert metrics["peak_memory"]["value"] > 20e6
+    assert result["compiler"]["version"]
+    assert bool(result["compiler"]["c_compiler"]) == (backend in ("inductor", "tinygrad"))
+    assert result["processes"][0]["recompiles"] == 0
+
+
+@pytest.mark.parametrize("backend", ALL)
+def test_state_passes_between_stages_and_steps(regular, backend):
+    result = regular.run("-w", "zoo.py:recurrent", "-b", backend).ok()
+    checked = {(output["stage"], output["name"]) for output in result["accuracy"]["outputs"]}
+    assert checked == {("encode", "memory"), ("step", "memory"), ("step", "count"), ("step", "logits")}
+    passes, encodes, steps = (
+        len(result["metrics"][name]["samples"][0]) for name in ("latency", "encode.latency", "step.latency")
+    )
+    assert (encodes, steps) == (passes, 4 * passes)
+    assert result["processes"][0]["recompiles"] == 0
+
+
+@pytest.mark.parametrize("backend", EXPORTED)
+def test_an_honest_long_sum_is_not_wrong(regular, backend):
+    assert regular.run("-w", "zoo.py:long_sum", "-b", backend).ok()["accuracy"]["error"] < 1e-3

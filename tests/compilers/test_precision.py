@@ -1,0 +1,35 @@
+import openvino
+import pytest
+from backends import QUICK
+
+ROUNDOFF = {"fp16": 2**-11, "bf16": 2**-8}
+CPU_HAS = {name.lower() for name in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")}
+
+
+@pytest.mark.parametrize("backend", QUICK)
+@pytest.mark.parametrize("precision", ROUNDOFF)
+def test_half_precision_works_wherever_the_compiler_has_it(regular, backend, precision):
+    result = regular.run("-w", "zoo.py:mixed", "-b", backend, "--set", f"precision={precision}").result()
+    lacks = (backend, precision) == ("onnxruntime", "bf16") or (backend == "openvino" and precision not in CPU_HAS)
+    if lacks and result["status"] != "ok":
+        assert result["status"] == "unsupported"
+        assert precision in result["reason"]
+        assert result["metrics"] == {}
+    else:
+        assert result["status"] == "ok", result["reason"]
+        assert ROUNDOFF[precision] / 10 < result["accuracy"]["error"] < 4 * ROUNDOFF[precision]
+
+
+@pytest.mark.needs("g++")
+def test_inductor_runs_bf16(regular):
+    result = regular.run("-w", "zoo.py:mlp", "-b", "inductor", "--set", "precision=bf16").ok()
+    assert ROUNDOFF["bf16"] / 10 < result["accuracy"]["error"] < 4 * ROUNDOFF["bf16"]
+
+
+def test_openvino_computes_in_fp32_unless_told_otherwise_and_then_it_is_wrong(regular):
+    arguments = ("-w", "zoo.py:mlp", "-b", "openvino")
+    assert regular.run(*arguments).ok()["compiler"]["options"]["INFERENCE_PRECISION_HINT"] == "f32"
+    hinted = regular.run(*arguments, "--set", "opt.INFERENCE_PRECISION_HINT=bf16").result()
+    # A CPU without bf16 may ignore the hint. Then the error is that of fp32, and the case is right.
+    assert (hinted["status"] == "wrong") == (hinted["accuracy"]["error"] > 1e-5)
+    assert hinted["status"] == "wrong" or "bf16" not in CPU_HAS
