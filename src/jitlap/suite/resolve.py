@@ -55,6 +55,7 @@ class Resolver:
         if (python := entries.get("python")) and python.valid:
             entries["python"] = self._python(python, folder)
         if (origin := self._origin(entries["workload"])) is None:
+            self._taken |= {(entry.place, key) for key, entry in entries.items()}  # the one meant may have the params
             return None
         self._fit_params(entries, origin)
         settings = self.settings(entries)
@@ -67,7 +68,7 @@ class Resolver:
     def finish(self) -> None:
         """A param is left out for the workloads that lack it, so one axis can serve several. Some workload needs it."""
         for (place, key), (workload, origin) in self._refused.items():
-            if (place, key) not in self._taken and None not in self._origins.values():
+            if (place, key) not in self._taken:
                 advice = suggest(key.removeprefix("param."), origin.signature.defaults)
                 self._problems.add(place, f"{key} is not a param of {workload}. {advice}")
 

@@ -1,0 +1,81 @@
+"""A bundle is made once, and is never stale or half written."""
+
+import os
+
+import numpy as np
+import onnx_files
+import pytest
+
+MODEL = """
+import torch
+from helpers.scale import SCALE
+
+class Scaled(torch.nn.Module):
+    def forward(self, x):
+        return x * SCALE * float(open("factor.txt").read()) * 1
+
+def build():
+    return Scaled(), (torch.ones(4),)
+"""
+
+
+def reference(user, result):
+    return np.load(user.bundle(result) / "reference" / "0-0.npy")[0]
+
+
+def test_an_edit_to_the_workload_its_imports_or_its_data_makes_a_new_bundle(user):
+    files = {"model.py": MODEL, "helpers/scale.py": "SCALE = 2\n", "factor.txt": "1"}
+    for name, text in files.items():
+        user.write(name, text)
+    assert reference(user, user.run("-w", "model.py:build").ok()) == 2
+    assert "building the model" not in user.run("-w", "model.py:build").err
+    edits = [("helpers/scale.py", "2", "3", 3), ("factor.txt", "1", "5", 15), ("model.py", "* 1", "* 7", 105)]
+    for name, old, new, expected in edits:
+        before = (user.folder / name).stat()
+        path = user.write(name, files[name].replace(old, new))
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))  # the size and the time give nothing away
+        assert reference(user, user.run("-w", "model.py:build").ok()) == expected
+
+
+def test_a_model_is_exported_once_for_all_backends_and_concurrent_runs(user):
+    arguments = ("run", "-w", "zoo.py:mlp", "--budget", "50ms", "-b")
+    processes = [user.start(*arguments, backends) for backends in ("onnxruntime,openvino", "openvino")]
+    progress = "".join(process.communicate()[1] for process in processes)
+    assert [process.returncode for process in processes] == [0, 0]
+    assert progress.count("exporting the model to ONNX") == 1
+    assert progress.count("building the model\n") == 1
+
+
+@pytest.mark.parametrize("victim", ["onnx/main.onnx", "reference/0-0.npy", "bundle.json", "fingerprints.json"])
+def test_a_damaged_bundle_is_made_again(user, victim):
+    onnx_files.dense(user.folder / "dense.onnx")
+    path = user.bundle(user.run("-w", "dense.onnx").ok()) / victim
+    path.write_bytes(path.read_bytes()[:-9])
+    done = user.run("-w", "dense.onnx")
+    assert done.ok()
+    assert "building the model" in done.err
+
+
+def test_the_cache_keeps_to_its_limit_by_dropping_the_least_recently_used(user):
+    onnx_files.dense(user.folder / "dense.onnx", width=500)  # 1 MB
+    env = {"JITLAP_CACHE": str(user.folder / "cache"), "JITLAP_CACHE_LIMIT": "3MB"}
+    done = user.run("-w", "dense.onnx", "--set", "param.batch=1,2,3,4", env=env)
+    kept = {folder.name for folder in (user.folder / "cache" / "bundles").iterdir()}
+    assert kept == {done.ok(f"batch={batch}")["bundle"] for batch in (3, 4)}
+    usage = user.jitlap("cache", env=env).json
+    assert 2e6 < usage["size"] <= usage["limit"] == 3e6
+    assert user.jitlap("cache", "--clear", env=env).json["bundles"] == 0
+
+
+def test_a_bundle_larger_than_the_whole_cache_still_runs(user):
+    onnx_files.dense(user.folder / "dense.onnx")
+    env = {"JITLAP_CACHE": str(user.folder / "cache"), "JITLAP_CACHE_LIMIT": "1kB"}
+    assert user.run("-w", "dense.onnx", env=env).ok()
+    assert user.jitlap("cache", env=env).json["size"] == 0
+
+
+def test_the_reference_is_in_fp32_where_fp64_does_not_fit(user):
+    user.write("big.py", "import torch\ndef build():\n    return torch.nn.Embedding(60_000, 1000), torch.arange(4)\n")
+    done = user.run("-w", "big.py:build", "--max-memory", "790MB", "--set", "precision=fp16")
+    assert done.ok()["accuracy"]["reference_precision"] == "fp32"
+    assert "fp64 does not fit in memory" in done.out

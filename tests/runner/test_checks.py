@@ -1,0 +1,85 @@
+"""Wrong answers from a backend, which is also a plugin in a package of its own."""
+
+import shutil
+
+import pytest
+import sabotage
+
+FAULTS = {
+    "scale": "output logits has a relative error of 2.0e-03",
+    "nan": "output logits has a NaN or infinity out of place in 1 of 400 elements: at [1, 2, 3] it is nan",
+    "shape": "output logits has shape [1, 20, 10], expected [2, 20, 10]",
+    "second": "output features.pooled has a relative error",
+    "integer": "output features.best differs in 1 of 8 integers: at [0, 1]",
+    "missing": "the number of outputs is 2, expected 3",
+    "half": "output logits has a relative error",
+    "late": "right at first, but after the timed calls output logits has a relative error of 1.0e+00",
+}
+
+
+@pytest.fixture(scope="module")
+def run(regular):
+    regular.write("site/sabotage-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: sabotage\nVersion: 1\n")
+    regular.write("site/sabotage-1.dist-info/entry_points.txt", "[jitlap.backends]\nsabotage = sabotage:Sabotage\n")
+    shutil.copy(sabotage.__file__, regular.folder / "site")
+    return lambda *arguments: regular.run(*arguments, env={"PYTHONPATH": str(regular.folder / "site")})
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_wrong_answer_is_placed_and_has_no_speed(run, fault):
+    done = run("-w", "zoo.py:mixed", "-b", "sabotage", "--set", f"opt.fault={fault}")
+    result = done.result()
+    assert (done.status, result["status"], result["metrics"]) == (1, "wrong", {})
+    assert result["reason"].startswith(FAULTS[fault])
+    assert result["reason"] in done.out
+
+
+def test_the_clock_waits_for_the_device(run):
+    result = run("-w", "zoo.py:mixed", "-b", "sabotage", "--set", "opt.fault=asynchronous").ok()
+    assert min(result["metrics"]["latency"]["samples"][0]) >= 0.01
+
+
+def test_a_backend_with_no_thread_setting_is_confined(run):
+    result = run("-w", "zoo.py:mixed", "-b", "sabotage", "--set", "threads=1").ok()
+    assert len(result["processes"][0]["cpus"]) == 1
+
+
+def test_a_suite_can_override_the_tolerance_and_the_record_shows_it(regular, run):
+    suite = "cases:\n  - {workload: 'zoo.py:mixed', backend: sabotage, opt.fault: scale, tolerance: 1e-2}\n"
+    done = run(regular.write("loose.yaml", suite))
+    assert done.ok()["accuracy"]["tolerance"] == 0.01
+    assert "tolerance=0.01" in done.out
+
+
+def test_known_failures_are_no_findings_and_one_that_passes_is_reported(regular, run):
+    suite = """
+matrix: {workload: "zoo.py:mixed", backend: sabotage, opt.fault: [nan, mended, shape]}
+known_failures:
+  - {match: {opt.fault: [nan, mended]}, reason: a bad fusion}
+  - {match: {opt.fault: shape}, status: timeout, reason: a slow pass}
+"""
+    path = regular.write("known.yaml", suite)
+    done = run(path, "-k", "nan", "-k", "mended")
+    assert done.status == 0
+    assert (done.result("nan")["status"], done.result("nan")["known_failure"]) == ("wrong", "a bad fusion")
+    assert "this known failure now passes" in done.out
+    assert run(path, "-k", "shape").status == 1
+
+
+def test_a_model_that_draws_random_numbers_is_unchecked(user):
+    user.write(
+        "noisy.py",
+        """
+import torch
+
+class Noisy(torch.nn.Module):
+    def forward(self, x):
+        return x + torch.rand_like(x)
+
+def build():
+    return Noisy(), (torch.ones(4),)
+""",
+    )
+    done = user.run("-w", "noisy.py:build", "--strict")
+    assert (done.status, done.result()["status"]) == (1, "unchecked")
+    assert "random numbers" in done.result()["reason"]

@@ -1,0 +1,75 @@
+"""Ctrl-C, SIGKILL and --resume."""
+
+import json
+import signal
+import time
+
+import onnx_files
+import psutil
+import pytest
+
+WAITS = """
+import os, time, torch
+
+def build():
+    while not os.path.exists("go"):
+        open("waiting", "w").close()
+        time.sleep(0.05)
+    return torch.nn.Tanh(), (torch.ones(4),)
+"""
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("number", "when"), [(signal.SIGKILL, "build"), (signal.SIGKILL, "run"), (signal.SIGINT, "run")]
+)
+def test_no_child_and_no_scratch_folder_outlives_jitlap(user, number, when):
+    (scratch := user.folder / "tmp").mkdir()
+    arguments = ("-w", "faults.py:faulty", "--set", "param.fault=family", "--set", f"param.when={when}")
+    with user.start("run", *arguments, env={"TMPDIR": str(scratch)}) as process:
+        wait_for((user.folder / "pids").exists)
+        family = psutil.Process(process.pid).children(recursive=True)
+        assert set(map(int, (user.folder / "pids").read_text().split())) <= {member.pid for member in family}
+        assert list(scratch.iterdir())
+        process.send_signal(number)
+        process.communicate()
+
+    def has_ended(member):
+        try:
+            return member.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for(lambda: all(map(has_ended, family)))
+    assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_what_is_finished_is_kept_and_resume_does_the_rest(user, number):
+    onnx_files.dense(user.folder / "dense.onnx")
+    user.write("waits.py", WAITS)
+    with user.start("run", "-w", "dense.onnx,waits.py:build", "--budget", "50ms", "--json", "cut.json") as process:
+        wait_for((user.folder / "waiting").exists)
+        assert "is still going" in user.jitlap("run", "--resume").err
+        process.send_signal(number)
+        out, err = process.communicate()
+    cut = user.jitlap("show")
+    assert cut.json["pending"] == ["waits.py:build eager cpu fp32"]
+    assert "1 ok, 1 not run" in cut.out
+    if number == signal.SIGINT:
+        assert process.returncode == 130
+        assert out == cut.out
+        assert f"jitlap run --resume {cut.json['id']}" in err
+        assert json.loads((user.folder / "cut.json").read_bytes()) == cut.json
+
+    user.write("go", "")
+    whole = user.jitlap("run", "--resume")
+    assert (whole.status, whole.json["id"], whole.json["pending"]) == (0, cut.json["id"], [])
+    assert whole.results == [cut.ok("dense.onnx"), whole.ok("waits.py")]
+    assert "no unfinished run" in user.jitlap("run", "--resume").err
