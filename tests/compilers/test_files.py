@@ -56,7 +56,10 @@ def test_a_damaged_file_says_what_to_do(user, name, content, advice):
 
 
 def test_a_saved_program_runs_on_each_route(user):
-    user.python("import torch, zoo; m, x = zoo.mixed(); torch.export.save(torch.export.export(m.eval(), x), 'm.pt2')")
+    user.python(
+        "import torch, zoo; zoo.Features = lambda *both: both; model, inputs = zoo.mixed();"
+        "torch.export.save(torch.export.export(model.eval(), inputs), 'm.pt2')"
+    )
     done = user.run("-w", "m.pt2", "-b", "eager,onnxruntime,jax")
     for backend in ("eager", "onnxruntime", "jax"):
         accuracy = done.ok(backend)["accuracy"]

@@ -1,0 +1,71 @@
+"""Latency through jitlap over that of a hand-written loop on the same compiler. The target is 0.98 to 1.02.
+
+A jitlap worker and the hand-written script take turns in random order, the waiting one stopped. Each pair of fresh
+processes gives one ratio: the median, over its rounds, of the ratio of the two blocks' medians.
+"""
+
+import json
+import random
+import signal
+import statistics
+import tempfile
+from pathlib import Path
+
+from side_by_side import ENCODER, arguments, by_hand, geometric_interval
+
+from jitlap.api.choice import choose
+from jitlap.bundle.cache import Cache
+from jitlap.record.units import format_seconds
+from jitlap.runner import worker
+from jitlap.runner.bundles import Bundles
+from jitlap.runner.launch import Launcher
+from jitlap.runner.log import Log
+
+ROUNDS, BLOCK_S = 40, 0.03
+
+
+def pair(backend, log):
+    (case,) = choose(None, ENCODER, backend, {"threads": 1}, ()).cases
+    launcher, cache = Launcher(case, log, (), None, lambda _: None), Cache.from_environment()
+    cache.prepare()
+    with worker.start(launcher, Bundles(cache), launcher.allowance(), worker.Facts()) as ours:
+        ours.compile()
+        ours.child.ask("warm_up", limit_s=5)
+
+        def through_jitlap():
+            return [ns / 1e9 for ns in ours.child.ask("measure", budget_s=BLOCK_S)["samples"]["latency"]]
+
+        count = len(through_jitlap())
+        theirs, _ = by_hand(backend, ENCODER, ours.bundle.folder)
+
+        def hand_written(count=count):
+            print(count, file=theirs.stdin)
+            return json.loads(theirs.stdout.readline())
+
+        hand_written(10 * count)
+        sides = [(ours.child.process, through_jitlap, []), (theirs, hand_written, [])]
+        for _ in range(ROUNDS):
+            turns = random.sample(sides, 2)
+            for (process, block, medians), (waiting, _, _) in zip(turns, reversed(turns), strict=True):
+                waiting.send_signal(signal.SIGSTOP)
+                process.send_signal(signal.SIGCONT)
+                medians.append(statistics.median(block()[1:]))
+        for process, _, _ in sides:
+            process.send_signal(signal.SIGCONT)
+        theirs.communicate()
+    (_, _, mine), (_, _, plain) = sides
+    return statistics.median(a / b for a, b in zip(mine, plain, strict=True)), statistics.median(plain)
+
+
+def main():
+    options = arguments(__doc__, repeats=10)
+    with tempfile.TemporaryDirectory() as folder, Log(Path(folder) / "log", ()) as log:
+        for backend in options.backends:
+            ratios, latencies = zip(*(pair(backend, log) for _ in range(options.repeats)), strict=True)
+            ratio, low, high = geometric_interval(ratios)
+            latency = format_seconds(statistics.median(latencies))
+            print(f"{backend:12} by hand {latency:>8}  ratio {ratio:.3f} ({low:.3f}–{high:.3f})", flush=True)
+
+
+if __name__ == "__main__":
+    main()
