@@ -11,7 +11,7 @@ SUITE = """\
 x-quick: &quick {timeout: 1m}
 defaults:
   precision: bf16
-  param: {batch: 2}
+  param: {batch: "2"}
 matrix:
   workload: [resnet50, bert]
   backend: [eager, iree]
@@ -131,6 +131,7 @@ def test_a_misspelt_param_is_reported_beside_a_misspelt_workload(user):
         ("", "has no `matrix` and no `cases`"),
         ("- bert", ":1: the suite is a list"),
         ("matrix:\n\tworkload: bert", ":2: is not valid YAML"),
+        ("matrix:\n  threads:\xa01\n  workload: bert", "no-break space"),
         ("matrix:\n  workload: bert\n  workload: vit", ":3: 'workload' is given twice"),
         ("matrix:\n  workload: !!python/object/apply:os.getcwd x", ":2: workload has the YAML tag"),
         ("matrix:\n  workload: bert\n  backend: []", ":3: backend is empty"),

@@ -99,7 +99,7 @@ def _workload(result: Result) -> str:
 def _settings(result: Result) -> list[str]:
     return [
         spell(value) if key in _BARE else f"{key}={spell(value)}"
-        for key, value in result.settings.items()
+        for key, value in sorted(result.settings.items(), key=lambda item: (item[0] not in _BARE, item[0]))
         if key not in _UNSHOWN and not key.startswith("param.")
     ]
 

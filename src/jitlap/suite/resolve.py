@@ -8,7 +8,7 @@ from pathlib import Path
 from jitlap.record.case import Case, Settings, Value, spell
 from jitlap.suite import registry, workloads
 from jitlap.suite.draft import Draft, Entry, Problems
-from jitlap.suite.settings import DEFAULT_TIMEOUT
+from jitlap.suite.settings import DEFAULT_TIMEOUT, number_or_text
 from jitlap.suite.workloads import Origin
 from jitlap.worker.errors import suggest
 
@@ -120,6 +120,8 @@ def _fit(name: str, value: Value, origin: Origin) -> Value:
         if spell(value).lower() not in ("true", "false", "1", "0"):
             raise ValueError("but it takes true or false")
         return spell(value).lower() in ("true", "1")
-    if origin.is_plugin and name in ("batch", "seq") and (type(value) is not int or value < 1):
-        raise ValueError("but it takes a whole number from 1 up")
+    if origin.is_plugin and name in ("batch", "seq"):
+        if not isinstance(value := number_or_text(spell(value)), int) or value < 1:
+            raise ValueError("but it takes a whole number from 1 up")
+        return value
     return spell(value) if origin.is_plugin and isinstance(default, str) else value

@@ -20,6 +20,8 @@ from jitlap.text.errors import InputError
 LARGEST_FILE = 1_000_000
 _MOST_VISITS = 1_000_000  # aliases can multiply a small file's content without bound
 _TAGS = "tag:yaml.org,2002:"
+_STRAYS = {"\t": "Indent with spaces, not tabs", "\xa0": "Replace the no-break space there with a plain one"}
+_CHECK_SYNTAX = "Check the indentation, quotes and brackets"
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,8 @@ class Document:
             line = min(mark.line if mark else 0, len(lines) - 1)
             start = error.context_mark.line if error.context_mark else line
             context = f", {error.context} on line {start + 1}" if error.context and start != line else ""
-            mend = (
-                "Indent with spaces, not tabs" if "\t" in lines[line] else "Check the indentation, quotes and brackets"
-            )
+            near = "".join(lines[max(line - 1, 0) : line + 1])
+            mend = next((advice for stray, advice in _STRAYS.items() if stray in near), _CHECK_SYNTAX)
             raise InputError(f"{path}:{line + 1}: is not valid YAML: {error.problem}{context}. {mend}") from None
         except ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
