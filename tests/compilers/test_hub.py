@@ -42,6 +42,14 @@ def test_hf_makes_inputs_for_text_and_image_models(saved):
     assert shapes == [(1, 128, 100), (1, 2)]
 
 
+def test_a_program_saved_from_a_transformers_model_loads(saved):
+    saved.python(
+        "import torch, transformers; model = transformers.AutoModel.from_pretrained('tiny-bert', use_cache=False);"
+        "torch.export.save(torch.export.export(model, (torch.ones(1, 8, dtype=int),)), 'bert.pt2')"
+    )
+    assert len(saved.run("-w", "bert.pt2").ok()["accuracy"]["outputs"]) == 2
+
+
 def test_a_model_that_is_nowhere_says_what_to_check(user):
     result = user.run("-w", "hf:no-such/model", env={"HF_HUB_OFFLINE": "1"}).result()
     assert result["status"] == "failed"

@@ -37,6 +37,28 @@ def test_an_edit_to_the_workload_its_imports_or_its_data_makes_a_new_bundle(user
         assert reference(user, user.run("-w", "model.py:build").ok()) == expected
 
 
+def test_a_module_loaded_by_its_path_and_a_listed_folder_are_watched(user):
+    user.write("size.py", "N = 2\n")
+    user.write("parts/a", "")
+    user.python("import py_compile; py_compile.compile('size.py')")
+    user.write(
+        "model.py",
+        """
+import glob, importlib.util, torch
+
+def build():
+    spec = importlib.util.spec_from_file_location("size", "size.py")
+    spec.loader.exec_module(size := importlib.util.module_from_spec(spec))
+    return torch.nn.Identity(), torch.tensor([size.N * len(glob.glob("parts/*"))])
+""",
+    )
+    for name, text, expected in [("parts/a", "", 2), ("size.py", "N = 30\n", 30), ("parts/b", "", 60)]:
+        user.write(name, text)
+        assert reference(user, user.run("-w", "model.py:build").ok()) == expected
+    user.write("unrelated.txt", "")
+    assert "building the model" not in user.run("-w", "model.py:build").err
+
+
 def test_a_model_is_exported_once_for_all_backends_and_concurrent_runs(user):
     arguments = ("run", "-w", "zoo.py:mlp", "--budget", "50ms", "-b")
     processes = [user.start(*arguments, backends) for backends in ("onnxruntime,openvino", "openvino")]

@@ -1,5 +1,6 @@
 """Wrong answers from a backend, which is also a plugin in a package of its own."""
 
+import json
 import shutil
 
 import pytest
@@ -66,20 +67,25 @@ known_failures:
     assert run(path, "-k", "shape").status == 1
 
 
-def test_a_model_that_draws_random_numbers_is_unchecked(user):
-    user.write(
-        "noisy.py",
-        """
-import torch
-
-class Noisy(torch.nn.Module):
-    def forward(self, x):
-        return x + torch.rand_like(x)
-
-def build():
-    return Noisy(), (torch.ones(4),)
-""",
-    )
-    done = user.run("-w", "noisy.py:build", "--strict")
+@pytest.mark.parametrize(
+    ("quirk", "reason"), [("noise", "random numbers"), ("dice", "random numbers"), ("tally", "from call to call")]
+)
+def test_a_model_with_no_one_right_output_is_unchecked(user, quirk, reason):
+    done = user.run("-w", "quirks.py:build", "--set", f"param.quirk={quirk}", "--strict")
     assert (done.status, done.result()["status"]) == (1, "unchecked")
-    assert "random numbers" in done.result()["reason"]
+    assert reason in done.result()["reason"]
+
+
+def test_a_model_that_writes_to_a_buffer_is_right_and_gets_a_warning(user):
+    result = user.run("-w", "quirks.py:build", "--set", "param.quirk=buffer").ok()
+    assert any("writes to its weight main.count" in warning for warning in result["warnings"])
+
+
+def test_the_reference_keeps_the_epsilon_of_the_cases_precision(user):
+    assert user.run("-w", "quirks.py:build", "--set", "param.quirk=epsilon").ok()["accuracy"]["error"] < 1e-6
+
+
+def test_tensors_in_a_dataclass_are_inputs_and_hidden_ones_get_a_warning(user):
+    result = user.run("-w", "quirks.py:packed").ok()
+    assert json.loads((user.bundle(result) / "bundle.json").read_text())["stages"][0]["inputs"] == ["batch.x"]
+    assert [warning[:28] for warning in result["warnings"] if "constant" in warning] == ["input extra holds data that "]

@@ -72,6 +72,29 @@ def test_at_half_precision_honest_outputs_pass_and_a_tenth_is_caught(seed, kind,
     assert model.judge(model.output(0, 0.0), eager).problem
 
 
+@pytest.mark.parametrize("fill", [-1e4, -1e9, 1e9, "lowest"])
+@pytest.mark.parametrize("count", [2, 7500, 29_000])
+def test_a_masks_fill_hides_no_error_and_is_checked_itself(fill, count):
+    model = Model(0)
+    eager, honest, scaled = model.output(1e-7), model.output(2e-7), model.output(0, 1.002)
+    for values in (model.reference, eager, honest, scaled):
+        values[:count] = np.finfo(values.dtype).min if fill == "lowest" else fill
+    judgement = judge(honest, model.reference, eager, "fp32")
+    assert (judgement.problem, judgement.doubt, judgement.warning) == (None, None, None)
+    assert judge(scaled, model.reference, eager, "fp32").problem
+    honest[1] = 0
+    assert "at [1]" in judge(honest, model.reference, eager, "fp32").problem
+
+
+def test_integers_that_hang_on_near_ties_are_in_doubt_but_not_beyond_it():
+    reference = np.arange(100)
+    eager, near, far = (
+        np.where((reference >= a) & (reference < b), -1, reference) for a, b in [(0, 2), (5, 9), (5, 50)]
+    )
+    assert "near ties" in judge(near, reference, eager, "bf16").doubt
+    assert judge(far, reference, eager, "bf16").problem
+
+
 def test_a_huge_element_does_not_hide_errors_in_the_rest():
     model = Model(0)
     model.reference[0] = 1e6

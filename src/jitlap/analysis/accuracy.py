@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jitlap.worker.arrays import Array, ArrayFile, chunks, dtype_name, is_float, widen
+from jitlap.worker.arrays import BFLOAT16, Array, ArrayFile, chunks, dtype_name, is_float, widen
 
 Values = Array | ArrayFile
 
@@ -21,6 +21,7 @@ class _Rule:
     ceiling: float  # holds the limit under the errors that must be caught...
     least_multiple: float  # ...unless that would fail a compiler as accurate as eager
     blind: float  # for when there is no eager error to go by
+    useless: float  # a limit from here on proves nothing
 
 
 _FP32_ROUNDOFF = 2.0**-24
@@ -28,14 +29,16 @@ _FP32_ROUNDOFF = 2.0**-24
 # Honest compilers err by up to 3 times eager's error in fp32, and up to 2 times at half precision. Merely rounding
 # an output to fp16 errs by 2e-4, so both the floor and the blind limit of fp32 stay below that.
 _RULES = {
-    "fp32": _Rule(multiple=20, floor=256 * _FP32_ROUNDOFF, ceiling=1e-3, least_multiple=4, blind=1e-4),
-    "fp16": _Rule(multiple=4, floor=4 * 2.0**-11, ceiling=0.07, least_multiple=2, blind=0.02),
-    "bf16": _Rule(multiple=4, floor=4 * 2.0**-8, ceiling=0.07, least_multiple=2, blind=0.05),
+    "fp32": _Rule(multiple=20, floor=256 * _FP32_ROUNDOFF, ceiling=1e-3, least_multiple=4, blind=1e-4, useless=0.02),
+    "fp16": _Rule(multiple=4, floor=4 * 2.0**-11, ceiling=0.07, least_multiple=2, blind=0.02, useless=0.5),
+    "bf16": _Rule(multiple=4, floor=4 * 2.0**-8, ceiling=0.07, least_multiple=2, blind=0.05, useless=0.5),
 }
 _PRECISION_OF = {"float16": "fp16", "bfloat16": "bf16"}
 
 _PEAK_FACTOR = 10  # the worst of a billion normal errors is 6 times their RMS, which is 8 times their mean size
-_USELESS_LIMIT = 0.5  # an output of all zeros errs by 1
+_LEAST_FILL = 8192  # masks fill with -1e4, -1e9 or the lowest number of the type
+_LOWEST_OF_FP64 = 1e300
+_TIES = 4  # times the integers that eager itself gets otherwise
 _FLUSHED = float(np.finfo(np.float32).tiny)  # most compilers flush smaller values to zero
 
 
@@ -63,6 +66,12 @@ class _Element:
     def __str__(self) -> str:
         got, expected = (f"{v:.7g}" if isinstance(v, float | complex) else v for v in (self.got, self.expected))
         return f"at {list(self.index)} it is {got}, expected {expected}"
+
+
+@dataclass(frozen=True)
+class _Scale:
+    size: float  # the mean magnitude, which unlike the RMS does not let one large element hide errors in the rest
+    fill: float  # from this magnitude on, an element is a mask's fill and says nothing of the scale
 
 
 @dataclass
@@ -94,8 +103,8 @@ def judge(
     if not is_float(expected):
         return _judge_integers(output, reference, eager)
 
-    size = _typical_size(reference)
-    errors = _errors(output, reference, size)
+    scale = _scale(reference)
+    errors = _errors(output, reference, scale)
     if errors.special:
         count = f"{errors.special:,} of {math.prod(output.shape):,}"
         return Judgement(problem=f"has a NaN or infinity out of place in {count} elements: {errors.first_special}")
@@ -104,7 +113,7 @@ def judge(
 
     if precision == "fp32":  # a model may round an output to half precision on purpose
         precision = _PRECISION_OF.get(dtype_name(expected), precision)
-    yardstick = None if eager is None else _errors(eager, reference, size)
+    yardstick = None if eager is None else _errors(eager, reference, scale)
     if yardstick is not None and yardstick.special:
         yardstick = None
     if tolerance is None:
@@ -126,7 +135,7 @@ def judge(
         and not _fits_half(reference if eager is None else eager)
     ):
         problem = f"holds only half-precision values, and errs by {errors.rms:.1e}; {errors.worst_element}"
-    if tolerance is None and yardstick and limit >= _USELESS_LIMIT:
+    if tolerance is None and yardstick and limit >= _RULES[precision].useless:
         doubt = f"is mostly rounding noise at this precision: eager itself errs by {yardstick.rms:.1e}"
     elif tolerance is None and yardstick and limit > _RULES[precision].ceiling:
         warning = f"is checked only to {limit:.1e}, because eager itself errs by {yardstick.rms:.1e}"
@@ -156,18 +165,37 @@ def _limits(rule: _Rule, eager: _Errors | None, reduction: int, count: int) -> t
     return limit, few * max(_PEAK_FACTOR * floor, 2 * rule.multiple * eager.worst)
 
 
-def _typical_size(reference: Values) -> float:
-    """The mean magnitude, which unlike the RMS does not let one huge element hide errors in the rest."""
-    total, count = 0.0, 0
+def _scale(reference: Values) -> _Scale:
+    count = max(math.prod(reference.shape), 1)
+    small, large = _Magnitudes(), _Magnitudes()
     for chunk in chunks(reference):
         sizes = np.abs(widen(chunk))
-        sizes = sizes[np.isfinite(sizes)]
-        total, count = total + float(sizes.sum()), count + sizes.size
-    return total / count if total else 1.0
+        small.add(sizes[sizes < _LEAST_FILL], count)
+        large.add(sizes[(sizes >= _LEAST_FILL) & np.isfinite(sizes)], count)
+    # Fills stand far above the rest, and are alike unless they stand very far above.
+    gap = large.least / small.most if large.count and small.most else 0
+    if large.most >= _LOWEST_OF_FP64 or gap > 1e5 or (gap > 32 and large.count > 1 and large.most < 4 * large.least):
+        return _Scale(small.share * count / small.count if small.share else 1.0, _LEAST_FILL)
+    total = small.share + large.share
+    return _Scale(total * (count / (small.count + large.count)) if total else 1.0, math.inf)
 
 
-def _errors(output: Values, reference: Values, size: float) -> _Errors:
+@dataclass
+class _Magnitudes:
+    count: int = 0
+    share: float = 0.0  # their sum over the size of the whole output, which cannot overflow
+    least: float = math.inf
+    most: float = 0.0
+
+    def add(self, sizes: Array, whole: int) -> None:
+        if sizes.size:
+            self.count, self.share = self.count + sizes.size, self.share + float((sizes / whole).sum())
+            self.least, self.most = min(self.least, float(sizes.min())), max(self.most, float(sizes.max()))
+
+
+def _errors(output: Values, reference: Values, scale: _Scale) -> _Errors:
     errors, squared_error, squared_size = _Errors(), 0.0, 0.0
+    largest = (2 - 2.0**-7) * 2.0**127 if output.dtype == BFLOAT16 else float(np.finfo(output.dtype).max)
     for start, got, expected in _pieces(output, reference):
         got, expected = widen(got), widen(expected)
         finite = np.isfinite(got) & np.isfinite(expected)
@@ -179,6 +207,10 @@ def _errors(output: Values, reference: Values, size: float) -> _Errors:
         if not finite.any():
             continue
         got, expected = np.where(finite, got, 0), np.where(finite, expected, 0)
+        fills = np.abs(expected) >= scale.fill
+        # Where a model fills with the lowest number of its type, the reference has that of fp64.
+        expected = np.where(np.abs(expected) >= _LOWEST_OF_FP64, np.sign(expected) * largest, expected)
+        size = np.where(fills, np.abs(expected), scale.size)
         with np.errstate(over="ignore"):
             gaps, sizes = np.maximum(np.abs(got - expected) - _FLUSHED, 0) / size, np.abs(expected) / size
             squared_error += float(np.square(gaps).sum())
@@ -195,16 +227,19 @@ def _errors(output: Values, reference: Values, size: float) -> _Errors:
 
 def _judge_integers(output: Values, reference: Values, eager: Values | None) -> Judgement:
     """Each element equals the reference's or, where rounding tips an argmax the other way, eager's."""
-    wrong, first = 0, None
+    wrong, tipped, first = 0, 0, None
     others = itertools.repeat(None) if eager is None else chunks(eager)
     for (start, got, expected), other in zip(_pieces(output, reference), others, strict=False):
         differs = got != expected if other is None else (got != expected) & (got != other)
+        tipped += 0 if other is None else int((other != expected).sum())
         if differs.any():
             wrong += int(differs.sum())
             first = first or _element(reference, start, int(differs.argmax()), got, expected)
     if first is None:
         return Judgement(error=0.0, limit=0.0)
     count = f"{wrong:,} of {math.prod(output.shape):,}"
+    if wrong <= _TIES * tipped:
+        return Judgement(doubt=f"differs in {count} integers, but hangs on near ties: eager differs in {tipped:,}")
     return Judgement(problem=f"differs in {count} integers: {first}", worst_index=first.index)
 
 

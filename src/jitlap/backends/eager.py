@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from jitlap.backends import torch_model
+from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend, as_flag
 from jitlap.worker.bundle import Bundle, StageSpec
@@ -65,6 +66,11 @@ class Eager(Backend):
 
     def unpack(self, result: Any) -> Sequence[Any]:
         return [tensor for _, tensor in torch_model.tensors(result)]
+
+    def reset(self) -> None:
+        for name in self.bundle.written:
+            first = arrays.load(self.bundle.weight_path(self.bundle.weights.index(name)))
+            torch_model.weights(self.workload)[name].copy_(torch_model.from_numpy(first))
 
     def compilations(self) -> int:
         # Even here the count can grow, since a module may call torch.compile itself.

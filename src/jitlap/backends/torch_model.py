@@ -130,6 +130,7 @@ def build(recipe: Recipe) -> Workload:
     _seed()
     workload = _as_workload(function(*recipe.args, **recipe.params), recipe.function)
     for stage in workload.stages.values():
+        _open_dataclasses(named_inputs(stage))
         if any(torch.nn.parameter.is_lazy(weight) for weight in stage.module.parameters()):
             flat_call(stage, stage.module.eval())(*(tensor.clone() for _, tensor in input_tensors(stage)))
         try:
@@ -178,6 +179,16 @@ def cast(tensor: torch.Tensor, dtype: torch.dtype | None) -> torch.Tensor:
 
 def example_inputs(bundle: Bundle, stage: StageSpec) -> tuple[torch.Tensor, ...]:
     return tuple(from_numpy(bundle.input(stage, index)) for index in range(len(stage.inputs)))
+
+
+def _open_dataclasses(value: Any) -> None:
+    """Lets PyTorch see the tensors in the dataclasses among some inputs, which it would otherwise take as constants."""
+    pytree = torch.utils._pytree
+    for leaf in pytree.tree_leaves(value):
+        if dataclasses.is_dataclass(leaf) and tensors(leaf):
+            if type(leaf) not in pytree.SUPPORTED_NODES:
+                pytree.register_dataclass(type(leaf))
+            _open_dataclasses(leaf)
 
 
 def _seed() -> None:

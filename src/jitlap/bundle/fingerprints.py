@@ -45,6 +45,8 @@ def _stamp(path: str | Path) -> list[int]:
 
 
 def _digest(path: str | Path) -> str:
+    if os.path.isdir(path):
+        return hashlib.sha256(repr(sorted(set(os.listdir(path)) - {"__pycache__", ".jitlap"})).encode()).hexdigest()
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         while block := file.read(1 << 20):

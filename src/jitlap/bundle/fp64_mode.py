@@ -1,8 +1,12 @@
 """Keeps a model in fp64 where its code says float32, and tracks the longest sum behind each tensor."""
 
+import contextlib
 import math
 import re
+from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -46,6 +50,25 @@ class Fp64Mode(TorchDispatchMode):
                 if tensor.layout == torch.strided:
                     self._lengths[tensor.untyped_storage()] = length
         return result
+
+
+@contextlib.contextmanager
+def epsilons_of(dtype: torch.dtype) -> Iterator[None]:
+    """A model that asks for its type's epsilon would be another model in fp64, so it gets that of `dtype`."""
+    finfo, rms_norm = torch.finfo, torch.rms_norm
+
+    def narrow_finfo(*given: Any, **named: Any) -> Any:
+        found = finfo(*given, **named)
+        if found.bits != 64:
+            return found
+        small = {name: getattr(finfo(dtype), name) for name in ("eps", "tiny", "smallest_normal", "resolution")}
+        return SimpleNamespace(min=found.min, max=found.max, bits=found.bits, dtype=found.dtype, **small)
+
+    def narrow_rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Any:
+        return rms_norm(input, normalized_shape, weight, finfo(torch.float32).eps if eps is None else eps)
+
+    with mock.patch.multiple(torch, finfo=narrow_finfo, rms_norm=narrow_rms_norm):
+        yield
 
 
 def _widen(value: Any) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from jitlap.backends import torch_model
@@ -28,9 +29,9 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
         list(_stages(workload)),
         Reference("eager", "fp64", has_eager=True, calls=[]),
         list(weights),
-        workload.driver,
-        dict(workload.options),
-        list(workload.notes),
+        driver=workload.driver,
+        driver_options=dict(workload.options),
+        notes=list(workload.notes),
     )
     # Everything is rounded to the case's precision first, so the reference computes the very model that is timed.
     for index, weight in enumerate(weights.values()):
@@ -46,7 +47,14 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
         if recipe.precision != "fp32" and "not implemented for" in str(error):
             raise Unsupported(f"PyTorch cannot run this model in {recipe.precision}: {error}") from error
         raise
-    bundle.warnings += eager.warnings
+    bundle.warnings += [*eager.warnings, *_constant_inputs(workload)]
+    if eager.written:
+        bundle.written = eager.written
+        bundle.warnings.append(
+            f"the model writes to its weight {eager.written[0]}, which an exported graph does not. Make that state"
+        )
+    if eager.unchecked is None and not reference.repeats(workload, bundle, eager):
+        eager.unchecked = "the model's outputs change from call to call. Pass what changes in as an input"
     bundle.reference = replace(bundle.reference, calls=eager.calls, unchecked=eager.unchecked)
 
     why_not = "fp64 does not fit in memory"
@@ -71,6 +79,17 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
         reference.run(workload, bundle, "fp32", folder / "reference", like=eager)
     bundle.reference = replace(bundle.reference, precision="fp32", has_eager=recipe.precision != "fp32")
     bundle.write()
+
+
+def _constant_inputs(workload: Workload) -> Iterator[str]:
+    for stage in workload.stages.values():
+        for name, value in torch_model.named_inputs(stage).items():
+            others = [leaf for leaf in torch.utils._pytree.tree_leaves(value) if not isinstance(leaf, torch.Tensor)]
+            if any(isinstance(leaf, np.ndarray) or torch_model.tensors(leaf) for leaf in others):
+                yield (
+                    f"input {name} holds data that compilers see as constant, and may compute ahead of time. "
+                    "Pass it as tensors in tuples, dicts or dataclasses"
+                )
 
 
 def _stages(workload: Workload) -> Iterator[StageSpec]:

@@ -1,6 +1,7 @@
 """Runs the unexported module through its driver, and saves the outputs that compilers are judged against."""
 
 import contextlib
+import random
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from jitlap.analysis.accuracy import judge
 from jitlap.backends import torch_model
 from jitlap.backends.eager import Eager
-from jitlap.bundle.fp64_mode import Fp64Mode
+from jitlap.bundle.fp64_mode import Fp64Mode, epsilons_of
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array, ArrayFile
 from jitlap.worker.backend import Setup
@@ -29,6 +31,7 @@ class Pass:
     shapes: list[list[tuple[int, ...]]] = field(default_factory=list)
     reductions: list[list[int]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)  # the weights that the model changed
     unchecked: str | None = None
 
 
@@ -59,7 +62,7 @@ def run(workload: Workload, bundle: Bundle, precision: str, folder: Path, like: 
             stage.outputs.extend(name for name, _ in outputs)
             _check_outputs(bundle, stage, dict(outputs))
             seen.warnings += [
-                f"output {name} is not checked, because it is a {type(leaf).__name__} and not a tensor"
+                f"output {name} is not checked, because its type is {type(leaf).__name__}, not a tensor"
                 for name, leaf in torch_model.leaves(result)
                 if not isinstance(leaf, torch.Tensor)
             ]
@@ -72,8 +75,16 @@ def run(workload: Workload, bundle: Bundle, precision: str, folder: Path, like: 
         seen.reductions.append([mode.longest_reduction(tensor) if mode else 1 for _, tensor in outputs])
 
     generators = _generators()
-    with mode or contextlib.nullcontext():
+    weights = {name: (weight, weight._version) for name, weight in torch_model.weights(workload).items()}
+    with contextlib.ExitStack() as stack:
+        if mode:
+            stack.enter_context(mode)
+            stack.enter_context(epsilons_of(torch_model.DTYPES[bundle.recipe.precision]))
         Program(bundle, backend).observe(save)
+    now = torch_model.weights(workload)
+    seen.written = [
+        name for name, (was, version) in weights.items() if now.get(name) is not was or was._version != version
+    ]
     if like is not None and seen.shapes != like.shapes:
         raise Failed(f"its outputs have other shapes in {precision}")
     if _generators() != generators:
@@ -81,6 +92,17 @@ def run(workload: Workload, bundle: Bundle, precision: str, folder: Path, like: 
     if any(tensor._version != version for tensor, version in backend.inputs) and not _has_state(bundle):
         seen.warnings.append("the model writes to its inputs, so later timed calls may see other values")
     return seen
+
+
+def repeats(workload: Workload, bundle: Bundle, first: Pass) -> bool:
+    """Whether a second pass in eager mode gives the outputs of the first."""
+    folder, precision = bundle.folder / "again", bundle.recipe.precision
+    alike = run(workload, bundle, precision, folder).shapes == first.shapes and not any(
+        judge(ArrayFile(path), ArrayFile(bundle.folder / "eager" / path.name), None, precision).problem
+        for path in folder.iterdir()
+    )
+    shutil.rmtree(folder)
+    return alike
 
 
 def adopt(outputs: Path, folder: Path) -> None:
@@ -93,8 +115,8 @@ def _has_state(bundle: Bundle) -> bool:
     return any(stage.state for stage in bundle.stages)
 
 
-def _generators() -> tuple[bytes, str]:
-    return torch.get_rng_state().numpy().tobytes(), repr(np.random.get_state(legacy=False)["state"]["pos"])
+def _generators() -> object:
+    return torch.get_rng_state().numpy().tobytes(), np.random.get_state(legacy=False)["state"]["pos"], random.getstate()
 
 
 def _check_outputs(bundle: Bundle, stage: StageSpec, outputs: dict[str, torch.Tensor]) -> None:

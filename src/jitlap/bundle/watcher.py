@@ -1,6 +1,9 @@
 """Finds the files that a workload was made from, by watching what its process imports and opens."""
 
+import contextlib
+import importlib.util
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -9,6 +12,7 @@ from typing import Any
 from jitlap.worker.sources import is_local
 
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/usr/share/", "/usr/lib/")
+_SEARCHES_FOR_MODULES = re.compile(r"importlib|pkgutil|pkg_resources")
 _READ_NATIVELY = ("*.safetensors", "*.h5", "*.gguf")  # their readers open files without telling Python
 
 
@@ -23,6 +27,9 @@ class Watcher:
         if event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
             path, _, flags = arguments
             (self._written if flags & (os.O_WRONLY | os.O_RDWR) else self._read).add(os.path.abspath(os.fsdecode(path)))
+        elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int):
+            if not _SEARCHES_FOR_MODULES.search(sys._getframe(1).f_code.co_filename):
+                self._read.add(os.path.abspath(os.fsdecode(arguments[0] or ".")))
         elif event == "os.rename":  # how downloads arrive
             self._written.add(os.path.abspath(os.fsdecode(arguments[1])))
 
@@ -30,11 +37,11 @@ class Watcher:
         self._read.add(str(path))
 
     def sources(self) -> set[str]:
-        """Every imported Python file, installed ones too, and every file of the user's that was only read."""
+        """Every imported Python file, installed ones too, and every file or folder of the user's that was only read."""
         ignored = (*_SYSTEM, *(os.path.join(folder, "") for folder in (str(self._cache), *_download_folders())))
-        opened = {path for path in self._read - self._written if is_local(path) and not path.startswith(ignored)}
-        opened = {path for path in opened if not path.endswith(".pyc") and os.path.isfile(path)}
-        for folder in {Path(path).parent for path in opened}:
+        read = {_source_of(path) for path in self._read - self._written}
+        opened = {path for path in read if is_local(path) and not os.path.join(path, "").startswith(ignored)}
+        for folder in {Path(path).parent for path in opened if os.path.isfile(path)}:
             opened.update(str(path) for pattern in _READ_NATIVELY for path in folder.glob(pattern))
         files = (vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__"))
         imported = {
@@ -43,7 +50,15 @@ class Watcher:
             if isinstance(file, str) and os.path.isabs(file) and (file.endswith(".py") or is_local(file))
         }
         scratch = os.path.join(tempfile.gettempdir(), "")
-        return {path for path in opened | imported if os.path.isfile(path) and not path.startswith(scratch)}
+        kept = (path for path in opened | imported if not path.startswith(scratch))
+        return {path for path in kept if os.path.isfile(path) or os.path.isdir(path)}
+
+
+def _source_of(path: str) -> str:
+    """A module that is loaded by its path may be read only as cached bytecode."""
+    with contextlib.suppress(ValueError):
+        return importlib.util.source_from_cache(path) if path.endswith(".pyc") else path
+    return path
 
 
 def _download_folders() -> list[str]:

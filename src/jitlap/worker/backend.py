@@ -69,6 +69,9 @@ class Backend(ABC):
         """The output tensors in a call's result, in order."""
         return list(result)
 
+    def reset(self) -> None:  # noqa: B027
+        """Undoes what calls have done to the weights, before the outputs are checked again."""
+
     def compilations(self) -> int:
         """A count that grows whenever the compiler compiles."""
         return 0

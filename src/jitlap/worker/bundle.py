@@ -73,6 +73,7 @@ class Bundle:
     stages: list[StageSpec]
     reference: Reference
     weights: list[str] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)  # the weights that a call changes
     driver: str = "call"
     driver_options: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

@@ -91,6 +91,7 @@ class Session:
 
     def check(self, outputs: str) -> dict[str, Any]:
         self._announce("run", "running the check after the timed calls")
+        self._backend.reset()
         return {"outputs": self._save_outputs(Path(outputs))}
 
     def _save_outputs(self, folder: Path) -> list[int]:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
+import logging.handlers
+import re
+import sys
 from typing import Any
 
 import torch
@@ -51,12 +55,7 @@ class _Program(torch.nn.Module):
 
 
 def load(path: str, precision: str) -> tuple[torch.nn.Module, tuple[torch.Tensor, ...]]:
-    try:
-        program = torch.export.load(path)
-    except Exception as error:
-        raise Failed(
-            f"PyTorch {torch.__version__} cannot read {path}. Save it again with torch.export.save. It says: {error}"
-        ) from error
+    program = _read(path)
     if program.example_inputs is None:
         raise Failed(f"{path} has no example inputs. Save it again without clearing example_inputs")
     arguments = torch.utils._pytree.tree_leaves(program.example_inputs)
@@ -66,6 +65,26 @@ def load(path: str, precision: str) -> tuple[torch.nn.Module, tuple[torch.Tensor
     if floats:
         _retype(program.graph_module, max(floats, key=torch.numel).dtype, DTYPES[precision])
     return module, inputs
+
+
+def _read(path: str) -> Any:
+    """A file names the classes of its inputs and outputs, which are known only once their modules are imported."""
+    records = logging.handlers.BufferingHandler(100)  # the real error is logged, and a vague one raised
+    logging.getLogger("torch.export").addHandler(records)
+    try:
+        return torch.export.load(path)
+    except Exception as error:
+        cause = next((record.exc_info[1] for record in records.buffer if record.exc_info), error)
+    finally:
+        logging.getLogger("torch.export").removeHandler(records)
+    missing = re.search(r"Deserializing (transformers\.[\w.]+)\.\w+ in pytree", str(cause))
+    if missing and missing[1] not in sys.modules:
+        importlib.import_module(missing[1])
+        return _read(path)
+    raise Failed(
+        f"PyTorch {torch.__version__} cannot read {path}. Save it again with torch.export.save, "
+        f"with only tensors, tuples and dicts as inputs and outputs. It says: {cause}"
+    ) from cause
 
 
 def _retype(graph_module: Any, saved: torch.dtype, wanted: torch.dtype) -> None:
