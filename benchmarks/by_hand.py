@@ -33,9 +33,8 @@ def eager():
 
         model = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50", local_files_only=True)
     else:
-        from models import encoder
-
-        model = encoder()[0].eval()
+        layer = torch.nn.TransformerEncoderLayer(128, 4, 512, batch_first=True)
+        model = torch.nn.TransformerEncoder(layer, 2, enable_nested_tensor=False).eval()
     tensor = torch.tensor(x)
     with torch.inference_mode():
         yield
@@ -70,7 +69,8 @@ def openvino():
     yield
     config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
     request = core.compile_model(graph, "CPU", config).create_infer_request()
-    yield lambda: request.infer([x], share_inputs=True, share_outputs=True)
+    request.set_input_tensor(openvino.Tensor(x))
+    yield lambda: request.infer(share_outputs=True)
 
 
 def jax():

@@ -11,32 +11,29 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from side_by_side import ENCODER, arguments, by_hand, geometric_interval
+from side_by_side import arguments, by_hand, geometric_interval
 
+from jitlap.api import job
 from jitlap.api.choice import choose
-from jitlap.bundle.cache import Cache
 from jitlap.record.units import format_seconds
-from jitlap.runner import worker
-from jitlap.runner.bundles import Bundles
-from jitlap.runner.launch import Launcher
-from jitlap.runner.log import Log
+from jitlap.runner import timing
+from jitlap.runner.bench import Bench
 
 ROUNDS, BLOCK_S = 40, 0.03
 
 
-def pair(backend, log):
-    (case,) = choose(None, ENCODER, backend, {"threads": 1}, ()).cases
-    launcher, cache = Launcher(case, log, (), None, lambda _: None), Cache.from_environment()
-    cache.prepare()
-    with worker.start(launcher, Bundles(cache), launcher.allowance(), worker.Facts()) as ours:
-        ours.compile()
-        ours.child.ask("warm_up", limit_s=5)
+def pair(backend, bench, log):
+    (case,) = choose(None, "encoder", backend, {"threads": 1}, ()).cases
+    with bench.trial(case, log, lambda _: None) as trial, trial.start_worker(trial.launcher.allowance(), None) as ours:
+        ours.begin_compile()
+        ours.finish_compile()
+        timing.warm_up(ours, BLOCK_S, 0)
 
         def through_jitlap():
-            return [ns / 1e9 for ns in ours.child.ask("measure", budget_s=BLOCK_S)["samples"]["latency"]]
+            return [ns / 1e9 for ns in ours.child.ask("measure", budget_s=BLOCK_S)["latency"]]
 
         count = len(through_jitlap())
-        theirs, _ = by_hand(backend, ENCODER, ours.bundle.folder)
+        theirs, _ = by_hand(backend, "encoder", trial.facts.bundle.folder)
 
         def hand_written(count=count):
             print(count, file=theirs.stdin)
@@ -59,9 +56,10 @@ def pair(backend, log):
 
 def main():
     options = arguments(__doc__, repeats=10)
-    with tempfile.TemporaryDirectory() as folder, Log(Path(folder) / "log", ()) as log:
+    with tempfile.TemporaryDirectory() as folder, Bench.open(job.cache()) as bench:
+        log = Path(folder) / "log"
         for backend in options.backends:
-            ratios, latencies = zip(*(pair(backend, log) for _ in range(options.repeats)), strict=True)
+            ratios, latencies = zip(*(pair(backend, bench, log) for _ in range(options.repeats)), strict=True)
             ratio, low, high = geometric_interval(ratios)
             latency = format_seconds(statistics.median(latencies))
             print(f"{backend:12} by hand {latency:>8}  ratio {ratio:.3f} ({low:.3f}–{high:.3f})", flush=True)

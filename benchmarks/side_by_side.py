@@ -13,7 +13,6 @@ from jitlap.report import words
 from jitlap.runner.machine import machine
 
 HERE = Path(__file__).parent
-ENCODER = f"{HERE / 'models.py'}:encoder"
 BACKENDS = ["eager", "inductor", "onnxruntime", "openvino", "jax", "iree", "tinygrad"]
 
 

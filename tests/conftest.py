@@ -66,6 +66,16 @@ class Done:
         assert found["status"] == "ok", found["reason"]
         return found
 
+    def comparison(self, metric="latency", case=""):
+        assert self.json is not None, self.err
+        (found,) = (row for row in self.json["comparisons"] if row["metric"] == metric and case in row["case"])
+        return found
+
+    @property
+    def sides(self):
+        (found,) = self.json["cases"]
+        return found
+
 
 class User:
     """Types commands in a folder that holds the test models."""
@@ -100,6 +110,20 @@ class User:
 
     def run(self, *arguments, **how):
         return self.jitlap("run", "--budget", "50ms", *arguments, **how)
+
+    def git(self, *arguments):
+        identity = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+        command = ["git", *identity, "-c", "protocol.file.allow=always", *map(str, arguments)]
+        return subprocess.check_output(command, cwd=self.folder, text=True).strip()
+
+    def commit(self, subject, files=None):
+        """Commits these files and those already added, and returns the commit's id."""
+        if not (self.folder / ".git").exists():
+            self.git("init", "-q", "-b", "main")
+        for name, text in (files or {}).items():
+            self.git("add", self.write(name, text))
+        self.git("commit", "-q", "--allow-empty", "-m", subject)
+        return self.git("rev-parse", "HEAD")
 
     def python(self, code):
         subprocess.run([sys.executable, "-c", code], cwd=self.folder, check=True)

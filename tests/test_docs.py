@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from jitlap.record import machine, result, run
+from jitlap.record import ab, bisection, machine, result, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -30,7 +30,7 @@ def reader(regular):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_an_example_runs_or_if_its_models_are_large_is_accepted(reader, command):
     arguments = shlex.split(command, comments=True)[2:]
-    if ".py:" in command:
+    if ".py:" in command or "scripts.yaml" in command or "--command" in command:
         assert {item["status"] for item in reader.run(*arguments).results} == {"ok"}
     else:
         assert reader.jitlap("list", *arguments).json["cases"]
@@ -51,7 +51,7 @@ def test_the_reference_is_current():
 
 def test_every_field_of_a_record_is_described():
     described = set(re.findall(r"`([a-z_]+)(?:\[\])?`", PAGES[ROOT / "docs" / "records.md"]))
-    models = [item for module in (machine, result, run) for item in vars(module).values()]
+    models = [item for module in (ab, bisection, machine, result, run) for item in vars(module).values()]
     assert {field for model in models for field in getattr(model, "model_fields", ())} <= described
 
 

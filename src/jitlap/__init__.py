@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from jitlap.api.ab import ab
+    from jitlap.api.bisect import bisect
     from jitlap.api.cache import cache_usage
     from jitlap.api.catalog import list_backends, list_cases, list_workloads
     from jitlap.api.doctor import doctor
     from jitlap.api.init import init, suite_schema
+    from jitlap.api.noise import noise
     from jitlap.api.run import load_run, run
     from jitlap.text.errors import InputError
     from jitlap.worker.backend import Backend
@@ -27,6 +30,8 @@ _HOMES = {
     "Unavailable": "worker.errors",
     "Unsupported": "worker.errors",
     "Workload": "worker.workload",
+    "ab": "api.ab",
+    "bisect": "api.bisect",
     "cache_usage": "api.cache",
     "doctor": "api.doctor",
     "init": "api.init",
@@ -34,6 +39,7 @@ _HOMES = {
     "list_cases": "api.catalog",
     "list_workloads": "api.catalog",
     "load_run": "api.run",
+    "noise": "api.noise",
     "run": "api.run",
     "suite_schema": "api.init",
 }
@@ -45,6 +51,8 @@ __all__ = [
     "Unavailable",
     "Unsupported",
     "Workload",
+    "ab",
+    "bisect",
     "cache_usage",
     "doctor",
     "init",
@@ -52,6 +60,7 @@ __all__ = [
     "list_cases",
     "list_workloads",
     "load_run",
+    "noise",
     "run",
     "suite_schema",
 ]

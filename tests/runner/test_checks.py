@@ -1,7 +1,6 @@
 """Wrong answers from a backend, which is also a plugin in a package of its own."""
 
 import json
-import shutil
 
 import pytest
 import sabotage
@@ -20,10 +19,8 @@ FAULTS = {
 
 @pytest.fixture(scope="module")
 def run(regular):
-    regular.write("site/sabotage-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: sabotage\nVersion: 1\n")
-    regular.write("site/sabotage-1.dist-info/entry_points.txt", "[jitlap.backends]\nsabotage = sabotage:Sabotage\n")
-    shutil.copy(sabotage.__file__, regular.folder / "site")
-    return lambda *arguments: regular.run(*arguments, env={"PYTHONPATH": str(regular.folder / "site")})
+    env = sabotage.install(regular)
+    return lambda *arguments: regular.run(*arguments, env=env)
 
 
 @pytest.mark.parametrize("fault", FAULTS)

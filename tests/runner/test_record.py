@@ -22,18 +22,13 @@ def user(user):
 
 @pytest.mark.needs("git")
 def test_the_record_has_the_machine_the_commit_and_raw_samples_by_process(user):
-    def git(*arguments):
-        identity = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
-        return subprocess.check_output(["git", *identity, *arguments], cwd=user.folder, text=True).strip()
-
-    git("init", "-q", "-b", "trunk")
-    git("add", ".")
-    git("commit", "-q", "-m", "start")
+    commit = user.commit("start", {"notes.txt": "one"})
+    status = user.git("status", "--porcelain")
     done = user.run("-w", "dense.onnx", "--processes", "3", "--json", "-")
     record = json.loads(done.out)
     assert record["format"] == 1
     assert datetime.fromisoformat(record["started"]) < datetime.fromisoformat(record["finished"])
-    assert record["source"] == {"commit": git("rev-parse", "HEAD"), "branch": "trunk", "dirty": False}
+    assert record["source"] == {"commit": commit, "branch": "main", "dirty": False}
     assert all(record["machine"][key] for key in ("cpu", "cores", "memory", "os"))
     (result,) = record["results"]
     latency = result["metrics"]["latency"]
@@ -41,9 +36,9 @@ def test_the_record_has_the_machine_the_commit_and_raw_samples_by_process(user):
     assert latency["value"] == statistics.median(x for process in latency["samples"] for x in process)
     assert len(result["processes"]) == len(result["metrics"]["compile_time"]["samples"]) == 3
     assert json.loads((user.folder / ".jitlap" / "runs" / record["id"] / "run.json").read_bytes()) == record
-    assert git("status", "--porcelain") == ""
+    assert user.git("status", "--porcelain") == status
 
-    user.write("zoo.py", "")
+    user.write("notes.txt", "two")
     assert user.run("-w", "dense.onnx").json["source"]["dirty"]
 
 

@@ -1,11 +1,20 @@
 """A third party's backend: ONNX Runtime, with a chosen fault in its answers."""
 
+import shutil
 import time
 
 import numpy as np
 import onnxruntime
 
 import jitlap
+
+
+def install(user):
+    """Returns the variables under which jitlap finds this backend."""
+    user.write("site/sabotage-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: sabotage\nVersion: 1\n")
+    user.write("site/sabotage-1.dist-info/entry_points.txt", "[jitlap.backends]\nsabotage = sabotage:Sabotage\n")
+    shutil.copy(__file__, user.folder / "site")
+    return {"PYTHONPATH": str(user.folder / "site")}
 
 
 class Sabotage(jitlap.Backend):
@@ -16,8 +25,14 @@ class Sabotage(jitlap.Backend):
 
     def start(self):
         self.fault, self.calls = self.options.get("fault"), 0
+        self.hoard = b"x" * 100_000_000 if self.fault == "hoard" else None
+
+    def autotunes(self):
+        return self.fault == "tunes"
 
     def compile(self, stage):
+        with open("caches.txt", "a") as file:
+            print(self.fault, self.setup.cache, file=file)
         session = onnxruntime.InferenceSession(self.graph_path(stage))
         names = [value.name for value in session.get_inputs()]
         return lambda *inputs: self.spoil(session.run(None, dict(zip(names, inputs, strict=True))))
@@ -25,6 +40,7 @@ class Sabotage(jitlap.Backend):
     def spoil(self, outputs):
         self.calls += 1
         first = outputs[0]
+        time.sleep(self.options.get("pause", 0))
         if self.fault == "scale":
             first *= np.float32(1.002)
         elif self.fault == "nan":
@@ -46,6 +62,8 @@ class Sabotage(jitlap.Backend):
     def wait(self, result):
         if self.fault == "asynchronous":
             time.sleep(0.01)
+        elif self.fault == "stall" and self.calls % 20 == 0:
+            time.sleep(0.02)
 
     def upload(self, array):
         return array

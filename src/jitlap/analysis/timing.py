@@ -8,11 +8,24 @@ from dataclasses import dataclass
 from jitlap.record.result import Metric, Result
 
 _DRIFT = 1.25
+_VARIANTS = ("opt.", "env.", "python", "pip", "git", "launcher", "cwd")
 
 
 def median_metric(samples: list[list[float]], unit: str) -> Metric:
     """A metric from each process's samples."""
     return Metric(value=statistics.median(x for process in samples for x in process), unit=unit, samples=samples)
+
+
+def merged(processes: Sequence[dict[str, Metric]]) -> dict[str, Metric]:
+    """The metrics that every process has, with each one's samples."""
+    found = {}
+    for name, first in processes[0].items():
+        each = [process[name] for process in processes if name in process and process[name].unit == first.unit]
+        if len(each) == len(processes):
+            metric = found[name] = median_metric([one for metric in each for one in metric.samples], first.unit)
+            metric.better = first.better
+            metric.resolution = min((one.resolution for one in each if one.resolution), default=None)
+    return found
 
 
 def tail(samples: Sequence[float]) -> float:
@@ -26,7 +39,7 @@ def spread(metric: Metric) -> float | None:
     if len(pooled) < 2:
         return None
     low, _, high = statistics.quantiles(pooled, n=4, method="inclusive")
-    return (high - low) / 2 / metric.value
+    return (high - low) / 2 / abs(metric.value) if metric.value else None
 
 
 def drift(samples: Sequence[float]) -> float | None:
@@ -68,9 +81,9 @@ def speed_ups(results: Sequence[Result]) -> dict[str, SpeedUp]:
         return repr(sorted(item for item in result.settings.items() if item[0] in kept or item[0].startswith("param.")))
 
     def extras(result: Result) -> set[tuple[str, object]]:
-        return {item for item in result.settings.items() if item[0].startswith(("opt.", "env.", "python"))}
+        return {item for item in result.settings.items() if item[0].startswith(_VARIANTS)}
 
-    checked = [result for result in results if result.status == "ok" and "latency" in result.metrics]
+    checked = [result for result in results if result.status == "ok" and result.accuracy and result.metrics]
     eagers: dict[str, list[Result]] = {}
     for result in checked:
         if result.settings["backend"] == "eager" and not any(key.startswith("opt.") for key in result.settings):

@@ -16,15 +16,14 @@ def listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
+def choice(
+    suite: SuitePath, workloads: Names, backends: Names, settings: Given | None, keywords: Names, pass_env: Names = ()
+) -> plan.Choice:
+    path = None if suite is None else Path(suite)
+    return plan.Choice(path, listed(workloads), listed(backends), settings or {}, listed(keywords), listed(pass_env))
+
+
 def choose(
     suite: SuitePath, workloads: Names, backends: Names, settings: Given | None, keywords: Names, pass_env: Names = ()
 ) -> plan.Plan:
-    choice = plan.Choice(
-        None if suite is None else Path(suite),
-        listed(workloads),
-        listed(backends),
-        settings or {},
-        listed(keywords),
-        listed(pass_env),
-    )
-    return plan.make(choice, usable_cores())
+    return plan.make(choice(suite, workloads, backends, settings, keywords, pass_env), usable_cores())

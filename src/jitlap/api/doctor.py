@@ -1,12 +1,11 @@
 """Says which backends and devices work here, by sending a small model through each."""
 
+from jitlap.api import job
 from jitlap.api.choice import Names, choose, listed
-from jitlap.bundle.cache import Cache
 from jitlap.record.machine import Machine
-from jitlap.record.progress import Progress, Step
+from jitlap.record.progress import Progress
 from jitlap.record.result import Compiler, Record, Status
-from jitlap.runner.bench import Bench, Method
-from jitlap.runner.bundles import Bundles
+from jitlap.runner.bench import Bench
 from jitlap.runner.machine import machine
 from jitlap.suite import registry
 from jitlap.suite.flags import Given
@@ -32,24 +31,16 @@ def doctor(backends: Names = (), *, settings: Given | None = None, progress: Pro
 
     Each one that does not work has a reason, with the command that mends it where there is one.
     """
-    here, cache = machine(), Cache.from_environment()
+    here, cache = machine(), job.cache()
     devices = ["cpu", *dict.fromkeys(_DEVICE_OF[gpu.vendor] for gpu in here.gpus)]
     given = {"device": devices, "timeout": 600, **(settings or {})}
     cases = choose(None, "probe", listed(backends) or list(registry.backends()), given, ()).cases
-    cache.prepare()
-    bench, found = Bench(Bundles(cache), Method(processes=1, budget=0.05, max_memory=None)), []
-    report = progress or (lambda _: None)
-    for index, case in enumerate(cases):
-        backend, device = str(case.settings["backend"]), str(case.settings["device"])
-        place = (f"{backend} {device}", index + 1, len(cases))
-
-        def on_step(doing: str, place: tuple[str, int, int] = place) -> None:
-            report(Step(*place, doing=doing))
-
-        result = bench.run(case, cache.root / "doctor" / f"{index + 1}-{backend}.log", on_step)
-        found.append(
-            Diagnosis(
-                backend=backend, device=device, status=result.status, reason=result.reason, compiler=result.compiler
-            )
-        )
+    found = []
+    with Bench.open(cache) as bench:
+        for index, case in enumerate(cases):
+            backend, device = str(case.settings["backend"]), str(case.settings["device"])
+            tell = job.teller(progress, f"{backend} {device}", index, len(cases))
+            result = bench.run(case, cache.root / "doctor" / f"{index + 1}-{backend}.log", tell, 1, 0.05)
+            outcome = {key: getattr(result, key) for key in ("status", "reason", "compiler")}
+            found.append(Diagnosis(backend=backend, device=device, **outcome))
     return Health(machine=here, backends=found)

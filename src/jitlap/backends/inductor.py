@@ -27,8 +27,10 @@ class Inductor(Eager):
         if self.c_compiler is None:
             mend = "xcode-select --install" if sys.platform == "darwin" else "sudo apt-get install g++"
             raise Unavailable(f"Inductor needs the C++ compiler {compiler}. Install it with: {mend}")
-        # Inductor's caches default to the temporary folder, which is the scratch folder, so they start cold.
-        if not os.environ.get("TORCHINDUCTOR_CACHE_DIR", str(self.setup.scratch)).startswith(str(self.setup.scratch)):
+        # Importing Inductor has already set this variable, to a place in the scratch folder.
+        if os.environ.get("TORCHINDUCTOR_CACHE_DIR", str(self.setup.scratch)).startswith(str(self.setup.scratch)):
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(self.setup.cache / "inductor")
+        else:
             self.warnings.append("TORCHINDUCTOR_CACHE_DIR is set, so the compile time may not be a cold one")
         # Freezing folds and packs the weights, as PyTorch recommends for inference on a CPU.
         self.options = {"freezing": True, "fullgraph": False, "dynamic": False, **self.options}
@@ -55,6 +57,10 @@ class Inductor(Eager):
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         source = self.workload.stages[stage.name]
         return torch_model.flat_call(source, torch.compile(source.module, **self._arguments))
+
+    def autotunes(self) -> bool:
+        names = ("max_autotune", "max_autotune_gemm", "max_autotune_pointwise", "coordinate_descent_tuning")
+        return any(getattr(torch._inductor.config, name) for name in names)
 
     def unpack(self, result: Any) -> Sequence[Any]:
         # The first result is the first moment at which a lazy compiler can say what it did.

@@ -54,10 +54,11 @@ class Iree(Backend):
         self._config = runtime.Config("local-task")
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        imported, compiled = (str(self.setup.scratch / f"{stage.name}.{kind}") for kind in ("mlirbc", "vmfb"))
-        _run([sys.executable, "-c", _IMPORTER, str(self.graph_path(stage)), imported])
-        _run([find_tool("iree-compile"), imported, "-o", compiled, *self._flags])
-        Path(imported).unlink()
+        imported, compiled = (str(self.setup.cache / f"{stage.name}.{kind}") for kind in ("mlirbc", "vmfb"))
+        if not Path(compiled).exists():
+            _run([sys.executable, "-c", _IMPORTER, str(self.graph_path(stage)), imported])
+            _run([find_tool("iree-compile"), imported, "-o", compiled, *self._flags])
+            Path(imported).unlink()
         module = runtime.load_vm_module(runtime.VmModule.mmap(self._config.vm_instance, compiled), self._config)
         # The plain entry point returns when the device is done. Its twin, NAME$async, would not.
         (name,) = (name for name in module.vm_module.function_names if "$" not in name and not name.startswith("__"))

@@ -29,6 +29,9 @@ class Jax(Backend):
         # XLA sizes its CPU thread pools from this variable. The better known Eigen flag does nothing.
         os.environ["PJRT_NPROC"] = str(self.setup.threads)
         jax.config.update("jax_platforms", "cpu")
+        if self.setup.store:
+            jax.config.update("jax_compilation_cache_dir", str(self.setup.store))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         self._compiler_options = {}
         for name, value in self.options.items():
             value = {"true": True, "false": False}.get(str(value).lower(), value)

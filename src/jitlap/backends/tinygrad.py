@@ -44,7 +44,7 @@ class Tinygrad(Backend):
             raise Unavailable(f"tinygrad needs clang, and {self.options['CC']} is missing or not clang. Run: {mend}")
         for name, value in self.options.items():
             os.environ[name] = {"true": "1", "false": "0"}.get(str(value).lower(), str(value))
-        os.environ.setdefault("CACHEDB", str(self.setup.scratch / "tinygrad.db"))
+        os.environ.setdefault("CACHEDB", str(self.setup.cache / "tinygrad.db"))
         self._tiny = importlib.import_module("tinygrad")
         self._onnx = importlib.import_module("tinygrad.nn.onnx")
         self._device = self._tiny.Device["CPU"]
@@ -99,6 +99,9 @@ class Tinygrad(Backend):
 
     def wait(self, result: Any) -> None:
         self._device.synchronize()
+
+    def autotunes(self) -> bool:
+        return any(os.environ.get(name, "0") != "0" for name in ("BEAM", "JITBEAM"))
 
     def compilations(self) -> int:
         # With the JIT off, tracing on every call is the thing being measured.

@@ -2,6 +2,7 @@
 
 bundles/KEY-DIGEST/     a bundle: KEY says what was asked for, DIGEST what came out and from which files
 bundles/partial-ID/     a bundle or graph being written, which becomes visible by one rename
+bundles/KIND-KEY/       an environment or a checkout, under files/, which is whole once the file `whole` is there
 locks/KEY               held while that key is being built
 
 A process holds a shared lock on each folder that it uses. Locks die with their process, so a folder that can be
@@ -10,6 +11,8 @@ locked exclusively is safe to remove.
 
 import contextlib
 import fcntl
+import hashlib
+import json
 import os
 import shutil
 import uuid
@@ -74,6 +77,25 @@ class Cache:
                     return folder
         return None
 
+    def made(
+        self, key: str, holds: contextlib.ExitStack, make: Callable[[Path], None], on_wait: Callable[[], None]
+    ) -> Path:
+        """A folder that `make` fills on first need. It is made in place, since what it holds may know its own path."""
+        folder = self._bundles / key
+        with self.building(key, on_wait), contextlib.ExitStack() as hold:
+            if not (_lock(folder, fcntl.LOCK_SH, hold) and (folder / "whole").exists()):
+                self._discard(folder)
+                folder.mkdir()
+                _lock(folder, fcntl.LOCK_SH, hold)
+                with contextlib.ExitStack() as undo:
+                    undo.callback(self._discard, folder)
+                    make(folder / "files")
+                    (folder / "whole").touch()
+                    undo.pop_all()
+            os.utime(folder)
+            holds.push(hold.pop_all())
+        return folder.resolve() / "files"
+
     def start_partial(self, holds: contextlib.ExitStack) -> Path:
         """An empty folder to build in. Unless it is published, it is removed when `holds` closes."""
         while True:  # another process may sweep the folder in the instant before it is locked
@@ -118,6 +140,10 @@ class Cache:
         shutil.rmtree(doomed, ignore_errors=True)
 
 
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
 def _lock(folder: Path, kind: int, holds: contextlib.ExitStack) -> bool:
     """Locks a folder until `holds` closes, if that can be done without waiting."""
     try:
@@ -139,5 +165,5 @@ def _size(folder: Path) -> int:
     for parent, _, names in os.walk(folder):
         for name in names:
             with contextlib.suppress(FileNotFoundError):
-                total += os.stat(os.path.join(parent, name)).st_size
+                total += os.lstat(os.path.join(parent, name)).st_size
     return total

@@ -34,6 +34,11 @@ def hold(folder: Path) -> bool:
     return bool(prints)
 
 
+def sources(folder: Path) -> list[Path]:
+    """The files that a bundle was made from."""
+    return [Path(name) for name in json.loads((folder / _NAME).read_text("utf-8")) if os.path.isabs(name)]
+
+
 def _take(path: Path) -> tuple[list[int], str]:
     digest = _digest(path)
     return _stamp(path), digest

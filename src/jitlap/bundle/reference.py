@@ -83,7 +83,7 @@ def run(workload: Workload, bundle: Bundle, precision: str, folder: Path, like: 
         Program(bundle, backend).observe(save)
     now = torch_model.weights(workload)
     seen.written = [
-        name for name, (was, version) in weights.items() if now.get(name) is not was or was._version != version
+        name for name, (was, version) in weights.items() if was._version != version or now.get(name) is not was
     ]
     if like is not None and seen.shapes != like.shapes:
         raise Failed(f"its outputs have other shapes in {precision}")

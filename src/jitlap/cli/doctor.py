@@ -3,14 +3,16 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import backend_option, chosen, json_option, set_option
+from jitlap.cli.options import TIME, backend_option, chosen, json_option, set_option
 
 
 @click.command()
 @backend_option
 @set_option
+@click.option("--noise", is_flag=True, help="Say instead what size of change this machine can resolve, and how soon.")
+@click.option("--budget", type=TIME, default="20s", show_default=True, help="Time to measure the noise for.")
 @json_option
-def doctor(json_file: str | None, **options: Any) -> None:
+def doctor(noise: bool, budget: float, json_file: str | None, **options: Any) -> None:
     """Say which backends and devices work here, and how to mend the rest.
 
     It sends a small model through each. The exit status is 3 if one that -b names does not work.
@@ -19,13 +21,22 @@ def doctor(json_file: str | None, **options: Any) -> None:
     Examples:
       jitlap doctor
       jitlap doctor -b tinygrad --set python=nightly/bin/python
+      jitlap doctor --noise
     """
     from jitlap.api import doctor as job
+    from jitlap.api.noise import noise as measure_noise
     from jitlap.cli.output import Output
+    from jitlap.report.comparisons import show_noise
     from jitlap.report.listings import show_health
     from jitlap.report.progress import showing
 
     output = Output(json_file)
+    if noise:
+        with showing(output.progress) as progress:
+            found = measure_noise(budget=budget, progress=progress, **chosen(options))
+        output.json(found)
+        show_noise(output.console, found)
+        sys.exit(0 if all(case.resolves for case in found.noise) else 3)
     with showing(output.progress) as progress:
         health = job.doctor(progress=progress, **chosen(options))
     output.json(health)

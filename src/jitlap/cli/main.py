@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from jitlap import __version__
-from jitlap.cli import cache, doctor, init, list_, run, schema, show
+from jitlap.cli import ab, bisect, cache, doctor, init, list_, run, schema, show
 from jitlap.text.errors import InputError
 from jitlap.text.printable import printable
 
@@ -44,13 +44,23 @@ def _leave(status: int, *problems: str) -> None:
 
 @click.group(
     cls=_Jitlap,
-    commands=[run.run, show.show, list_.list_, init.init, schema.schema, doctor.doctor, cache.cache],
+    commands=[
+        run.run,
+        ab.ab,
+        bisect.bisect,
+        show.show,
+        list_.list_,
+        init.init,
+        schema.schema,
+        doctor.doctor,
+        cache.cache,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="jitlap %(version)s")
 @click.option("--debug", is_flag=True, help="Show the traceback of a fault in jitlap itself.")
 def main(debug: bool) -> None:
-    """Run the same model through many ML compilers, check its outputs and time it.
+    """Run the same model through many ML compilers, check its outputs, time it, and compare.
 
     \b
     Example:

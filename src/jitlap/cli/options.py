@@ -1,12 +1,13 @@
 """Options that several commands share."""
 
+import functools
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
-from jitlap.record.units import parse_bytes, parse_seconds
+from jitlap.record.units import parse_bytes, parse_seconds, parse_share
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -24,6 +25,7 @@ class _Parsed(click.ParamType[Any]):
 
 TIME = _Parsed("time", parse_seconds)
 SIZE = _Parsed("size", parse_bytes)
+SHARE = _Parsed("percent", parse_share)
 
 
 def _writable(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
@@ -50,24 +52,42 @@ set_option = click.option(
 )
 
 
-def case_options(command: Command) -> Command:
-    workloads = click.option(
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda wrapped, option: option(wrapped), reversed(options), command)
+
+
+case_options = _together(
+    click.option(
         "-w", "--workload", "workloads", multiple=True, metavar="NAMES", help="Models. Repeats, and takes a comma list."
-    )
-    keywords = click.option(
-        "-k", "keywords", multiple=True, metavar="TEXT", help="Keep the cases with TEXT in their name."
-    )
-    return workloads(backend_option(set_option(keywords(command))))
+    ),
+    backend_option,
+    click.option("--command", multiple=True, metavar="LINE", help="A shell line to measure, in place of a model."),
+    click.option("--metric", multiple=True, metavar="NAME=PATTERN", help="A figure that it prints. {} is the number."),
+    click.option("--expect", multiple=True, metavar="TEXT", help="Text that it must print."),
+    click.option("--build", multiple=True, metavar="LINE", help="A shell line that builds each git checkout."),
+    set_option,
+    click.option("-k", "keywords", multiple=True, metavar="TEXT", help="Keep the cases with TEXT in their name."),
+)
+child_options = _together(
+    click.option("--max-memory", type=SIZE, help="Memory that a case may take.  [default: 90% of what is free]"),
+    click.option("--pass-env", multiple=True, metavar="NAMES", help="More variables that workers may see."),
+)
+verdict_options = _together(
+    click.option("--margin", type=SHARE, default="2%", show_default=True, help="A smaller change counts as none."),
+    click.option("--budget", type=TIME, help="Time to measure a case for, at most.  [default: 60s, or five pairs]"),
+)
 
 
 def chosen(options: dict[str, Any]) -> dict[str, Any]:
     """The options as the Python functions take them."""
     from jitlap.suite import flags
 
-    parsers: dict[str, Callable[[Any], Any]] = {
-        "workloads": flags.names,
-        "backends": flags.names,
-        "pass_env": flags.names,
-        "settings": flags.assignments,
-    }
-    return {name: parsers[name](value) if name in parsers else value for name, value in options.items()}
+    found = dict(options)
+    found |= {name: flags.names(found[name]) for name in ("workloads", "backends", "pass_env") if name in found}
+    found |= {name: flags.side(found[name], f"--{name}") for name in ("base", "head") if name in found}
+    settings = found["settings"] = flags.assignments(found["settings"])
+    whole = [(key, value) for key in ("command", "expect", "build") for value in found.pop(key, ())]
+    patterns = flags.pairs(found.pop("metric", ()), "--metric", "NAME=PATTERN, such as 'latency=took {} ms'")
+    for key, value in [*whole, *((f"metric.{name}", pattern) for name, pattern in patterns)]:
+        settings.setdefault(key, []).append(value)
+    return found

@@ -1,10 +1,20 @@
 """Where a command's answer goes."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
 import pydantic_core
 from rich.console import Console
+
+from jitlap.api.job import Interrupted
+from jitlap.record.progress import Progress
+from jitlap.record.run import Run
+from jitlap.report.layout import show
+from jitlap.report.progress import showing
+from jitlap.report.record import show_record
+from jitlap.runner.folder import Stored
 
 
 class Output:
@@ -12,6 +22,22 @@ class Output:
         self._json_file = json_file
         self.progress = Console(stderr=True, highlight=False)
         self.console = self.progress if json_file == "-" else Console(highlight=False)
+
+    def conclude(self, job: Callable[[Progress], Stored], strict: bool = False) -> NoReturn:
+        """Runs a job that measures, shows its record and exits. After Ctrl-C, it shows what was finished."""
+        interrupted = False
+        try:
+            with showing(self.progress) as progress:
+                record = job(progress)
+        except Interrupted as interrupt:
+            record, interrupted = interrupt.run, True
+        self.json(record)
+        self.progress.print()
+        show_record(self.console, record)
+        if interrupted:
+            resume = f" Go on with: jitlap run --resume {record.id}" if isinstance(record, Run) else ""
+            show(self.progress, f"Interrupted.{resume}")
+        sys.exit(130 if interrupted else record.exit_status(strict))
 
     def json(self, answer: object) -> None:
         if self._json_file is None:

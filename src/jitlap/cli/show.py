@@ -7,7 +7,7 @@ from jitlap.cli.options import json_option
 @click.argument("run", required=False)
 @json_option
 def show(run: str | None, json_file: str | None) -> None:
-    """Print the table of an earlier run.
+    """Print the table of an earlier run, A/B or bisection.
 
     RUN is an id, a run's folder or a JSON file. The default is the latest run.
 
@@ -17,8 +17,8 @@ def show(run: str | None, json_file: str | None) -> None:
     """
     from jitlap.api.run import load_run
     from jitlap.cli.output import Output
-    from jitlap.report.table import show_run
+    from jitlap.report.record import show_record
 
     output, record = Output(json_file), load_run(run)
     output.json(record)
-    show_run(output.console, record)
+    show_record(output.console, record)

@@ -10,7 +10,14 @@ from jitlap.record.secrets import conceal
 Value = bool | int | float | str
 Settings = dict[str, Value]
 
-_NOT_IN_NAME = ("workload", "backend", "device", "precision", "timeout", "tolerance")
+WORKING_TREE = "."
+"""The value of `git` for the files as they are. No ref can have this name."""
+
+COMMAND_KEYS = ("command", "name", "setup", "cwd", "pipefail", "expect", "artifacts")
+COMMAND_GROUPS = ("metric", "skip", "last", "better", "min", "max")
+
+_BARE = ("backend", "device", "precision")
+_METHOD_KEYS = ("timeout", "tolerance", "build", "import_root")
 
 
 @dataclass(frozen=True)
@@ -31,11 +38,12 @@ class Case:
         """Such as `bert[batch=1,seq=128] onnxruntime cpu fp32 threads=1`."""
         shown = {key: value for key, value in self.public_settings.items() if key not in self.implied}
         params = ",".join(f"{key}={spell(value)}" for key, value in sorted(group(shown, "param").items()))
-        rest = [key for key in sorted(shown) if key not in _NOT_IN_NAME and not key.startswith("param.")]
+        rest = [key for key in sorted(shown) if key not in ("workload", *_BARE) and is_variant(key)]
+        workload = self.public_settings["workload"]
         return " ".join(
             [
-                f"{shown['workload']}[{params}]" if params else str(shown["workload"]),
-                *(str(shown[key]) for key in ("backend", "device", "precision")),
+                f"{workload}[{params}]" if params else str(workload),
+                *(str(shown[key]) for key in _BARE if key in shown),
                 *(f"{key}={spell(shown[key])}" for key in rest),
             ]
         )
@@ -44,6 +52,15 @@ class Case:
     def public_settings(self) -> Settings:
         """The settings with their secrets hidden."""
         return {key: conceal(key, value) if isinstance(value, str) else value for key, value in self.settings.items()}
+
+
+def is_for_commands(key: str) -> bool:
+    return key in COMMAND_KEYS or key.partition(".")[0] in COMMAND_GROUPS
+
+
+def is_variant(key: str) -> bool:
+    """Whether a setting tells cases of one workload apart, as opposed to being a param or saying how to judge."""
+    return key == "cwd" or not (key in _METHOD_KEYS or key.startswith("param.") or is_for_commands(key))
 
 
 def group(settings: Mapping[str, Value], prefix: str) -> Settings:

@@ -3,18 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from jitlap.record.ab import Comparison
 from jitlap.record.result import Result
 
 
 @dataclass(frozen=True)
 class Step:
-    """Case `number` of `total` has started `doing` something, or has its `result`."""
+    """Case `number` of `total` has started `doing` something, or has its `result` or its `comparison`."""
 
     case: str
     number: int
     total: int
     doing: str | None = None
     result: Result | None = None
+    comparison: Comparison | None = None
 
 
 Progress = Callable[[Step], None]

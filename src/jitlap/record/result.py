@@ -25,6 +25,7 @@ class Metric(Record):
     unit: str
     better: Literal["lower", "higher"] = "lower"
     samples: list[list[float]] = []
+    resolution: float | None = None
 
 
 class OutputAccuracy(Record):
@@ -58,6 +59,13 @@ class Compiler(Record):
     options: dict[str, Any] = {}
 
 
+class Build(Record):
+    """What `git` and `pip` came to."""
+
+    commit: str | None = None
+    packages: list[str] = []
+
+
 class Process(Record):
     """The conditions under which one worker was timed."""
 
@@ -83,10 +91,12 @@ class Result(Record):
     output: str | None = None
     metrics: dict[str, Metric] = {}
     compiler: Compiler | None = None
+    build: Build | None = None
     environment: dict[str, str] = {}
     processes: list[Process] = []
     bundle: str | None = None
     log: str | None = None
+    artifacts: list[str] = []
     seconds: float | None = None
 
     def is_finding(self, strict: bool = False) -> bool:

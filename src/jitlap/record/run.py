@@ -8,7 +8,9 @@ from jitlap.record.result import RAN, Record, Result
 FORMAT = 1
 
 
-class Run(Record):
+class Header(Record):
+    """What the record of every job has."""
+
     format: int = FORMAT
     id: str
     started: datetime
@@ -18,8 +20,11 @@ class Run(Record):
     machine: Machine
     source: Source
     notes: list[str] = []
-    results: list[Result] = []
     pending: list[str] = []
+
+
+class Run(Header):
+    results: list[Result] = []
 
     def exit_status(self, strict: bool = False) -> int:
         """1 for a finding, 3 if something could not be done, else 0."""

@@ -29,6 +29,22 @@ def format_bytes(count: float) -> str:
     return _scaled(count, [(1, "B"), (1e3, "kB"), (1e6, "MB"), (1e9, "GB"), (1e12, "TB")])
 
 
+def format_value(value: float, unit: str) -> str:
+    if value > 0 and unit in ("s", "B"):
+        return format_seconds(value) if unit == "s" else format_bytes(value)
+    if value > 0 and unit in ("B/s", "FLOP/s"):
+        return format_bytes(value)[:-1] + unit
+    return f"{value:.6g}{unit if unit in ('', '%') else f' {unit}'}"
+
+
+def parse_share(text: str) -> float:
+    """A bare number below 0.5 is a fraction. A larger one is more likely a percentage, so it needs its sign."""
+    match = re.fullmatch(_NUMBER + "(%?)", text.strip())
+    if not match or len(text) > 30 or not float(match[1]) > 0 or (not match[2] and float(match[1]) >= 0.5):
+        raise ValueError(f"{text!r} is not a percentage above zero. Write one such as 2% or 0.5%")
+    return float(match[1]) / (100 if match[2] else 1)
+
+
 def _scaled(value: float, units: list[tuple[float, str]]) -> str:
     """Three significant digits in the largest unit that leaves at least 1."""
     value = float(f"{value:.3g}")

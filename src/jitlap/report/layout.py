@@ -12,6 +12,23 @@ Cell = str | Text
 _NARROWEST_WRAP = 30
 
 
+class Remarks:
+    """Numbers the notices of a table, each once however many rows have it."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def marks(self, notices: Sequence[str]) -> str:
+        return "".join(f"[{self._numbers.setdefault(one, len(self._numbers) + 1)}]" for one in dict.fromkeys(notices))
+
+    def show(self, console: Console, notes: Sequence[str]) -> None:
+        """`notes` are about the whole table."""
+        for notice, number in self._numbers.items():
+            show(console, f"[{number}] ", notice)
+        for note in notes:
+            show(console, "", text(f"note: {note}", "dim"))
+
+
 def text(value: str, style: str = "") -> Text:
     return Text(printable(value), style=style)
 

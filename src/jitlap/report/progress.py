@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import Iterator
 
@@ -13,7 +14,7 @@ from jitlap.record.progress import Progress, Step
 from jitlap.report import words
 from jitlap.report.layout import show, text
 
-_SLOW_STEPS = ("building the model", "exporting", "waiting")
+_SLOW_STEPS = re.compile(r"building (?!the model in|the fp)|exporting|waiting|installing|measuring pair (1|\d+0)$")
 
 
 @contextlib.contextmanager
@@ -37,29 +38,29 @@ def _counter(step: Step) -> str:
 
 
 def _show_result(console: Console, step: Step) -> None:
-    assert step.result is not None
-    status = text(step.result.status, words.status_style(step.result.status))
-    start = Text.assemble(text(_counter(step), "dim"), text(f"{step.case}: "), status, " ")
-    show(console, start, words.outcome(step.result))
+    if step.comparison:
+        word, rest = str(step.comparison.verdict), words.finding(step.comparison)
+    else:
+        assert step.result is not None
+        word, rest = step.result.status, words.outcome(step.result)
+    status = text(word, words.status_style(word))
+    show(console, Text.assemble(text(_counter(step), "dim"), text(f"{step.case}: "), status, " "), rest)
 
 
 class _Lines:
-    """A line when a case starts, when it makes its bundle, and when it ends."""
+    """A line when a case starts, before each slow step, and when it ends."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
         self._case: str | None = None
+        self._doing: str | None = None
 
     def __call__(self, step: Step) -> None:
-        if step.result:
+        if step.doing is None:
             _show_result(self._console, step)
-        elif step.doing and (step.case != self._case or _is_slow(step.doing)):
+        elif step.case != self._case or (_SLOW_STEPS.match(step.doing) and step.doing != self._doing):
             show(self._console, f"{_counter(step)}{step.case}: {step.doing}")
-        self._case = step.case
-
-
-def _is_slow(doing: str) -> bool:
-    return doing.startswith(_SLOW_STEPS) and not doing.endswith("in the worker")
+        self._case, self._doing = step.case, step.doing
 
 
 class _LiveLine:
@@ -69,8 +70,8 @@ class _LiveLine:
         self._since = time.monotonic()
 
     def take(self, step: Step) -> None:
-        self._step, self._since = None if step.result else step, time.monotonic()
-        if step.result:
+        self._step, self._since = step if step.doing else None, time.monotonic()
+        if step.doing is None:
             _show_result(self._console, step)
 
     def __rich__(self) -> Text:

@@ -6,17 +6,16 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from jitlap.analysis.timing import SpeedUp, speed_ups
-from jitlap.record.case import group, spell
+from jitlap.record.case import group, is_variant, spell
 from jitlap.record.result import RAN, Metric, Result
 from jitlap.record.run import Run
-from jitlap.record.units import format_bytes, format_seconds
+from jitlap.record.units import format_bytes, format_seconds, format_value
 from jitlap.report import words
-from jitlap.report.layout import Cell, show, show_columns, text
+from jitlap.report.layout import Cell, Remarks, show, show_columns, text
 
 _HEADINGS = ("workload", "backend", "settings", "status", "latency", "", "vs eager", "compile", "memory", "error", "")
 _FIGURES = (4, 6, 7, 8, 9)
 _BARE = ("device", "precision")
-_UNSHOWN = ("workload", "backend", "timeout", "tolerance")
 
 
 def show_run(console: Console, run: Run) -> None:
@@ -25,7 +24,7 @@ def show_run(console: Console, run: Run) -> None:
     for line in (words.compilers(run.results), "; ".join(filter(None, [" ".join(shared), words.source(run.source)]))):
         if line:
             show(console, "", line)
-    remarks: dict[str, int] = {}
+    remarks = Remarks()
     if run.results:
         show(console)
         rows = list(_rows(run.results, shared, remarks))
@@ -35,19 +34,17 @@ def show_run(console: Console, run: Run) -> None:
         heading = [text("" if index in blank else name, "bold") for index, name in enumerate(_HEADINGS)]
         show_columns(console, [heading, *rows], right=_FIGURES)
     show(console)
-    for remark, number in remarks.items():
-        show(console, f"[{number}] ", remark)
-    for line in (*(f"note: {note}" for note in run.notes), _legend(run.results)):
-        if line:
-            show(console, "", text(line, "dim"))
+    remarks.show(console, run.notes)
+    if legend := _legend(run.results):
+        show(console, "", text(legend, "dim"))
     show(console, "", text(_summary(run), "bold"))
 
 
-def _rows(results: list[Result], shared: list[str], remarks: dict[str, int]) -> Iterator[list[Cell]]:
+def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterator[list[Cell]]:
     gains = speed_ups(results)
     for result in results:
         notices = [*(f"warning: {warning}" for warning in result.warnings), *(f"note: {n}" for n in result.notes)]
-        marks = "".join(f"[{remarks.setdefault(notice, len(remarks) + 1)}]" for notice in notices)
+        marks = remarks.marks(notices)
         reason = result.reason or ""
         if result.known_failure is not None and result.status not in RAN:
             reason = f"known failure ({result.known_failure}): {reason}"
@@ -58,8 +55,8 @@ def _rows(results: list[Result], shared: list[str], remarks: dict[str, int]) -> 
             text(result.status, "yellow" if result.known_failure else words.status_style(result.status)),
         ]
         remark = " ".join(filter(None, [marks, reason]))
-        if "latency" not in result.metrics:
-            yield [*start, remark]
+        if "command" in result.settings or "latency" not in result.metrics:
+            yield from _command_rows(result, start, remark)
             continue
         error = result.accuracy.error if result.accuracy else None
         memory = result.metrics.get("peak_memory")
@@ -74,6 +71,18 @@ def _rows(results: list[Result], shared: list[str], remarks: dict[str, int]) -> 
             if name.endswith(".latency"):
                 stage = name.removesuffix(".latency")
                 yield [f"  {stage}", "", "", "", *_times(result.metrics, f"{stage}.", ""), ""]
+
+
+def _command_rows(result: Result, start: list[Cell], remark: str) -> Iterator[list[Cell]]:
+    """The latency stands in its column, and each other metric in a row of its own."""
+    figures: dict[str, list[Cell]] = {
+        name: [format_value(metric.value, metric.unit), text(words.spread_of(metric), "dim")]
+        for name, metric in result.metrics.items()
+        if name != "latency_tail"
+    }
+    yield [*start, *figures.pop("latency", []), remark]
+    for name, cells in figures.items():
+        yield [f"  {name}", "", "", "", *cells, ""]
 
 
 def _times(metrics: dict[str, Metric], prefix: str, speed_up: str) -> list[Cell]:
@@ -100,7 +109,7 @@ def _settings(result: Result) -> list[str]:
     return [
         spell(value) if key in _BARE else f"{key}={spell(value)}"
         for key, value in sorted(result.settings.items(), key=lambda item: (item[0] not in _BARE, item[0]))
-        if key not in _UNSHOWN and not key.startswith("param.")
+        if key not in ("workload", "backend") and is_variant(key)
     ]
 
 
@@ -114,11 +123,12 @@ def _legend(results: list[Result]) -> str:
     if not timed:
         return ""
     references = " or ".join(dict.fromkeys(result.accuracy.reference for result in timed if result.accuracy))
-    parts = ["latency: median ± half the interquartile range", f"error: relative RMS against {references}"]
-    if (processes := max(len(result.metrics["latency"].samples) for result in timed)) > 1:
-        parts.append(f"vs eager: 95% interval from {processes} processes each")
-    elif any(gain.ratio != 1 for gain in speed_ups(results).values()):
-        parts.append("vs eager: one process each; --processes 5 adds an interval")
+    parts = ["latency: median ± half the interquartile range"]
+    parts += [f"error: relative RMS against {references}"] if references else []
+    if any(gain.ratio != 1 for gain in speed_ups(results).values()):
+        processes = max(len(result.metrics["latency"].samples) for result in timed)
+        sure = f"95% interval from {processes} processes each" if processes > 1 else "one process each"
+        parts.append(f"vs eager: {sure}; `jitlap ab` gives a verdict")
     return ". ".join(parts) + "."
 
 

@@ -4,13 +4,17 @@ from collections import Counter
 from collections.abc import Iterable
 
 from jitlap.analysis.timing import spread
+from jitlap.record.ab import Comparison
 from jitlap.record.machine import Machine, Source
 from jitlap.record.result import FAILURES, Compiler, Metric, Result
-from jitlap.record.units import format_bytes, format_seconds
+from jitlap.record.units import format_bytes, format_value
 
 
 def status_style(status: str) -> str:
-    return "green" if status == "ok" else "bold red" if status in FAILURES else "yellow"
+    """Of a status or a verdict."""
+    if status in ("ok", "same", "faster"):
+        return "green"
+    return "bold red" if status in (*FAILURES, "slower", "broken") else "yellow"
 
 
 def count(number: int, noun: str) -> str:
@@ -54,5 +58,30 @@ def spread_of(metric: Metric) -> str:
 def outcome(result: Result) -> str:
     """What follows the status in a line of progress."""
     if latency := result.metrics.get("latency"):
-        return f"{format_seconds(latency.value)} {spread_of(latency)}"
+        return f"{format_value(latency.value, latency.unit)} {spread_of(latency)}"
     return result.reason or ""
+
+
+def change(ratio: float) -> str:
+    return f"{ratio - 1:+.1%}" if ratio < 3 else f"{ratio:.3g}×"
+
+
+def interval(low: float, high: float) -> str:
+    return f"{change(low)} to {change(high)}"
+
+
+def duration(seconds: float) -> str:
+    """Rough, as befits an estimate."""
+    size, unit = (3600, "h") if seconds > 7200 else (60, "min") if seconds > 120 else (1, "s")
+    return f"{max(float(f'{seconds / size:.2g}'), 1):.0f} {unit}"
+
+
+def doubt(row: Comparison) -> str:
+    more = f"; about {duration(row.more_seconds)} more would settle it" if row.more_seconds else ""
+    return f"{row.reason}{more}" if row.reason else ""
+
+
+def finding(row: Comparison) -> str:
+    """What follows the verdict in one line."""
+    figures = f"{change(row.ratio)} ({interval(row.low, row.high)})" if row.ratio and row.low and row.high else ""
+    return " ".join(filter(None, [figures and f"{row.metric} {figures}", doubt(row)]))

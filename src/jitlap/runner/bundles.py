@@ -1,9 +1,7 @@
 """Gets a case's bundle from the cache, and has a builder make what is missing."""
 
 import contextlib
-import hashlib
 import importlib.util
-import json
 import os
 import sys
 from collections.abc import Iterator
@@ -11,7 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from jitlap.bundle import fingerprints
-from jitlap.bundle.cache import Cache
+from jitlap.bundle.cache import Cache, key_of
 from jitlap.runner import limits
 from jitlap.runner.child import Child, Fault
 from jitlap.runner.launch import Launcher
@@ -86,7 +84,7 @@ class Bundles:
 
     @contextlib.contextmanager
     def _builder(self, launcher: Launcher, recipe: Recipe) -> Iterator[Child]:
-        python = _builders_python(launcher, recipe)
+        python, launcher = _builders_python(launcher, recipe), _builders_launcher(launcher, recipe)
         with launcher.start(_BUILDER, python, limits.usable_cores(), plugins(recipe), launcher.allowance()) as builder:
             builder.ask("watch", cache=str(self._cache.root))
             yield builder
@@ -98,9 +96,25 @@ def plugins(recipe: Recipe) -> list[str]:
 
 def recipe_of(launcher: Launcher) -> Recipe:
     try:
-        return workloads.recipe(launcher.case)
+        recipe = workloads.recipe(launcher.case)
     except ValueError as error:  # its file has changed since the run was planned
         raise Fault("failed", f"the workload is {launcher.case.settings['workload']}, {error}") from None
+    if (tree := launcher.tree) is None:
+        return recipe
+    if recipe.file is None:  # a PT2 file or a model's folder is the first argument
+        paths = [launcher.case.folder / text for text in recipe.args[:1]]
+        moved = [str(tree.counterpart(path)) for path in paths if path.exists() and tree.counterpart(path) != path]
+        return replace(recipe, args=[*moved, *recipe.args[len(moved) :]])
+    if not (file := tree.counterpart(Path(recipe.file))).exists():
+        raise Fault("failed", f"commit {tree.commit} has no {file.relative_to(tree.root)}", "checkout")
+    return replace(recipe, file=str(file))
+
+
+def _builders_launcher(launcher: Launcher, recipe: Recipe) -> Launcher:
+    """A builder runs on this machine, and only the user's own code has a use for a checkout's modules."""
+    settings = {key: value for key, value in launcher.case.settings.items() if key != "launcher"}
+    tree = launcher.tree if recipe.file and recipe.function else None
+    return replace(launcher, case=replace(launcher.case, settings=settings), tree=tree)
 
 
 def _builders_python(launcher: Launcher, recipe: Recipe) -> str:
@@ -110,7 +124,8 @@ def _builders_python(launcher: Launcher, recipe: Recipe) -> str:
 
 def _key(launcher: Launcher, recipe: Recipe) -> str:
     """Names what is asked for. Whether the files behind it have changed is for the fingerprints to say."""
-    python, folder = _builders_python(launcher, recipe), launcher.case.folder
+    python, launcher = _builders_python(launcher, recipe), _builders_launcher(launcher, recipe)
+    folder = launcher.folder
     parts: list[object] = [asdict(recipe), os.path.dirname(python)]
     if recipe.function is not None and not recipe.function.startswith("jitlap."):
         environment = launcher.environment(python, 1)  # the user's code may read any of it
@@ -118,4 +133,4 @@ def _key(launcher: Launcher, recipe: Recipe) -> str:
     else:
         texts = [text for text in (*recipe.args, *recipe.params.values()) if isinstance(text, str)]
         parts += [os.path.realpath(folder / text) for text in texts if os.path.exists(folder / text)]
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+    return key_of(*parts)

@@ -1,9 +1,10 @@
-"""Makes requests of a worker or a builder, and turns each way in which it can fail into a `Fault`."""
+"""Talks to a child or waits for it, and turns each way in which it can fail into a `Fault`."""
 
+import contextlib
 import json
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +18,12 @@ from jitlap.worker.protocol import MARK, STACK_SIGNAL
 
 @dataclass
 class Fault(Exception):
-    """Why a case has no result. `doing` follows "while", and `module` is one that could not be imported."""
+    """Why a case has no result. `doing` follows "while"."""
 
     status: Status
     message: str
     phase: str | None = None
     doing: str | None = None
-    module: str | None = None
 
 
 @dataclass
@@ -39,16 +39,46 @@ def command(python: str, service: str, packages: dict[str, str]) -> list[str]:
 
 
 class Child:
-    def __init__(self, process: Process, allowance: Allowance, on_step: Callable[[str], None]) -> None:
-        self.process, self._allowance, self._on_step = process, allowance, on_step
+    """`explain` may reword the fault of a module that could not be imported."""
+
+    def __init__(
+        self,
+        process: Process,
+        allowance: Allowance,
+        on_step: Callable[[str], None],
+        explain: Callable[[Fault, str], Fault] = lambda fault, _: fault,
+    ) -> None:
+        self.process, self._allowance, self._on_step, self._explain = process, allowance, on_step, explain
         self._phase, self._doing = "start", "starting Python"
         self._has_spoken = False
 
     def ask(self, do: str, **arguments: Any) -> Any:
+        self.send(do, **arguments)
+        return self.receive()
+
+    def send(self, do: str, **arguments: Any) -> None:
+        self.process.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
+
+    def receive(self) -> Any:
+        with self._waiting() as deadline:
+            return self._answer(deadline)
+
+    def follow(self, phase: str, doing: str, on_line: Callable[[bytes], None]) -> None:
+        """Waits for a program that takes no requests to succeed."""
+        self._enter(phase, doing)
+        self.process.close_input()
+        with self._waiting() as deadline:
+            while (line := self.process.read_line(deadline)) is not None:
+                self.process.log.write(line)
+                on_line(line)
+        if self.process.status:
+            raise self._death()
+
+    @contextlib.contextmanager
+    def _waiting(self) -> Iterator[float]:
         start = time.monotonic()
         try:
-            self.process.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
-            return self._answer(start + self._allowance.seconds - self._allowance.spent)
+            yield start + self._allowance.seconds - self._allowance.spent
         except TimeUp:
             if self._has_spoken:
                 self.process.log.say("time is up. The Python stack follows")
@@ -74,11 +104,15 @@ class Child:
                 return message["value"]
             if error := message.get("error"):
                 self.process.linger(0.02)
-                raise self._fault(error["status"], error["message"], error.get("module"))
-            self._phase, self._doing = message["phase"], message["doing"]
-            self.process.log.say(self._doing)
-            self._on_step(self._doing)
+                fault = self._fault(error["status"], error["message"])
+                raise self._explain(fault, error["module"]) if error.get("module") else fault
+            self._enter(message["phase"], message["doing"])
         raise self._death()
+
+    def _enter(self, phase: str, doing: str) -> None:
+        self._phase, self._doing = phase, doing
+        self.process.log.say(doing)
+        self._on_step(doing)
 
     def _death(self) -> Fault:
         status, words = self.process.status, self.process.log.last_words()
@@ -90,14 +124,14 @@ class Child:
         )
         if status == -signal.SIGKILL:
             cause += ", which is also how a system that is out of memory ends one"
-        elif status >= 0:
+        elif status == 0 or (status > 0 and self._has_spoken):
             cause += " and gave no result"
         if not self._has_spoken and words.partition("\n")[2].strip():
             cause += f": {summarise(words.strip().rpartition(chr(10))[2])}"
         return self._fault("out_of_memory" if means_out_of_memory(words) else "failed", cause)
 
-    def _fault(self, status: Status, message: str, module: str | None = None) -> Fault:
-        return Fault(status, message, self._phase, self._doing, module)
+    def _fault(self, status: Status, message: str) -> Fault:
+        return Fault(status, message, self._phase, self._doing)
 
 
 def _name(number: int) -> str:

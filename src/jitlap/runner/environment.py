@@ -4,9 +4,12 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from jitlap.record import secrets
 from jitlap.record.case import Case, group
+from jitlap.suite import git
+from jitlap.worker.sources import IMPORT_ROOTS
 
 _PLAIN = """
     PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ XDG_CACHE_HOME XDG_CONFIG_HOME XDG_RUNTIME_DIR
@@ -40,18 +43,27 @@ class Environment:
     variables: dict[str, str]
     recorded: dict[str, str]  # the part that can affect a result, as a record may show it
     chosen: dict[str, str]  # the part that the user asked for, without secrets
+    plain: dict[str, str]  # the part that a launcher must hand on, and that a command line may show
     secrets: set[str]
 
 
-def of_case(case: Case, pass_env: Sequence[str], threads: int, own_python: bool) -> Environment:
+def of_case(
+    case: Case, pass_env: Sequence[str], threads: int | None, own_python: bool, import_roots: Sequence[Path] = ()
+) -> Environment:
     inherited, passed = _matching(_RECORDED), _matching(pass_env)
     if not own_python:  # it would put our packages in front of that interpreter's
         inherited.pop("PYTHONPATH", None)
     elif "PYTHONPATH" in inherited:  # the child may start in another folder
         inherited["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, inherited["PYTHONPATH"].split(os.pathsep)))
     given = {name: str(value) for name, value in group(case.settings, "env").items()}
-    counts = dict.fromkeys(_THREAD_COUNTS, str(threads))
+    counts = dict.fromkeys(_THREAD_COUNTS, str(threads)) if threads else {}
     variables = _matching([*_PLAIN, "PYTHONDONTWRITEBYTECODE"]) | inherited | _FIXED | counts | passed | given
+    if import_roots:
+        variables["PYTHONPATH"] = os.pathsep.join(
+            [*map(str, import_roots), *filter(None, [variables.get("PYTHONPATH")])]
+        )
+        variables[IMPORT_ROOTS] = str(len(import_roots))
+        inherited["PYTHONPATH"] = variables["PYTHONPATH"]
 
     # A passed variable may be a secret under any name, so its value shows only where it is known to be harmless.
     harmless = _matching([*_RECORDED, *_TUNING])
@@ -63,7 +75,20 @@ def of_case(case: Case, pass_env: Sequence[str], threads: int, own_python: bool)
         for name in sorted(inherited | counts | passed | given)
     }
     chosen = {name: value for name, value in (passed | given).items() if not secrets.is_secret(name, value)}
-    return Environment(variables, recorded, chosen, hidden)
+    plain = {name: variables[name] for name in [*recorded, *_FIXED, IMPORT_ROOTS] if name in variables}
+    plain = {name: value for name, value in plain.items() if recorded.get(name, value) == value}
+    return Environment(variables, recorded, chosen, plain, hidden)
+
+
+def for_tools() -> dict[str, str]:
+    """For git, uv and a build command, which are not timed and may need anything."""
+    return git.environment() | {"GIT_TERMINAL_PROMPT": "0", "NO_COLOR": "1"}
+
+
+def with_python(variables: dict[str, str], python: str) -> dict[str, str]:
+    """Makes `python` in a shell line mean this interpreter, as activating its environment would."""
+    folder = os.path.dirname(python)
+    return variables | {"PATH": os.pathsep.join(filter(None, [folder, variables.get("PATH", os.defpath)]))}
 
 
 def withheld(pass_env: Sequence[str]) -> list[str]:

@@ -29,14 +29,16 @@ _SOURCES = {
 }
 
 
-def explain(fault: Fault, backend: str, python: str) -> Fault:
+def explain(fault: Fault, module: str, backend: str, python: str, from_pip: bool) -> Fault:
     """Makes a missing compiler or framework `unavailable`, with the command that installs it for `python`."""
-    module = "iree" if fault.module in ("iree.runtime", "iree.compiler") else fault.module
+    module = "iree" if module in ("iree.runtime", "iree.compiler") else module
     if module not in _SOURCES:
-        if module and fault.phase == "start":  # a plugin's compiler
+        if fault.phase == "start":  # a plugin's compiler
             return replace(fault, status="unavailable", message=f"{module} is not installed for {python}. Install it")
         return fault
     extra, packages = _SOURCES[module]
+    if from_pip:
+        return replace(fault, status="unavailable", message=f"{module} is missing. Add {' '.join(packages)} to pip")
     if python != sys.executable or extra is None:
         has_pip = any(Path(python).parent.glob("pip*"))
     else:

@@ -14,10 +14,14 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from jitlap.record.ab import Ab
+from jitlap.record.bisection import Bisection
 from jitlap.record.result import Result
-from jitlap.record.run import FORMAT, Run
+from jitlap.record.run import FORMAT, Header, Run
 from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
+
+Stored = Run | Ab | Bisection
 
 _RECORD = "run.json"
 _SHARE_OF_TIME = 0.02  # rewriting the whole record after each of thousands of results would take longer than they do
@@ -86,21 +90,29 @@ class RunFolder:
     def log_path(self, index: int, case: str) -> Path:
         return self.path / "logs" / f"{index + 1:03}-{re.sub(r'[^A-Za-z0-9_=.]+', '-', case).strip('-.')[:80]}.log"
 
+    def load_run(self) -> Run:
+        if not isinstance(run := self.load(), Run):
+            raise InputError(f"{run.id} is the record of an A/B or a bisection, which cannot be resumed. Run it again")
+        return run
+
     def add(self, run: Run, result: Result) -> None:
         (self.path / "results").mkdir(exist_ok=True)
         write_whole(self.path / "results" / f"{len(run.results):06}.json", result.model_dump_json())
         run.results.append(result)
         run.pending.remove(result.case)
+        self.save_now_and_then(run)
+
+    def save_now_and_then(self, run: Header) -> None:
         if time.monotonic() >= self._next_save:
             self.save(run)
 
-    def save(self, run: Run) -> None:
+    def save(self, run: Header) -> None:
         start = time.process_time()
         write_whole(self.path / _RECORD, run.model_dump_json())
         shutil.rmtree(self.path / "results", ignore_errors=True)
         self._next_save = time.monotonic() + (time.process_time() - start) / _SHARE_OF_TIME
 
-    def load(self) -> Run:
+    def load(self) -> Stored:
         """The record, with the results that were written after it."""
         later = []
         for path in sorted(self.path.glob("results/*.json")):
@@ -110,18 +122,19 @@ class RunFolder:
         for path, data in later:
             with _reading(path):
                 result = Result.model_validate_json(data)
-            if result.case in run.pending:
+            if isinstance(run, Run) and result.case in run.pending:
                 run.results.append(result)
                 run.pending.remove(result.case)
         return run
 
 
-def read_run(path: Path) -> Run:
+def read_run(path: Path) -> Stored:
     with _reading(path):
         data = json.loads(path.read_bytes())
         if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
             raise InputError(f"{path}: has format {data['format']}, which is newer than this jitlap. Upgrade jitlap")
-        return Run.model_validate(data)
+        keys = data if isinstance(data, dict) else {}
+        return (Ab if "comparisons" in keys else Bisection if "culprit" in keys else Run).model_validate(data)
 
 
 @contextlib.contextmanager

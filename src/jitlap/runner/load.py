@@ -14,10 +14,14 @@ class LoadMeter:
     def __init__(self) -> None:
         self._start, self._busy, self._own = time.monotonic(), _busy_seconds(), time.process_time()
 
+    def stop(self) -> None:
+        self._seconds = time.monotonic() - self._start
+        self._busy = _busy_seconds() - self._busy - (time.process_time() - self._own)
+
     def other_cores(self, workers_seconds: float) -> float:
         """The mean number of our CPUs that were busy with other work, or taken away by the hypervisor."""
-        others = _busy_seconds() - self._busy - workers_seconds - (time.process_time() - self._own)
-        return others / (time.monotonic() - self._start) if others > _ACCOUNTING_S else 0.0
+        others = self._busy - workers_seconds
+        return others / self._seconds if others > _ACCOUNTING_S else 0.0
 
 
 def is_busy(other_cores: float, threads: int) -> bool:

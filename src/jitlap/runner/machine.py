@@ -13,6 +13,7 @@ import psutil
 from jitlap.record.machine import Machine, Source
 from jitlap.runner import limits
 from jitlap.runner.gpus import gpus
+from jitlap.suite import git
 
 
 def machine() -> Machine:
@@ -36,7 +37,7 @@ def machine() -> Machine:
 
 def source() -> Source:
     """Untracked files do not make a checkout dirty, since builds and results usually leave some."""
-    status = _output("git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no")
+    status = git.ask("status", "--porcelain=v2", "--branch", "--untracked-files=no")
     fields = dict(re.findall(r"^# branch\.(oid|head) (?!\()(.*)$", status, re.MULTILINE))
     dirty = any(not line.startswith("#") for line in status.splitlines())
     return Source(commit=fields.get("oid"), branch=fields.get("head"), dirty=dirty)

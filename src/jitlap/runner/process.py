@@ -34,13 +34,20 @@ class MemoryUp(Exception):
 
 
 class Process:
-    """Its stderr goes to the log. Its stdout is read line by line."""
+    """Its stdout is read line by line. Its stderr goes to the log, unless it is `merged` into that."""
 
     def __init__(
-        self, command: Sequence[str], environment: dict[str, str], folder: Path, log: Log, most_memory: int
+        self,
+        command: Sequence[str],
+        environment: dict[str, str],
+        folder: Path,
+        log: Log,
+        most_memory: int,
+        merged: bool = False,
     ) -> None:
         self.log, self.most_memory = log, most_memory
         self.status: int | None = None
+        self.seconds = 0.0  # from its start to its end, once it has ended
         self.scratch = Path(tempfile.mkdtemp(prefix="jitlap-")).resolve()
         self._kills = limits.memory_kills()
         self._lifeline, other_end = socket.socketpair()
@@ -50,7 +57,7 @@ class Process:
                     [sys.executable, "-I", "-S", keeper.__file__, str(other_end.fileno()), self.scratch, *command],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
+                    stderr=subprocess.STDOUT if merged else subprocess.PIPE,
                     bufsize=0,
                     cwd=folder,
                     env={"TMPDIR": str(self.scratch), **environment},
@@ -61,12 +68,13 @@ class Process:
             self._lifeline.close()
             shutil.rmtree(self.scratch, ignore_errors=True)
             raise
-        assert self._keeper.stdin and self._keeper.stdout and self._keeper.stderr
+        assert self._keeper.stdin and self._keeper.stdout
         self._stdin = self._keeper.stdin
         self._stdout, self._news = bytearray(), b""
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._keeper.stdout, selectors.EVENT_READ, self._stdout.extend)
-        self._selector.register(self._keeper.stderr, selectors.EVENT_READ, log.write)
+        if self._keeper.stderr:
+            self._selector.register(self._keeper.stderr, selectors.EVENT_READ, log.write)
         self._selector.register(self._lifeline, selectors.EVENT_READ, self._hear)
         self._pid: int | None = None
         self._family: list[psutil.Process] = []
@@ -100,6 +108,22 @@ class Process:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self._pid, number)
 
+    def set_paused(self, paused: bool) -> None:
+        """Stops or continues its whole process group. Left running, an idle compiler's threads would spin."""
+        if self._pid is not None and self.status is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._pid, signal.SIGSTOP if paused else signal.SIGCONT)
+
+    def can_pause(self, pid: int) -> bool:
+        """Whether the process that knows itself by this id is in the group. One in a container is not."""
+        try:
+            return os.getpgid(pid) == self._pid and os.getsid(pid) == self._keeper.pid
+        except OSError:
+            return False
+
+    def close_input(self) -> None:
+        self._stdin.close()
+
     def linger(self, seconds: float) -> None:
         """Logs what it prints for that long, or until it has ended."""
         deadline = time.monotonic() + seconds
@@ -126,8 +150,7 @@ class Process:
                 self._keeper.wait(10)
             except subprocess.TimeoutExpired:  # stuck in a driver; the keeper finishes by itself
                 self.log.say("the process has not ended 10 s after SIGKILL")
-            for pipe in (self._keeper.stdout, self._keeper.stderr):
-                assert pipe
+            for pipe in filter(None, (self._keeper.stdout, self._keeper.stderr)):
                 pipe.close()
             if self._keeper.returncode:
                 shutil.rmtree(self.scratch, ignore_errors=True)
@@ -143,15 +166,15 @@ class Process:
         return bool(ready)
 
     def _hear(self, data: bytes) -> None:
-        """The keeper sends the child's id, and then its exit status."""
+        """The keeper sends the child's id, and then its exit status and its nanoseconds."""
         self._news += data
         numbers = [int(line) for line in self._news.split(b"\n")[:-1]]
         if numbers and self._pid is None:
             self._pid = numbers[0]
             with contextlib.suppress(psutil.Error):
                 self._family = [psutil.Process(self._pid)]
-        if len(numbers) > 1:
-            self.status = numbers[1]
+        if len(numbers) > 2:
+            self.status, self.seconds = numbers[1], numbers[2] / 1e9
         elif not data:  # someone killed the keeper itself
             if self._pid is not None:
                 with contextlib.suppress(OSError):

@@ -36,7 +36,7 @@ def find(name: str | None, given: Plan | None) -> RunFolder:
         return RunFolder.find(name)
     for folder in RunFolder.all():
         try:
-            run = folder.load()
+            run = folder.load_run()
         except InputError:
             continue
         if run.pending and (given is None or _names(run) == {case.name for case in given.cases}):

@@ -2,13 +2,15 @@
 
 import os
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from jitlap.analysis import timing
 from jitlap.record.result import Metric, Process
 from jitlap.runner import load
 from jitlap.runner.worker import Worker
-from jitlap.worker.clock import WHOLE
+from jitlap.worker.clock import WHOLE, Samples
 from jitlap.worker.resources import allowed_cpus
 from jitlap.worker.session import exceeds
 
@@ -17,55 +19,49 @@ _SHORTEST_WARM_UP_LIMIT_S = 5.0
 
 @dataclass(frozen=True)
 class Timed:
-    """What one process measured. Times are in seconds."""
+    """What one process measured."""
 
-    series: dict[str, list[float]]
-    compile_times: dict[str, float]
-    peak_memory: int
-    conditions: Process
-    warnings: list[str]
+    metrics: dict[str, Metric]
+    conditions: Process | None = None
+    warnings: Sequence[str] = ()
+
+
+def warm_up(worker: Worker, budget: float, known_s: float) -> None:
+    worker.child.ask("warm_up", limit_s=max(budget, _SHORTEST_WARM_UP_LIMIT_S), known_s=known_s)
 
 
 def time_worker(worker: Worker, budget: float) -> Timed:
-    warm = worker.child.ask("warm_up", limit_s=max(budget, _SHORTEST_WARM_UP_LIMIT_S))
+    warm_up(worker, budget, 0)
     meter = load.LoadMeter()
-    answer = worker.child.ask("measure", budget_s=budget)
+    samples = worker.child.ask("measure", budget_s=budget)
+    meter.stop()
+    report = worker.child.ask("report")
+    return timed(worker, samples, report, meter.other_cores(report["cpu_s"]))
+
+
+def timed(worker: Worker, samples: Samples, report: dict[str, Any], other_cores: float) -> Timed:
+    values: dict[str, list[float]] = {}
+    for name, times in samples.items():
+        values[name] = [ns / 1e9 for ns in times]
+        values[f"{name}_tail"] = [timing.tail(values[name])]
+    values["compile_time"] = [sum(worker.compile_ns.values()) / 1e9]
+    values |= {f"{name}.compile_time": [ns / 1e9] for name, ns in worker.compile_ns.items() if len(samples) > 1}
+    metrics = {name: timing.median_metric([series], "s") for name, series in values.items()}
+    metrics["peak_memory"] = timing.median_metric([[report["peak_memory"]]], "B")
     conditions = Process(
-        warm_up_calls=warm["passes"] + answer["dropped"],
-        steady=warm["steady"],
-        busy_cores=round(answer["cpu_s"] / answer["wall_s"], 2),
-        other_busy_cores=round(meter.other_cores(answer["cpu_s"]), 2),
+        busy_cores=round(report["cpu_s"] / report["wall_s"], 2),
+        other_busy_cores=round(other_cores, 2),
         load_average=round(os.getloadavg()[0], 2),
-        cpus=answer["cpus"],
-        recompiles=answer["recompiles"],
+        **{key: report[key] for key in ("warm_up_calls", "steady", "cpus", "recompiles")},
     )
-    return Timed(
-        {name: [ns / 1e9 for ns in times] for name, times in answer["samples"].items()},
-        {stage: ns / 1e9 for stage, ns in worker.compile_ns.items()},
-        answer["peak_memory"],
-        conditions,
-        answer["warnings"],
-    )
+    return Timed(metrics, conditions, report["warnings"])
 
 
-def metrics(processes: list[Timed]) -> dict[str, Metric]:
-    found = {}
-    for name in processes[0].series:
-        samples = [process.series[name] for process in processes]
-        found[name] = timing.median_metric(samples, "s")
-        found[f"{name}_tail"] = timing.median_metric([[timing.tail(times)] for times in samples], "s")
-    found["compile_time"] = timing.median_metric([[sum(p.compile_times.values())] for p in processes], "s")
-    for stage in processes[0].compile_times:
-        if f"{stage}.{WHOLE}" in found:
-            found[f"{stage}.compile_time"] = timing.median_metric([[p.compile_times[stage]] for p in processes], "s")
-    found["peak_memory"] = timing.median_metric([[process.peak_memory] for process in processes], "B")
-    return found
-
-
-def warnings(processes: list[Timed], threads: int) -> list[str]:
+def warnings(processes: list[Timed], threads: int, paired: bool) -> list[str]:
+    """Load and drift go unmentioned for `paired` processes, since their interval already holds what those did."""
     found = [warning for process in processes for warning in process.warnings]
-    conditions = [process.conditions for process in processes]
-    if load.is_busy(others := max(c.other_busy_cores for c in conditions), threads):
+    conditions = [process.conditions for process in processes if process.conditions]
+    if not paired and load.is_busy(others := max(c.other_busy_cores for c in conditions), threads):
         # Rounded, so that the cases of one run share one warning. The record has the figure.
         share = {0: "part of a core", 1: "about 1 core"}.get(round(others), f"about {round(others)} cores")
         found.append(f"the machine was busy: other work took {share} during the timed calls")
@@ -77,7 +73,8 @@ def warnings(processes: list[Timed], threads: int) -> list[str]:
         found.append(f"the compiler kept {busy:.1f} cores busy despite threads={threads}")
     if threads > len(allowed_cpus()):
         found.append(f"threads={threads} is more than the {len(allowed_cpus())} CPUs that jitlap may use here")
-    if drifts := [drift for process in processes if (drift := timing.drift(process.series[WHOLE]))]:
+    drifts = [drift for process in processes if (drift := timing.drift(process.metrics[WHOLE].samples[0]))]
+    if drifts and not paired:
         found.append(
             f"the latency drifted by {statistics.median(drifts) - 1:+.0%} from the first timed calls to the last"
         )

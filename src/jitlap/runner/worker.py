@@ -4,8 +4,10 @@ import contextlib
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from jitlap.bundle import fingerprints
 from jitlap.record.case import group
 from jitlap.record.result import Compiler
 from jitlap.runner import bundles, checks
@@ -14,71 +16,108 @@ from jitlap.runner.checks import Check
 from jitlap.runner.child import Allowance, Child, Fault
 from jitlap.runner.launch import Launcher
 from jitlap.suite import registry
-from jitlap.worker.bundle import Bundle
+from jitlap.worker.bundle import Bundle, Recipe
+
+REFUSED = "refused"
+"""The phase of a case whose `git` setting had no effect."""
 
 _SESSION = "jitlap.worker.session:Session"
 
 
 @dataclass
 class Facts:
-    """What a case's workers have shown so far. It outlives a fault, so a failed result still has its versions."""
+    """What a case's processes have shown so far. It outlives a fault, so a failed result still has its versions."""
 
+    holds: contextlib.ExitStack  # keeps the bundle in the cache
     compiler: Compiler | None = None
     environment: dict[str, str] = field(default_factory=dict)
+    recipe: Recipe | None = None
     bundle: Bundle | None = None
     check: Check | None = None
+    autotunes: bool = False
+    can_pause: bool = False
+    artifacts: list[Path] = field(default_factory=list)
 
 
 @dataclass
 class Worker:
     child: Child
-    bundle: Bundle
+    launcher: Launcher
+    source: Bundles
     facts: Facts
-    tolerance: float | None
     compile_ns: dict[str, int] = field(default_factory=dict)
 
-    def compile(self) -> None:
-        answer = self._checked("compile", "", bundle=str(self.bundle.folder))
+    def begin_compile(self) -> None:
+        """Does not wait, so that two workers can get ready side by side."""
+        facts, opened = self.facts, self.child.receive()
+        facts.compiler, facts.can_pause = Compiler(**opened["compiler"]), self.child.process.can_pause(opened["pid"])
+        if facts.bundle is None:  # made only now, so that a missing compiler costs no export
+            assert facts.recipe is not None
+            facts.bundle = self.source.get(self.launcher, facts.recipe, opened["graph"], facts.holds)
+            _refuse_idle_checkout(self.launcher, facts.compiler, facts.bundle)
+        self.child.send("compile", bundle=str(facts.bundle.folder), outputs=str(self._outputs))
+
+    def finish_compile(self) -> None:
+        answer = self.child.receive()
+        self.facts.compiler, self.facts.autotunes = Compiler(**answer["compiler"]), answer["autotunes"]
         self.compile_ns = answer["compile_ns"]
+        self._judge(answer, "")
 
     def check_again(self) -> None:
-        self._checked("check", "right at first, but after the timed calls ")
+        self._judge(self.child.ask("check", outputs=str(self._outputs)), "right at first, but after the timed calls ")
 
-    def _checked(self, request: str, preface: str, **arguments: Any) -> Any:
-        folder = self.child.process.scratch / "jitlap-outputs"
-        answer = self.child.ask(request, outputs=str(folder), **arguments)
-        if "compiler" in answer:
-            self.facts.compiler = Compiler(**answer["compiler"])
-        check, earlier = checks.check(self.bundle, folder, answer["outputs"], self.tolerance), self.facts.check
-        shutil.rmtree(folder, ignore_errors=True)
+    @property
+    def _outputs(self) -> Path:
+        return self.child.process.scratch / "jitlap-outputs"
+
+    def _judge(self, answer: dict[str, Any], preface: str) -> None:
+        assert self.facts.bundle is not None
+        tolerance, earlier = self.launcher.case.settings.get("tolerance"), self.facts.check
+        check = checks.check(
+            self.facts.bundle, self._outputs, answer["outputs"], None if tolerance is None else float(tolerance)
+        )
+        shutil.rmtree(self._outputs, ignore_errors=True)
         if earlier is None or check.problem or (check.accuracy.error or 0) > (earlier.accuracy.error or 0):
             self.facts.check = check
         if check.problem:
             raise Fault("wrong", preface + check.problem, "check")
-        return answer
 
 
 @contextlib.contextmanager
-def start(launcher: Launcher, source: Bundles, allowance: Allowance, facts: Facts) -> Iterator[Worker]:
-    """The compiler starts before the bundle is made, so that a missing one costs no export."""
-    settings, python, recipe = launcher.case.settings, launcher.python, bundles.recipe_of(launcher)
+def start(
+    launcher: Launcher, source: Bundles, allowance: Allowance, facts: Facts, store: Path | None = None
+) -> Iterator[Worker]:
+    """Workers with the same `store` reuse one compile. With none, the compile is cold."""
+    settings, python = launcher.case.settings, launcher.python
+    facts.recipe = recipe = facts.recipe or bundles.recipe_of(launcher)
     if (plugin := registry.backends().get(str(settings["backend"]))) is None:
         raise Fault("unavailable", f"the backend {settings['backend']} is no longer installed. Install its package")
-    threads, tolerance = int(settings["threads"]), settings.get("tolerance")
+    threads = int(settings["threads"])
     facts.environment = launcher.environment(python, threads).recorded
-    with (
-        contextlib.ExitStack() as holds,
-        launcher.start(_SESSION, python, threads, [plugin.target, *bundles.plugins(recipe)], allowance) as child,
-    ):
-        opened = child.ask(
+    with launcher.start(_SESSION, python, threads, [plugin.target, *bundles.plugins(recipe)], allowance) as child:
+        child.send(
             "open",
             backend=plugin.target,
             scratch=str(child.process.scratch),
+            store=store and str(store),
             device=settings["device"],
             precision=settings["precision"],
             threads=threads,
             options=group(settings, "opt"),
         )
-        facts.compiler = Compiler(**opened["compiler"])
-        facts.bundle = source.get(launcher, recipe, opened["graph"], holds)
-        yield Worker(child, facts.bundle, facts, None if tolerance is None else float(tolerance))
+        yield Worker(child, launcher, source, facts)
+
+
+def _refuse_idle_checkout(launcher: Launcher, compiler: Compiler, bundle: Bundle) -> None:
+    """Otherwise two commits would be called the same, with the installed compiler running on both sides."""
+    if launcher.tree is None or launcher.tree.commit is None:
+        return
+    used = [Path(compiler.location or "/"), *fingerprints.sources(bundle.folder)]
+    if not any(path.is_relative_to(launcher.tree.root) for path in used):
+        raise Fault(
+            "unavailable",
+            f"git={launcher.case.settings['git']} supplied no compiler, workload or command: {compiler.name} came "
+            f"from {compiler.location}. Set import_root to the folder that holds {compiler.name.partition('.')[0]}, "
+            "or commit the workload",
+            REFUSED,
+        )

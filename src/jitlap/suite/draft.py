@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jitlap.record.case import KnownFailure, Value, spell
@@ -90,6 +90,13 @@ class Problems:
         except ValueError as error:
             self.add_value(key, entry, error)
             return Entry(entry.value, entry.place, entry.folder, valid=False)
+
+    def axis(self, key: str, entries: list[Entry]) -> list[Entry]:
+        """The entries, as one if the setting takes a list."""
+        if len(entries) < 2 or not lookup(key).is_list:
+            return entries
+        lines = "\n".join(spell(entry.value) for entry in entries)
+        return [replace(entries[0], value=lines, valid=all(entry.valid for entry in entries))]
 
     def raise_any(self) -> None:
         if self.found:

@@ -18,7 +18,9 @@ from jitlap.worker.errors import suggest
 KNOWN_STATUSES = (*FAILURES, "unsupported")
 VARIABLE_PATTERN = r"[A-Za-z_][A-Za-z0-9_]*\*?"
 
-_SECTIONS = ("name", "defaults", "pass_env", "matrix", "cases", "known_failures")
+SUITE_SETTINGS = ("build", "import_root")  # settings that may also stand at the top
+
+_SECTIONS = ("name", "defaults", "pass_env", "matrix", "cases", "known_failures", *SUITE_SETTINGS)
 _MATRIX_KEYS = ("include", "exclude", "known_failure")
 
 
@@ -57,7 +59,9 @@ class _Reader:
             if key == "name":
                 suite.name = document.text(node, "name")
             elif key == "defaults":
-                suite.defaults = self._axes(document.mapping(node, "defaults"))
+                suite.defaults |= self._axes(document.mapping(node, "defaults"))
+            elif key in SUITE_SETTINGS:
+                suite.defaults |= self._axes({key: section})
             elif key == "pass_env":
                 for item in document.items(node):
                     if (name := document.text(item, "an item of pass_env")) is not None:
@@ -129,7 +133,7 @@ class _Reader:
             if key in axes:
                 self._document.complain(item.key, f"{key!r} is given twice, first at {axes[key][0].place}. Remove one")
             elif self._problems.is_setting(key, self._document.place(item.key), also):
-                axes[key] = [self._entry(key, node) for node in self._document.items(item.value)]
+                axes[key] = self._problems.axis(key, [self._entry(key, n) for n in self._document.items(item.value)])
                 if not axes[key]:
                     self._document.complain(item.key, f"{key} is empty. Give it a value, or remove it")
                     axes[key] = [Entry("", self._document.place(item.key), self._folder, valid=False)]

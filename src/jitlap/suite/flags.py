@@ -3,14 +3,18 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from jitlap.record.case import Value
+from jitlap.record.case import Value, spell
+from jitlap.record.secrets import conceal
 from jitlap.suite.draft import Axes, Entry, Problems
-from jitlap.suite.settings import is_typed, number_or_text
+from jitlap.suite.settings import is_typed, lookup, number_or_text
 from jitlap.text.errors import InputError
 
 Given = Mapping[str, Value | Sequence[Value]]
 """Settings as a caller gives them. A list is a matrix axis."""
+
+_OWN_FLAGS = {key: f"--{key}" for key in ("command", "metric", "expect", "build")}
 
 
 def split(text: str) -> list[str]:
@@ -27,26 +31,57 @@ def names(texts: Iterable[str]) -> list[str]:
 def assignments(texts: Iterable[str]) -> dict[str, list[Value]]:
     """The axes in `KEY=V1,V2` texts."""
     axes: dict[str, list[Value]] = {}
-    problems = []
-    for text in texts:
-        key, equals, values = text.partition("=")
-        if not equals:
-            problems.append(f"--set: {text!r} has no value. Write it as KEY=VALUE or KEY=V1,V2")
-            continue
-        key = key.strip()
-        axes.setdefault(key, []).extend(number_or_text(v) if is_typed(key) else v for v in split(values))
-    if problems:
-        raise InputError(*problems)
+    for key, values in pairs(texts, "--set", "KEY=VALUE or KEY=V1,V2"):
+        axes.setdefault(key, []).extend(_typed(key, value) for value in split(values))
     return axes
+
+
+def side(texts: Iterable[str], flag: str) -> dict[str, Value]:
+    """The settings in `KEY=VALUE` texts, commas and all. `pip` may repeat."""
+    settings: dict[str, Value] = {}
+    for key, value in pairs(texts, flag, "KEY=VALUE, such as git=main"):
+        if key in settings and key != "pip":
+            raise InputError(f"{flag}: {key} is given twice, but a side has one value. Remove one")
+        settings[key] = f"{settings[key]} {value}" if key in settings else _typed(key, value)
+    return settings
+
+
+def pairs(texts: Iterable[str], flag: str, form: str) -> list[tuple[str, str]]:
+    parts = [text.partition("=") for text in texts]
+    if bare := [key for key, equals, _ in parts if not equals]:
+        raise InputError(*(f"{flag}: {text!r} has no value. Write it as {form}" for text in bare))
+    return [(key.strip(), value) for key, _, value in parts]
 
 
 def axes(given: Given, place: str, problems: Problems) -> Axes:
     found: Axes = {}
     for key, values in given.items():
-        listed = list(values) if isinstance(values, list | tuple | range) else [values]
-        if listed and problems.is_setting(key, place):
-            found[key] = [problems.checked(key, Entry(value, place, Path.cwd())) for value in listed]  # type: ignore[arg-type]
+        listed: list[Any] = list(values) if isinstance(values, list | tuple | range) else [values]
+        flag = _OWN_FLAGS.get(key.partition(".")[0], place) if place == "--set" else place
+        if listed and problems.is_setting(key, flag):
+            found[key] = problems.axis(key, [problems.checked(key, Entry(v, flag, Path.cwd())) for v in listed])
     return found
+
+
+def arguments(given: Axes, picks: bool = False) -> list[str]:
+    """The flags that give these settings again, with their secrets hidden. With `picks`, -w and -b are used."""
+    found: list[str] = []
+    for key, entries in given.items():
+        prefix, _, name = key.partition(".")
+        values = [conceal(key, spell(entry.value)) for entry in entries]
+        for value in values[0].split("\n") if lookup(key).is_list else values:
+            escaped = value.replace(",", "\\,")
+            if prefix in _OWN_FLAGS:
+                found += [_OWN_FLAGS[prefix], f"{name}={value}" if name else value]
+            elif picks and key in ("workload", "backend"):
+                found += [f"-{key[0]}", escaped]
+            else:
+                found += ["--set", f"{key}={escaped}"]
+    return found
+
+
+def _typed(key: str, value: str) -> Value:
+    return number_or_text(value) if is_typed(key) else value
 
 
 def _is_file(text: str) -> bool:

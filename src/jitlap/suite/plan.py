@@ -1,6 +1,6 @@
 """Chooses the cases of a run from a suite file and flags."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,37 +32,68 @@ class Choice:
 
 def make(choice: Choice, threads: int) -> Plan:
     """`threads` is the default count. Raises an InputError with every mistake found."""
-    problems = Problems()
-    resolver = Resolver(threads, problems)
-    picks = flags.axes({"workload": choice.workloads}, "-w", problems)
-    picks |= flags.axes({"backend": choice.backends}, "-b", problems)
-    overrides = flags.axes(choice.settings, "--set", problems)
-    for name in choice.pass_env:
-        file.check_variable(name, "--pass-env", problems)
-
-    if choice.suite is None:
-        axes = {key: picks.get(key, []) + overrides.get(key, []) for key in picks | overrides}
-        if "workload" not in axes:
-            raise InputError(*problems.found, "no workload is chosen. Give a suite file or -w, as in: -w resnet50")
-        suite, drafts = file.Suite(), [Draft(row, "-w") for row in matrix.product(axes, "--set")]
-    else:
-        suite = file.read(choice.suite, problems)
-        drafts = _suite_drafts(suite, picks, overrides, resolver, problems)
-
+    planner = Planner(choice, threads)
     cases: dict[str, Case] = {}
-    for draft in drafts:
-        if case := resolver.case(draft):
-            known = next((known for match, known in suite.known_failures if match.holds(case.settings)), None)
-            _add(cases, replace(case, known_failure=case.known_failure or known), draft.place, problems)
-    resolver.finish()
-    problems.raise_any()
-    if not cases:
-        raise InputError(f"{choice.suite}: leaves no case to run. Exclude fewer, or pick others")
-    chosen = [case for name, case in cases.items() if not choice.keywords or any(k in name for k in choice.keywords)]
-    if not chosen:
-        wanted = " or ".join(map(repr, choice.keywords))
-        raise InputError(f"-k: no case has {wanted} in its name. Names look like {next(iter(cases))!r}")
-    return Plan(chosen, [*suite.pass_env, *choice.pass_env], suite.name)
+    for draft in planner.drafts():
+        if case := planner.case(draft):
+            planner.add(cases, case, draft.place)
+    return Plan([cases[name] for name in planner.finish(cases)], planner.pass_env, planner.suite.name)
+
+
+class Planner:
+    def __init__(self, choice: Choice, threads: int) -> None:
+        self._choice, self.problems = choice, Problems()
+        self._resolver = Resolver(threads, self.problems)
+        self.picks = flags.axes({"workload": choice.workloads}, "-w", self.problems)
+        self.picks |= flags.axes({"backend": choice.backends}, "-b", self.problems)
+        self.overrides = flags.axes(choice.settings, "--set", self.problems)
+        for name in choice.pass_env:
+            file.check_variable(name, "--pass-env", self.problems)
+        self.suite = file.Suite() if choice.suite is None else file.read(choice.suite, self.problems)
+        self.pass_env = [*self.suite.pass_env, *choice.pass_env]
+
+    def drafts(self, later: Collection[str] = ()) -> list[Draft]:
+        """`later` are the settings that the caller will add."""
+        picks, overrides = self.picks, self.overrides
+        if self._choice.suite is not None:
+            return _suite_drafts(self.suite, picks, overrides, self._resolver, self.problems)
+        axes = {key: picks.get(key, []) + overrides.get(key, []) for key in picks | overrides}
+        if not {"workload", "command"} & {*axes, *later}:
+            advice = "Give a suite file, --command, or -w, as in: -w resnet50"
+            raise InputError(*self.problems.found, f"no workload is chosen. {advice}")
+        return [Draft(row, "--command" if "command" in row else "-w") for row in matrix.product(axes, "--set")]
+
+    def case(self, draft: Draft) -> Case | None:
+        if (case := self._resolver.case(draft)) is None:
+            return None
+        known = next((known for match, known in self.suite.known_failures if match.holds(case.settings)), None)
+        return replace(case, known_failure=case.known_failure or known)
+
+    def add(self, cases: dict[str, Case], case: Case, place: str) -> None:
+        """A case that comes up twice runs once."""
+        earlier = cases.setdefault(case.name, case)
+        keys = earlier.settings | case.settings
+        if differing := [k for k in keys if spell(earlier.settings.get(k, "")) != spell(case.settings.get(k, ""))]:
+            advice = "To change a setting for some cases of a matrix, use `include`"
+            self.problems.add(
+                place,
+                f"two cases are named {case.name!r} and differ only in {', '.join(differing)}. Keep one. "
+                + ("Or give each a `name` of its own" if "command" in keys else advice),
+            )
+        elif case.known_failure and not earlier.known_failure:
+            cases[case.name] = case
+
+    def finish(self, names: Collection[str]) -> list[str]:
+        """Raises every mistake found, or else gives the names that `-k` keeps."""
+        self._resolver.finish()
+        self.problems.raise_any()
+        keywords = self._choice.keywords
+        if not names:
+            raise InputError(f"{self._choice.suite}: leaves no case to run. Exclude fewer, or pick others")
+        if not (chosen := [name for name in names if not keywords or any(word in name for word in keywords)]):
+            wanted = " or ".join(map(repr, keywords))
+            raise InputError(f"-k: no case has {wanted} in its name. Names look like {next(iter(names))!r}")
+        return chosen
 
 
 def _suite_drafts(
@@ -94,17 +125,3 @@ def _suite_drafts(
     rows = matrix.product(overrides, "--set")
     matrix.refuse_too_many(len(drafts) * len(rows), "--set")
     return [replace(draft, entries=draft.entries | row) for draft in drafts for row in rows]
-
-
-def _add(cases: dict[str, Case], case: Case, place: str, problems: Problems) -> None:
-    """A case that comes up twice runs once."""
-    earlier = cases.setdefault(case.name, case)
-    keys = earlier.settings | case.settings
-    if differing := [key for key in keys if spell(earlier.settings.get(key, "")) != spell(case.settings.get(key, ""))]:
-        problems.add(
-            place,
-            f"two cases are named {case.name!r} and differ only in {', '.join(differing)}. Keep one. "
-            "To change a setting for some cases of a matrix, use `include`",
-        )
-    elif case.known_failure and not earlier.known_failure:
-        cases[case.name] = case

@@ -1,14 +1,16 @@
 """Makes cases from drafts: checks their names against what exists, and fills in the defaults."""
 
 import os
+import shlex
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from jitlap.record.case import Case, Settings, Value, spell
-from jitlap.suite import registry, workloads
+from jitlap.record.case import WORKING_TREE, Case, Settings, Value, is_for_commands, spell
+from jitlap.suite import commands, git, registry, requirements, workloads
 from jitlap.suite.draft import Draft, Entry, Problems
-from jitlap.suite.settings import DEFAULT_TIMEOUT, number_or_text
+from jitlap.suite.settings import DEFAULT_TIMEOUT, flag, number_or_text
 from jitlap.suite.workloads import Origin
 from jitlap.worker.errors import suggest
 
@@ -26,10 +28,15 @@ class Resolver:
         self._threads, self._problems = threads, problems
         self._origins: dict[Entry, Origin | None] = {}
         self._taken: set[tuple[str, str]] = set()
-        self._refused: dict[tuple[str, str], tuple[str, Origin]] = {}
+        self._refused: dict[tuple[str, str], str] = {}
+        self._refs: set[Value] = set()
 
     def settings(self, entries: dict[str, Entry]) -> Settings:
         """The entries' values over the built-in defaults."""
+        given = {key: entry.value for key, entry in entries.items()}
+        if "command" in given:
+            label = given.get("name", " ".join(spell(given["command"]).split()))
+            return {"workload": label, "backend": "command", "timeout": DEFAULT_TIMEOUT} | given
         origin = self._origin(entries.get("workload"))
         defaults: Settings = {
             "workload": "",
@@ -41,21 +48,25 @@ class Resolver:
         }
         if origin and origin.is_plugin:
             defaults |= {f"param.{key}": value for key, value in origin.signature.defaults.items() if value is not None}
-        return defaults | {key: entry.value for key, entry in entries.items()}
+        return defaults | given
 
     def case(self, draft: Draft) -> Case | None:
         """The case, or none after reporting its mistakes."""
         entries = dict(draft.entries)
+        self._check_git(entries.get("git"))
+        if "command" in entries:
+            return self._command(entries, draft)
+        self._keep_only(entries, lambda key: not is_for_commands(key), lambda _: "is only for a case with a command")
         self._check_backend(entries.get("backend"))
         if "workload" not in entries:
             if not self._problems.found:  # the mistake already reported may be a misspelling of this key
-                self._problems.add(draft.place, "a case has no workload. Add one here, or under `defaults`")
+                self._problems.add(draft.place, "a case has no workload or command. Add one here, or under `defaults`")
             return None
         folder = entries["workload"].folder
-        if (python := entries.get("python")) and python.valid:
-            entries["python"] = self._python(python, folder)
+        self._anchor(entries, folder)
         if (origin := self._origin(entries["workload"])) is None:
-            self._taken |= {(entry.place, key) for key, entry in entries.items()}  # the one meant may have the params
+            # The workload that was meant may have these params.
+            self._taken |= {(entry.place, key) for key, entry in entries.items()}
             return None
         self._fit_params(entries, origin)
         settings = self.settings(entries)
@@ -63,14 +74,47 @@ class Resolver:
         implied = {"threads"} - set(entries)
         if origin.is_plugin and settings.get("param.model") == origin.signature.defaults.get("model"):
             implied.add("param.model")
-        return Case(settings, folder, draft.known_failure, frozenset(implied))
+        return self._case(entries, folder, draft, implied)
 
     def finish(self) -> None:
-        """A param is left out for the workloads that lack it, so one axis can serve several. Some workload needs it."""
-        for (place, key), (workload, origin) in self._refused.items():
+        """A setting is left out of the cases that have no use for it, so one axis can serve all. Some case needs it."""
+        for (place, key), complaint in self._refused.items():
             if (place, key) not in self._taken:
-                advice = suggest(key.removeprefix("param."), origin.signature.defaults)
-                self._problems.add(place, f"{key} is not a param of {workload}. {advice}")
+                self._problems.add(place, f"{key} {complaint}")
+
+    def _keep_only(self, entries: dict[str, Entry], fits: Callable[[str], bool], why: Callable[[str], str]) -> None:
+        """Removes the settings that do not fit this case."""
+        for key, entry in list(entries.items()):
+            if entry.valid and not fits(key):
+                if (entry.place, key) not in self._refused:
+                    self._refused[entry.place, key] = why(key)
+                del entries[key]
+
+    def _case(self, entries: dict[str, Entry], folder: Path, draft: Draft, implied: set[str]) -> Case:
+        self._taken |= {(entry.place, key) for key, entry in entries.items()}
+        return Case(self.settings(entries), folder, draft.known_failure, frozenset(implied))
+
+    def _command(self, entries: dict[str, Entry], draft: Draft) -> Case:
+        folder = entries["command"].folder
+        self._anchor(entries, folder)
+        used = commands.check(entries, self._problems)
+        self._keep_only(
+            entries,
+            lambda key: key in used or not key.startswith(("param.", "opt.")),
+            lambda key: f"is not used by the command. Write {{{key}}} where its value belongs",
+        )
+        if "name" in entries:
+            self._keep_only(entries, lambda key: key != "workload", lambda _: "and name both name a command. Keep one")
+        return self._case(entries, folder, draft, {"backend"} - set(entries))
+
+    def _check_git(self, entry: Entry | None) -> None:
+        if entry and entry.valid and entry.value not in self._refs:
+            try:
+                git.top() if entry.value == WORKING_TREE else git.commit(str(entry.value))
+            except ValueError as error:
+                self._problems.add_value("git", entry, error)
+            else:
+                self._refs.add(entry.value)
 
     def _origin(self, entry: Entry | None) -> Origin | None:
         if entry is None or not entry.valid:
@@ -88,27 +132,32 @@ class Resolver:
             advice = suggest(str(entry.value), registry.backends())
             self._problems.add_value("backend", entry, f"which is unknown. {advice}")
 
-    def _python(self, entry: Entry, folder: Path) -> Entry:
-        path = interpreter(str(entry.value), entry.folder)
-        if path is None:
-            self._problems.add_value("python", entry, "which is not a program. Give the path of a Python interpreter")
-        return entry if path is None or entry.folder == folder else replace(entry, value=path)
+    def _anchor(self, entries: dict[str, Entry], folder: Path) -> None:
+        """Checks `python`. Makes paths absolute where they were written in another folder than the case's."""
+        if (python := entries.get("python")) and python.valid and "launcher" not in entries:
+            path = interpreter(str(python.value), python.folder)
+            if path is None:
+                self._problems.add_value("python", python, "which is not a program. Give a Python interpreter's path")
+            elif python.folder != folder:
+                entries["python"] = replace(python, value=path)
+        if (pip := entries.get("pip")) and pip.valid and pip.folder != folder:
+            anchored = requirements.anchored(str(pip.value), pip.folder)
+            if anchored != requirements.split(str(pip.value)):
+                entries["pip"] = replace(pip, value=shlex.join(anchored))
 
     def _fit_params(self, entries: dict[str, Entry], origin: Origin) -> None:
         signature, workload = origin.signature, entries["workload"]
+        self._keep_only(
+            entries,
+            lambda key: not key.startswith("param.") or signature.takes_any or key[6:] in signature.defaults,
+            lambda key: f"is not a param of {workload.value}. {suggest(key[6:], signature.defaults)}",
+        )
         for key, entry in list(entries.items()):
-            if not key.startswith("param.") or not entry.valid:
-                continue
-            name = key.removeprefix("param.")
-            if name not in signature.defaults and not signature.takes_any:
-                self._refused.setdefault((entry.place, key), (str(workload.value), origin))
-                del entries[key]
-                continue
-            self._taken.add((entry.place, key))
-            try:
-                entries[key] = replace(entry, value=_fit(name, entry.value, origin))
-            except ValueError as error:
-                self._problems.add_value(key, entry, error)
+            if key.startswith("param.") and entry.valid:
+                try:
+                    entries[key] = replace(entry, value=_fit(key.removeprefix("param."), entry.value, origin))
+                except ValueError as error:
+                    self._problems.add_value(key, entry, error)
         for name in signature.required:
             if f"param.{name}" not in entries:
                 self._problems.add_value("workload", workload, f"which has no default for {name}. Set param.{name}")
@@ -117,9 +166,7 @@ class Resolver:
 def _fit(name: str, value: Value, origin: Origin) -> Value:
     default = origin.signature.defaults.get(name)
     if isinstance(default, bool):  # the text "false" would count as true
-        if spell(value).lower() not in ("true", "false", "1", "0"):
-            raise ValueError("but it takes true or false")
-        return spell(value).lower() in ("true", "1")
+        return flag(value)
     if origin.is_plugin and name in ("batch", "seq"):
         if not isinstance(value := number_or_text(spell(value)), int) or value < 1:
             raise ValueError("but it takes a whole number from 1 up")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jitlap.suite import registry
-from jitlap.suite.file import KNOWN_STATUSES, VARIABLE_PATTERN
+from jitlap.suite.file import KNOWN_STATUSES, SUITE_SETTINGS, VARIABLE_PATTERN
 from jitlap.suite.settings import GROUPS, SETTINGS
 
 Schema = dict[str, Any]
@@ -31,6 +31,7 @@ def schema() -> Schema:
             "$schema": {"type": "string"},
             "name": {"type": "string", "description": "Recorded with each run. Default: the file's name."},
             "defaults": {"description": "Settings for every case that does not give its own.", "allOf": [settings]},
+            **{key: _axis(SETTINGS[key].schema, SETTINGS[key].description) for key in SUITE_SETTINGS},
             "pass_env": _several(
                 {"type": "string", "pattern": f"^{VARIABLE_PATTERN}$"}, "More variables that workers may see."
             ),
@@ -48,7 +49,7 @@ def schema() -> Schema:
 def _settings(**more: Schema) -> Schema:
     hints: dict[str, Schema] = {
         "workload": {"examples": [name for name, p in registry.workloads().items() if not p.signature.argument]},
-        "backend": {"enum": list(registry.backends())},
+        "backend": {"examples": list(registry.backends())},
     }
     own = {key: _axis(item.schema | hints.get(key, {}), item.description) for key, item in SETTINGS.items()}
     groups = {prefix: _axis(item.schema, item.description) for prefix, item in GROUPS.items()}
@@ -58,6 +59,9 @@ def _settings(**more: Schema) -> Schema:
         "properties": own | nested | more,
         "patternProperties": {f"^{prefix}\\..+": axis for prefix, axis in groups.items()},
         "additionalProperties": False,
+        # In a command case, the backend is only a label.
+        "if": {"required": ["command"]},
+        "else": {"properties": {"backend": _axis({"enum": list(registry.backends())}, "A backend.")}},
     }
 
 

@@ -2,12 +2,14 @@
 
 import math
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from jitlap.record.case import Value, spell
 from jitlap.record.units import parse_seconds
+from jitlap.text import figures
 from jitlap.worker.errors import suggest
 
 DEVICES = ("cpu", "cuda", "rocm", "metal", "vulkan", "opencl")
@@ -26,6 +28,7 @@ class Setting:
     description: str
     check: Callable[[Value], Value]
     schema: dict[str, Any]
+    is_list: bool = False  # a list is then one value, stored as lines, and no axis
 
 
 def number_or_text(text: str) -> Value:
@@ -85,6 +88,34 @@ def _scalar(value: Value) -> Value:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def flag(value: Value) -> bool:
+    if spell(value).lower() not in ("true", "false", "1", "0"):
+        raise ValueError("but it takes true or false")
+    return spell(value).lower() in ("true", "1")
+
+
+def _count(value: Value) -> int:
+    if not isinstance(count := number_or_text(spell(value)), int) or count < 0:
+        raise ValueError("but it takes a whole number from 0 up")
+    return count
+
+
+def _parses(parse: Callable[[str], object]) -> Callable[[Value], str]:
+    def check(value: Value) -> str:
+        parse(_text(value))
+        return spell(value)
+
+    return check
+
+
+def words(text: str) -> list[str]:
+    """Split as a shell would, though no shell sees them."""
+    try:
+        return shlex.split(text)
+    except ValueError:
+        raise ValueError("which has an open quote or ends in a backslash. Close it") from None
+
+
 _STRING = {"type": "string", "minLength": 1}
 _SCALAR = {"type": ["string", "number", "boolean"]}
 
@@ -117,11 +148,48 @@ SETTINGS = {
         {"type": "number", "minimum": 0},
     ),
     "python": Setting("The interpreter whose compiler is used. Default: jitlap's own.", _text, _STRING),
+    "pip": Setting("Requirements and pip options, from which an environment is built.", _parses(words), _STRING),
+    "git": Setting(
+        "A ref of the repository in the working directory, or `.` for the working tree.",
+        _text,
+        {"type": ["string", "number"]},
+    ),
+    "build": Setting("A shell line that builds each checkout, run at its top.", _text, _STRING),
+    "import_root": Setting(
+        "The folders of a checkout that go first on Python's path. Default: `src`, `python` and its top.",
+        _text,
+        _STRING,
+        is_list=True,
+    ),
+    "launcher": Setting("A prefix for the worker or the command, such as `numactl -N 0`.", _parses(words), _STRING),
+    "command": Setting("A shell line to measure, in place of a model.", _text, _STRING),
+    "name": Setting("A command case's name. Default: the command.", _text, _STRING),
+    "setup": Setting("An untimed shell line that runs before each run of the command.", _text, _STRING),
+    "cwd": Setting("The command's working directory. Default: the suite's folder.", _text, _STRING),
+    "pipefail": Setting(
+        "Whether any part of a pipeline fails the command. Default: `true`.", flag, {"type": "boolean"}
+    ),
+    "expect": Setting("Texts that the command must print.", _text, _SCALAR, is_list=True),
+    "artifacts": Setting(
+        "Files that the command must write, which are kept. `*` matches.", _text, _STRING, is_list=True
+    ),
 }
 GROUPS = {
     "param": Setting("An argument of the workload.", _scalar, _SCALAR),
     "opt": Setting("An option of the backend.", _scalar, _SCALAR),
     "env": Setting("A variable in the worker's environment.", spell, _SCALAR),
+    "metric": Setting(
+        "A pattern in the command's output, with `{}` for the number.", _parses(figures.pattern), _STRING
+    ),
+    "skip": Setting("How many of a metric's first matches are warm-up.", _count, {"type": "integer", "minimum": 0}),
+    "last": Setting("How many of a metric's last matches to keep.", _count, {"type": "integer", "minimum": 1}),
+    "better": Setting(
+        "`lower` or `higher`. Default: by the metric's unit and name.",
+        lambda value: _choice(value, ("lower", "higher")),
+        {"enum": ["lower", "higher"]},
+    ),
+    "min": Setting("The least that a metric may be.", _parses(figures.parse), {"type": ["number", "string"]}),
+    "max": Setting("The most that a metric may be.", _parses(figures.parse), {"type": ["number", "string"]}),
 }
 _COMMON_PARAMS = ("batch", "seq", "model")
 

@@ -23,6 +23,12 @@ class Setup:
     threads: int
     options: dict[str, Any]
     scratch: Path  # empty at the start and removed at the end, so compiler caches kept here are cold
+    store: Path | None = None  # shared by the workers that may reuse one compile
+
+    @property
+    def cache(self) -> Path:
+        """Where compiled code belongs."""
+        return self.store or self.scratch
 
 
 class Backend(ABC):
@@ -75,6 +81,10 @@ class Backend(ABC):
     def compilations(self) -> int:
         """A count that grows whenever the compiler compiles."""
         return 0
+
+    def autotunes(self) -> bool:
+        """Whether it picks kernels by timing them, so that two compiles can differ."""
+        return False
 
     def graph_path(self, stage: StageSpec) -> Path:
         return self.bundle.graph_path(self.graph, stage)

@@ -20,6 +20,8 @@ FEWEST_PASSES = 5
 MOST_PASSES = 10_000  # bounds the record of a microsecond model; more calls would not sharpen its median
 
 _WINDOW_S = 0.05
+_SHORT_WINDOW_S = 0.02
+_AS_FAST = 1.15
 _SHORTEST_WARM_UP_S = 0.2
 _STILL_FALLING = 0.97
 _WINDOWS_BEFORE_GIVING_UP = 4  # a JIT may trace on its second call and replay from the third
@@ -47,8 +49,11 @@ class WarmUp:
     busy_cores: float
 
 
-def warm_up(block: Block, limit_s: float) -> WarmUp:
-    """Runs windows of passes until one is no faster than the one before, or `limit_s` is spent."""
+def warm_up(block: Block, limit_s: float, known_s: float = 0) -> WarmUp:
+    """Runs windows of passes until one is no faster than the one before, or `limit_s` is spent.
+
+    It also ends on reaching `known_s`, the latency at which another process of the same case was steady.
+    """
     start, cpu_start = perf_counter(), process_time()
     medians: list[float] = []
     passes, count = 0, 1
@@ -59,9 +64,10 @@ def warm_up(block: Block, limit_s: float) -> WarmUp:
         passes += count
         pass_s, elapsed = (now - window_start) / count, now - start
         steady = len(medians) > 1 and elapsed >= _SHORTEST_WARM_UP_S and medians[-1] >= _STILL_FALLING * medians[-2]
+        steady = steady or (elapsed >= _SHORT_WINDOW_S and medians[-1] <= _AS_FAST * known_s * 1e9)
         if steady or (elapsed > limit_s and len(medians) >= _WINDOWS_BEFORE_GIVING_UP):
             return WarmUp(passes, steady, pass_s, (process_time() - cpu_start) / elapsed)
-        count = _passes_in(_WINDOW_S, pass_s)
+        count = _passes_in(_SHORT_WINDOW_S if known_s else _WINDOW_S, pass_s)
 
 
 def measure(block: Block, budget_s: float, pass_s: float) -> tuple[Samples, int]:

@@ -3,8 +3,8 @@
     python -I -S keeper.py LIFELINE_FD SCRATCH COMMAND...
 
 The lifeline is a socket whose other end only jitlap holds. The keeper writes the child's process id to it, and later
-the child's exit status. When that socket closes, however that comes about, the keeper kills the child and all that
-the child started, and removes the scratch folder.
+its exit status and its nanoseconds. When that socket closes, however that comes about, the keeper kills the child and
+all that the child started, and removes the scratch folder.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import os
 import select
 import signal
 import sys
+import time
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _CANNOT_RUN = 127
@@ -30,7 +31,7 @@ def main() -> None:
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)
 
-    child = os.fork()
+    start, child = time.perf_counter_ns(), os.fork()
     if child == 0:
         _become(command)
     with contextlib.suppress(OSError):
@@ -45,8 +46,9 @@ def main() -> None:
         if set(os.read(signals, 4096)) != {signal.SIGCHLD}:
             break
         if status is None and (status := _reap(child)) is not None:
+            elapsed = time.perf_counter_ns() - start
             _kill_all(child)
-            _tell(lifeline, status)
+            _tell(lifeline, status, elapsed)
     if status is None:
         _kill_all(child)
     _remove(scratch)
@@ -72,9 +74,9 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
-def _tell(lifeline: int, number: int) -> None:
+def _tell(lifeline: int, *numbers: int) -> None:
     with contextlib.suppress(OSError):
-        os.write(lifeline, b"%d\n" % number)
+        os.write(lifeline, b"".join(b"%d\n" % number for number in numbers))
 
 
 def _reap(child: int) -> int | None:

@@ -40,6 +40,15 @@ def confine(count: int) -> list[int] | None:
     return cpus
 
 
+def queued_ns() -> int:
+    """How long this process's threads have waited for a CPU. Zero where the system does not tell."""
+    total = 0
+    for thread in os.listdir("/proc/self/task") if sys.platform == "linux" else []:
+        with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/schedstat", "rb", buffering=0) as file:
+            total += int(file.read().split()[1])
+    return total
+
+
 def peak_memory() -> int:
     """The highest resident memory so far, in bytes."""
     # On Linux, getrusage starts from the size of the parent at the fork. VmHWM starts afresh.

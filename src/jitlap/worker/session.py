@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import importlib
 import importlib.metadata
@@ -9,9 +10,10 @@ import itertools
 import os
 import platform
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from time import perf_counter, process_time
+from time import perf_counter, perf_counter_ns, process_time
 from typing import Any
 
 from jitlap.worker import arrays, clock, resources
@@ -28,13 +30,13 @@ class Session:
         self._announce = announce
         self._cpus: list[int] | None = None
 
-    def open(self, backend: str, scratch: str, **setup: Any) -> dict[str, Any]:
+    def open(self, backend: str, scratch: str, store: str | None, **setup: Any) -> dict[str, Any]:
         """Imports and starts the compiler."""
         self._announce("start", "starting the compiler")
         adapter = import_object(backend)
         if not (isinstance(adapter, type) and issubclass(adapter, Backend)):
             raise Failed(f"{backend} is not a subclass of jitlap.Backend")
-        settings = Setup(scratch=Path(scratch), **setup)
+        settings = Setup(scratch=Path(scratch), store=Path(store) if store else None, **setup)
         kind, _, index = settings.device.partition(":")
         if kind not in adapter.devices or (kind == "cpu" and int(index or 0) > 0):
             raise Unavailable(
@@ -43,7 +45,7 @@ class Session:
         if not adapter.sets_threads:
             self._cpus = resources.confine(settings.threads)
         self._backend = adapter(settings)
-        return {"graph": adapter.graph, "compiler": self._compiler()}
+        return {"graph": adapter.graph, "compiler": self._compiler(), "pid": os.getpid()}
 
     def compile(self, bundle: str, outputs: str) -> dict[str, Any]:
         """Compiles each stage and runs the first pass, whose outputs go to the folder `outputs`."""
@@ -54,12 +56,17 @@ class Session:
         self._program = Program(contents, self._backend)
         self._announce("compile", "compiling or running the first call")
         counts = self._save_outputs(Path(outputs))
-        return {"outputs": counts, "compile_ns": self._program.compile_ns(), "compiler": self._compiler()}
+        return {
+            "outputs": counts,
+            "compile_ns": self._program.compile_ns(),
+            "compiler": self._compiler(),
+            "autotunes": self._backend.autotunes(),
+        }
 
-    def warm_up(self, limit_s: float) -> dict[str, Any]:
+    def warm_up(self, limit_s: float, known_s: float) -> None:
         self._announce("run", "running the warm-up calls")
         gc.freeze()  # spares the timed calls a sweep through all that compiling left on the heap
-        warm = clock.warm_up(self._program.block, limit_s)
+        warm = clock.warm_up(self._program.block, limit_s, known_s)
         threads = self._backend.setup.threads
         if exceeds(warm.busy_cores, threads) and self._cpus is None and (cpus := resources.confine(threads)):
             self._cpus = cpus
@@ -69,25 +76,44 @@ class Session:
             )
             again = clock.warm_up(self._program.block, limit_s)
             warm = replace(again, passes=warm.passes + again.passes)
-        self._pass_s = warm.pass_s
-        return {"passes": warm.passes, "steady": warm.steady}
-
-    def measure(self, budget_s: float) -> dict[str, Any]:
+        self._warm, self._compilations = warm, self._backend.compilations()
+        self._dropped, self._wall_s, self._cpu_s = 0, 0.0, 0.0
         self._announce("run", "running the timed calls")
-        compilations = self._backend.compilations()
-        start, cpu_start = perf_counter(), process_time()
-        samples, dropped = clock.measure(self._program.block, budget_s, self._pass_s)
-        wall_s, cpu_s = perf_counter() - start, process_time() - cpu_start
+
+    def measure(self, budget_s: float) -> clock.Samples:
+        """Times passes until the budget is spent."""
+        with self._accounting():
+            samples, self._dropped = clock.measure(self._program.block, budget_s, self._warm.pass_s)
+        return samples
+
+    def block(self, untimed: int, passes: int) -> dict[str, Any]:
+        """Takes one turn. `wait` is the time that its threads queued for a CPU, over the time of the passes."""
+        with self._accounting():
+            self._program.block(untimed)
+            queued, start = resources.queued_ns(), perf_counter_ns()
+            samples = self._program.block(passes)
+            elapsed = perf_counter_ns() - start
+            return {"samples": samples, "wait": max(resources.queued_ns() - queued, 0) / elapsed}
+
+    def report(self) -> dict[str, Any]:
+        """The conditions under which the passes were timed."""
         return {
-            "samples": samples,
-            "dropped": dropped,
-            "wall_s": wall_s,
-            "cpu_s": cpu_s,
+            "warm_up_calls": self._warm.passes + self._dropped,
+            "steady": self._warm.steady,
+            "wall_s": self._wall_s,
+            "cpu_s": self._cpu_s,
             "cpus": self._cpus,
-            "recompiles": self._backend.compilations() - compilations,
+            "recompiles": self._backend.compilations() - self._compilations,
             "peak_memory": resources.peak_memory(),
             "warnings": self._backend.warnings,
         }
+
+    @contextlib.contextmanager
+    def _accounting(self) -> Iterator[None]:
+        start, cpu_start = perf_counter(), process_time()
+        yield
+        self._wall_s += perf_counter() - start
+        self._cpu_s += process_time() - cpu_start
 
     def check(self, outputs: str) -> dict[str, Any]:
         self._announce("run", "running the check after the timed calls")

@@ -14,6 +14,9 @@ from importlib import machinery
 from pathlib import Path
 from types import CodeType, ModuleType
 
+IMPORT_ROOTS = "JITLAP_IMPORT_ROOTS"
+"""The variable that says how many folders at the start of PYTHONPATH are a checkout's."""
+
 
 @functools.cache
 def _other_folders() -> tuple[str, ...]:
@@ -59,7 +62,8 @@ def import_file(path: Path) -> ModuleType:
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         package.insert(0, root.name)
         root = root.parent
-    sys.path.insert(0, str(root))
+    # A checkout's modules come first, even for a file that lies in the working tree.
+    sys.path.insert(int(os.environ.get(IMPORT_ROOTS, 0)), str(root))
     sys.path += [str(path.parent), os.getcwd()]
     if package and path.stem.isidentifier():
         return importlib.import_module(".".join([*package, path.stem]))

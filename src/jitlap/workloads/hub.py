@@ -91,7 +91,7 @@ def _text(model: Any, batch: int, seq: int | None) -> dict[str, torch.Tensor]:
     tokens = torch.randint(config.vocab_size // 20, config.vocab_size - 1, (batch, seq))
     inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
     accepted = inspect.signature(model.forward).parameters
-    if "token_type_ids" in accepted and getattr(config, "type_vocab_size", 0):
+    if "token_type_ids" in accepted and getattr(config, "type_vocab_size", 0) > 0:
         inputs["token_type_ids"] = torch.zeros_like(tokens)
     if "decoder_input_ids" in accepted:
         inputs["decoder_input_ids"] = tokens.flip(1)

@@ -1,0 +1,103 @@
+"""Turns one log ratio per pair of processes into an interval and a verdict. docs/verdicts.md has the method."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jitlap.record.ab import Verdict
+
+ERROR_RATE = 0.01
+"""The chance that any interval of a whole suite, at any look, misses its true ratio."""
+
+FEWEST_PAIRS = 5
+
+_GROWTH = 1.4  # of the number of pairs from one look to the next
+_SPENT = 0.2  # the share of the remaining error rate that a look takes
+_TRIMMED = 0.15  # from each end
+_MOST_PAIRS = 100_000
+
+
+@dataclass(frozen=True)
+class Interval:
+    """In logarithms."""
+
+    centre: float
+    half_width: float
+
+    @property
+    def low(self) -> float:
+        return self.centre - self.half_width
+
+    @property
+    def high(self) -> float:
+        return self.centre + self.half_width
+
+
+@dataclass(frozen=True)
+class Look:
+    """A moment at which the pairs so far are judged, and its share of the error rate."""
+
+    pairs: int
+    share: float
+
+
+def looks(pairs: int) -> list[Look]:
+    """At 5, 7, 10, 14, 20, ... pairs. When the clock ends a run between two, the next one is taken early."""
+    found, planned, share = [], FEWEST_PAIRS, _SPENT
+    while planned < pairs:
+        found.append(Look(planned, share))
+        planned, share = round(planned * _GROWTH), share * (1 - _SPENT)
+    return [*found, Look(pairs, share)]
+
+
+def is_planned(pairs: int) -> bool:
+    return len(looks(pairs + 1)) > len(looks(pairs))
+
+
+def trimmed(values: Sequence[float]) -> tuple[float, float, int]:
+    """The trimmed mean, its standard error, and its degrees of freedom (Tukey and McLaughlin, 1963)."""
+    ordered, cut = sorted(values), int(_TRIMMED * len(values))
+    kept = ordered[cut : len(ordered) - cut]
+    clipped = [kept[0]] * cut + kept + [kept[-1]] * cut
+    middle = math.fsum(clipped) / len(clipped)
+    squares = math.fsum((value - middle) ** 2 for value in clipped)
+    return math.fsum(kept) / len(kept), math.sqrt(squares / max(len(kept) * (len(kept) - 1), 1)), len(kept) - 1
+
+
+def interval(values: Sequence[float], error_rate: float) -> Interval:
+    centre, error, freedom = trimmed(values)
+    return Interval(centre, _t(freedom, error_rate) * error)
+
+
+def _t(freedom: int, error_rate: float) -> float:
+    from scipy.special import stdtrit  # only now, since the import takes longer than a small case
+
+    return -float(stdtrit(freedom, error_rate / 2))
+
+
+def verdict(found: Interval, margin: float) -> Verdict:
+    """For a metric where lower is better."""
+    limit = math.log1p(margin)
+    if found.low > 0 and found.centre > limit:
+        return "slower"
+    if found.high < 0 and found.centre < -limit:
+        return "faster"
+    return "same" if -limit <= found.low and found.high <= limit else "unsure"
+
+
+def deviation(values: Sequence[float]) -> float:
+    """The spread of one pair, as the trimmed mean feels it."""
+    return trimmed(values)[1] * math.sqrt(len(values))
+
+
+def pairs_needed(
+    centre: float, spread: float, margin: float, error_rate: float, more_than: int = 0, bad_luck: float = 0
+) -> int | None:
+    """The first look that would decide, if the estimate fell short of `centre` by `bad_luck` standard errors."""
+    for look in looks(_MOST_PAIRS):
+        freedom = look.pairs - 2 * int(_TRIMMED * look.pairs) - 1
+        error = spread / math.sqrt(look.pairs)
+        found = Interval(centre - bad_luck * error, _t(freedom, error_rate * look.share) * error)
+        if look.pairs > more_than and verdict(found, margin) != "unsure":
+            return look.pairs
+    return None

@@ -1,0 +1,101 @@
+"""Says whether a change made each case slower."""
+
+import shlex
+import shutil
+from datetime import UTC, datetime
+
+from jitlap.analysis.comparing import summarise
+from jitlap.analysis.verdicts import ERROR_RATE
+from jitlap.api import job
+from jitlap.api.choice import Names, SuitePath, choice
+from jitlap.record.ab import Ab, Sides
+from jitlap.record.case import Case, spell
+from jitlap.record.progress import Progress
+from jitlap.runner.bench import Bench
+from jitlap.runner.compare import Terms, compare
+from jitlap.runner.folder import RunFolder
+from jitlap.runner.limits import usable_cores
+from jitlap.runner.worker import REFUSED
+from jitlap.suite import sides as siding
+from jitlap.suite.flags import Given
+from jitlap.suite.sides import Matchup, Side
+from jitlap.text.errors import InputError
+
+DEFAULT_MARGIN = 0.02
+
+
+def ab(
+    suite: SuitePath = None,
+    *,
+    base: Side | None = None,
+    head: Side | None = None,
+    workloads: Names = (),
+    backends: Names = (),
+    settings: Given | None = None,
+    keywords: Names = (),
+    margin: float = DEFAULT_MARGIN,
+    budget: float | None = None,
+    compile_time: bool = False,
+    max_memory: int | None = None,
+    pass_env: Names = (),
+    progress: Progress | None = None,
+) -> Ab:
+    """Compares each chosen case under the settings in `base` with the same under those in `head`.
+
+    A change within `margin` counts as none. A case is measured until its answer is known or `budget` seconds are
+    spent: by default 60, or five pairs if those take longer. With `compile_time`, every process compiles cold and
+    that gets a verdict too. The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
+    """
+    job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
+    chosen = choice(suite, workloads, backends, settings, keywords, pass_env)
+    plan = siding.make(chosen, usable_cores(), base or {}, head or {}, ("--base", "--head"))
+    cache, folder = job.cache(), RunFolder.create()
+    record = Ab(
+        **job.header(folder, plan.suite, plan.pass_env),
+        base=Case(dict(base or {})).public_settings,
+        head=Case(dict(head or {})).public_settings,
+        error_rate=ERROR_RATE,
+        pending=[matchup.name for matchup in plan.cases],
+    )
+    terms = Terms(margin, ERROR_RATE / len(plan.cases), budget, compile_time)
+    try:
+        with Bench.open(cache, plan.pass_env, max_memory) as bench:
+            for index, matchup in enumerate(plan.cases):
+                tell = job.teller(progress, matchup.name, index, len(plan.cases))
+                sides, rows = compare(bench, matchup, terms, folder.log_path(index, matchup.name), tell)
+                for row in rows:
+                    if row.verdict in ("slower", "faster", "broken"):
+                        row.reproduce = _command(matchup, sides, record, terms)
+                record.cases.append(sides)
+                record.comparisons += rows
+                record.pending.remove(matchup.name)
+                record.summary = summarise(record.comparisons)
+                folder.save_now_and_then(record)
+                tell(comparison=rows[0])
+    except KeyboardInterrupt:
+        folder.save(record)
+        raise job.Interrupted(record) from None
+    refuse_if_idle(record.cases, folder)
+    record.finished = datetime.now(UTC)
+    folder.save(record)
+    return record
+
+
+def refuse_if_idle(cases: list[Sides], folder: RunFolder) -> None:
+    """A `git` side that has no effect on any case is bad input, though only a worker can find that out."""
+    refusals = [[str(one.reason) for one in sides.results.values() if one.phase == REFUSED] for sides in cases]
+    if all(refusals):
+        shutil.rmtree(folder.path, ignore_errors=True)
+        raise InputError(*dict.fromkeys(reasons[0] for reasons in refusals))
+
+
+def _command(matchup: Matchup, sides: Sides, record: Ab, terms: Terms) -> str:
+    """The command for this case alone, with each ref as the commit that it was."""
+    words = ["jitlap", "ab", *matchup.arguments]
+    for name, given in (("base", record.base), ("head", record.head)):
+        build = sides.results[name].build
+        pinned = given | ({"git": build.commit[:12]} if "git" in given and build and build.commit else {})
+        words += [word for key, value in pinned.items() for word in (f"--{name}", f"{key}={spell(value)}")]
+    words += ["--margin", f"{terms.margin * 100:g}%"] if terms.margin != DEFAULT_MARGIN else []
+    words += ["--budget", f"{terms.budget:g}"] if terms.budget else []
+    return shlex.join(words + ["--compile-time"] * terms.compile_time)

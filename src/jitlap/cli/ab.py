@@ -1,0 +1,32 @@
+from typing import Any
+
+import click
+
+from jitlap.cli.options import case_options, child_options, chosen, json_option, verdict_options
+
+
+@click.command()
+@click.argument("suite", required=False)
+@click.option("--base", multiple=True, metavar="KEY=VALUE", help="A setting of the side before the change. Repeats.")
+@click.option("--head", multiple=True, metavar="KEY=VALUE", help="A setting of the side after the change. Repeats.")
+@case_options
+@verdict_options
+@click.option("--compile-time", is_flag=True, help="Compile cold in every process, and judge that time too.")
+@child_options
+@click.option("--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases as findings.")
+@json_option
+def ab(suite: str | None, strict: bool, json_file: str | None, **options: Any) -> None:
+    """Say whether a change made each case slower.
+
+    Any setting can differ between the sides. A side without git= is the working tree.
+
+    \b
+    Examples:
+      jitlap ab suite.yaml --base git=main
+      jitlap ab -w resnet50 -b tinygrad --base pip=tinygrad==0.13.0 --head pip=tinygrad==0.14.0
+      jitlap ab --command 'python bench.py' --metric 'latency=took {} ms' --base env.JIT=0
+    """
+    from jitlap.api.ab import ab as job
+    from jitlap.cli.output import Output
+
+    Output(json_file).conclude(lambda progress: job(suite, progress=progress, **chosen(options)), strict)

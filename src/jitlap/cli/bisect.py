@@ -1,0 +1,28 @@
+from typing import Any
+
+import click
+
+from jitlap.cli.options import case_options, child_options, chosen, json_option, verdict_options
+
+
+@click.command()
+@click.argument("suite", required=False)
+@click.option("--good", required=True, metavar="REF", help="A commit from before the change.")
+@click.option("--bad", default="HEAD", show_default=True, metavar="REF", help="A commit that is slower or wrong.")
+@case_options
+@verdict_options
+@child_options
+@json_option
+def bisect(suite: str | None, json_file: str | None, **options: Any) -> None:
+    """Find the commit that made a case slower or wrong.
+
+    The exit status is 1 if the bad end is worse, 0 if it is not, and 3 if that could not be found out.
+
+    \b
+    Example:
+      jitlap bisect -w bert -b tinygrad --good v1 --bad HEAD
+    """
+    from jitlap.api.bisect import bisect as job
+    from jitlap.cli.output import Output
+
+    Output(json_file).conclude(lambda progress: job(suite, progress=progress, **chosen(options)))

@@ -1,0 +1,31 @@
+"""The record of a bisection. docs/records.md describes each field."""
+
+from typing import Literal
+
+from jitlap.record.ab import Comparison
+from jitlap.record.result import Record
+from jitlap.record.run import Header
+
+
+class BisectStep(Record):
+    commit: str
+    subject: str
+    against: str | None = None
+    outcome: Literal["good", "bad", "skipped"]
+    reason: str | None = None
+    comparison: Comparison | None = None
+
+
+class Bisection(Header):
+    good: str
+    bad: str
+    case: str | None = None
+    culprit: str | None = None
+    suspects: list[str] = []
+    reason: str = ""
+    differs: bool | None = None
+    steps: list[BisectStep] = []
+
+    def exit_status(self, strict: bool = False) -> int:
+        """1 if the bad end is worse, 0 if it is not, and 3 if that could not be found out."""
+        return 3 if self.differs is None else int(self.differs)

@@ -1,0 +1,100 @@
+"""Gives a case the environment and the checkout that its `pip` and `git` settings ask for."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from jitlap.bundle.cache import Cache, key_of
+from jitlap.record.case import WORKING_TREE
+from jitlap.record.result import Build
+from jitlap.runner import checkouts, venvs
+from jitlap.runner.child import Fault
+from jitlap.runner.launch import Launcher
+from jitlap.runner.tree import Tree
+from jitlap.suite import git
+
+T = TypeVar("T")
+
+_USUAL_ROOTS = ("src", "python", ".")
+
+
+class Builds:
+    """One per run, so that a branch or a nightly that moves meanwhile is the same in every case."""
+
+    def __init__(self, cache: Cache, holds: contextlib.ExitStack) -> None:
+        self._cache, self._holds = cache, holds
+        self._done: dict[str, Any] = {}
+
+    def equip(self, launcher: Launcher) -> Launcher:
+        settings = launcher.case.settings
+        if "pip" in settings:
+            try:
+                launcher = replace(launcher, venv=self._venv(launcher))
+            except Fault as fault:  # no finding about the compiler, which could not even be had
+                message = f"pip={launcher.case.public_settings['pip']} cannot be installed: {fault.message}"
+                raise Fault("unavailable", f"{message.rstrip('.')}. Log: {launcher.log.path}", fault.phase) from None
+        if "git" in settings:
+            tree = self._tree(launcher)
+            file = launcher.case.folder / os.path.expanduser(str(settings["workload"]).partition(".py:")[0] + ".py")
+            in_tree = "command" in settings or (os.path.isfile(file) and tree.counterpart(file) != file)
+            launcher = replace(launcher, tree=tree, in_tree=in_tree)
+        return launcher
+
+    def _venv(self, launcher: Launcher) -> Path:
+        asked = key_of(venvs.arguments(launcher), os.path.realpath(launcher.python))
+        resolved = self._once(asked, launcher, lambda: venvs.resolve(launcher))
+        key = f"pip-{key_of(asked, resolved, venvs.local_versions(resolved), venvs.needs(launcher))}"
+        return self._made(key, launcher, functools.partial(venvs.make, launcher, resolved))
+
+    def _tree(self, launcher: Launcher) -> Tree:
+        settings, ref = launcher.case.settings, str(launcher.case.settings["git"])
+        try:
+            repository = git.top()
+            commit = None if ref == WORKING_TREE else self._once(f"ref {ref}", launcher, lambda: git.commit(ref))
+        except ValueError as error:
+            raise Fault("unavailable", f"git is {ref!r}, {error}") from None
+        root = repository
+        if commit:
+            build = settings.get("build")
+            key = f"git-{key_of(repository, commit, build, build and launcher.python)}"
+            root = self._made(key, launcher, functools.partial(checkouts.make, launcher, repository, commit))
+        if "import_root" not in settings:
+            roots = [root / name for name in _USUAL_ROOTS if name == "." or not (root / name / "__init__.py").exists()]
+            return Tree(repository, root, commit, [folder for folder in roots if folder.is_dir()])
+        roots = [root / name for name in str(settings["import_root"]).splitlines()]
+        if absent := [folder for folder in roots if not folder.is_dir()]:
+            raise Fault("failed", f"there is no folder {absent[0]}. Correct import_root, or build it", "checkout")
+        return Tree(repository, root, commit, roots)
+
+    def _made(self, key: str, launcher: Launcher, make: Callable[[Path], None]) -> Path:
+        def on_wait() -> None:
+            launcher.on_step("waiting for another jitlap to make the same build")
+
+        return self._once(key, launcher, lambda: self._cache.made(key, self._holds, make, on_wait))
+
+    def _once(self, key: str, launcher: Launcher, do: Callable[[], T]) -> T:
+        """A failure is remembered too, so that a broken build is not tried for every case."""
+        if key not in self._done:
+            try:
+                self._done[key] = do()
+            except Fault as fault:
+                self._done[key] = replace(fault)
+                raise
+        if isinstance(done := self._done[key], Fault):
+            launcher.log.say("not tried again. See the log of the first case with this build")
+            raise replace(done)
+        value: T = done
+        return value
+
+
+def describe(launcher: Launcher) -> Build | None:
+    if launcher.venv is None and launcher.tree is None:
+        return None
+    return Build(
+        commit=launcher.tree.commit if launcher.tree else None,
+        packages=venvs.packages(launcher.venv) if launcher.venv else [],
+    )

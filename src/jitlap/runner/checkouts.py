@@ -1,0 +1,44 @@
+"""Checks a commit out in the cache and builds it. The user's repository is only read."""
+
+from pathlib import Path
+
+from jitlap.runner import environment
+from jitlap.runner.launch import Launcher
+from jitlap.suite import git
+
+# The user's hooks are for the user's own checkouts.
+_GIT = ("git", "-c", "core.hooksPath=/dev/null", "-c", "advice.detachedHead=false")
+
+
+def make(launcher: Launcher, repository: Path, commit: str, folder: Path) -> None:
+    _check_out(launcher, repository, commit, folder)
+    if build := launcher.case.settings.get("build"):
+        variables = environment.with_python(environment.for_tools(), launcher.python)
+        command = ["bash", "-e", "-o", "pipefail", "-c", str(build)]
+        launcher.run(command, folder, "checkout", f"building {commit[:10]}", variables)
+
+
+def _check_out(launcher: Launcher, source: Path, commit: str, folder: Path) -> None:
+    def run(*arguments: str | Path, within: Path = folder) -> None:
+        launcher.run([*_GIT, *arguments], within, "checkout", f"checking out {commit[:10]}")
+
+    # A local clone links the objects, so it is quick and outlives the source. A worktree would write to the source.
+    run("clone", "--quiet", "--no-checkout", "--", source, folder, within=folder.parent)
+    if not _has(folder, commit):  # a shallow source hands over only what its branches reach
+        run("fetch", "--quiet", "--update-shallow", "origin", commit)
+    if upstream := git.ask("remote", "get-url", "origin", folder=source):  # relative submodule URLs start there
+        run("remote", "set-url", "--", "origin", upstream)
+    run("checkout", "--quiet", "--detach", commit)
+    if not (folder / ".gitmodules").exists():
+        return
+    for entry in git.ask("ls-tree", "-r", "-z", commit, folder=folder).split("\0"):
+        if entry.startswith("160000 "):
+            details, path = entry.split("\t", 1)
+            if (source / path / ".git").exists() and _has(source / path, details.split()[2]):
+                _check_out(launcher, source / path, details.split()[2], folder / path)
+            else:
+                run("submodule", "update", "--quiet", "--init", "--recursive", "--", path)
+
+
+def _has(repository: Path, commit: str) -> bool:
+    return git.ask("cat-file", "-t", commit, folder=repository) == "commit"

@@ -1,0 +1,94 @@
+"""Runs a command case once: its set-up, the command, and the checks on what it printed and wrote."""
+
+import glob
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from jitlap.record.case import Settings, spell
+from jitlap.runner import environment
+from jitlap.runner.child import Allowance, Fault
+from jitlap.runner.launch import Launcher
+from jitlap.runner.readings import Readings
+from jitlap.runner.timing import Timed
+from jitlap.runner.worker import Facts
+from jitlap.suite import commands, shell_line
+
+_EXPECTATIONS = ("expect", "artifacts", "min.", "max.")
+
+
+def is_checked(settings: Settings) -> bool:
+    return any(key.startswith(_EXPECTATIONS) for key in settings)
+
+
+def measure(launcher: Launcher, allowance: Allowance, facts: Facts, keep_in: Path) -> Timed:
+    case = launcher.case
+    values = commands.fillers({key: value for key, value in case.settings.items() if key not in case.implied})
+    values["python"] = launcher.python
+    settings = case.settings | {
+        key: shell_line.fill_text(spell(value), values)
+        for key, value in case.settings.items()
+        if key.startswith(("cwd", "expect", "artifacts", "env."))
+    }
+    launcher = replace(launcher, case=replace(case, settings=settings))
+    folder = _folder(launcher)
+    chosen = launcher.environment(launcher.python, int(settings.get("threads", 0)))
+    facts.environment, variables = chosen.recorded, chosen.variables
+    if "python" in settings or "pip" in settings:
+        variables = environment.with_python(variables, launcher.python)
+
+    def run(key: str, phase: str, doing: str, allowance: Allowance, readings: Readings | None) -> float:
+        line, filled = shell_line.fill(str(settings[key]), values)
+        pipefail = ["-o", "pipefail"] if settings.get("pipefail", True) else []
+        plain = {name: value for name, value in filled.items() if value not in chosen.secrets}
+        command = launcher.prefixed(["bash", "-e", *pipefail, "-c", line], chosen.plain | plain)
+        on_line = readings.take if readings else lambda _: None
+        return launcher.run(command, folder, phase, doing, variables | filled, allowance, on_line)
+
+    before = _matches(settings, folder)
+    if "setup" in settings:  # before every run, since the other side of an A/B may have set the folder up its way
+        run("setup", "setup", "running the set-up", launcher.allowance(), None)
+    readings = Readings(settings)
+    seconds = run("command", "run", "running the command", allowance, readings)
+    written = {
+        name: [p for p, at in now.items() if before[name].get(p) != at]
+        for name, now in _matches(settings, folder).items()
+    }
+    facts.artifacts = _keep([path for paths in written.values() for path in paths], folder, keep_in)
+    metrics = readings.metrics(seconds)
+    if missing := [name for name, paths in written.items() if not paths]:
+        raise Fault("failed", f"it wrote no file {missing[0]} in {folder}", "check", "keeping the artifacts")
+    return Timed(metrics)
+
+
+def _folder(launcher: Launcher) -> Path:
+    folder = launcher.folder / os.path.expanduser(str(launcher.case.settings.get("cwd", "")))
+    if launcher.tree and not folder.resolve().is_relative_to(launcher.tree.root):  # an absolute path
+        folder = launcher.tree.counterpart(folder)
+    if not folder.is_dir():
+        raise Fault("failed", f"there is no folder {folder}. Correct cwd", "setup")
+    return folder
+
+
+def _matches(settings: Settings, folder: Path) -> dict[str, dict[Path, int]]:
+    """The files that each pattern matches, and when they last changed. One left by an earlier run does not count."""
+    return {
+        name: {
+            path: path.stat().st_ctime_ns
+            for match in {name, *glob.glob(name, root_dir=folder, recursive=True)}
+            for path in [folder / match, *((folder / match).rglob("*") if (folder / match).is_dir() else ())]
+            if path.is_file()
+        }
+        for name in str(settings.get("artifacts", "")).splitlines()
+    }
+
+
+def _keep(files: list[Path], folder: Path, keep_in: Path) -> list[Path]:
+    kept = []
+    for file in sorted({Path(os.path.abspath(file)) for file in files}):
+        base = Path(os.path.abspath(folder))
+        target = keep_in / file.relative_to(base if file.is_relative_to(base) else file.anchor)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        kept.append(Path(shutil.copyfile(file, target)))
+    return kept

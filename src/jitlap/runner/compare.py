@@ -1,0 +1,91 @@
+"""Takes the two sides of one case to their verdicts."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from jitlap.analysis import comparing, verdicts
+from jitlap.analysis.comparing import Evidence, Rule
+from jitlap.analysis.timing import merged
+from jitlap.record.ab import Comparison, Sides
+from jitlap.record.result import RAN
+from jitlap.runner.bench import Bench
+from jitlap.runner.duel import Duel
+from jitlap.runner.trial import Ended
+from jitlap.suite.sides import Matchup
+from jitlap.worker.clock import WHOLE
+
+DEFAULT_BUDGET = 60.0
+
+
+@dataclass(frozen=True)
+class Terms:
+    """With no `budget`, the default one stretches to the fewest pairs that can decide."""
+
+    margin: float
+    error_rate: float
+    budget: float | None = None
+    compile_time: bool = False
+    stops_early: bool = True
+    only: str | None = None  # the one metric to judge
+
+
+def compare(
+    bench: Bench, matchup: Matchup, terms: Terms, log: Path, on_step: Callable[[str], None]
+) -> tuple[Sides, list[Comparison]]:
+    rows: list[Comparison] = []
+    pairs, start = 0, time.monotonic()
+    is_measuring = False
+
+    def reporter(side: str) -> Callable[[str], None]:
+        return lambda doing: None if is_measuring else on_step(f"{doing} ({side})")
+
+    with contextlib.ExitStack() as holds:
+        base, head = (
+            holds.enter_context(bench.trial(case, log.with_suffix(f".{side}.log"), reporter(side)))
+            for side, case in (("base", matchup.base), ("head", matchup.head))
+        )
+        budget = terms.budget or DEFAULT_BUDGET
+        duel = Duel(base, head, budget, terms.compile_time, holds)
+        with contextlib.suppress(Ended):
+            duel.rehearse(bench.builds)
+            is_measuring, start = True, time.monotonic()
+            while True:
+                on_step(f"measuring pair {pairs + 1}")
+                duel.measure_pair()
+                pairs, spent = pairs + 1, time.monotonic() - start
+                # A pair is started if at least half of it fits.
+                is_over = spent + spent / pairs / 2 > budget and (terms.budget or pairs >= verdicts.FEWEST_PAIRS)
+                if is_over or pairs == 1 or verdicts.is_planned(pairs):
+                    measured = [merged([process.metrics for process in side]) for side in duel.processes]
+                    evidence = Evidence(matchup.name, measured[0], measured[1], duel.rounds, spent / pairs)
+                    rule = _rule(evidence, terms, base.is_command or head.is_command)
+                    if is_over or not rule.primary or (terms.stops_early and comparing.is_settled(evidence, rule)):
+                        rows = comparing.compare(evidence, rule)
+                        break
+        first, second = duel.results()
+    seconds = round(time.monotonic() - start, 3) if is_measuring else 0
+    sides = Sides(
+        case=matchup.name, base=first, head=second, rounds=duel.rounds[:pairs], notes=duel.notes, seconds=seconds
+    )
+    if rows:
+        return sides, rows
+    faults = [f"{name} is {one.status}: {one.reason}" for name, one in sides.results.items() if one.status not in RAN]
+    reason = "; ".join(faults) or "the sides have no metric in common"
+    return sides, [Comparison(case=matchup.name, metric=WHOLE, verdict="broken", margin=terms.margin, reason=reason)]
+
+
+def _rule(evidence: Evidence, terms: Terms, is_command: bool) -> Rule:
+    shared = [
+        name for name, metric in evidence.base.items() if metric.unit == getattr(evidence.head.get(name), "unit", None)
+    ]
+    if terms.only:
+        return Rule(terms.margin, terms.error_rate, [name for name in shared if name == terms.only])
+    if is_command:
+        primary = [name for name in shared if name != f"{WHOLE}_tail" or len(shared) == 1]
+        return Rule(terms.margin, terms.error_rate, primary, [name for name in shared if name not in primary])
+    primary = [WHOLE, *(["compile_time"] if terms.compile_time else [])]
+    stages = [name for name in shared if name.endswith(f".{WHOLE}")]
+    return Rule(terms.margin, terms.error_rate, primary, [f"{WHOLE}_tail", "peak_memory", *stages])

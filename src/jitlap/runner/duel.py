@@ -1,0 +1,179 @@
+"""Measures the two sides of a case in pairs of fresh processes. docs/verdicts.md has the method."""
+
+import contextlib
+import random
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jitlap.record.ab import Round
+from jitlap.record.result import Result
+from jitlap.runner import timing
+from jitlap.runner.builds import Builds
+from jitlap.runner.load import LoadMeter
+from jitlap.runner.timing import Timed
+from jitlap.runner.trial import Ended, Trial
+from jitlap.runner.worker import Worker
+from jitlap.worker.clock import MOST_PASSES, WHOLE, Samples
+
+_REHEARSAL_S = 0.05
+_BLOCK_S = 0.003  # the shorter the blocks, the more of the machine's noise both sides share
+_SHORTEST_PAIR_S = 0.3  # of taking turns
+_FEWEST_ROUNDS = 3
+_CALLS_FOR_THE_TAIL = 60
+_PAIRS_IN_A_BUDGET = 7
+_SLOW_PASS_S = 0.05  # from here on, refilling the caches after a switch is too little to spend a call on
+
+
+@dataclass(eq=False)
+class _Side:
+    trial: Trial
+    store: Path
+    rehearsal: Timed | None = None
+    processes: list[Timed] = field(default_factory=list)
+
+    def known(self, metric: str) -> float:
+        assert self.rehearsal is not None
+        return self.rehearsal.metrics[metric].value if metric in self.rehearsal.metrics else 0
+
+
+class Duel:
+    """With `cold`, every process compiles for itself."""
+
+    def __init__(self, base: Trial, head: Trial, budget: float, cold: bool, holds: contextlib.ExitStack) -> None:
+        folders = (Path(holds.enter_context(tempfile.TemporaryDirectory(prefix="jitlap-"))) for _ in range(2))
+        self._sides = [_Side(trial, folder) for trial, folder in zip((base, head), folders, strict=True)]
+        self._budget, self._cold = budget, cold
+        self._random = random.Random()
+        self._interleaves = False
+        self.rounds: list[list[Round]] = []
+        self.notes: list[str] = []
+
+    @property
+    def processes(self) -> list[list[Timed]]:
+        return [side.processes for side in self._sides]
+
+    def rehearse(self, builds: Builds) -> None:
+        """Builds, compiles and checks each side by itself. Raises `Ended` if either cannot be measured."""
+        for side in self._sides:
+            with contextlib.suppress(Ended):
+                side.trial.equip(builds)
+                side.rehearsal = side.trial.measure(side.trial.launcher.allowance(), _REHEARSAL_S, side.store)
+        trials = [side.trial for side in self._sides]
+        if any(trial.fault for trial in trials):
+            raise Ended
+        if any(trial.facts.autotunes for trial in trials):
+            self.notes.append("the compiler autotunes, so it compiled afresh for each pair")
+        if any(trial.is_command for trial in trials):
+            return
+        if sum(side.known("peak_memory") for side in self._sides) > trials[0].launcher.most_memory():
+            self.notes.append("both sides do not fit in memory at once, so they took turns by process")
+        elif not all(trial.facts.can_pause for trial in trials):
+            self.notes.append("a worker behind this launcher cannot be paused, so the sides took turns by process")
+        else:
+            self._interleaves = True
+
+    def measure_pair(self) -> None:
+        if self._interleaves:
+            with contextlib.ExitStack() as stack:
+                timed = self._interleave(stack)
+        else:
+            seconds = self._turns_seconds(0) / 2
+            timed = {
+                side: side.trial.measure(side.trial.launcher.allowance(), seconds, self._store(side))
+                for side in self._shuffled()
+            }
+        for side in self._sides:
+            side.processes.append(timed[side])
+
+    def results(self) -> list[Result]:
+        found = []
+        for side in self._sides:
+            rehearsed = [side.rehearsal] if side.rehearsal else []
+            found.append(result := side.trial.result(side.processes or rehearsed, paired=True))
+            if rehearsed and result.metrics and self._store(side) and not side.trial.is_command:
+                result.metrics |= {n: m for n, m in rehearsed[0].metrics.items() if n.endswith("compile_time")}
+        return found
+
+    def _store(self, side: _Side) -> Path | None:
+        return None if self._cold or side.trial.facts.autotunes else side.store
+
+    def _shuffled(self) -> list[_Side]:
+        """Every order is drawn afresh, so that with identical sides a ratio is as likely as its inverse."""
+        return self._random.sample(self._sides, 2)
+
+    def _turns_seconds(self, start_s: float) -> float:
+        """Long enough to be worth the start and to see the tail, if that leaves the budget room for its pairs."""
+        wanted = max(start_s / 3, _CALLS_FOR_THE_TAIL * sum(side.known(WHOLE) for side in self._sides))
+        return max(_SHORTEST_PAIR_S, min(wanted, self._budget / _PAIRS_IN_A_BUDGET - start_s))
+
+    def _interleave(self, stack: contextlib.ExitStack) -> dict[_Side, Timed]:
+        start = time.monotonic()
+        workers = self._start_workers(stack)
+
+        @contextlib.contextmanager
+        def turn(side: _Side) -> Iterator[Worker]:
+            for other in sorted(self._sides, key=lambda other: other is side):
+                workers[other].child.process.set_paused(other is not side)
+            with side.trial.blamed():
+                yield workers[side]
+
+        for side in self._shuffled():
+            with turn(side) as worker:
+                timing.warm_up(worker, _SHORTEST_PAIR_S, side.known(WHOLE))
+        meter = LoadMeter()
+        samples = self._take_turns(turn, self._turns_seconds(time.monotonic() - start))
+        meter.stop()
+        for side in self._sides:
+            workers[side].child.process.set_paused(False)
+        reports = {}
+        for side in self._sides:
+            with side.trial.blamed():
+                reports[side] = workers[side].child.ask("report")
+                workers[side].check_again()
+                workers[side].child.process.close_input()
+        others = meter.other_cores(sum(report["cpu_s"] for report in reports.values()))
+        return {key: timing.timed(workers[key], samples[key], reports[key], others) for key in workers}
+
+    def _start_workers(self, stack: contextlib.ExitStack) -> dict[_Side, Worker]:
+        """Side by side, unless a compile is timed or tunes itself by the clock."""
+        workers: dict[_Side, Worker] = {}
+        order = self._shuffled()
+        for batch in [order] if all(map(self._store, order)) else [[side] for side in order]:
+            for waiting in workers.values():
+                waiting.child.process.set_paused(True)
+            for side in batch:
+                with side.trial.blamed():
+                    starting = side.trial.start_worker(side.trial.launcher.allowance(), self._store(side))
+                    workers[side] = stack.enter_context(starting)
+            for step in (Worker.begin_compile, Worker.finish_compile):
+                for side in batch:
+                    with side.trial.blamed():
+                        step(workers[side])
+        return workers
+
+    def _take_turns(
+        self, turn: Callable[[_Side], contextlib.AbstractContextManager[Worker]], seconds: float
+    ) -> dict[_Side, Samples]:
+        slower = max(side.known(WHOLE) for side in self._sides)
+        untimed, shortest = (0, 1) if slower > _SLOW_PASS_S else (1, min(max(3, round(_BLOCK_S / slower)), 200))
+        samples: dict[_Side, Samples] = {side: {} for side in self._sides}
+        rounds: list[Round] = []
+        deadline, total = time.monotonic() + seconds, 0
+        while len(rounds) < _FEWEST_ROUNDS or (time.monotonic() < deadline and total < MOST_PASSES):
+            # With blocks of one length, a stall on every Nth call could always fall on the untimed one.
+            passes = self._random.randint(shortest, shortest * (1 + untimed))
+            waits = {}
+            for side in self._shuffled():
+                with turn(side) as worker:
+                    block = worker.child.ask("block", untimed=untimed, passes=passes)
+                waits[side] = round(block["wait"], 3)
+                for name, times in block["samples"].items():
+                    samples[side].setdefault(name, []).extend(times)
+            base_wait, head_wait = (waits[side] for side in self._sides)
+            rounds.append(Round(passes=passes, base_wait=base_wait, head_wait=head_wait))
+            total += passes
+        self.rounds.append(rounds)
+        return samples

@@ -1,0 +1,127 @@
+"""One case on its way to its result, and what is kept from one of its processes to the next."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from jitlap.analysis.timing import merged
+from jitlap.record import secrets
+from jitlap.record.case import Case
+from jitlap.record.result import RAN, Result
+from jitlap.runner import builds, command, timing, worker
+from jitlap.runner.builds import Builds
+from jitlap.runner.bundles import Bundles
+from jitlap.runner.child import Allowance, Fault
+from jitlap.runner.launch import Launcher
+from jitlap.runner.timing import Timed
+from jitlap.runner.worker import Facts, Worker
+
+
+class Ended(Exception):
+    """A trial has met a fault, and holds it."""
+
+
+class Trial:
+    def __init__(self, launcher: Launcher, bundles: Bundles, hidden: set[str], holds: contextlib.ExitStack) -> None:
+        self.launcher, self._bundles, self._hidden = launcher, bundles, hidden
+        self.facts = Facts(holds)
+        self.fault: Fault | None = None
+        self.is_command = "command" in launcher.case.settings
+        self._start = time.monotonic()
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        """A fault in here is this trial's."""
+        try:
+            yield
+        except Fault as fault:
+            self.fault = fault
+            self.launcher.log.say(f"{fault.status}: {fault.message}")
+            raise Ended from None
+
+    def equip(self, source: Builds) -> None:
+        with self.blamed():
+            self.launcher = source.equip(self.launcher)
+
+    def start_worker(self, allowance: Allowance, store: Path | None) -> contextlib.AbstractContextManager[Worker]:
+        return worker.start(self.launcher, self._bundles, allowance, self.facts, store)
+
+    def measure(self, allowance: Allowance, budget: float, store: Path | None = None) -> Timed:
+        """Runs one process by itself, from its start to its last check."""
+        with self.blamed():
+            if self.is_command:
+                log = self.launcher.log.path
+                return command.measure(self.launcher, allowance, self.facts, log.parents[1] / "artifacts" / log.stem)
+            with self.start_worker(allowance, store) as one:
+                one.begin_compile()
+                one.finish_compile()
+                timed = timing.time_worker(one, budget)
+                one.check_again()
+            return timed
+
+    def result(self, processes: list[Timed], paired: bool = False) -> Result:
+        case, log = self.launcher.case, self.launcher.log.path
+        result = Result(case=case.name, settings=case.public_settings, status="ok", log=_shown(log))
+        if fault := self.fault:
+            result.status, result.phase, result.reason = fault.status, fault.phase, _reason(fault, log)
+        else:
+            result.metrics = merged([process.metrics for process in processes])
+            result.processes = [process.conditions for process in processes if process.conditions]
+            if not self.is_command:
+                result.warnings = timing.warnings(processes, int(case.settings["threads"]), paired)
+            elif not command.is_checked(case.settings):
+                result.status, result.reason = "unchecked", "nothing is expected of the command"
+        result.build = builds.describe(self.launcher)
+        _add_facts(result, self.facts)
+        _mark_known_failure(result, case)
+        _scrub(result, self._hidden)
+        result.seconds = round(time.monotonic() - self._start, 3)
+        return result
+
+
+def _reason(fault: Fault, log: Path) -> str:
+    if fault.doing is None or fault.status in ("unsupported", "unavailable"):
+        return fault.message
+    return f"while {fault.doing}: {fault.message.rstrip('.')}. Log: {_shown(log)}"
+
+
+def _shown(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def _add_facts(result: Result, facts: Facts) -> None:
+    result.compiler, result.environment = facts.compiler, facts.environment
+    result.artifacts = [_shown(path) for path in facts.artifacts]
+    if facts.bundle:
+        result.bundle, result.notes = facts.bundle.folder.name, list(facts.bundle.notes)
+        result.warnings += facts.bundle.warnings
+    if facts.check:
+        result.accuracy = facts.check.accuracy
+        result.warnings += facts.check.warnings
+        if facts.check.doubt and result.status == "ok":
+            result.status, result.reason = "unchecked", facts.check.doubt
+        if (tolerance := result.accuracy.tolerance) is not None:
+            result.notes.append(f"checked with tolerance={tolerance:g}, in place of the derived limit")
+
+
+def _mark_known_failure(result: Result, case: Case) -> None:
+    if (known := case.known_failure) is None or result.status == "unavailable":
+        return
+    if result.status in RAN or known.status in (None, result.status):
+        result.known_failure = known.reason
+        if result.status == "ok":
+            result.warnings.append(f"this known failure now passes. Remove it from the suite: {known.reason}")
+    else:
+        result.warnings.append(f"the suite knows this case as {known.status}, not as {result.status}: {known.reason}")
+
+
+def _scrub(result: Result, hidden: set[str]) -> None:
+    """Hides secrets in all the text that came from the children."""
+    result.reason = result.reason and secrets.scrub(result.reason, hidden)
+    result.warnings = [secrets.scrub(warning, hidden) for warning in dict.fromkeys(result.warnings)]
+    result.notes = [secrets.scrub(note, hidden) for note in result.notes]
+    if result.compiler:
+        options = result.compiler.options
+        options |= {key: secrets.scrub(value, hidden) for key, value in options.items() if isinstance(value, str)}

@@ -1,0 +1,37 @@
+"""Checks the settings of a command case against each other."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from jitlap.record.case import COMMAND_GROUPS, spell
+from jitlap.suite import shell_line
+from jitlap.suite.draft import Entry, Problems
+from jitlap.worker.clock import WHOLE
+from jitlap.worker.errors import suggest
+
+T = TypeVar("T")
+
+_FILLED = ("command", "setup", "cwd", "expect", "artifacts", "env.")
+_FILLERS = ("workload", "backend", "device", "precision", "threads", "python", "param.", "opt.", "env.")
+
+
+def fillers(settings: Mapping[str, T]) -> dict[str, T]:
+    """The settings that a placeholder can stand for."""
+    return {key: value for key, value in settings.items() if key.startswith(_FILLERS)}
+
+
+def check(entries: dict[str, Entry], problems: Problems) -> set[str]:
+    """Reports mistakes, and returns the settings that placeholders use."""
+    known, used = fillers(entries), set()
+    metrics = [key.removeprefix("metric.") for key in entries if key.startswith("metric.")] or [WHOLE]
+    for key, entry in entries.items():
+        prefix, _, name = key.partition(".")
+        if prefix in COMMAND_GROUPS and name not in metrics:
+            problems.add(entry.place, f"{key} names no metric of this command. {suggest(name, metrics)}")
+        for placeholder in shell_line.placeholders(spell(entry.value)) if key.startswith(_FILLED) else []:
+            if found := shell_line.key_of(placeholder, known):
+                used.add(found)
+            elif placeholder.startswith(("param.", "opt.", "env.")):
+                advice = suggest(placeholder, known) if known else f"Set {placeholder}"
+                problems.add(entry.place, f"{key} uses {{{placeholder}}}, which has no value. {advice}")
+    return used

@@ -1,0 +1,56 @@
+"""Asks git about the repository in the working directory, and changes nothing in it."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from jitlap.worker.errors import suggest
+
+# In a git hook these name the user's own repository and index, whatever the folder.
+_POINTERS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+
+
+def environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _POINTERS}
+
+
+def ask(*arguments: str | Path, folder: Path | None = None) -> str:
+    """What git prints, or nothing if it fails."""
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", *arguments], cwd=folder, env=environment(), capture_output=True
+        )
+    except OSError:
+        return ""
+    return os.fsdecode(done.stdout).rstrip("\n") if done.returncode == 0 else ""
+
+
+def top() -> Path:
+    """Its ValueError goes on from "git is VALUE, "."""
+    if not (folder := ask("rev-parse", "--show-toplevel")):
+        raise ValueError(f"but git finds no repository at {Path.cwd()}. Run from inside one, with git installed")
+    return Path(folder).resolve()
+
+
+def commit(ref: str) -> str:
+    """The full id. A branch that exists only on `origin`, as in most CI checkouts, counts too."""
+    top()
+    for name in (ref, f"origin/{ref}"):
+        # In two steps, since a ref such as `:/fix typo` would take the suffix for more of its text.
+        named = ask("rev-parse", "--verify", "--quiet", "--end-of-options", name)
+        if named and (found := ask("rev-parse", "--verify", "--quiet", f"{named}^{{commit}}")).isalnum():
+            return found
+    if ask("rev-parse", "--is-shallow-repository") == "true":
+        raise ValueError("which this shallow clone does not have. Run: git fetch --unshallow --tags")
+    refs = ask("for-each-ref", "--format=%(refname:short)").split()
+    raise ValueError(f"which is not a commit here. {suggest(ref, [*refs, 'HEAD'])}")
+
+
+def subject(commit: str) -> str:
+    return ask("show", "--no-patch", "--no-show-signature", "--format=%s", commit)
+
+
+def between(good: str, bad: str) -> dict[str, list[str]]:
+    """The commits that `bad` has and `good` lacks, with their parents, each after its own."""
+    lines = ask("rev-list", "--topo-order", "--reverse", "--parents", bad, f"^{good}", "--").splitlines()
+    return {first: parents for first, *parents in map(str.split, lines)}

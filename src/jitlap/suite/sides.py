@@ -1,0 +1,76 @@
+"""Gives each chosen case a base side and a head side."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from jitlap.record.case import WORKING_TREE, Case, Value, is_variant, spell
+from jitlap.suite import flags
+from jitlap.suite.draft import Draft, Entry, Problems
+from jitlap.suite.plan import Choice, Planner
+
+Side = Mapping[str, Value]
+
+_ALWAYS_NAMED = ("workload", "backend", "device", "precision")
+
+
+@dataclass(frozen=True)
+class Matchup:
+    name: str
+    base: Case
+    head: Case
+    arguments: list[str]  # those that choose this case again, without its sides
+
+
+@dataclass(frozen=True)
+class Matchups:
+    cases: list[Matchup]
+    pass_env: list[str]
+    suite: str | None
+
+
+def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple[str, str]) -> Matchups:
+    """Raises an InputError with every mistake found."""
+    planner = Planner(choice, threads)
+    sides = [_entries(side, flag, planner.problems) for side, flag in zip((base, head), flag_names, strict=True)]
+    found: dict[str, Matchup] = {}
+    named: dict[str, Case] = {}
+    for draft in planner.drafts(later=sides[0].keys() & sides[1].keys()):
+        first, second = (planner.case(replace(draft, entries=draft.entries | side)) for side in sides)
+        if first is None or second is None:
+            continue
+        both = _both(first, second, draft, sides)
+        planner.add(named, both, draft.place)
+        if choice.suite is None:
+            arguments = flags.arguments({key: [entry] for key, entry in draft.entries.items()}, picks=True)
+        else:
+            given = [*flags.arguments(planner.picks, picks=True), *flags.arguments(planner.overrides)]
+            arguments = [str(choice.suite), *given, "-k", both.name]
+        arguments += [word for name in choice.pass_env for word in ("--pass-env", name)]
+        if "git" in first.settings | second.settings:
+            first, second = (replace(c, settings={"git": WORKING_TREE} | c.settings) for c in (first, second))
+        found.setdefault(both.name, Matchup(both.name, first, second, arguments))
+    return Matchups([found[name] for name in planner.finish(found)], planner.pass_env, planner.suite.name)
+
+
+def _entries(side: Side, flag: str, problems: Problems) -> dict[str, Entry]:
+    axes = flags.axes(side, flag, problems)
+    for key, entries in axes.items():
+        if len(entries) > 1:
+            problems.add(flag, f"{key} is a list, but a side has one value. Make it an axis with --set")
+    return {key: entries[0] for key, entries in axes.items()}
+
+
+def _both(base: Case, head: Case, draft: Draft, sides: list[dict[str, Entry]]) -> Case:
+    """A case that only serves to name the two. What differs in the same way in every case is left out of the name."""
+    settings = {}
+    implied = set(base.implied & head.implied)
+    for key in base.settings | head.settings:
+        before, after = (spell(case.public_settings.get(key, "default")) for case in (base, head))
+        if before == after:
+            settings[key] = head.settings[key] if key in head.settings else base.settings[key]
+            continue
+        settings[key] = f"{before}→{after}"
+        from_sides_alone = key not in draft.entries or all(key in side for side in sides)
+        if from_sides_alone and is_variant(key) and key not in _ALWAYS_NAMED:
+            implied.add(key)
+    return Case(settings, implied=frozenset(implied))

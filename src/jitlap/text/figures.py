@@ -1,0 +1,89 @@
+"""Finds the figures in a program's output, by patterns such as `ran model in {} ms`."""
+
+import math
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+
+_NUMBER = (
+    r"(?<![\d.])(?<!\d,)(?P<number>(?:(?<!\w)[-+])?"
+    r"(?:(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+[.,]\d+|\.?\d+)(?:[eE][-+]?\d{1,3})?(?!\.?\d)"
+    r"|(?<![a-zA-Z])(?i:nan|inf)(?![a-zA-Z])))"
+)
+_UNIT = re.compile(r"[ \t]*(%|[^\W\d_]+(?:/[^\W\d_]+)?)(?!\w|[:=]\s*\S)")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+_PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
+_BINARY = {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_TIMES = {
+    **dict.fromkeys(["ns", "nsec", "nanoseconds"], 1e-9),
+    **dict.fromkeys(["us", "µs", "\u03bcs", "usec", "microseconds"], 1e-6),
+    **dict.fromkeys(["ms", "msec", "msecs", "millis", "milliseconds"], 1e-3),
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
+    **dict.fromkeys(["min", "mins", "minutes"], 60.0),
+}
+_SIZES = {f"{prefix}b": scale for prefix, scale in (_PREFIXES | _BINARY).items()} | {"bytes": 1}
+_FLOPS = {f"{prefix}flop{end}": scale for prefix, scale in _PREFIXES.items() for end in ("s", "/s", "s/s")}
+
+
+@dataclass(frozen=True)
+class Figure:
+    """`printed` times `scale` is the value in `unit`, and `step` is one unit of its last digit."""
+
+    printed: float
+    step: float
+    scale: float
+    unit: str
+
+    @property
+    def value(self) -> float:
+        return self.printed * self.scale
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    """`{}` is the number and `{*}` any text. Spaces match any spaces, and all else only itself."""
+    if text.count("{}") != 1:
+        raise ValueError("but a pattern has one {} where the number stands. Write it as in: ran model in {} ms")
+    special = {"{}": rf"\s*{_NUMBER}\s*", "{*}": ".{0,500}?"}
+    parts = re.split(r"(\{\}|\{\*\})", re.sub(r"\s*\{\}\s*", "{}", text.strip()).removeprefix("{*}"))
+    expression = "".join(special.get(part) or r"\s+".join(map(re.escape, re.split(r"\s+", part))) for part in parts)
+    return re.compile(expression.removeprefix(r"\s*"))
+
+
+def plain(line: bytes) -> str:
+    return _ESCAPES.sub("", line.decode(errors="replace"))
+
+
+def find(compiled: re.Pattern[str], line: str) -> list[Figure]:
+    return [_figure(match) for match in compiled.finditer(line)]
+
+
+def parse(text: str) -> Figure:
+    """A number with an optional unit, such as `97.3` or `50 ms`."""
+    match = re.match(_NUMBER, text.strip())
+    figure = _figure(match) if match else None
+    if not match or not figure or not math.isfinite(figure.value) or (match.string[match.end() :] and not figure.unit):
+        raise ValueError("but it takes a number with an optional unit, such as 97.3 or 50ms")
+    return figure
+
+
+def _figure(match: re.Match[str]) -> Figure:
+    digits = match["number"]
+    number = Decimal(digits.replace(",", "" if _THOUSANDS.fullmatch(digits) else "."))
+    exponent = number.as_tuple().exponent
+    word = _UNIT.match(match.string, match.end("number"))
+    return Figure(float(number), float(f"1e{exponent}") if number.is_finite() else 0, *_unit(word[1] if word else ""))
+
+
+def _unit(word: str) -> tuple[float, str]:
+    above, _, below = word.lower().partition("/")
+    if word.lower() in _FLOPS:
+        return _FLOPS[word.lower()], "FLOP/s"
+    if above in _TIMES:  # such as ms, or ms/token
+        return _TIMES[above], "s"
+    if below in _TIMES:
+        return (_SIZES[above] / _TIMES[below], "B/s") if above in _SIZES else (1 / _TIMES[below], f"{above}/s")
+    if above in _SIZES:
+        return _SIZES[above], "B"
+    return 1, {"%": "%", "fps": "frames/s", "qps": "queries/s", "hz": "1/s"}.get(above, "")

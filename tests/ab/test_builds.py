@@ -1,0 +1,129 @@
+"""Sides from git and from pip."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import onnx_files
+import pytest
+import tinygrad
+from backends import TINYGRAD
+
+pytestmark = pytest.mark.needs("git")
+
+MODEL = """
+import torch
+from parts import WIDTH
+
+def build():
+    return torch.nn.Linear(WIDTH, WIDTH), torch.ones(1, WIDTH)
+"""
+
+
+def snapshot(user):
+    """Everything in the repository but jitlap's own output."""
+    files = (path for path in user.folder.rglob("*") if path.is_file())
+    return {
+        path: path.read_bytes() for path in files if not {".jitlap", "answer.json", "__pycache__"} & set(path.parts)
+    }
+
+
+@pytest.mark.parametrize("backend", [TINYGRAD])
+def test_a_checkout_supplies_the_compiler_and_the_other_side_is_the_working_tree(user, backend):
+    onnx_files.dense(user.folder / "dense.onnx")
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(tinygrad.__file__).parent, user.folder / "tinygrad", ignore=ignored)
+    user.commit("empty")
+    user.git("add", "tinygrad")
+    commit = user.commit("add tinygrad")
+    with (user.folder / "tinygrad" / "__init__.py").open("a") as file:
+        file.write("import time\ncall = TinyJit.__call__\nTinyJit.__call__ = lambda *a: time.sleep(0.02) or call(*a)\n")
+    before = snapshot(user)
+    done = user.jitlap("ab", "-w", "dense.onnx", "-b", backend, "--base", "git=main")
+    base, head = done.sides["base"], done.sides["head"]
+    assert done.comparison()["verdict"] == "slower"
+    assert f"git={commit[:12]}" in done.comparison()["reproduce"]
+    assert base["build"]["commit"] == commit
+    assert head["compiler"]["location"] == str(user.folder / "tinygrad") != base["compiler"]["location"]
+    assert base["bundle"] == head["bundle"]
+    assert snapshot(user) == before
+
+
+def test_a_workload_in_the_repository_comes_from_each_checkout_with_its_own_bundle(user):
+    user.commit("no model yet")
+    user.commit("narrow", {"models/net.py": MODEL, "src/parts.py": "WIDTH = 4\n"})
+    user.commit("wide", {"src/parts.py": "WIDTH = 8\n"})
+    done = user.run("-w", "models/net.py:build", "--set", "git=HEAD~2,HEAD~1,main")
+    shapes = [np.load(user.bundle(result) / "reference" / "0-0.npy").shape for result in done.results[1:]]
+    assert shapes == [(1, 4), (1, 8)]
+    assert "has no models/net.py" in done.results[0]["reason"]
+
+
+def test_a_checkout_that_supplies_nothing_is_refused(user):
+    onnx_files.dense(user.folder / "dense.onnx")
+    user.commit("one", {"notes.txt": ""})
+    done = user.jitlap("ab", "-w", "dense.onnx", "--base", "git=main", "--head", "git=HEAD")
+    assert (done.status, done.json) == (2, None)
+    assert "supplied no compiler, workload or command" in done.err
+    assert "Did you mean 'main'?" in user.jitlap("ab", "-w", "dense.onnx", "--base", "git=mian").err
+
+
+def test_a_command_runs_in_a_built_checkout_with_its_submodules(user, tmp_path_factory):
+    library = type(user)(tmp_path_factory.mktemp("library"))
+    library.commit("old", {"figure": "10.0"})
+    suite = f"""
+build: cp lib/figure built; echo x >> {library.folder}/builds
+cases: [{{command: "echo took $(cat ../built) ms", metric.latency: "took {{}} ms", name: script}}]
+"""
+    user.commit("suite", {"bench/suite.yaml": suite})
+    user.git("submodule", "add", "-q", library.folder, "lib")
+    user.commit("old library")
+    library.commit("new", {"figure": "20.0"})
+    user.git("-C", "lib", "pull", "-q")
+    user.git("add", "lib")
+    user.commit("new library")
+    before = snapshot(user)
+    hook = {"GIT_DIR": str(user.folder / ".git"), "GIT_INDEX_FILE": str(user.folder / ".git" / "index")}
+    for _ in range(2):
+        done = user.jitlap("ab", "bench/suite.yaml", "--base", "git=HEAD~", "--head", "git=HEAD", env=hook)
+        assert done.comparison()["ratio"] == pytest.approx(2)
+    assert (library.folder / "builds").read_text() == "x\nx\n"
+    assert snapshot(user) == before
+
+
+@pytest.mark.parametrize("backend", [TINYGRAD])
+def test_pip_builds_an_environment_once_and_the_adapter_works_on_the_older_tinygrad(user, backend):
+    arguments = ("-w", "zoo.py:mixed,zoo.py:recurrent", "-b", backend, "--set", "pip=tinygrad==0.13.0")
+    done = user.run(*arguments)
+    for name in ("mixed", "recurrent"):
+        assert done.ok(name)["compiler"]["version"] == "0.13.0"
+    assert [package.partition("==")[0] for package in done.results[0]["build"]["packages"]] == ["numpy", "tinygrad"]
+    assert "installing" in done.err
+    assert "installing" not in user.run(*arguments, "-k", "mixed").err
+
+
+def test_an_unpinned_nightly_is_resolved_again_each_run(user):
+    def publish(version):
+        (user.folder / "wheels").mkdir(exist_ok=True)
+        with zipfile.ZipFile(user.folder / "wheels" / f"nightly-{version}-py3-none-any.whl", "w") as wheel:
+            info = f"nightly-{version}.dist-info"
+            wheel.writestr("nightly.py", f"print('this is {version}')")
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: nightly\nVersion: {version}\n")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{info}/RECORD", "")
+
+    def run(pip, version):
+        return user.run("--command", "python -m nightly", "--expect", f"this is {version}", "--set", f"pip={pip}")
+
+    user.write("needs.txt", "nightly\n")
+    options = "--no-index -f wheels -r needs.txt"
+    publish("1.0")
+    assert run(f"--pre {options}", "1.0").ok()["build"]["packages"] == ["nightly==1.0"]
+    publish("2.0.dev1")
+    assert run(f"--pre {options}", "2.0.dev1").ok()
+    assert "installing" not in run(f"--pre {options}", "2.0.dev1").err
+    assert run(options, "1.0").ok()
+    absent = run(f"{options} nightly==7", "7")
+    assert (absent.status, absent.result()["status"]) == (3, "unavailable")
+    assert "nightly==7" in absent.result()["reason"]
