@@ -19,6 +19,12 @@ from parts import WIDTH
 def build():
     return torch.nn.Linear(WIDTH, WIDTH), torch.ones(1, WIDTH)
 """
+SLOW_JIT = """
+import time
+jit = type(TinyJit(print))
+call = jit.__call__
+jit.__call__ = lambda *arguments: time.sleep(0.02) or call(*arguments)
+"""
 
 
 def snapshot(user):
@@ -38,7 +44,7 @@ def test_a_checkout_supplies_the_compiler_and_the_other_side_is_the_working_tree
     user.git("add", "tinygrad")
     commit = user.commit("add tinygrad")
     with (user.folder / "tinygrad" / "__init__.py").open("a") as file:
-        file.write("import time\ncall = TinyJit.__call__\nTinyJit.__call__ = lambda *a: time.sleep(0.02) or call(*a)\n")
+        file.write(SLOW_JIT)
     before = snapshot(user)
     done = user.jitlap("ab", "-w", "dense.onnx", "-b", backend, "--base", "git=main")
     base, head = done.sides["base"], done.sides["head"]

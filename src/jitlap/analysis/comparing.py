@@ -114,7 +114,7 @@ def _explain(row: Comparison, values: list[float], rounding: float, error_rate: 
         row.reason = f"other work on the machine disturbed {lost} of {row.pairs} pairs"
     elif len(values) < FEWEST_PAIRS:
         row.reason = f"the budget ended after {row.pairs} of the {FEWEST_PAIRS} pairs that a verdict needs"
-    elif spread < limit and abs(centre) > limit / 2:
+    elif spread < limit and abs(abs(centre) - limit) < limit / 2:
         row.reason = f"the change is close to the margin of {row.margin:.1%}"
     else:
         row.reason = f"pairs vary by {spread:.1%}, against a margin of {row.margin:.1%}"

@@ -78,6 +78,7 @@ def duration(seconds: float) -> str:
 
 def doubt(row: Comparison) -> str:
     more = f"; about {duration(row.more_seconds)} more would settle it" if row.more_seconds else ""
+    more += ", but it never prolongs a run" if more and not row.primary else ""
     return f"{row.reason}{more}" if row.reason else ""
 
 

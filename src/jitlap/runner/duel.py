@@ -162,13 +162,15 @@ class Duel:
         samples: dict[_Side, Samples] = {side: {} for side in self._sides}
         rounds: list[Round] = []
         deadline, total = time.monotonic() + seconds, 0
+        cpu = None  # cores differ in speed from moment to moment, so each block starts where the last one ended
         while len(rounds) < _FEWEST_ROUNDS or (time.monotonic() < deadline and total < MOST_PASSES):
             # With blocks of one length, a stall on every Nth call could always fall on the untimed one.
             passes = self._random.randint(shortest, shortest * (1 + untimed))
             waits = {}
             for side in self._shuffled():
                 with turn(side) as worker:
-                    block = worker.child.ask("block", untimed=untimed, passes=passes)
+                    block = worker.child.ask("block", untimed=untimed, passes=passes, cpu=cpu)
+                cpu = block["cpu"]
                 waits[side] = round(block["wait"], 3)
                 for name, times in block["samples"].items():
                     samples[side].setdefault(name, []).extend(times)

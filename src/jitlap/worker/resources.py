@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import re
 import resource
 import sys
 from pathlib import Path
+
+_LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 
 def allowed_cpus() -> list[int]:
@@ -38,6 +41,17 @@ def confine(count: int) -> list[int] | None:
         with contextlib.suppress(ProcessLookupError):
             os.sched_setaffinity(int(thread), cpus)
     return cpus
+
+
+def current_cpu() -> int | None:
+    return int(_LIBC.sched_getcpu()) if _LIBC else None
+
+
+def move_to(cpu: int | None) -> None:
+    """Moves this thread to a CPU, and leaves it free to move on."""
+    if sys.platform == "linux" and cpu in (allowed := os.sched_getaffinity(0)) and cpu != current_cpu():
+        os.sched_setaffinity(0, {cpu})
+        os.sched_setaffinity(0, allowed)
 
 
 def queued_ns() -> int:

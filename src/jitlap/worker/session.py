@@ -86,14 +86,16 @@ class Session:
             samples, self._dropped = clock.measure(self._program.block, budget_s, self._warm.pass_s)
         return samples
 
-    def block(self, untimed: int, passes: int) -> dict[str, Any]:
+    def block(self, untimed: int, passes: int, cpu: int | None) -> dict[str, Any]:
         """Takes one turn. `wait` is the time that its threads queued for a CPU, over the time of the passes."""
+        resources.move_to(cpu)
         with self._accounting():
             self._program.block(untimed)
             queued, start = resources.queued_ns(), perf_counter_ns()
             samples = self._program.block(passes)
             elapsed = perf_counter_ns() - start
-            return {"samples": samples, "wait": max(resources.queued_ns() - queued, 0) / elapsed}
+            wait = max(resources.queued_ns() - queued, 0) / elapsed
+        return {"samples": samples, "wait": wait, "cpu": resources.current_cpu()}
 
     def report(self) -> dict[str, Any]:
         """The conditions under which the passes were timed."""
