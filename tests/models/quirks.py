@@ -21,6 +21,8 @@ class Quirky(torch.nn.Module):
         if self.quirk == "tally":
             self.tally += 1
             return x + self.tally
+        if self.quirk == "elsewhere":
+            return x.to("meta") + 1
         if self.quirk == "buffer":
             self.count += 1
             return x + self.count

@@ -78,6 +78,12 @@ def test_a_model_that_writes_to_a_buffer_is_right_and_gets_a_warning(user):
     assert any("writes to its weight main.count" in warning for warning in result["warnings"])
 
 
+def test_a_model_that_leaves_the_cases_device_fails(user):
+    result = user.run("-w", "quirks.py:build", "--set", "param.quirk=elsewhere").result()
+    assert result["status"] == "failed"
+    assert "moves its work to meta, in a case for the cpu" in result["reason"]
+
+
 def test_the_reference_keeps_the_epsilon_of_the_cases_precision(user):
     assert user.run("-w", "quirks.py:build", "--set", "param.quirk=epsilon").ok()["accuracy"]["error"] < 1e-6
 

@@ -26,6 +26,7 @@ class Eager(Backend):
 
     def start(self) -> None:
         self.options = {"inference_mode": True, "channels_last": False, **self.options}
+        self._gpu_allocations = _gpu_allocations()
 
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
@@ -35,6 +36,7 @@ class Eager(Backend):
         torch.set_grad_enabled(False)
         for name, value in self.options.items():
             self.apply(name, value)
+        self._gpu_allocations = _gpu_allocations()
 
     def apply(self, name: str, value: Any) -> None:
         if name == "inference_mode":
@@ -62,6 +64,9 @@ class Eager(Backend):
         return torch_model.from_numpy(array)
 
     def download(self, tensor: Any) -> Array:
+        if not tensor.is_cpu or _gpu_allocations() > self._gpu_allocations:
+            used = "cuda" if tensor.is_cpu else tensor.device.type
+            raise Failed(f"the model moves its work to {used}, in a case for the cpu. Take that move out of forward")
         return torch_model.to_numpy(tensor)
 
     def unpack(self, result: Any) -> Sequence[Any]:
@@ -76,3 +81,8 @@ class Eager(Backend):
         # Even here the count can grow, since a module may call torch.compile itself.
         dynamo = sys.modules.get("torch._dynamo.utils")
         return int(dynamo.counters["stats"]["unique_graphs"]) if dynamo else 0
+
+
+def _gpu_allocations() -> int:
+    """A count of all so far. Asking does not start CUDA."""
+    return int(torch.cuda.memory_stats().get("allocation.all.allocated", 0)) if torch.cuda.is_initialized() else 0
