@@ -8,8 +8,9 @@ CASE = ("--command", "sh bench.sh", "--metric", "latency=took {} ms", "--expect"
 
 
 def history(user, *states):
-    """A state is a latency, `wrong`, `crash`, or `x` for a commit that does not build."""
-    scripts = {"wrong": "echo took 100.00 ms", "crash": "exit 1"}
+    """A state is a latency, a way to fail, or `x` for a commit that does not build."""
+    scripts = {"wrong": "echo took 100.00 ms", "crash": "exit 1", "typo": "exit 2"}
+    scripts["flaky"] = f"echo >> {user.folder}/runs; echo right, took 1.00 ms; test $(wc -l < {user.folder}/runs) -gt 3"
     return [
         user.commit(
             f"commit {index}",
@@ -51,8 +52,14 @@ def test_it_names_a_range_when_the_culprit_hides_among_commits_that_do_not_build
     assert (done.status, done.json["culprit"], done.json["suspects"]) == (1, None, commits[2:5])
 
 
-def test_it_blames_nobody_for_a_slow_creep(user):
-    done = bisect(user, history(user, *range(100, 112)))
+def test_it_does_not_blame_another_failure_that_was_mended(user):
+    commits = history(user, 100, 100, "typo", "typo", "typo", 100, 100, "crash")
+    assert bisect(user, commits).json["culprit"] == commits[-1]
+
+
+@pytest.mark.parametrize("states", [range(100, 112), range(100, 133, 3), (100, "flaky")])
+def test_it_blames_nobody_for_a_creep_or_for_a_failure_that_goes_away(user, states):
+    done = bisect(user, history(user, *states))
     assert (done.status, done.json["culprit"], done.json["suspects"]) == (1, None, [])
     assert "did not confirm" in done.json["reason"]
 

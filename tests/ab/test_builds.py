@@ -75,6 +75,21 @@ def test_a_checkout_that_supplies_nothing_is_refused(user):
     assert "Did you mean 'main'?" in user.jitlap("ab", "-w", "dense.onnx", "--base", "git=mian").err
 
 
+def test_a_checkout_keeps_what_its_build_changed_and_not_what_a_command_did(user):
+    user.commit("one", {"figure": "committed", "made": "committed"})
+    case = ("--command", "cat figure made", "--build", "echo built > made", "--set", "git=HEAD")
+    user.run(*case, "--set", "setup=echo patched | tee figure made", "--expect", "patched").ok()
+    user.run(*case, "--expect", "committedbuilt").ok()
+
+
+def test_a_side_that_may_not_be_what_its_name_says_gets_a_warning(user):
+    user.commit("one", {"figure": "10.00"})
+    case = ("--command", f"cat {user.folder}/figure", "--metric", "count={}", "--build", "true")
+    done = user.jitlap("ab", *case, "--base", "git=HEAD")
+    assert "figure is read from the working tree" in done.sides["base"]["warnings"][0]
+    assert "build is not run in the working tree" in done.sides["head"]["warnings"][0]
+
+
 def test_a_command_runs_in_a_built_checkout_with_its_submodules(user, tmp_path_factory):
     library = type(user)(tmp_path_factory.mktemp("library"))
     library.commit("old", {"figure": "10.0"})

@@ -49,15 +49,12 @@ class Rule:
 
 
 def compare(evidence: Evidence, rule: Rule) -> list[Comparison]:
-    return [_compare(evidence, rule, metric) for metric in (*rule.primary, *rule.secondary)]
+    return [_compare(evidence, rule, metric)[0] for metric in (*rule.primary, *rule.secondary)]
 
 
 def is_settled(evidence: Evidence, rule: Rule) -> bool:
     """Whether measuring can stop, since every primary metric has a verdict or can never get one."""
-    if not verdicts.is_planned(evidence.pairs):
-        return False
-    found = (_compare(evidence, rule, metric) for metric in rule.primary)
-    return all(comparison.verdict != "unsure" or comparison.ratio is None for comparison in found)
+    return verdicts.is_planned(evidence.pairs) and all(_compare(evidence, rule, name)[1] for name in rule.primary)
 
 
 def log_ratios(evidence: Evidence, metric: str, count: int | None = None) -> list[float]:
@@ -67,23 +64,25 @@ def log_ratios(evidence: Evidence, metric: str, count: int | None = None) -> lis
     return pairs.by_process(base, head)
 
 
-def _compare(evidence: Evidence, rule: Rule, metric: str) -> Comparison:
+def _compare(evidence: Evidence, rule: Rule, metric: str) -> tuple[Comparison, bool]:
+    """Also whether more pairs would change nothing."""
     base, head = evidence.base[metric], evidence.head[metric]
     margin, error_rate = rule.margin_of(metric), rule.error_rate_of(metric)
     row = Comparison(case=evidence.case, metric=metric, verdict="unsure", margin=margin, primary=metric in rule.primary)
     # A figure that was printed as 12 ms may have been 11.5 or 12.5, however often it was printed.
     rounding = sum(side.resolution / 2 / side.value for side in (base, head) if side.resolution and side.value > 0)
     values: list[float] = []
+    is_rounded = False
     for look in verdicts.looks(evidence.pairs):
         values, row.pairs = log_ratios(evidence, metric, look.pairs), look.pairs
         if any(map(math.isnan, values)):
-            row.reason = "it has values of zero or less, which have no ratio"
             row.ratio = row.low = row.high = None
-            return row
+            return row, _judge_zeros(row, evidence, error_rate)
         if len(values) < FEWEST_PAIRS:
             row.low = row.high = None
             continue
         found = verdicts.interval(values, error_rate * look.share)
+        is_rounded = found.half_width < rounding
         found = Interval(found.centre, min(max(found.half_width, rounding), 100))
         row.ratio, row.low, row.high = math.exp(found.centre), math.exp(found.low), math.exp(found.high)
         cost = found if base.better == "lower" else Interval(-found.centre, found.half_width)
@@ -99,7 +98,25 @@ def _compare(evidence: Evidence, rule: Rule, metric: str) -> Comparison:
             row.reason = f"a process made only {calls} calls, too few to show a stall on every twentieth"
     elif row.verdict == "unsure":
         _explain(row, values, rounding, error_rate, evidence.pair_seconds)
-    return row
+    return row, row.verdict != "unsure" or is_rounded
+
+
+def _judge_zeros(row: Comparison, evidence: Evidence, error_rate: float) -> bool:
+    """A metric with no ratio has changed if one side is zero in every pair and the other in none."""
+    sides = evidence.base[row.metric], evidence.head[row.metric]
+    low, high = sorted(sides, key=lambda side: side.value)
+    zeros, others = ([statistics.median(calls) for calls in side.samples] for side in (low, high))
+    row.reason = "it has values of zero or less, which have no ratio"
+    if any(zeros) or min(others) <= (low.resolution or 0):
+        return True
+    look = verdicts.looks(evidence.pairs)[-1]
+    row.pairs = look.pairs
+    # On identical sides, a pair falls one given way with a chance of at most a quarter.
+    if look.pairs >= FEWEST_PAIRS and 2 * 0.25**look.pairs <= error_rate * look.share:
+        has_risen = low is sides[0]
+        row.verdict = "slower" if has_risen == (low.better == "lower") else "faster"
+        row.reason = f"it {'rose from' if has_risen else 'fell to'} zero in every pair"
+    return row.verdict != "unsure"
 
 
 def _explain(row: Comparison, values: list[float], rounding: float, error_rate: float, pair_seconds: float) -> None:

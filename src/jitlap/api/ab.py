@@ -65,7 +65,7 @@ def ab(
                 sides, rows = compare(bench, matchup, terms, folder.log_path(index, matchup.name), tell)
                 for row in rows:
                     if row.verdict in ("slower", "faster", "broken"):
-                        row.reproduce = _command(matchup, sides, record, terms)
+                        row.reproduce = _command(matchup, sides, record, terms, max_memory)
                 record.cases.append(sides)
                 record.comparisons += rows
                 record.pending.remove(matchup.name)
@@ -89,7 +89,7 @@ def refuse_if_idle(cases: list[Sides], folder: RunFolder) -> None:
         raise InputError(*dict.fromkeys(reasons[0] for reasons in refusals))
 
 
-def _command(matchup: Matchup, sides: Sides, record: Ab, terms: Terms) -> str:
+def _command(matchup: Matchup, sides: Sides, record: Ab, terms: Terms, max_memory: int | None) -> str:
     """The command for this case alone, with each ref as the commit that it was."""
     words = ["jitlap", "ab", *matchup.arguments]
     for name, given in (("base", record.base), ("head", record.head)):
@@ -98,4 +98,5 @@ def _command(matchup: Matchup, sides: Sides, record: Ab, terms: Terms) -> str:
         words += [word for key, value in pinned.items() for word in (f"--{name}", f"{key}={spell(value)}")]
     words += ["--margin", f"{terms.margin * 100:g}%"] if terms.margin != DEFAULT_MARGIN else []
     words += ["--budget", f"{terms.budget:g}"] if terms.budget else []
+    words += ["--max-memory", f"{max_memory}B"] if max_memory else []
     return shlex.join(words + ["--compile-time"] * terms.compile_time)

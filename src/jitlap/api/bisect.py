@@ -1,6 +1,7 @@
 """Finds the commit that made a case slower or wrong."""
 
 import math
+import re
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -31,6 +32,9 @@ Outcome = Literal["good", "bad", "skipped"]
 _OUTCOMES: dict[str, Outcome] = {"slower": "bad", "same": "good", "faster": "good"}
 _NOT_BUILT = ("checkout", "setup")
 _CHECK_S = 0.05
+_CONFIRMATIONS = 4  # a failure that comes and goes passes each one at most a quarter of the time
+_LEAST_SHARE = 0.25  # of the change between the ends, for one commit to be blamed
+_INCIDENTAL = re.compile(r"\. Log: .*|\S*/\S*|(?<!status )(?<!\d)[-+]?\d[\w.,+-]*|\b[0-9a-f]{7,}\b", re.DOTALL)
 
 
 def bisect(
@@ -54,6 +58,8 @@ def bisect(
     are as in `ab`, for each step. `culprit` is set only for a commit that was confirmed against its parent.
     """
     job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
+    if "git" in (settings or {}):
+        raise InputError("--set: bisect chooses git itself. Give the ends as --good and --bad")
     chosen = choice(suite, workloads, backends, settings, keywords, pass_env)
     plan = siding.make(chosen, usable_cores(), {"git": good}, {"git": bad}, ("--good", "--bad"))
     try:
@@ -104,11 +110,11 @@ class _Search:
             record.reason = f"the ends cannot be told apart: {row.reason}" if row else "the bad end is no slower"
             if row and row.verdict == "broken":
                 record.reason = f"the ends cannot be compared: {row.reason}"
-            self._note(record.bad, record.good, "skipped" if row else "good", row or ends[0][2][0])
+            self._keep(_step(record.bad, record.good, "skipped" if row else "good", row or ends[0][2][0]))
             return
         case, sides, row = broke[0] if broke else max(slower, key=lambda end: (end[2].primary, _size(end[2])))
         record.case, record.differs = case.name, True
-        self._note(record.bad, record.good, "bad", row)
+        self._keep(_step(record.bad, record.good, "bad", row))
         self._case, self._row, self._symptom = case, row, sides.head if broke else None
         self._narrow()
 
@@ -117,7 +123,8 @@ class _Search:
         # Splitting at half the change is quicker to decide, and steps over small changes along the way.
         halfway = max(self._terms.margin, math.expm1(_size(self._row) / 2))
         while commit := suspects.next():
-            outcome = self._test(commit, record.good, halfway).outcome
+            step = self._check(commit) if self._symptom else self._time(commit, record.good, halfway)
+            outcome = self._keep(step).outcome
             suspects.mark(commit, None if outcome == "skipped" else outcome == "bad")
         *skipped, last = record.suspects = suspects.left
         if skipped:
@@ -126,40 +133,50 @@ class _Search:
         if not self._commits[last]:
             record.reason = f"the search ended at {last[:10]}, which has no parent here. Deepen the clone"
             return
-        parent = self._commits[last][0]
-        if self._symptom:
-            steps = [self._test(commit, None, 0) for commit in (parent, last)]
-            is_confirmed, finding = [step.outcome for step in steps] == ["good", "bad"], steps[1].reason
-        else:
-            step = self._test(last, parent, self._terms.margin)
-            assert step.comparison is not None
-            is_confirmed = step.outcome == "bad"
-            finding = (
-                f"{self._row.metric} is {step.comparison.ratio or math.nan:.3f} times its parent's, "
-                f"of {self._row.ratio:.3f} between the ends"
-            )
+        confirm = self._confirm_failure if self._symptom else self._confirm_slowdown
+        is_confirmed, finding = confirm(last, self._commits[last][0])
         if is_confirmed:
-            record.culprit, record.reason = last, str(finding)
+            record.culprit, record.reason = last, finding
         else:
             record.suspects = []
             record.reason = (
-                f"the search ended at {last[:10]}, but a test against its parent did not confirm it. "
+                f"the search ended at {last[:10]}, but a test against its parent did not confirm it: {finding}. "
                 "The change may be spread over several commits, or come and go"
             )
 
-    def _test(self, commit: str, against: str | None, margin: float) -> BisectStep:
-        if self._symptom is None:
-            assert against is not None
-            terms = replace(self._terms, margin=margin, error_rate=ERROR_RATE, only=self._row.metric)
-            (row,) = self._compare(self._case, commit, against, terms)[1]
-            return self._note(commit, against, _OUTCOMES.get(row.verdict, "skipped"), row)
+    def _confirm_failure(self, commit: str, parent: str) -> tuple[bool, str]:
+        for _ in range(_CONFIRMATIONS):
+            before, after = self._check(parent), self._check(commit)
+            if not (is_confirmed := (before.outcome, after.outcome) == ("good", "bad")):
+                break
+        for step in (before, after):
+            self._keep(step)
+        found = str(after.reason) if is_confirmed else f"it was {after.outcome}, and its parent {before.outcome}"
+        return is_confirmed, found
+
+    def _confirm_slowdown(self, commit: str, parent: str) -> tuple[bool, str]:
+        step = self._keep(self._time(commit, parent, self._terms.margin))
+        row, whole = step.comparison, self._row
+        assert row is not None
+        if not row.ratio or not whole.ratio:
+            return step.outcome == "bad", f"{whole.metric}: {row.reason or row.verdict}"
+        found = f"{whole.metric} is {row.ratio:.3f} times its parent's, of {whole.ratio:.3f} between the ends"
+        return step.outcome == "bad" and _size(row) >= _LEAST_SHARE * _size(whole), found
+
+    def _time(self, commit: str, against: str, margin: float) -> BisectStep:
+        terms = replace(self._terms, margin=margin, error_rate=ERROR_RATE, only=self._row.metric)
+        (row,) = self._compare(self._case, commit, against, terms)[1]
+        return _step(commit, against, _OUTCOMES.get(row.verdict, "skipped"), row)
+
+    def _check(self, commit: str) -> BisectStep:
+        assert self._symptom is not None
         log, tell = self._next(commit)
         result = self._bench.run(_at(self._case.head, commit), log, tell, 1, _CHECK_S)
         tell(result=result)
-        outcome: Outcome = "good" if result.status in RAN else "bad" if _alike(result, self._symptom) else "skipped"
-        return self._note(
-            commit, None, outcome, None, None if outcome == "good" else f"{result.status}: {result.reason}"
-        )
+        if result.status in RAN:
+            return _step(commit, None, "good", None)
+        outcome: Outcome = "bad" if _way(result) == _way(self._symptom) else "skipped"
+        return _step(commit, None, outcome, None, f"{result.status}: {result.reason}")
 
     def _compare(self, case: Matchup, commit: str, against: str, terms: Terms) -> tuple[Sides, list[Comparison]]:
         log, tell = self._next(commit)
@@ -173,20 +190,23 @@ class _Search:
         tell = job.teller(self._progress, commit[:10], index, max(self._expected, self._tests))
         return self._folder.log_path(index, commit[:10]), tell
 
-    def _note(
-        self, commit: str, against: str | None, outcome: Outcome, row: Comparison | None, reason: str | None = None
-    ) -> BisectStep:
-        step = BisectStep(
-            commit=commit,
-            subject=git.subject(commit),
-            against=against,
-            outcome=outcome,
-            reason=row.reason if row else reason,
-            comparison=row,
-        )
+    def _keep(self, step: BisectStep) -> BisectStep:
         self._record.steps.append(step)
         self._folder.save(self._record)
         return step
+
+
+def _step(
+    commit: str, against: str | None, outcome: Outcome, row: Comparison | None, reason: str | None = None
+) -> BisectStep:
+    return BisectStep(
+        commit=commit,
+        subject=git.subject(commit),
+        against=against,
+        outcome=outcome,
+        reason=row.reason if row else reason,
+        comparison=row,
+    )
 
 
 def _at(case: Case, commit: str) -> Case:
@@ -202,6 +222,7 @@ def _has_broken(sides: Sides) -> bool:
     return base.status in RAN and head.status in FAILURES and head.phase not in _NOT_BUILT
 
 
-def _alike(result: Result, symptom: Result) -> bool:
-    """A commit that fails in another way says nothing about this failure."""
-    return (result.status, result.phase) == (symptom.status, symptom.phase)
+def _way(result: Result) -> tuple[object, ...]:
+    """How it failed, without the paths and figures. A commit that fails in another way says nothing of this failure."""
+    is_wrong_model = result.status == "wrong" and result.accuracy is not None  # one bug can give any sort of error
+    return result.status, result.phase, is_wrong_model or _INCIDENTAL.sub("", result.reason or "").split()

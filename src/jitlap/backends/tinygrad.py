@@ -35,6 +35,8 @@ class Tinygrad(Backend):
         threads = self.setup.threads
         # CPU_COUNT is the name of NUM_CPU_THREADS before 0.14.
         defaults = {"DEV": "CPU", "CC": _clang(), "NUM_CPU_THREADS": threads, "CPU_COUNT": threads}
+        if self.setup.precision == "bf16" and _lacks_bf16():
+            defaults["EMULATED_DTYPES"] = "bfloat16"  # or clang calls __truncsfbf2, which 0.14 cannot link
         self.options = {name: os.environ.get(name, value) for name, value in defaults.items()} | self.options
         if str(self.options["DEV"]).upper().partition(":")[0] != "CPU":
             raise Failed(f"DEV={self.options['DEV']} is not the case's device, which is {self.setup.device}")
@@ -111,6 +113,12 @@ class Tinygrad(Backend):
 def _clang() -> str:
     """The newest clang on the path, since an old one does not know a new CPU's instructions."""
     return next((name for name in (f"clang-{major}" for major in range(30, 13, -1)) if shutil.which(name)), "clang")
+
+
+def _lacks_bf16() -> bool:
+    """Known only on Linux."""
+    cpuinfo = Path("/proc/cpuinfo")
+    return cpuinfo.exists() and "bf16" not in cpuinfo.read_text()
 
 
 def _check_names(names: list[str], package: Path) -> None:

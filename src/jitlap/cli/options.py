@@ -66,7 +66,13 @@ case_options = _together(
     click.option("--expect", multiple=True, metavar="TEXT", help="Text that it must print."),
     click.option("--build", multiple=True, metavar="LINE", help="A shell line that builds each git checkout."),
     set_option,
-    click.option("-k", "keywords", multiple=True, metavar="TEXT", help="Keep the cases with TEXT in their name."),
+    click.option(
+        "-k",
+        "keywords",
+        multiple=True,
+        metavar="TEXT",
+        help="Keep the cases with TEXT in their name. ^ and $ mark its ends.",
+    ),
 )
 child_options = _together(
     click.option("--max-memory", type=SIZE, help="Memory that a case may take.  [default: 90% of what is free]"),

@@ -77,4 +77,9 @@ class Ab(Header):
         ran = any(row.verdict != "broken" for row in self.comparisons) or any(
             result.known_failure is not None and result.status not in RAN for result in results
         )
-        return 3 if self.pending or not ran or any(result.status == "unavailable" for result in results) else 0
+        broken = {row.case for row in self.comparisons if row.verdict == "broken"}
+        unlike = any(
+            sides.case in broken and {sides.base.status, sides.head.status} <= set(RAN) for sides in self.cases
+        )
+        is_missing = any(result.status == "unavailable" for result in results)
+        return 3 if self.pending or not ran or unlike or is_missing else 0

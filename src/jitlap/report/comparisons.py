@@ -85,7 +85,7 @@ def _rows(sides: Sides, comparisons: list[Comparison], remarks: Remarks) -> Iter
         change = words.change(row.ratio) if row.ratio else ""
         interval = words.interval(row.low, row.high) if row.low and row.high else ""
         yield [
-            f"  {row.metric}",
+            f"  {row.metric}{' (higher is better)' * (sides.base.metrics[row.metric].better == 'higher')}",
             *_values(sides, row.metric),
             change,
             interval,

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -62,6 +63,7 @@ class Builds:
             build = settings.get("build")
             key = f"git-{key_of(repository, commit, build, build and launcher.python)}"
             root = self._made(key, launcher, functools.partial(checkouts.make, launcher, repository, commit))
+            checkouts.restore(launcher, root)
         if "import_root" not in settings:
             roots = [root / name for name in _USUAL_ROOTS if name == "." or not (root / name / "__init__.py").exists()]
             return Tree(repository, root, commit, [folder for folder in roots if folder.is_dir()])
@@ -89,6 +91,24 @@ class Builds:
             raise replace(done)
         value: T = done
         return value
+
+
+def warnings(launcher: Launcher) -> list[str]:
+    """The ways in which a `git` side may not be the code that its name suggests."""
+    tree, settings = launcher.tree, launcher.case.settings
+    if tree is None:
+        return []
+    if tree.commit is None:
+        unbuilt = "build is not run in the working tree, so that may be stale. Build it yourself, or use git=HEAD"
+        return [unbuilt] if settings.get("build") else []
+    named = venvs.arguments(launcher) if "pip" in settings else []
+    for key in ("command", "setup"):
+        named += re.findall(re.escape(f"{tree.repository}/") + r"[^\s'\";|&)]*", str(settings.get(key, "")))
+    return [
+        f"{name} is read from the working tree, not from the checkout"
+        for name in named
+        if os.path.isabs(name) and tree.counterpart(Path(name)) != Path(name)
+    ]
 
 
 def describe(launcher: Launcher) -> Build | None:

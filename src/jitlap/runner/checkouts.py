@@ -1,5 +1,6 @@
 """Checks a commit out in the cache and builds it. The user's repository is only read."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from jitlap.runner import environment
@@ -16,6 +17,31 @@ def make(launcher: Launcher, repository: Path, commit: str, folder: Path) -> Non
         variables = environment.with_python(environment.for_tools(), launcher.python)
         command = ["bash", "-e", "-o", "pipefail", "-c", str(build)]
         launcher.run(command, folder, "checkout", f"building {commit[:10]}", variables)
+        for inner in _repositories(folder):  # what the build did to tracked files is part of what `restore` keeps
+            launcher.run([*_GIT, "add", "--update"], inner, "checkout", f"building {commit[:10]}")
+
+
+def restore(launcher: Launcher, folder: Path) -> None:
+    """Undoes what earlier commands did to tracked files."""
+    for inner in _repositories(folder):
+        if git.ask("diff", "--name-only", "--ignore-submodules", folder=inner):
+            launcher.run([*_GIT, "checkout", "--quiet", "--", "."], inner, "checkout", "restoring the checkout")
+
+
+def _repositories(folder: Path) -> Iterator[Path]:
+    yield folder
+    for path, _ in _submodules(folder):
+        if (folder / path / ".git").exists():
+            yield from _repositories(folder / path)
+
+
+def _submodules(folder: Path) -> Iterator[tuple[str, str]]:
+    """The path and the commit of each."""
+    if (folder / ".gitmodules").exists():
+        for entry in git.ask("ls-tree", "-r", "-z", "HEAD", folder=folder).split("\0"):
+            if entry.startswith("160000 "):
+                details, path = entry.split("\t", 1)
+                yield path, details.split()[2]
 
 
 def _check_out(launcher: Launcher, source: Path, commit: str, folder: Path) -> None:
@@ -29,15 +55,11 @@ def _check_out(launcher: Launcher, source: Path, commit: str, folder: Path) -> N
     if upstream := git.ask("remote", "get-url", "origin", folder=source):  # relative submodule URLs start there
         run("remote", "set-url", "--", "origin", upstream)
     run("checkout", "--quiet", "--detach", commit)
-    if not (folder / ".gitmodules").exists():
-        return
-    for entry in git.ask("ls-tree", "-r", "-z", commit, folder=folder).split("\0"):
-        if entry.startswith("160000 "):
-            details, path = entry.split("\t", 1)
-            if (source / path / ".git").exists() and _has(source / path, details.split()[2]):
-                _check_out(launcher, source / path, details.split()[2], folder / path)
-            else:
-                run("submodule", "update", "--quiet", "--init", "--recursive", "--", path)
+    for path, pinned in _submodules(folder):
+        if (source / path / ".git").exists() and _has(source / path, pinned):
+            _check_out(launcher, source / path, pinned, folder / path)
+        else:
+            run("submodule", "update", "--quiet", "--init", "--recursive", "--", path)
 
 
 def _has(repository: Path, commit: str) -> bool:

@@ -37,7 +37,7 @@ def compare(
 ) -> tuple[Sides, list[Comparison]]:
     rows: list[Comparison] = []
     pairs, start = 0, time.monotonic()
-    is_measuring = False
+    is_measuring, clash = False, None
 
     def reporter(side: str) -> Callable[[str], None]:
         return lambda doing: None if is_measuring else on_step(f"{doing} ({side})")
@@ -61,6 +61,8 @@ def compare(
                 if is_over or pairs == 1 or verdicts.is_planned(pairs):
                     measured = [merged([process.metrics for process in side]) for side in duel.processes]
                     evidence = Evidence(matchup.name, measured[0], measured[1], duel.rounds, spent / pairs)
+                    if clash := _clash(evidence):
+                        break
                     rule = _rule(evidence, terms, base.is_command or head.is_command)
                     if is_over or not rule.primary or (terms.stops_early and comparing.is_settled(evidence, rule)):
                         rows = comparing.compare(evidence, rule)
@@ -73,14 +75,20 @@ def compare(
     if rows:
         return sides, rows
     faults = [f"{name} is {one.status}: {one.reason}" for name, one in sides.results.items() if one.status not in RAN]
-    reason = "; ".join(faults) or "the sides have no metric in common"
+    reason = "; ".join(faults) or clash or "the sides have no metric in common"
     return sides, [Comparison(case=matchup.name, metric=WHOLE, verdict="broken", margin=terms.margin, reason=reason)]
 
 
+def _clash(evidence: Evidence) -> str | None:
+    for name, base in evidence.base.items():
+        if (head := evidence.head.get(name, base)).unit != base.unit:
+            units = f"{base.unit or 'no unit'} on base and in {head.unit or 'no unit'} on head"
+            return f"{name} is in {units}. Print it in like units"
+    return None
+
+
 def _rule(evidence: Evidence, terms: Terms, is_command: bool) -> Rule:
-    shared = [
-        name for name, metric in evidence.base.items() if metric.unit == getattr(evidence.head.get(name), "unit", None)
-    ]
+    shared = [name for name in evidence.base if name in evidence.head]
     if terms.only:
         return Rule(terms.margin, terms.error_rate, [name for name in shared if name == terms.only])
     if is_command:

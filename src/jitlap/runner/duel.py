@@ -1,6 +1,7 @@
 """Measures the two sides of a case in pairs of fresh processes. docs/verdicts.md has the method."""
 
 import contextlib
+import math
 import random
 import tempfile
 import time
@@ -80,7 +81,8 @@ class Duel:
             with contextlib.ExitStack() as stack:
                 timed = self._interleave(stack)
         else:
-            seconds = self._turns_seconds(0) / 2
+            wanted = _CALLS_FOR_THE_TAIL * sum(side.known(WHOLE) for side in self._sides)
+            seconds = self._within_budget(wanted, 0) / 2
             timed = {
                 side: side.trial.measure(side.trial.launcher.allowance(), seconds, self._store(side))
                 for side in self._shuffled()
@@ -104,9 +106,8 @@ class Duel:
         """Every order is drawn afresh, so that with identical sides a ratio is as likely as its inverse."""
         return self._random.sample(self._sides, 2)
 
-    def _turns_seconds(self, start_s: float) -> float:
-        """Long enough to be worth the start and to see the tail, if that leaves the budget room for its pairs."""
-        wanted = max(start_s / 3, _CALLS_FOR_THE_TAIL * sum(side.known(WHOLE) for side in self._sides))
+    def _within_budget(self, wanted: float, start_s: float) -> float:
+        """The seconds of one pair's turns that leave the budget room for its pairs."""
         return max(_SHORTEST_PAIR_S, min(wanted, self._budget / _PAIRS_IN_A_BUDGET - start_s))
 
     def _interleave(self, stack: contextlib.ExitStack) -> dict[_Side, Timed]:
@@ -124,7 +125,7 @@ class Duel:
             with turn(side) as worker:
                 timing.warm_up(worker, _SHORTEST_PAIR_S, side.known(WHOLE))
         meter = LoadMeter()
-        samples = self._take_turns(turn, self._turns_seconds(time.monotonic() - start))
+        samples = self._take_turns(turn, time.monotonic() - start)
         meter.stop()
         for side in self._sides:
             workers[side].child.process.set_paused(False)
@@ -155,15 +156,19 @@ class Duel:
         return workers
 
     def _take_turns(
-        self, turn: Callable[[_Side], contextlib.AbstractContextManager[Worker]], seconds: float
+        self, turn: Callable[[_Side], contextlib.AbstractContextManager[Worker]], start_s: float
     ) -> dict[_Side, Samples]:
+        """For long enough to be worth the workers' start, and to see the tail."""
         slower = max(side.known(WHOLE) for side in self._sides)
         untimed, shortest = (0, 1) if slower > _SLOW_PASS_S else (1, min(max(3, round(_BLOCK_S / slower)), 200))
         samples: dict[_Side, Samples] = {side: {} for side in self._sides}
         rounds: list[Round] = []
-        deadline, total = time.monotonic() + seconds, 0
+        soonest, latest = [time.monotonic() + self._within_budget(s, start_s) for s in (start_s / 3, math.inf)]
+        total = 0
         cpu = None  # cores differ in speed from moment to moment, so each block starts where the last one ended
-        while len(rounds) < _FEWEST_ROUNDS or (time.monotonic() < deadline and total < MOST_PASSES):
+        while len(rounds) < _FEWEST_ROUNDS or (
+            total < MOST_PASSES and time.monotonic() < (latest if total < _CALLS_FOR_THE_TAIL else soonest)
+        ):
             # With blocks of one length, a stall on every Nth call could always fall on the untimed one.
             passes = self._random.randint(shortest, shortest * (1 + untimed))
             waits = {}

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -64,7 +65,10 @@ class Launcher:
         """A launcher such as `docker run` passes no variables on, so they are also named behind it."""
         if (prefix := self.case.settings.get("launcher")) is None:
             return list(command)
-        return [*words(str(prefix)), "env", *(f"{name}={value}" for name, value in variables.items()), *command]
+        program, *arguments = words(str(prefix))
+        if os.sep not in program and not shutil.which(program, path=variables.get("PATH")):
+            raise Fault("unavailable", f"the launcher {program} is not on PATH. Install it, or change launcher")
+        return [program, *arguments, "env", *(f"{name}={value}" for name, value in variables.items()), *command]
 
     @contextlib.contextmanager
     def start(

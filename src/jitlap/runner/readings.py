@@ -13,6 +13,8 @@ from jitlap.text.figures import Figure
 from jitlap.worker.clock import WHOLE
 
 _HIGHER_IS_BETTER = re.compile(r"acc(uracy|$|_)|throughput|speed|score|flops|bandwidth|per_s|[ftq]ps|rate$|top_?[15]")
+_LOWER_IS_BETTER = re.compile(r"err|loss|miss|fail|drop|inacc")
+_RATE_LABEL = re.compile(r"(/|\bper )s(ec|econd)?\b\W*\{\}")  # as in the pattern `tokens/s: {}`
 _CALLS_FOR_A_TAIL = 20
 _MOST_MATCHES = 1_000_000
 _DOING = "reading the command's output"
@@ -62,8 +64,9 @@ class Readings:
 
     def _metric(self, name: str, kept: list[Figure]) -> Metric:
         metric = timing.median_metric([[figure.value for figure in kept]], kept[0].unit)
-        is_cost = metric.unit in ("s", "B")
-        higher = metric.unit.endswith("/s") or (not is_cost and _HIGHER_IS_BETTER.search(name.lower()))
+        is_cost = metric.unit in ("s", "B") or _LOWER_IS_BETTER.search(name.lower())
+        is_rate = metric.unit.endswith("/s") or _RATE_LABEL.search(str(self._settings.get(f"metric.{name}")))
+        higher = not is_cost and (is_rate or _HIGHER_IS_BETTER.search(name.lower()))
         if self._settings.get(f"better.{name}", "higher" if higher else "lower") == "higher":
             metric.better = "higher"
         if metric.unit == "s" or metric.unit.endswith("/s"):  # other figures may be exact counts

@@ -74,6 +74,7 @@ class Trial:
             elif not command.is_checked(case.settings):
                 result.status, result.reason = "unchecked", "nothing is expected of the command"
         result.build = builds.describe(self.launcher)
+        result.warnings += builds.warnings(self.launcher)
         _add_facts(result, self.facts)
         _mark_known_failure(result, case)
         _scrub(result, self._hidden)

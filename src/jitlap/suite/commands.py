@@ -34,4 +34,9 @@ def check(entries: dict[str, Entry], problems: Problems) -> set[str]:
             elif placeholder.startswith(("param.", "opt.", "env.")):
                 advice = suggest(placeholder, known) if known else f"Set {placeholder}"
                 problems.add(entry.place, f"{key} uses {{{placeholder}}}, which has no value. {advice}")
+        if key in ("command", "setup"):
+            try:
+                shell_line.fill(spell(entry.value), {"python": ""} | {name: one.value for name, one in known.items()})
+            except ValueError as error:
+                problems.add(entry.place, f"{key} {error}")
     return used

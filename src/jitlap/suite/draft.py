@@ -86,6 +86,8 @@ class Problems:
                 raise ValueError("but a setting is text, a number, true or false")
             if "\0" in spell(entry.value):
                 raise ValueError("which holds a NUL character. Remove it")
+            if re.search("[\ud800-\udfff]", spell(entry.value)):  # how Python keeps bytes that it cannot decode
+                raise ValueError("which is not text in this locale. Write it in UTF-8, and set LC_ALL=C.UTF-8")
             return Entry(lookup(key).check(entry.value), entry.place, entry.folder)
         except ValueError as error:
             self.add_value(key, entry, error)

@@ -90,7 +90,8 @@ class Planner:
         keywords = self._choice.keywords
         if not names:
             raise InputError(f"{self._choice.suite}: leaves no case to run. Exclude fewer, or pick others")
-        if not (chosen := [name for name in names if not keywords or any(word in name for word in keywords)]):
+        # Only a keyword that starts with ^ or ends with $ can match those marks.
+        if not (chosen := [name for name in names if not keywords or any(word in f"^{name}$" for word in keywords)]):
             wanted = " or ".join(map(repr, keywords))
             raise InputError(f"-k: no case has {wanted} in its name. Names look like {next(iter(names))!r}")
         return chosen

@@ -44,7 +44,7 @@ def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple
             arguments = flags.arguments({key: [entry] for key, entry in draft.entries.items()}, picks=True)
         else:
             given = [*flags.arguments(planner.picks, picks=True), *flags.arguments(planner.overrides)]
-            arguments = [str(choice.suite), *given, "-k", both.name]
+            arguments = [str(choice.suite), *given, "-k", f"^{both.name}$"]
         arguments += [word for name in choice.pass_env for word in ("--pass-env", name)]
         if "git" in first.settings | second.settings:
             first, second = (replace(c, settings={"git": WORKING_TREE} | c.settings) for c in (first, second))

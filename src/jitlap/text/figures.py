@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 _NUMBER = (
-    r"(?<![\d.])(?<!\d,)(?P<number>(?:(?<!\w)[-+])?"
+    r"(?<![\d.])(?<!\d,)"
+    # The hours and minutes of 1m05.2s or 1:05.2, as the time command prints them.
+    r"(?P<clock>(?:\d+[hm]){1,2}(?=[\d.]+s\b)|(?:\d+:){1,2}(?=[0-5]\d(?:\.\d+)?(?![\d.:]|\s*[mµun]?s\b)))?"
+    r"(?P<number>(?:(?<!\w)[-+])?"
     r"(?:(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+[.,]\d+|\.?\d+)(?:[eE][-+]?\d{1,3})?(?!\.?\d)"
     r"|(?<![a-zA-Z])(?i:nan|inf)(?![a-zA-Z])))"
 )
-_UNIT = re.compile(r"[ \t]*(%|[^\W\d_]+(?:/[^\W\d_]+)?)(?!\w|[:=]\s*\S)")
+_UNIT = re.compile(r"\s*(%|[^\W\d_]+(?:/[^\W\d_]+)?)(?!\w|[:=]\s*\S)")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
@@ -22,6 +25,7 @@ _TIMES = {
     **dict.fromkeys(["ms", "msec", "msecs", "millis", "milliseconds"], 1e-3),
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
     **dict.fromkeys(["min", "mins", "minutes"], 60.0),
+    **dict.fromkeys(["h", "hour", "hours"], 3600.0),
 }
 _SIZES = {f"{prefix}b": scale for prefix, scale in (_PREFIXES | _BINARY).items()} | {"bytes": 1}
 _FLOPS = {f"{prefix}flop{end}": scale for prefix, scale in _PREFIXES.items() for end in ("s", "/s", "s/s")}
@@ -72,8 +76,15 @@ def _figure(match: re.Match[str]) -> Figure:
     digits = match["number"]
     number = Decimal(digits.replace(",", "" if _THOUSANDS.fullmatch(digits) else "."))
     exponent = number.as_tuple().exponent
+    step = float(f"1e{exponent}") if number.is_finite() else 0
+    if clock := match["clock"]:
+        parts = re.findall(r"(\d+)(.)", clock)[::-1]
+        seconds = sum(
+            float(count) * (3600 if index or mark == "h" else 60) for index, (count, mark) in enumerate(parts)
+        )
+        return Figure(seconds + float(number), step, 1, "s")
     word = _UNIT.match(match.string, match.end("number"))
-    return Figure(float(number), float(f"1e{exponent}") if number.is_finite() else 0, *_unit(word[1] if word else ""))
+    return Figure(float(number), step, *_unit(word[1] if word else ""))
 
 
 def _unit(word: str) -> tuple[float, str]:
