@@ -20,7 +20,7 @@ from jitlap.runner.worker import Worker
 from jitlap.worker.clock import MOST_PASSES, WHOLE, Samples
 
 _REHEARSAL_S = 0.05
-_BLOCK_S = 0.003  # the shorter the blocks, the more of the machine's noise both sides share
+_BLOCK_S = 0.002  # the shorter the blocks, the more of the machine's noise both sides share
 _SHORTEST_PAIR_S = 0.3  # of taking turns
 _FEWEST_ROUNDS = 3
 _CALLS_FOR_THE_TAIL = 60
@@ -160,7 +160,7 @@ class Duel:
     ) -> dict[_Side, Samples]:
         """For long enough to be worth the workers' start, and to see the tail."""
         slower = max(side.known(WHOLE) for side in self._sides)
-        untimed, shortest = (0, 1) if slower > _SLOW_PASS_S else (1, min(max(3, round(_BLOCK_S / slower)), 200))
+        untimed, shortest = (0, 1) if slower > _SLOW_PASS_S else (1, min(max(1, round(_BLOCK_S / slower)), 200))
         samples: dict[_Side, Samples] = {side: {} for side in self._sides}
         rounds: list[Round] = []
         soonest, latest = [time.monotonic() + self._within_budget(s, start_s) for s in (start_s / 3, math.inf)]
