@@ -60,7 +60,7 @@ def jitlap(pairs, change, cases, draw):
         spent += seconds
         is_over = spent > DEFAULT_BUDGET and len(base) >= verdicts.FEWEST_PAIRS
         if is_over or verdicts.is_planned(len(base)):
-            evidence = Evidence("", metrics(base), metrics(head), rounds, spent / len(base))
+            evidence = Evidence("", metrics(base), metrics(head), rounds, spent / len(base), is_over)
             if is_over or comparing.is_settled(evidence, rule):
                 return comparing.compare(evidence, rule), spent
 

@@ -27,7 +27,7 @@ NOISES = {
 def evidence(values, **head):
     base = median_metric([[1.0] for _ in values], "s").model_copy(update=head)
     head = median_metric([[math.exp(value)] for value in values], "s").model_copy(update=head)
-    return Evidence("case", {"latency": base}, {"latency": head}, [], pair_seconds=2)
+    return Evidence("case", {"latency": base}, {"latency": head}, [], pair_seconds=2, is_over=len(values) == 55)
 
 
 def judged(values, rule=RULE, **fields):
@@ -79,6 +79,7 @@ def test_the_interval_shown_is_the_one_that_decided(values, margin):
 def test_the_looks_never_spend_more_than_the_error_rate(count):
     looks = verdicts.looks(count)
     assert sum(look.share for look in looks) < 1
+    assert sum(look.share for look in verdicts.looks(count, is_over=True)) < 1
     assert looks[-1].pairs == count
 
 

@@ -25,6 +25,7 @@ class Evidence:
     head: dict[str, Metric]
     rounds: Sequence[Sequence[Round]]
     pair_seconds: float
+    is_over: bool = False  # whether the budget is spent
 
     @property
     def pairs(self) -> int:
@@ -73,7 +74,7 @@ def _compare(evidence: Evidence, rule: Rule, metric: str) -> tuple[Comparison, b
     rounding = sum(side.resolution / 2 / side.value for side in (base, head) if side.resolution and side.value > 0)
     values: list[float] = []
     is_rounded = False
-    for look in verdicts.looks(evidence.pairs):
+    for look in verdicts.looks(evidence.pairs, evidence.is_over):
         values, row.pairs = log_ratios(evidence, metric, look.pairs), look.pairs
         if any(map(math.isnan, values)):
             row.ratio = row.low = row.high = None
@@ -109,7 +110,7 @@ def _judge_zeros(row: Comparison, evidence: Evidence, error_rate: float) -> bool
     row.reason = "it has values of zero or less, which have no ratio"
     if any(zeros) or min(others) <= (low.resolution or 0):
         return True
-    look = verdicts.looks(evidence.pairs)[-1]
+    look = verdicts.looks(evidence.pairs, evidence.is_over)[-1]
     row.pairs = look.pairs
     # On identical sides, a pair falls one given way with a chance of at most a quarter.
     if look.pairs >= FEWEST_PAIRS and 2 * 0.25**look.pairs <= error_rate * look.share:

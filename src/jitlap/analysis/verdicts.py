@@ -13,6 +13,7 @@ FEWEST_PAIRS = 5
 
 _GROWTH = 1.4  # of the number of pairs from one look to the next
 _SPENT = 0.2  # the share of the remaining error rate that a look takes
+_SPENT_LAST = 0.5  # not all of it, because the trimmed mean's t interval is only nearly exact
 _TRIMMED = 0.15  # from each end
 _MOST_PAIRS = 100_000
 
@@ -41,13 +42,13 @@ class Look:
     share: float
 
 
-def looks(pairs: int) -> list[Look]:
-    """At 5, 7, 10, 14, 20, ... pairs. When the clock ends a run between two, the next one is taken early."""
+def looks(pairs: int, is_over: bool = False) -> list[Look]:
+    """At 5, 7, 10, 14, 20, ... pairs. Once the budget is over, the last one takes a larger share."""
     found, planned, share = [], FEWEST_PAIRS, _SPENT
     while planned < pairs:
         found.append(Look(planned, share))
         planned, share = round(planned * _GROWTH), share * (1 - _SPENT)
-    return [*found, Look(pairs, share)]
+    return [*found, Look(pairs, share / _SPENT * _SPENT_LAST if is_over else share)]
 
 
 def is_planned(pairs: int) -> bool:

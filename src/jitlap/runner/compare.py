@@ -57,10 +57,10 @@ def compare(
                 duel.measure_pair()
                 pairs, spent = pairs + 1, time.monotonic() - start
                 # A pair is started if at least half of it fits.
-                is_over = spent + spent / pairs / 2 > budget and (terms.budget or pairs >= verdicts.FEWEST_PAIRS)
+                is_over = spent + spent / pairs / 2 > budget and bool(terms.budget or pairs >= verdicts.FEWEST_PAIRS)
                 if is_over or pairs == 1 or verdicts.is_planned(pairs):
                     measured = [merged([process.metrics for process in side]) for side in duel.processes]
-                    evidence = Evidence(matchup.name, measured[0], measured[1], duel.rounds, spent / pairs)
+                    evidence = Evidence(matchup.name, measured[0], measured[1], duel.rounds, spent / pairs, is_over)
                     if clash := _clash(evidence):
                         break
                     rule = _rule(evidence, terms, base.is_command or head.is_command)

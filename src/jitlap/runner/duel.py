@@ -1,7 +1,6 @@
 """Measures the two sides of a case in pairs of fresh processes. docs/verdicts.md has the method."""
 
 import contextlib
-import math
 import random
 import tempfile
 import time
@@ -82,7 +81,7 @@ class Duel:
                 timed = self._interleave(stack)
         else:
             wanted = _CALLS_FOR_THE_TAIL * sum(side.known(WHOLE) for side in self._sides)
-            seconds = self._within_budget(wanted, 0) / 2
+            seconds = max(_SHORTEST_PAIR_S, min(wanted, self._budget / _PAIRS_IN_A_BUDGET)) / 2
             timed = {
                 side: side.trial.measure(side.trial.launcher.allowance(), seconds, self._store(side))
                 for side in self._shuffled()
@@ -105,10 +104,6 @@ class Duel:
     def _shuffled(self) -> list[_Side]:
         """Every order is drawn afresh, so that with identical sides a ratio is as likely as its inverse."""
         return self._random.sample(self._sides, 2)
-
-    def _within_budget(self, wanted: float, start_s: float) -> float:
-        """The seconds of one pair's turns that leave the budget room for its pairs."""
-        return max(_SHORTEST_PAIR_S, min(wanted, self._budget / _PAIRS_IN_A_BUDGET - start_s))
 
     def _interleave(self, stack: contextlib.ExitStack) -> dict[_Side, Timed]:
         start = time.monotonic()
@@ -163,7 +158,8 @@ class Duel:
         untimed, shortest = (0, 1) if slower > _SLOW_PASS_S else (1, min(max(1, round(_BLOCK_S / slower)), 200))
         samples: dict[_Side, Samples] = {side: {} for side in self._sides}
         rounds: list[Round] = []
-        soonest, latest = [time.monotonic() + self._within_budget(s, start_s) for s in (start_s / 3, math.inf)]
+        soonest = time.monotonic() + max(_SHORTEST_PAIR_S, start_s / 3)
+        latest = max(soonest, time.monotonic() + self._budget / _PAIRS_IN_A_BUDGET - start_s)
         total = 0
         cpu = None  # cores differ in speed from moment to moment, so each block starts where the last one ended
         while len(rounds) < _FEWEST_ROUNDS or (
