@@ -64,6 +64,8 @@ def compare(
                     if clash := _clash(evidence):
                         break
                     rule = _rule(evidence, terms, base.is_command or head.is_command)
+                    if is_over and not terms.budget and _lacks_calm_pairs(evidence, rule):
+                        continue
                     if is_over or not rule.primary or (terms.stops_early and comparing.is_settled(evidence, rule)):
                         rows = comparing.compare(evidence, rule)
                         break
@@ -77,6 +79,12 @@ def compare(
     faults = [f"{name} is {one.status}: {one.reason}" for name, one in sides.results.items() if one.status not in RAN]
     reason = "; ".join(faults) or clash or "the sides have no metric in common"
     return sides, [Comparison(case=matchup.name, metric=WHOLE, verdict="broken", margin=terms.margin, reason=reason)]
+
+
+def _lacks_calm_pairs(evidence: Evidence, rule: Rule) -> bool:
+    """The default budget also stretches to replace disturbed pairs, up to a point."""
+    counts = (len(comparing.log_ratios(evidence, metric)) for metric in rule.primary)
+    return evidence.pairs < 2 * verdicts.FEWEST_PAIRS and any(count < verdicts.FEWEST_PAIRS for count in counts)
 
 
 def _clash(evidence: Evidence) -> str | None:
