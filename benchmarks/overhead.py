@@ -1,9 +1,11 @@
 """What jitlap itself costs: the clock, `--help`, a warm case, and the main process's memory.
 
-A warm case is the whole `jitlap run` command on ResNet-50, beside the hand-written script making as many calls.
+A warm case is `jitlap run` on ResNet-50, beside the hand-written script making as many calls. It is given twice: as
+the case alone, which is what each case of a suite costs, and as the whole command, with jitlap's own start and exit.
 Each side's own compile time is taken off, because it varies by more than the difference that is sought.
 """
 
+import compileall
 import json
 import statistics
 import subprocess
@@ -15,6 +17,7 @@ from pathlib import Path
 import psutil
 from side_by_side import arguments, by_hand
 
+import jitlap
 from jitlap.bundle.cache import Cache
 from jitlap.worker.clock import time_calls
 
@@ -56,11 +59,17 @@ def warm_case(backend, folder):
     script.stdout.readline()
     plain = time.perf_counter() - start - compile_time  # without its exit, which jitlap's side does pay for
     script.communicate()
-    return wall - metrics["compile_time"]["value"], plain, peak
+    spent = metrics["compile_time"]["value"] + plain
+    return plain, result["seconds"] - spent, wall - spent, peak
+
+
+def extra(values):
+    return f"{statistics.median(values):+.2f} s ({min(values):+.2f} to {max(values):+.2f})"
 
 
 def main():
     options = arguments(__doc__, repeats=5)
+    compileall.compile_dir(Path(jitlap.__file__).parent, quiet=1)  # as pip does, except in an editable install
     print(f"the clock adds {clock_ns():.0f} ns to a call (target: under 1,000)")
     pairs = [(seconds(JITLAP, "--help"), seconds(sys.executable, "-c", "")) for _ in range(20)]
     ours, bare = map(statistics.median, zip(*pairs, strict=True))
@@ -69,11 +78,10 @@ def main():
         for backend in options.backends:
             through_jitlap(backend, folder)
             runs = [warm_case(backend, folder) for _ in range(options.repeats)]
-            extra = sorted(ours - plain for ours, plain, _ in runs)
+            plain, case, command, peak = zip(*runs, strict=True)
             print(
-                f"{backend:12} by hand {statistics.median(run[1] for run in runs):5.2f} s, "
-                f"jitlap {statistics.median(extra):+.2f} s ({extra[0]:+.2f} to {extra[-1]:+.2f}; target: 1 s), "
-                f"main process {max(run[2] for run in runs) / 1e6:.0f} MB (target: 300)",
+                f"{backend:12} by hand {statistics.median(plain):5.2f} s, the case {extra(case)} (target: 1 s), "
+                f"the command {extra(command)}, main process {max(peak) / 1e6:.0f} MB (target: 300)",
                 flush=True,
             )
 
