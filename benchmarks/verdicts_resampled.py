@@ -19,7 +19,7 @@ from jitlap.analysis import comparing, timing, verdicts
 from jitlap.analysis.comparing import Evidence, Rule
 from jitlap.record.ab import Round
 from jitlap.record.result import Metric
-from jitlap.runner.compare import DEFAULT_BUDGET
+from jitlap.runner.compare import Terms
 
 SUITE = 20
 CHANGES = (0, 0.03, 0.05)
@@ -49,8 +49,9 @@ def metrics(processes):
 
 def jitlap(pairs, change, cases, draw):
     """The comparisons, and the seconds spent."""
+    terms = Terms(0.02, verdicts.ERROR_RATE / cases)
     # The recordings have no memory figures, so the tail takes that share of the error rate too.
-    rule = Rule(0.02, verdicts.ERROR_RATE / cases, ["latency"], ["latency_tail"])
+    rule = Rule(terms.margin, terms.error_rate, ["latency"], ["latency_tail"])
     base, head, rounds, spent = [], [], [], 0
     while True:
         before, after, its_rounds, seconds = draw.choice(pairs)
@@ -58,10 +59,10 @@ def jitlap(pairs, change, cases, draw):
         head.append([time * (1 + change) for time in after])
         rounds.append(its_rounds)
         spent += seconds
-        is_over = spent > DEFAULT_BUDGET and len(base) >= verdicts.FEWEST_PAIRS
+        is_over = terms.is_over(len(base), spent)
         if is_over or verdicts.is_planned(len(base)):
             evidence = Evidence("", metrics(base), metrics(head), rounds, spent / len(base), is_over)
-            if is_over or comparing.is_settled(evidence, rule):
+            if terms.stops(evidence, rule):
                 return comparing.compare(evidence, rule), spent
 
 

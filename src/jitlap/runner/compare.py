@@ -31,6 +31,16 @@ class Terms:
     stops_early: bool = True
     only: str | None = None  # the one metric to judge
 
+    def is_over(self, pairs: int, spent: float) -> bool:
+        """A pair is started if at least half of it fits."""
+        has_enough = bool(self.budget) or pairs >= verdicts.FEWEST_PAIRS
+        return has_enough and spent + spent / pairs / 2 > (self.budget or DEFAULT_BUDGET)
+
+    def stops(self, evidence: Evidence, rule: Rule) -> bool:
+        if evidence.is_over:
+            return bool(self.budget) or not _lacks_calm_pairs(evidence, rule)
+        return not rule.primary or (self.stops_early and comparing.is_settled(evidence, rule))
+
 
 def compare(
     bench: Bench, matchup: Matchup, terms: Terms, log: Path, on_step: Callable[[str], None]
@@ -47,8 +57,7 @@ def compare(
             holds.enter_context(bench.trial(case, log.with_suffix(f".{side}.log"), reporter(side)))
             for side, case in (("base", matchup.base), ("head", matchup.head))
         )
-        budget = terms.budget or DEFAULT_BUDGET
-        duel = Duel(base, head, budget, terms.compile_time, holds)
+        duel = Duel(base, head, terms.budget or DEFAULT_BUDGET, terms.compile_time, holds)
         with contextlib.suppress(Ended):
             duel.rehearse(bench.builds)
             is_measuring, start = True, time.monotonic()
@@ -56,17 +65,14 @@ def compare(
                 on_step(f"measuring pair {pairs + 1}")
                 duel.measure_pair()
                 pairs, spent = pairs + 1, time.monotonic() - start
-                # A pair is started if at least half of it fits.
-                is_over = spent + spent / pairs / 2 > budget and bool(terms.budget or pairs >= verdicts.FEWEST_PAIRS)
+                is_over = terms.is_over(pairs, spent)
                 if is_over or pairs == 1 or verdicts.is_planned(pairs):
                     measured = [merged([process.metrics for process in side]) for side in duel.processes]
                     evidence = Evidence(matchup.name, measured[0], measured[1], duel.rounds, spent / pairs, is_over)
                     if clash := _clash(evidence):
                         break
                     rule = _rule(evidence, terms, base.is_command or head.is_command)
-                    if is_over and not terms.budget and _lacks_calm_pairs(evidence, rule):
-                        continue
-                    if is_over or not rule.primary or (terms.stops_early and comparing.is_settled(evidence, rule)):
+                    if terms.stops(evidence, rule):
                         rows = comparing.compare(evidence, rule)
                         break
         first, second = duel.results()
