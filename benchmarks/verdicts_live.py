@@ -1,7 +1,7 @@
 """Counts of verdicts from live runs of `jitlap ab` and of pyperf, on a quiet machine and beside a bursty neighbour.
 
 The model is a chain of 100 equal matrix products that takes about 1 ms on ONNX Runtime with one thread. The head has
-1, 3 or 5 more. Times are of the whole command, with warm bundles.
+1, 3 or 5 more, or sleeps for 10 ms on every twentieth call. Times are of the whole command, with warm bundles.
 """
 
 import argparse
@@ -40,6 +40,15 @@ options.intra_op_num_threads = 1
 session = onnxruntime.InferenceSession("{}.onnx", options)
 feed = dict(x0=numpy.random.default_rng(0).standard_normal(session.get_inputs()[0].shape, "f4"))
 """
+STALLING = """
+import itertools, time
+from jitlap.backends.onnxruntime import OnnxRuntime
+calls = itertools.count(1)
+class Stalling(OnnxRuntime):
+    def wait(self, result):
+        if next(calls) % 20 == 0:
+            time.sleep(0.01)
+"""
 QUIET_COMPILERS = {"ORT_DISABLE_TELEMETRY": "1", "CI": "true"}
 
 
@@ -74,6 +83,17 @@ def jitlap(extra, *more):
     return latency["verdict"], holds, alarm, time.monotonic() - start
 
 
+def stall():
+    """The tail's verdict, and the seconds."""
+    Path("stalling.py").write_text(STALLING)
+    (info := Path("stalling-1.dist-info")).mkdir(exist_ok=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: stalling\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[jitlap.backends]\nstalling = stalling:Stalling\n")
+    case, start = ("-w", "0.onnx", "--set", "threads=1", "--head", "backend=stalling"), time.monotonic()
+    _, tail, _ = json.loads(python("jitlap", "ab", *case, "--json", "-"))["comparisons"]
+    return tail["verdict"], time.monotonic() - start
+
+
 def pyperf(extras):
     """Its verdicts with its default settings, each against one run of the base, and the seconds for two runs."""
     start = time.monotonic()
@@ -97,9 +117,9 @@ def neighbour(is_bursty):
             process.kill()
 
 
-def show(condition, tool, extra, verdicts, seconds, rest=""):
+def show(condition, tool, work, verdicts, seconds, rest=""):
     counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts).most_common())
-    print(f"| {condition} | +{extra}% | {tool} | {counts} | {statistics.median(seconds):.0f} s | {rest} |", flush=True)
+    print(f"| {condition} | {work} | {tool} | {counts} | {statistics.median(seconds):.0f} s | {rest} |", flush=True)
 
 
 def main():
@@ -120,10 +140,12 @@ def main():
                     verdicts, holds, alarms, seconds = zip(
                         *(jitlap(extra) for _ in range(options.repeats)), strict=True
                     )
-                    show(condition, "jitlap", extra, verdicts, seconds, f"{sum(holds)} of {len(holds)}; {sum(alarms)}")
+                    rest = f"{sum(holds)} of {len(holds)}; {sum(alarms)}"
+                    show(condition, "jitlap", f"+{extra}%", verdicts, seconds, rest)
+                show(condition, "jitlap's tail", "stall", *zip(*(stall() for _ in range(options.repeats)), strict=True))
                 runs = [pyperf(options.extras) for _ in range(options.pyperf_repeats)]
                 for extra in options.extras if runs else []:
-                    show(condition, "pyperf", extra, *zip(*(run[extra] for run in runs), strict=True))
+                    show(condition, "pyperf", f"+{extra}%", *zip(*(run[extra] for run in runs), strict=True))
 
 
 if __name__ == "__main__":

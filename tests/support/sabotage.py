@@ -63,7 +63,7 @@ class Sabotage(jitlap.Backend):
         if self.fault == "asynchronous":
             time.sleep(0.01)
         elif self.fault == "stall" and self.calls % 20 == 0:
-            time.sleep(0.1)
+            time.sleep(0.02)
 
     def upload(self, array):
         return array

@@ -1,10 +1,11 @@
 """Warm-up and measuring, on a simulated clock."""
 
 import itertools
+from unittest.mock import Mock
 
 import pytest
 
-from jitlap.worker import clock
+from jitlap.worker import clock, resources
 
 MS = 1_000_000
 
@@ -55,3 +56,13 @@ def test_a_slow_start_is_dropped_but_later_stalls_are_kept(calls):
     samples, dropped = clock.measure(calls(durations), budget_s=1, pass_s=0.01)
     assert dropped == 20
     assert samples[clock.WHOLE][:20] == [MS] * 19 + [10 * MS]
+
+
+@pytest.mark.parametrize("is_own", [True, False])
+def test_queueing_is_a_delay_only_as_far_as_the_process_left_its_cpus_unused(monkeypatch, is_own):
+    second = 10**9
+    readings = {"_queued_ns": second // 2, "perf_counter_ns": second, "process_time_ns": second // (2 - is_own)}
+    for name, end in readings.items():
+        monkeypatch.setattr(resources, name, Mock(side_effect=[0, end]))
+    monkeypatch.setattr(resources, "allowed_cpus", lambda: [0])
+    assert resources.Delay().ns() == (0 if is_own else second // 2)

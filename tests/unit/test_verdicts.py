@@ -172,3 +172,20 @@ def test_a_thousand_commits_take_ten_steps():
         suspects.mark(commit, int(commit) >= 317)
         steps += 1
     assert (suspects.left, steps) == (["317"], 10)
+
+
+def tail_calls(blocks, delays=None):
+    """Each block is its first call and then the timed ones."""
+    rounds = [
+        Round(passes=len(block) - 1, base_wait=0, head_wait=0, head_first=block[0], head_delay=delay)
+        for block, delay in zip(blocks, delays or [0] * len(blocks), strict=True)
+    ]
+    return sorted(pairs.calls_for_the_tail([call for block in blocks for call in block[1:]], rounds, "head"))
+
+
+def test_the_tail_sees_a_stall_on_a_blocks_first_call_without_the_cost_of_the_switch():
+    assert tail_calls([[3, 2], [23, 2, 2], [3, 22], [3, 2]]) == [2] * 7 + [22, 22]
+
+
+def test_the_tail_leaves_out_only_the_time_that_other_programs_took():
+    assert tail_calls([[2, 2], [2, 9, 5], [2, 22], [2, 2]], [1, 10, 4, 0]) == [2] * 8 + [18]

@@ -35,6 +35,24 @@ def by_round(base: Sequence[Calls], head: Sequence[Calls], rounds: Sequence[Sequ
     return found
 
 
+def calls_for_the_tail(calls: Calls, rounds: Sequence[Round], side: str) -> list[float]:
+    """Every call of one process, without what the switch and other programs cost it.
+
+    Leaving out each block's first call would lose a random share of the stalls, and make the pairs vary widely.
+    """
+    usual = statistics.median(calls)
+    firsts = [getattr(one, f"{side}_first") for one in rounds]
+    switch = statistics.median([first for first in firsts if first is not None] or [usual]) - usual
+    found = []
+    for block, first, one in zip(_blocks(calls, rounds), firsts, rounds, strict=True):
+        delay = getattr(one, f"{side}_delay")
+        for call in sorted([*block, *([] if first is None else [first - switch])], reverse=True):
+            taken = min(delay, max(call - usual, 0))
+            delay -= taken
+            found.append(call - taken)
+    return found
+
+
 def _usual(waits: list[float]) -> float:
     """The lower quartile. A side that oversubscribes its own threads waits in every block, and so keeps them."""
     return sorted(waits)[len(waits) // 4]

@@ -15,6 +15,10 @@ class Round(Record):
     passes: int
     base_wait: float
     head_wait: float
+    base_first: float | None = None
+    head_first: float | None = None
+    base_delay: float = 0
+    head_delay: float = 0
 
 
 class Comparison(Record):

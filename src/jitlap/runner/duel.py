@@ -7,7 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from jitlap.analysis import pairs
+from jitlap.analysis.timing import median_metric, tail
 from jitlap.record.ab import Round
 from jitlap.record.result import Result
 from jitlap.runner import timing
@@ -29,6 +32,7 @@ _SLOW_PASS_S = 0.05  # from here on, refilling the caches after a switch is too 
 
 @dataclass(eq=False)
 class _Side:
+    name: str
     trial: Trial
     store: Path
     rehearsal: Timed | None = None
@@ -44,7 +48,7 @@ class Duel:
 
     def __init__(self, base: Trial, head: Trial, budget: float, cold: bool, holds: contextlib.ExitStack) -> None:
         folders = (Path(holds.enter_context(tempfile.TemporaryDirectory(prefix="jitlap-"))) for _ in range(2))
-        self._sides = [_Side(trial, folder) for trial, folder in zip((base, head), folders, strict=True)]
+        self._sides = [_Side(*parts) for parts in zip(("base", "head"), (base, head), folders, strict=True)]
         self._budget, self._cold = budget, cold
         self._random = random.Random()
         self._interleaves = False
@@ -131,7 +135,11 @@ class Duel:
                 workers[side].check_again()
                 workers[side].child.process.close_input()
         others = meter.other_cores(sum(report["cpu_s"] for report in reports.values()))
-        return {key: timing.timed(workers[key], samples[key], reports[key], others) for key in workers}
+        timed = {key: timing.timed(workers[key], samples[key], reports[key], others) for key in workers}
+        for side, process in timed.items():
+            calls = pairs.calls_for_the_tail(process.metrics[WHOLE].samples[0], self.rounds[-1], side.name)
+            process.metrics[f"{WHOLE}_tail"] = median_metric([[tail(calls)]], "s")
+        return timed
 
     def _start_workers(self, stack: contextlib.ExitStack) -> dict[_Side, Worker]:
         """Side by side, unless a compile is timed or tunes itself by the clock."""
@@ -165,18 +173,21 @@ class Duel:
         while len(rounds) < _FEWEST_ROUNDS or (
             total < MOST_PASSES and time.monotonic() < (latest if total < _CALLS_FOR_THE_TAIL else soonest)
         ):
-            # With blocks of one length, a stall on every Nth call could always fall on the untimed one.
+            # With blocks of one length, what happens on every Nth call could always fall on the first one.
             passes = self._random.randint(shortest, shortest * (1 + untimed))
-            waits = {}
+            conditions: dict[str, Any] = {}
             for side in self._shuffled():
                 with turn(side) as worker:
                     block = worker.child.ask("block", untimed=untimed, passes=passes, cpu=cpu)
                 cpu = block["cpu"]
-                waits[side] = round(block["wait"], 3)
+                conditions |= {
+                    f"{side.name}_wait": round(block["wait"], 3),
+                    f"{side.name}_first": block["first"][0] / 1e9 if untimed else None,
+                    f"{side.name}_delay": block["delay"] / 1e9,
+                }
                 for name, times in block["samples"].items():
                     samples[side].setdefault(name, []).extend(times)
-            base_wait, head_wait = (waits[side] for side in self._sides)
-            rounds.append(Round(passes=passes, base_wait=base_wait, head_wait=head_wait))
+            rounds.append(Round(passes=passes, **conditions))
             total += passes
         self.rounds.append(rounds)
         return samples

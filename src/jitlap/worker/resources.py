@@ -9,6 +9,7 @@ import re
 import resource
 import sys
 from pathlib import Path
+from time import perf_counter_ns, process_time_ns
 
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 
@@ -56,11 +57,25 @@ def move_to(cpu: int | None) -> None:
 
 def queued_ns() -> int:
     """How long this process's threads have waited for a CPU. Zero where the system does not tell."""
-    total = 0
-    for thread in os.listdir("/proc/self/task") if sys.platform == "linux" else []:
-        with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/schedstat", "rb", buffering=0) as file:
-            total += int(file.read().split()[1])
-    return total
+    return sum(_queued_ns(f"self/task/{one}") for one in os.listdir("/proc/self/task")) if _LIBC else 0
+
+
+def _queued_ns(thread: str) -> int:
+    with contextlib.suppress(OSError), open(f"/proc/{thread}/schedstat", "rb", buffering=0) as file:
+        return int(file.read().split()[1])
+    return 0
+
+
+class Delay:
+    """How long other programs keep this thread from a CPU, from now on."""
+
+    def __init__(self) -> None:
+        self._queued, self._wall, self._used = _queued_ns("thread-self"), perf_counter_ns(), process_time_ns()
+
+    def ns(self) -> int:
+        """No more than the CPU time that this process left unused, so that queueing behind its own threads is none."""
+        unused = len(allowed_cpus()) * (perf_counter_ns() - self._wall) - (process_time_ns() - self._used)
+        return max(min(_queued_ns("thread-self") - self._queued, unused), 0)
 
 
 def peak_memory() -> int:

@@ -90,12 +90,13 @@ class Session:
         """Takes one turn. `wait` is the time that its threads queued for a CPU, over the time of the passes."""
         resources.move_to(cpu)
         with self._accounting():
-            self._program.block(untimed)
+            delay = resources.Delay()
+            first = self._program.block(untimed)[clock.WHOLE]
             queued, start = resources.queued_ns(), perf_counter_ns()
             samples = self._program.block(passes)
             elapsed = perf_counter_ns() - start
             wait = max(resources.queued_ns() - queued, 0) / elapsed
-        return {"samples": samples, "wait": wait, "cpu": resources.current_cpu()}
+        return {"samples": samples, "first": first, "wait": wait, "delay": delay.ns(), "cpu": resources.current_cpu()}
 
     def report(self) -> dict[str, Any]:
         """The conditions under which the passes were timed."""
