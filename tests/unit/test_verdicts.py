@@ -188,4 +188,4 @@ def test_the_tail_sees_a_stall_on_a_blocks_first_call_without_the_cost_of_the_sw
 
 
 def test_the_tail_leaves_out_only_the_time_that_other_programs_took():
-    assert tail_calls([[2, 2], [2, 9, 5], [2, 22], [2, 2]], [1, 10, 4, 0]) == [2] * 8 + [18]
+    assert tail_calls([[2, 2, 2], [2, 9, 5], [2, 22], [2, 2, 2]], [1, 10, 4, 0]) == [2] * 10 + [18]
