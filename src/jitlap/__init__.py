@@ -17,15 +17,20 @@ if TYPE_CHECKING:
     from jitlap.api.doctor import doctor
     from jitlap.api.init import init, suite_schema
     from jitlap.api.noise import noise
+    from jitlap.api.profile import profile
+    from jitlap.api.replay import replay
     from jitlap.api.run import load_run, run
     from jitlap.text.errors import InputError
     from jitlap.worker.backend import Backend
     from jitlap.worker.errors import Unavailable, Unsupported
+    from jitlap.worker.kernels import Event, Launch
     from jitlap.worker.workload import Stage, Workload
 
 _HOMES = {
     "Backend": "worker.backend",
+    "Event": "worker.kernels",
     "InputError": "text.errors",
+    "Launch": "worker.kernels",
     "Stage": "worker.workload",
     "Unavailable": "worker.errors",
     "Unsupported": "worker.errors",
@@ -40,13 +45,17 @@ _HOMES = {
     "list_workloads": "api.catalog",
     "load_run": "api.run",
     "noise": "api.noise",
+    "profile": "api.profile",
+    "replay": "api.replay",
     "run": "api.run",
     "suite_schema": "api.init",
 }
 
 __all__ = [
     "Backend",
+    "Event",
     "InputError",
+    "Launch",
     "Stage",
     "Unavailable",
     "Unsupported",
@@ -61,6 +70,8 @@ __all__ = [
     "list_workloads",
     "load_run",
     "noise",
+    "profile",
+    "replay",
     "run",
     "suite_schema",
 ]

@@ -1,8 +1,6 @@
 """Says whether a change made each case slower."""
 
 import shlex
-import shutil
-from datetime import UTC, datetime
 
 from jitlap.analysis.comparing import summarise
 from jitlap.analysis.verdicts import ERROR_RATE
@@ -11,15 +9,14 @@ from jitlap.api.choice import Names, SuitePath, choice
 from jitlap.record.ab import Ab, Sides
 from jitlap.record.case import Case, spell
 from jitlap.record.progress import Progress
+from jitlap.runner import explain as explaining
 from jitlap.runner.bench import Bench
 from jitlap.runner.compare import Terms, compare
 from jitlap.runner.folder import RunFolder
 from jitlap.runner.limits import usable_cores
-from jitlap.runner.worker import REFUSED
 from jitlap.suite import sides as siding
 from jitlap.suite.flags import Given
 from jitlap.suite.sides import Matchup, Side
-from jitlap.text.errors import InputError
 
 DEFAULT_MARGIN = 0.02
 
@@ -36,6 +33,7 @@ def ab(
     margin: float = DEFAULT_MARGIN,
     budget: float | None = None,
     compile_time: bool = False,
+    explain: bool = False,
     max_memory: int | None = None,
     pass_env: Names = (),
     progress: Progress | None = None,
@@ -44,7 +42,8 @@ def ab(
 
     A change within `margin` counts as none. A case is measured until its answer is known or `budget` seconds are
     spent: by default 60, or five pairs if those take longer. With `compile_time`, every process compiles cold and
-    that gets a verdict too. The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
+    that gets a verdict too. `explain` adds the kernels that changed to each case that is slower or faster.
+    The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
     job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
     chosen = choice(suite, workloads, backends, settings, keywords, pass_env)
@@ -58,35 +57,23 @@ def ab(
         pending=[matchup.name for matchup in plan.cases],
     )
     terms = Terms(margin, ERROR_RATE / len(plan.cases), budget, compile_time)
-    try:
-        with Bench.open(cache, plan.pass_env, max_memory) as bench:
-            for index, matchup in enumerate(plan.cases):
-                tell = job.teller(progress, matchup.name, index, len(plan.cases))
-                sides, rows = compare(bench, matchup, terms, folder.log_path(index, matchup.name), tell)
-                for row in rows:
-                    if row.verdict in ("slower", "faster", "broken"):
-                        row.reproduce = _command(matchup, sides, record, terms, max_memory)
-                record.cases.append(sides)
-                record.comparisons += rows
-                record.pending.remove(matchup.name)
-                record.summary = summarise(record.comparisons)
-                folder.save_now_and_then(record)
-                tell(comparison=rows[0])
-    except KeyboardInterrupt:
-        folder.save(record)
-        raise job.Interrupted(record) from None
-    refuse_if_idle(record.cases, folder)
-    record.finished = datetime.now(UTC)
-    folder.save(record)
+    with job.recording(folder, record), Bench.open(cache, plan.pass_env, max_memory) as bench:
+        for index, matchup in enumerate(plan.cases):
+            log, tell = folder.log_path(index, matchup.name), job.teller(progress, matchup.name, index, len(plan.cases))
+            sides, rows = compare(bench, matchup, terms, log, tell)
+            for row in rows:
+                if row.verdict in ("slower", "faster", "broken"):
+                    row.reproduce = _command(matchup, sides, record, terms, max_memory) + " --explain" * explain
+            record.cases.append(sides)
+            record.comparisons += rows
+            record.pending.remove(matchup.name)
+            record.summary = summarise(record.comparisons)
+            folder.save_now_and_then(record)
+            if explain and any(row.verdict in ("slower", "faster") for row in rows):
+                sides.kernels = explaining.explain(bench, matchup, sides, log, tell)
+            tell(comparison=rows[0])
+        job.refuse_if_idle([sides.results for sides in record.cases], folder)
     return record
-
-
-def refuse_if_idle(cases: list[Sides], folder: RunFolder) -> None:
-    """A `git` side that has no effect on any case is bad input, though only a worker can find that out."""
-    refusals = [[str(one.reason) for one in sides.results.values() if one.phase == REFUSED] for sides in cases]
-    if all(refusals):
-        shutil.rmtree(folder.path, ignore_errors=True)
-        raise InputError(*dict.fromkeys(reasons[0] for reasons in refusals))
 
 
 def _command(matchup: Matchup, sides: Sides, record: Ab, terms: Terms, max_memory: int | None) -> str:

@@ -1,17 +1,21 @@
 """What the jobs that measure have in common."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from jitlap import __version__
 from jitlap.bundle.cache import Cache
 from jitlap.record.progress import Progress, Step
+from jitlap.record.result import Result
 from jitlap.runner import environment
 from jitlap.runner.folder import RunFolder, Stored
 from jitlap.runner.machine import machine, source
+from jitlap.runner.worker import REFUSED
 from jitlap.text.errors import InputError
 
 Teller = Callable[..., None]
@@ -56,3 +60,23 @@ def header(folder: RunFolder, suite: str | None, pass_env: Sequence[str]) -> dic
 def teller(progress: Progress | None, case: str, index: int, total: int) -> Teller:
     step = functools.partial(Step, case, index + 1, total)
     return lambda *doing, **outcome: progress(step(*doing, **outcome)) if progress else None
+
+
+@contextlib.contextmanager
+def recording(folder: RunFolder, record: Stored) -> Iterator[None]:
+    """Saves the record at the end, or what was finished at Ctrl-C."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        folder.save(record)
+        raise Interrupted(record) from None
+    record.finished = datetime.now(UTC)
+    folder.save(record)
+
+
+def refuse_if_idle(cases: Sequence[Mapping[str, Result]], folder: RunFolder) -> None:
+    """A `git` side that has no effect on any case is bad input, though only a worker can find that out."""
+    refusals = [[str(one.reason) for one in sides.values() if one.phase == REFUSED] for sides in cases]
+    if all(refusals):
+        shutil.rmtree(folder.path, ignore_errors=True)
+        raise InputError(*dict.fromkeys(reasons[0] for reasons in refusals))

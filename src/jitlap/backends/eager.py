@@ -10,11 +10,13 @@ from typing import Any
 import torch
 
 from jitlap.backends import torch_model
+from jitlap.capture import aten_ops
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend, as_flag
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.errors import Failed
+from jitlap.worker.kernels import Call, Event, Launch
 
 
 class Eager(Backend):
@@ -71,6 +73,20 @@ class Eager(Backend):
 
     def unpack(self, result: Any) -> Sequence[Any]:
         return [tensor for _, tensor in torch_model.tensors(result)]
+
+    def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        return self._record(stage, call)[0]
+
+    def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        return [event for _ in range(count) for event in self._record(stage, call)[1]]
+
+    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
+        source = self.workload.stages[stage.name]
+        plain = Call(lambda: torch_model.flat_call(source, source.module)(*call.inputs), call.inputs)
+        return "", self._record(stage, plain)[0]
+
+    def _record(self, stage: StageSpec, call: Call) -> tuple[list[Launch], list[Event]]:
+        return aten_ops.record(self.workload.stages[stage.name].module, call, call.inputs)
 
     def reset(self) -> None:
         for name in self.bundle.written:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,9 +15,11 @@ import torch._inductor.config
 
 from jitlap.backends import torch_model
 from jitlap.backends.eager import Eager
+from jitlap.capture import inductor_wrapper
 from jitlap.worker.backend import as_flag, program_version
 from jitlap.worker.bundle import StageSpec
 from jitlap.worker.errors import Failed, Unavailable, suggest
+from jitlap.worker.kernels import Call, Event, Launch
 
 
 class Inductor(Eager):
@@ -38,6 +42,10 @@ class Inductor(Eager):
         # At its limit of recompiles, Dynamo would otherwise go on in eager mode without a word.
         torch._dynamo.config.recompile_limit = 128
         torch._dynamo.config.fail_on_recompile_limit_hit = True
+        self._files: dict[str, list[str]] = {}
+        self._layers: dict[str, dict[str, str]] = {}
+        if self.setup.captures:
+            self._note_layers()
 
     def apply(self, name: str, value: Any) -> None:
         config = torch._inductor.config
@@ -59,8 +67,39 @@ class Inductor(Eager):
         return torch_model.flat_call(source, torch.compile(source.module, **self._arguments))
 
     def autotunes(self) -> bool:
-        names = ("max_autotune", "max_autotune_gemm", "max_autotune_pointwise", "coordinate_descent_tuning")
-        return any(getattr(torch._inductor.config, name) for name in names)
+        return inductor_wrapper.autotunes(torch._inductor.config)
+
+    def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        """Those of each module that a call runs, of which a graph with breaks has several."""
+        from torch._inductor.codecache import PyCodeCache
+
+        self._files[stage.name] = inductor_wrapper.files_run(call, {one.__file__ for one in PyCodeCache.modules})
+        found: list[Launch] = []
+        for file in self._files[stage.name]:
+            own = inductor_wrapper.launches(Path(file).read_text("utf-8"), file, self._layers.get(file))
+            found += [replace(one, inputs=[index + len(found) for index in one.inputs]) for one in own]
+        return found
+
+    def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        with inductor_wrapper.timing(set(self._files[stage.name])) as events:
+            call(count)
+        return events
+
+    def optimised(self, stage: StageSpec) -> str:
+        return "\n".join(Path(file).read_text("utf-8") for file in dict.fromkeys(self._files[stage.name]))
+
+    def _note_layers(self) -> None:
+        """Inductor knows a buffer's layer only while it compiles."""
+        from torch._inductor.graph import GraphLowering
+
+        original = GraphLowering.compile_to_module
+
+        def compile_to_module(graph: Any) -> Any:
+            module = original(graph)
+            self._layers[module.__file__] = inductor_wrapper.layers_of(graph)
+            return module
+
+        GraphLowering.compile_to_module = compile_to_module
 
     def unpack(self, result: Any) -> Sequence[Any]:
         # The first result is the first moment at which a lazy compiler can say what it did.

@@ -14,11 +14,13 @@ import iree.runtime as runtime
 import numpy as np
 from iree.compiler.tools.binaries import find_tool
 
+from jitlap.capture import iree_dumps, onnx_ops
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import StageSpec
-from jitlap.worker.errors import Failed, means_out_of_memory
+from jitlap.worker.errors import Failed, Unsupported, means_out_of_memory
+from jitlap.worker.kernels import Call, Event, Launch, short_type
 
 # At O2, fused layer norms in BERT and ViT need more than the default 32 KiB of stack. The threads get room to match.
 _STACK_LIMIT = 1 << 20
@@ -36,34 +38,65 @@ _FLAGS = {
 
 
 class Iree(Backend):
-    """IREE's llvm-cpu target for the host CPU, on the local-task driver."""
+    """IREE's llvm-cpu target for the host CPU, on the local-task driver, or a GPU target to only compile for."""
 
     graph = "onnx"
     package = "iree.compiler"
     sets_threads = True
+    has_targets = True
 
     def start(self) -> None:
         if importlib.util.find_spec("onnx") is None:
             raise ModuleNotFoundError("IREE's importer needs the module 'onnx'", name="onnx")
         given = {name.lstrip("-"): value for name, value in self.options.items()}
-        self.options = {**_FLAGS, "task_topology_max_group_count": self.setup.threads, **given}
+        own = _target_flags(self.setup.target) if self.setup.target else _FLAGS
+        self.options = {**own, "task_topology_max_group_count": self.setup.threads, **given}
         # IREE spells the runtime's flags with underscores, and the compiler's with hyphens.
         flags = {name: f"--{name}={_spell(value)}" for name, value in self.options.items() if value != "default"}
         self._flags = [flag for name, flag in flags.items() if "_" not in name]
-        runtime.flags.parse_flags(*(flag for name, flag in flags.items() if "_" in name))
+        self._runtime_flags = [flag for name, flag in flags.items() if "_" in name]
+        runtime.flags.parse_flags(*self._runtime_flags)
         self._config = runtime.Config("local-task")
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        imported, compiled = (str(self.setup.cache / f"{stage.name}.{kind}") for kind in ("mlirbc", "vmfb"))
+        imported, compiled, dumps = (str(self._path(stage, kind)) for kind in ("mlirbc", "vmfb", "dumps"))
         if not Path(compiled).exists():
+            dumping = iree_dumps.flags(Path(dumps)) if self.setup.captures else []
             _run([sys.executable, "-c", _IMPORTER, str(self.graph_path(stage)), imported])
-            _run([find_tool("iree-compile"), imported, "-o", compiled, *self._flags])
+            _run([find_tool("iree-compile"), imported, "-o", compiled, *self._flags, *dumping])
             Path(imported).unlink()
+        if self.setup.target:
+            return lambda *_: None
         module = runtime.load_vm_module(runtime.VmModule.mmap(self._config.vm_instance, compiled), self._config)
         # The plain entry point returns when the device is done. Its twin, NAME$async, would not.
         (name,) = (name for name in module.vm_module.function_names if "$" not in name and not name.startswith("__"))
         function: Callable[..., Any] = module[name]
         return function
+
+    def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        return iree_dumps.launches(self._path(stage, "dumps"))
+
+    def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        """In IREE's own tool, since its Python runtime cannot write a profile. The first call is a cold one."""
+        tools, trace = Path(importlib.import_module("iree._runtime_libs").__path__[0]), self._path(stage, "ireeprof")
+        if not (tools / "iree-profile").exists():
+            raise Unsupported("this build of IREE has no iree-profile. Use a newer one")
+        command = [str(tools / "iree-benchmark-module"), f"--module={self._path(stage, 'vmfb')}", "--function=main"]
+        for index in range(len(stage.inputs)):
+            array, raw = arrays.untag(self.bundle.input(stage, index)), self._path(stage, f"{index}.bin")
+            raw.write_bytes(array.tobytes())
+            kind = "i1" if array.dtype == bool else short_type(array.dtype.name).replace("u", "ui")
+            command.append(f"--input={'x'.join([*map(str, array.shape), kind])}=@{raw}")
+        profiling = ["--device_profiling_mode=host-execution,executable-metadata", f"--device_profiling_output={trace}"]
+        _run([*command, "--device=local-task", *self._runtime_flags, f"--benchmark_min_time={count + 1}x", *profiling])
+        listed = _run([str(tools / "iree-profile"), "dispatch", "--format=jsonl", "--dispatch_events", str(trace)])
+        return iree_dumps.events(listed, count + 1)
+
+    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
+        return onnx_ops.imported(self.graph_path(stage))
+
+    def _path(self, stage: StageSpec, kind: str) -> Path:
+        return self.setup.cache / f"{stage.name}.{kind}"
 
     def upload(self, array: Array) -> Any:
         return runtime.asdevicearray(self._config.device, arrays.untag(array))
@@ -97,18 +130,29 @@ with open(sys.argv[2], "wb") as file:
 """
 
 
+def _target_flags(target: str) -> dict[str, object]:
+    """A family of GPUs, such as rdna3, is a target of the Vulkan backend."""
+    if re.match(r"gfx|mi\d", target):
+        return {"iree-hal-target-device": "hip", "iree-rocm-target": target, "iree-opt-level": "O2"}
+    if target.startswith("sm_"):
+        return {"iree-hal-target-device": "cuda", "iree-cuda-target": target, "iree-opt-level": "O2"}
+    if re.match(r"rdna|valhall|adreno|ampere|turing|pascal", target):
+        return {"iree-hal-target-device": "vulkan", "iree-vulkan-target": target, "iree-opt-level": "O2"}
+    raise Unsupported(f"IREE has no target {target}. It takes those like gfx90a (HIP), sm_80 (CUDA) and rdna3 (Vulkan)")
+
+
 def _spell(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _run(command: list[str]) -> None:
-    done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace")
+def _run(command: list[str]) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     sys.stderr.write(done.stderr)
     if done.returncode == 0:
-        return
+        return done.stdout
     if means_out_of_memory(done.stderr):
         raise MemoryError("IREE's compiler ran out of memory")
-    tool = "IREE's ONNX importer" if command[0] == sys.executable else "iree-compile"
+    tool = "IREE's ONNX importer" if command[0] == sys.executable else Path(command[0]).name
     cause = re.search(r"(?:error: |^\S*Error: |Unknown command line).*", done.stderr, re.MULTILINE)
     last = done.stderr.strip().rpartition("\n")[2]
     raise Failed(f"{tool} exited with status {done.returncode}: {cause[0] if cause else last}")

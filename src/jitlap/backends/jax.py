@@ -5,17 +5,21 @@ from __future__ import annotations
 import functools
 import json
 import os
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from jitlap.capture import hlo
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.errors import Failed, suggest
+from jitlap.worker.kernels import Call, Event, Launch
 
 
 class Jax(Backend):
@@ -33,6 +37,7 @@ class Jax(Backend):
             jax.config.update("jax_compilation_cache_dir", str(self.setup.store))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         self._compiler_options = {}
+        self._programs: dict[str, tuple[Any, Any]] = {}  # as lowered and as compiled
         for name, value in self.options.items():
             value = {"true": True, "false": False}.get(str(value).lower(), value)
             if name.startswith("xla_"):
@@ -54,8 +59,39 @@ class Jax(Backend):
         exported = jax.export.deserialize(bytearray(self.graph_path(stage).read_bytes()))
         weights = [self._weight(index) for index in self._export["weights"][stage.name]]
         shapes = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in exported.in_avals]
-        compiled = jax.jit(exported.call).lower(*shapes).compile(self._compiler_options)
+        lowered = jax.jit(exported.call).lower(*shapes)
+        compiled = lowered.compile(self._compiler_options)
+        if self.setup.captures:
+            self._programs[stage.name] = lowered, compiled
         return functools.partial(compiled, *weights)
+
+    def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        (module,) = self._programs[stage.name][1].runtime_executable().hlo_modules()
+        return hlo.launches(hlo.text_of(module, large_constants=True), len(self._export["weights"][stage.name]))
+
+    def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        options = jax.profiler.ProfileOptions()
+        options.python_tracer_level, options.enable_hlo_proto = 0, False
+        with tempfile.TemporaryDirectory() as folder:
+            with jax.profiler.trace(folder, profiler_options=options):
+                call(count)
+            (path,) = Path(folder).rglob("*.xplane.pb")
+            lines = [line for plane in jax.profiler.ProfileData.from_file(str(path)).planes for line in plane.lines]
+            events = [
+                Event(op, event.duration_ns / 1e9, event.start_ns / 1e9, thread)
+                for thread, line in enumerate(lines)
+                for event in line.events
+                if (op := dict(event.stats).get("hlo_op"))
+            ]
+        return sorted(events, key=lambda event: event.start or 0)
+
+    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
+        lowered = self._programs[stage.name][0]
+        text = hlo.text_of(lowered.compiler_ir("hlo").as_hlo_module())
+        return lowered.as_text(), hlo.launches(text, len(self._export["weights"][stage.name]), inline=True)
+
+    def optimised(self, stage: StageSpec) -> str:
+        return str(self._programs[stage.name][1].as_text())
 
     def upload(self, array: Array) -> Any:
         return jax.device_put(arrays.untag(array), self._device).block_until_ready()

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as native
 
+from jitlap.capture import onnx_ops, onnxruntime_trace
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend, as_flag
 from jitlap.worker.bundle import StageSpec
 from jitlap.worker.errors import Failed, Unsupported, suggest
+from jitlap.worker.kernels import Call, Event, Launch
 
 _ONNX_BFLOAT16 = 16  # TensorProto.BFLOAT16; the worker does not have the onnx package
 
@@ -32,23 +36,61 @@ class OnnxRuntime(Backend):
             "inter_op_num_threads": 1,
             **self.options,
         }
-        self._session_options = ort.SessionOptions()
-        for name, value in self.options.items():
-            _apply(self._session_options, name, value)
+        self._session_options = self._configured()
+        self._runs: dict[str, Callable[..., Any]] = {}
         if self.setup.precision == "fp16":
             self.warnings.append("ONNX Runtime computes in fp32 wherever its CPU provider has no fp16 kernel")
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        session, runs, key = self._session(stage, self._session_options), self._runs, stage.name
+        names = [value.name for value in session.get_inputs()]
+        outputs = [value.name for value in session.get_outputs()]
+        runs[key] = self._run(session)
+        return lambda *inputs: runs[key](outputs, dict(zip(names, inputs, strict=True)))
+
+    def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        with tempfile.TemporaryDirectory() as folder:
+            options, path = self._configured(), Path(folder, "optimised.onnx")
+            options.optimized_model_filepath = str(path)
+            options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimised.bin")
+            (run,) = self._traced(stage, call, 1, options)
+            return onnxruntime_trace.launches(self.graph_path(stage), path, run)
+
+    def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        _, *warm = self._traced(stage, call, count + 1, self._configured())
+        return [event for run in warm for event in onnxruntime_trace.events(run)]
+
+    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
+        return onnx_ops.imported(self.graph_path(stage))
+
+    def _configured(self) -> Any:
+        options = ort.SessionOptions()
+        for name, value in self.options.items():
+            _apply(options, name, value)
+        return options
+
+    def _session(self, stage: StageSpec, options: Any) -> Any:
         try:
-            session = ort.InferenceSession(self.graph_path(stage), self._session_options, ["CPUExecutionProvider"])
+            session = ort.InferenceSession(self.graph_path(stage), options, ["CPUExecutionProvider"])
         except native.NotImplemented as error:
             raise Unsupported(f"ONNX Runtime lacks a kernel at {self.setup.precision}: {error}") from error
         session.disable_fallback()
-        names = [value.name for value in session.get_inputs()]
-        outputs = [value.name for value in session.get_outputs()]
-        # On the CPU, run() reads NumPy arrays in place and is the fastest call. It cannot pass bf16.
-        run = session.run_with_ort_values if self.setup.precision == "bf16" else session.run
-        return lambda *inputs: run(outputs, dict(zip(names, inputs, strict=True)))
+        return session
+
+    def _run(self, session: Any) -> Any:
+        """On the CPU, run() reads NumPy arrays in place and is the fastest call. It cannot pass bf16."""
+        return session.run_with_ort_values if self.setup.precision == "bf16" else session.run
+
+    def _traced(self, stage: StageSpec, call: Call, count: int, options: Any) -> list[list[dict[str, Any]]]:
+        """A session profiles from its start until it is told to stop for good, so this takes one of its own."""
+        options.enable_profiling, options.profile_file_prefix = True, str(self.setup.scratch / "trace")
+        session, timed = self._session(stage, options), self._runs[stage.name]
+        self._runs[stage.name] = self._run(session)
+        try:
+            call(count)
+        finally:
+            self._runs[stage.name] = timed
+        return onnxruntime_trace.runs(Path(session.end_profiling()))
 
     def upload(self, array: Array) -> Any:
         if array.dtype == BFLOAT16:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import openvino as ov
 
+from jitlap.capture import onnx_file, onnx_ops, openvino_graph
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import StageSpec
 from jitlap.worker.errors import Failed, Unsupported, suggest
+from jitlap.worker.kernels import Call, Event, Launch
 
 _PRECISION = "INFERENCE_PRECISION_HINT"
 _TYPE_NAMES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
@@ -26,6 +28,8 @@ class OpenVino(Backend):
 
     def start(self) -> None:
         self._core = ov.Core()
+        self._models: dict[str, tuple[Any, Any]] = {}  # as read, and as compiled for inspection
+        self._counters: dict[str, openvino_graph.Counters] = {}
         known = list(self._core.get_property("CPU", "SUPPORTED_PROPERTIES"))
         for name in self.options:
             if name not in known:
@@ -40,7 +44,11 @@ class OpenVino(Backend):
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         config = {name: _spell(value) for name, value in self.options.items()}
-        model = self._core.compile_model(self._core.read_model(self.graph_path(stage)), "CPU", config)
+        read = self._core.read_model(self.graph_path(stage))
+        model = self._core.compile_model(read, "CPU", config)
+        if self.setup.captures:
+            counted = self.setup.profiles and self._core.compile_model(read, "CPU", config | {"PERF_COUNT": "YES"})
+            self._models[stage.name] = read, counted or model
         used = model.get_property(_PRECISION).get_type_name()
         if _PRECISION not in self.setup.options and used != self.options[_PRECISION]:
             raise Unsupported(
@@ -60,6 +68,18 @@ class OpenVino(Backend):
             return request
 
         return call
+
+    def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        layers = onnx_ops.Layers(onnx_file.read(self.graph_path(stage)))
+        return openvino_graph.launches(*self._models[stage.name], layers)
+
+    def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        if stage.name not in self._counters:
+            self._counters[stage.name] = openvino_graph.Counters(self._models[stage.name][1], call.inputs)
+        return self._counters[stage.name].events(count)
+
+    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
+        return onnx_ops.imported(self.graph_path(stage))
 
     def unpack(self, result: Any) -> list[Any]:
         return list(result.output_tensors)

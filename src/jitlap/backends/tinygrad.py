@@ -7,31 +7,51 @@ import itertools
 import os
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
+from jitlap.backends import tinygrad_targets
+from jitlap.capture import onnx_ops, tinygrad_linear
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend, program_version
 from jitlap.worker.bundle import StageSpec
 from jitlap.worker.errors import Failed, Unavailable
+from jitlap.worker.kernels import Call, Event, Launch
 
 
 class Tinygrad(Backend):
-    """tinygrad's ONNX runner under TinyJit, with kernels compiled by clang."""
+    """tinygrad's ONNX runner under TinyJit, with kernels compiled by clang, or only rendered for a target."""
 
     graph = "onnx"
     package = "tinygrad"
     sets_threads = True
+    has_targets = True
 
     def start(self) -> None:
         spec = importlib.util.find_spec("tinygrad")
         if spec is None or spec.origin is None:
             raise ModuleNotFoundError("No module named 'tinygrad'", name="tinygrad")
         _check_names(list(self.options), Path(spec.origin).parent)
+        if self.setup.target:
+            self.options = {**tinygrad_targets.variables(self.setup.target, self.warnings), **self.options}
+        else:
+            self._use_cpu()
+        for name, value in self.options.items():
+            os.environ[name] = {"true": "1", "false": "0"}.get(str(value).lower(), str(value))
+        os.environ.setdefault("CACHEDB", str(self.setup.cache / "tinygrad.db"))
+        self._tiny = importlib.import_module("tinygrad")
+        self._onnx = importlib.import_module("tinygrad.nn.onnx")
+        self._device = self._tiny.Device["NULL" if self.setup.target else "CPU"]
+        if self.setup.target:
+            tinygrad_targets.stop_at_source(self._device)
+        self._traces = 0
+        self._jits: dict[str, Any] = {}
+
+    def _use_cpu(self) -> None:
         threads = self.setup.threads
         # CPU_COUNT is the name of NUM_CPU_THREADS before 0.14.
         defaults = {"DEV": "CPU", "CC": _clang(), "NUM_CPU_THREADS": threads, "CPU_COUNT": threads}
@@ -44,19 +64,15 @@ class Tinygrad(Backend):
         if "clang" not in (self.c_compiler or ""):
             mend = "xcode-select --install" if sys.platform == "darwin" else "sudo apt-get install clang"
             raise Unavailable(f"tinygrad needs clang, and {self.options['CC']} is missing or not clang. Run: {mend}")
-        for name, value in self.options.items():
-            os.environ[name] = {"true": "1", "false": "0"}.get(str(value).lower(), str(value))
-        os.environ.setdefault("CACHEDB", str(self.setup.cache / "tinygrad.db"))
-        self._tiny = importlib.import_module("tinygrad")
-        self._onnx = importlib.import_module("tinygrad.nn.onnx")
-        self._device = self._tiny.Device["CPU"]
-        self._traces = 0
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         tensor_type = self._tiny.Tensor
         # In 0.13 and 0.14, the parser reads each scalar with item(), which fails on bf16.
         with mock.patch.object(tensor_type, "item", lambda scalar, item=tensor_type.item: item(self._no_bf16(scalar))):
-            runner = self._onnx.OnnxRunner(self.graph_path(stage)).to("CPU")
+            runner = self._onnx.OnnxRunner(self.graph_path(stage))
+        if self.setup.target:
+            tinygrad_targets.read_constants(runner)
+        runner.to(self._device.device)
         weights = {name: value for name, value in runner.graph_values.items() if isinstance(value, tensor_type)}
         for name, weight in weights.items():
             weight.realize()
@@ -74,6 +90,11 @@ class Tinygrad(Backend):
             return outputs
 
         jit: Callable[..., Any] = self._tiny.TinyJit(trace)
+        self._jits[stage.name] = jit
+        if self.setup.target:  # the device only pretends to run what it is given
+            given = [self.bundle.input(stage, index) for index in range(len(names))]
+            inputs = list(map(self.upload, [*given, *(self.bundle.first_state(stage, i) for i in kept)]))
+            self._capture(stage, Call(lambda: jit(*inputs), inputs))
         if not kept:
             return jit
         # A replay writes its outputs over those of the last call, which by then are its inputs. So state goes to
@@ -85,6 +106,29 @@ class Tinygrad(Backend):
             return [homes.get(i, output) for i, output in enumerate(jit(*inputs, *homes.values()))]
 
         return call
+
+    def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        if captured := self._capture(stage, call):
+            return tinygrad_linear.launches(captured.linear)
+        realize, linears = importlib.import_module(tinygrad_linear.REALIZE), list[Any]()
+        with mock.patch.object(realize, "compile_linear", tinygrad_linear.watcher(realize, linears.append)):
+            call()
+        return [launch for linear in linears for launch in tinygrad_linear.launches(linear, wired=False)]
+
+    def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        with tinygrad_linear.timing(self._capture(stage, call)) as events:
+            call(count)
+        return events
+
+    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
+        return onnx_ops.imported(self.graph_path(stage))
+
+    def _capture(self, stage: StageSpec, call: Call) -> Any:
+        """What the JIT replays, which it has from its second call on. With the JIT off there is none."""
+        jit = self._jits[stage.name]
+        if self._tiny.helpers.JIT:
+            call(2 - jit.cnt)
+        return jit.captured
 
     def _no_bf16(self, tensor: Any) -> Any:
         return tensor.float() if tensor.dtype == self._tiny.dtypes.bfloat16 else tensor

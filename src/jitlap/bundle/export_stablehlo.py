@@ -1,5 +1,6 @@
 """Exports a workload's stages to StableHLO, through torch.export and torchax, with the weights as arguments."""
 
+import contextlib
 import importlib
 import json
 import re
@@ -14,6 +15,7 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
 from jitlap.backends import torch_model
+from jitlap.capture.onnx_file import module_path
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle
 from jitlap.worker.errors import Unsupported
@@ -67,10 +69,19 @@ def _as_jax(program: Any, index_of: dict[object, int]) -> tuple[Callable[..., An
     lifted = [stored[spec.target] for spec in signature.input_specs if spec.kind != InputKind.USER_INPUT]
     weights = [tensor for tensor in lifted if _identity(tensor) in index_of]
 
+    class Scoped(JaxInterpreter):  # type: ignore[misc]
+        """Names each op after its layer, which XLA then tells of the kernels."""
+
+        def run_node(self, node: Any) -> Any:
+            paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+            layer = module_path(paths[-1]) if paths else None
+            with jax.named_scope(layer) if layer else contextlib.nullcontext():
+                return super().run_node(node)
+
     def function(*arguments: Any) -> tuple[Any, ...]:
         given = iter(arguments)
         values = [next(given) if _identity(tensor) in index_of else _constant(tensor) for tensor in lifted]
-        results = JaxInterpreter(graph).run(*values, *given, enable_io_processing=False)
+        results = Scoped(graph).run(*values, *given, enable_io_processing=False)
         specs = signature.output_specs
         return tuple(result for result, spec in zip(results, specs, strict=True) if spec.kind == OutputKind.USER_OUTPUT)
 

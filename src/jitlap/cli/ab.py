@@ -2,20 +2,31 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import case_options, child_options, chosen, json_option, verdict_options
+from jitlap.cli.options import (
+    case_options,
+    child_options,
+    chosen,
+    full_option,
+    json_option,
+    side_options,
+    verdict_options,
+)
 
 
 @click.command()
 @click.argument("suite", required=False)
-@click.option("--base", multiple=True, metavar="KEY=VALUE", help="A setting of the side before the change. Repeats.")
-@click.option("--head", multiple=True, metavar="KEY=VALUE", help="A setting of the side after the change. Repeats.")
+@side_options
 @case_options
 @verdict_options
 @click.option("--compile-time", is_flag=True, help="Compile cold in every process, and judge that time too.")
+@click.option("--explain", is_flag=True, help="Show the kernels behind each case that is slower or faster.")
 @child_options
-@click.option("--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases as findings.")
+@full_option
+@click.option(
+    "--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases, and changed kernels, as findings."
+)
 @json_option
-def ab(suite: str | None, strict: bool, json_file: str | None, **options: Any) -> None:
+def ab(suite: str | None, full: bool, strict: bool, json_file: str | None, **options: Any) -> None:
     """Say whether a change made each case slower.
 
     Any setting can differ between the sides. A side without git= is the working tree.
@@ -29,4 +40,4 @@ def ab(suite: str | None, strict: bool, json_file: str | None, **options: Any) -
     from jitlap.api.ab import ab as job
     from jitlap.cli.output import Output
 
-    Output(json_file).conclude(lambda progress: job(suite, progress=progress, **chosen(options)), strict)
+    Output(json_file, full).conclude(lambda progress: job(suite, progress=progress, **chosen(options)), strict)

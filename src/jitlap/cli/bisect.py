@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import case_options, child_options, chosen, json_option, verdict_options
+from jitlap.cli.options import case_options, child_options, chosen, full_option, json_option, verdict_options
 
 
 @click.command()
@@ -11,10 +11,12 @@ from jitlap.cli.options import case_options, child_options, chosen, json_option,
 @click.option("--bad", default="HEAD", show_default=True, metavar="REF", help="A commit that is slower or wrong.")
 @case_options
 @verdict_options
+@click.option("--kernels", is_flag=True, help="Time nothing, and find the commit that changed the kernels.")
 @child_options
+@full_option
 @json_option
-def bisect(suite: str | None, json_file: str | None, **options: Any) -> None:
-    """Find the commit that made a case slower or wrong.
+def bisect(suite: str | None, full: bool, json_file: str | None, **options: Any) -> None:
+    """Find the commit that made a case slower or wrong, or that changed its kernels.
 
     The exit status is 1 if the bad end is worse, 0 if it is not, and 3 if that could not be found out.
 
@@ -25,4 +27,4 @@ def bisect(suite: str | None, json_file: str | None, **options: Any) -> None:
     from jitlap.api.bisect import bisect as job
     from jitlap.cli.output import Output
 
-    Output(json_file).conclude(lambda progress: job(suite, progress=progress, **chosen(options)))
+    Output(json_file, full).conclude(lambda progress: job(suite, progress=progress, **chosen(options)))

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from jitlap import __version__
-from jitlap.cli import ab, bisect, cache, doctor, init, list_, run, schema, show
+from jitlap.cli import ab, bisect, cache, doctor, init, list_, profile, replay, run, schema, show
 from jitlap.text.errors import InputError
 from jitlap.text.printable import printable
 
@@ -48,6 +48,8 @@ def _leave(status: int, *problems: str) -> None:
         run.run,
         ab.ab,
         bisect.bisect,
+        replay.replay,
+        profile.profile,
         show.show,
         list_.list_,
         init.init,

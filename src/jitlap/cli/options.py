@@ -44,6 +44,7 @@ def _writable(ctx: click.Context, param: click.Parameter, path: str | None) -> s
 json_option = click.option(
     "--json", "json_file", metavar="FILE", callback=_writable, help="Also write the answer as JSON. - is stdout."
 )
+full_option = click.option("--full", is_flag=True, help="Show every kernel or op, and fold nothing.")
 backend_option = click.option(
     "-b", "--backend", "backends", multiple=True, metavar="NAMES", help="Compilers. Repeats, and takes a comma list."
 )
@@ -73,6 +74,12 @@ case_options = _together(
         metavar="TEXT",
         help="Keep the cases with TEXT in their name. ^ and $ mark its ends.",
     ),
+)
+side_options = _together(
+    click.option(
+        "--base", multiple=True, metavar="KEY=VALUE", help="A setting of the side before the change. Repeats."
+    ),
+    click.option("--head", multiple=True, metavar="KEY=VALUE", help="A setting of the side after the change. Repeats."),
 )
 child_options = _together(
     click.option("--max-memory", type=SIZE, help="Memory that a case may take.  [default: 90% of what is free]"),

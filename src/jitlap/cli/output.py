@@ -18,8 +18,8 @@ from jitlap.runner.folder import Stored
 
 
 class Output:
-    def __init__(self, json_file: str | None) -> None:
-        self._json_file = json_file
+    def __init__(self, json_file: str | None, full: bool = False) -> None:
+        self._json_file, self._full = json_file, full
         self.progress = Console(stderr=True, highlight=False)
         self.console = self.progress if json_file == "-" else Console(highlight=False)
 
@@ -33,7 +33,7 @@ class Output:
             record, interrupted = interrupt.run, True
         self.json(record)
         self.progress.print()
-        show_record(self.console, record)
+        show_record(self.console, record, self._full)
         if interrupted:
             resume = f" Go on with: jitlap run --resume {record.id}" if isinstance(record, Run) else ""
             show(self.progress, f"Interrupted.{resume}")

@@ -1,13 +1,14 @@
 import click
 
-from jitlap.cli.options import json_option
+from jitlap.cli.options import full_option, json_option
 
 
 @click.command()
 @click.argument("run", required=False)
+@full_option
 @json_option
-def show(run: str | None, json_file: str | None) -> None:
-    """Print the table of an earlier run, A/B or bisection.
+def show(run: str | None, full: bool, json_file: str | None) -> None:
+    """Print the report of an earlier run, A/B, bisection, replay or profile.
 
     RUN is an id, a run's folder or a JSON file. The default is the latest run.
 
@@ -21,4 +22,4 @@ def show(run: str | None, json_file: str | None) -> None:
 
     output, record = Output(json_file), load_run(run)
     output.json(record)
-    show_record(output.console, record)
+    show_record(output.console, record, full)

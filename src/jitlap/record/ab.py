@@ -3,6 +3,7 @@
 from typing import Literal
 
 from jitlap.record.case import Settings
+from jitlap.record.kernels import Explanation
 from jitlap.record.result import RAN, Record, Result
 from jitlap.record.run import Header
 
@@ -57,6 +58,7 @@ class Sides(Record):
     rounds: list[list[Round]] = []
     notes: list[str] = []
     seconds: float = 0
+    kernels: Explanation | None = None
 
     @property
     def results(self) -> dict[str, Result]:
@@ -64,6 +66,7 @@ class Sides(Record):
 
 
 class Ab(Header):
+    kind: Literal["ab"] = "ab"
     base: Settings
     head: Settings
     error_rate: float
@@ -77,6 +80,8 @@ class Ab(Header):
         if any(result.is_finding(strict) for result in results) or any(
             row.verdict == "slower" or (strict and row.verdict == "unsure" and row.primary) for row in self.comparisons
         ):
+            return 1
+        if strict and any(sides.kernels and sides.kernels.verdict == "changed" for sides in self.cases):
             return 1
         ran = any(row.verdict != "broken" for row in self.comparisons) or any(
             result.known_failure is not None and result.status not in RAN for result in results

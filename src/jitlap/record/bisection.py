@@ -3,6 +3,7 @@
 from typing import Literal
 
 from jitlap.record.ab import Comparison
+from jitlap.record.kernels import Difference
 from jitlap.record.result import Record
 from jitlap.record.run import Header
 
@@ -17,6 +18,7 @@ class BisectStep(Record):
 
 
 class Bisection(Header):
+    kind: Literal["bisect"] = "bisect"
     good: str
     bad: str
     case: str | None = None
@@ -24,6 +26,7 @@ class Bisection(Header):
     suspects: list[str] = []
     reason: str = ""
     differs: bool | None = None
+    kernels: Difference | None = None
     steps: list[BisectStep] = []
 
     def exit_status(self, strict: bool = False) -> int:

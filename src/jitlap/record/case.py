@@ -17,7 +17,7 @@ COMMAND_KEYS = ("command", "name", "setup", "cwd", "pipefail", "expect", "artifa
 COMMAND_GROUPS = ("metric", "skip", "last", "better", "min", "max")
 
 _BARE = ("backend", "device", "precision")
-_METHOD_KEYS = ("timeout", "tolerance", "build", "import_root")
+_METHOD_KEYS = ("timeout", "tolerance", "build", "import_root", "expect_kernel", "forbid_kernel")
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from jitlap.record.ab import Comparison
+from jitlap.record.kernels import Difference
 from jitlap.record.result import Result
 
 
 @dataclass(frozen=True)
 class Step:
-    """Case `number` of `total` has started `doing` something, or has its `result` or its `comparison`."""
+    """Case `number` of `total` has started `doing` something, or has its `result`, `comparison` or `difference`."""
 
     case: str
     number: int
@@ -17,6 +18,7 @@ class Step:
     doing: str | None = None
     result: Result | None = None
     comparison: Comparison | None = None
+    difference: Difference | None = None
 
 
 Progress = Callable[[Step], None]

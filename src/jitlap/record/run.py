@@ -1,6 +1,7 @@
 """A run: the results of some cases on one machine."""
 
 from datetime import datetime
+from typing import Literal
 
 from jitlap.record.machine import Machine, Source
 from jitlap.record.result import RAN, Record, Result
@@ -24,11 +25,16 @@ class Header(Record):
 
 
 class Run(Header):
+    kind: Literal["run"] = "run"
     results: list[Result] = []
 
     def exit_status(self, strict: bool = False) -> int:
         """1 for a finding, 3 if something could not be done, else 0."""
-        if any(result.is_finding(strict) for result in self.results):
-            return 1
-        ran = any(result.status in RAN or result.known_failure is not None for result in self.results)
-        return 3 if self.pending or not ran or any(result.status == "unavailable" for result in self.results) else 0
+        return exit_status(self.results, bool(self.pending), strict)
+
+
+def exit_status(results: list[Result], is_unfinished: bool, strict: bool) -> int:
+    if any(result.is_finding(strict) for result in results):
+        return 1
+    ran = any(result.status in RAN or result.known_failure is not None for result in results)
+    return 3 if is_unfinished or not ran or any(result.status == "unavailable" for result in results) else 0

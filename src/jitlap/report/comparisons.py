@@ -9,19 +9,18 @@ from rich.text import Text
 from jitlap.api.noise import Noise
 from jitlap.record.ab import Ab, Comparison, Sides
 from jitlap.record.bisection import Bisection
-from jitlap.record.case import Settings, spell
-from jitlap.record.result import RAN, Result
 from jitlap.record.units import format_value
 from jitlap.report import words
+from jitlap.report.kernels import show_changes, show_explanation
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text
 
 _HEADINGS = ("", "base", "head", "change", "interval", "pairs", "verdict", "")
 
 
-def show_ab(console: Console, ab: Ab) -> None:
+def show_ab(console: Console, ab: Ab, full: bool) -> None:
     show(console, words.machine(ab.machine))
     for name, given in (("base", ab.base), ("head", ab.head)):
-        show(console, f"{name}: ", _side(given, [sides.results[name] for sides in ab.cases]))
+        show(console, f"{name}: ", words.side(given, [sides.results[name] for sides in ab.cases]))
     by_case: dict[str, list[Comparison]] = {}
     for row in ab.comparisons:
         by_case.setdefault(row.case, []).append(row)
@@ -39,6 +38,9 @@ def show_ab(console: Console, ab: Ab) -> None:
     if ab.cases:
         show_columns(console, rows, right=(1, 2, 3, 5))
         show(console)
+    for sides in ab.cases:
+        if sides.kernels:
+            show_explanation(console, sides.case, sides.kernels, ab.id, full)
     remarks.show(console, ab.notes)
     if commands := dict.fromkeys(row.reproduce for row in ab.comparisons if row.reproduce):
         show(console, "To reproduce:")
@@ -51,15 +53,7 @@ def show_ab(console: Console, ab: Ab) -> None:
             text(f"change: head over base. All intervals hold at once, {1 - ab.error_rate:.0%} of the time.", "dim"),
         )
     counts = Counter(map(_overall, by_case.values())) + Counter({"not run": len(ab.pending)})
-    tally = ", ".join(f"{number} {name}" for name, number in counts.items())
-    show(console, "", text(f"{words.count(counts.total(), 'case')}: {tally}. Run {ab.id}", "bold"))
-
-
-def _side(given: Settings, results: list[Result]) -> str:
-    commits = dict.fromkeys(f"commit {one.build.commit[:10]}" for one in results if one.build and one.build.commit)
-    found = ", ".join(filter(None, [*commits, words.compilers(results)]))
-    settings = " ".join(f"{key}={spell(value)}" for key, value in given.items()) or "as it is here"
-    return f"{settings} ({found})" if found else settings
+    show(console, "", text(f"{words.tally(counts)}. Run {ab.id}", "bold"))
 
 
 def _overall(rows: list[Comparison]) -> str:
@@ -69,13 +63,7 @@ def _overall(rows: list[Comparison]) -> str:
 
 
 def _rows(sides: Sides, comparisons: list[Comparison], remarks: Remarks) -> Iterator[list[Cell]]:
-    notices = [f"note: {note}" for note in sides.notes]
-    for name, result in sides.results.items():
-        notices += [f"warning: {name}: {warning}" for warning in result.warnings]
-        notices += [f"note: {note}" for note in result.notes]
-        notices += [f"note: unchecked, since {result.reason}"] * (result.status == "unchecked")
-        if result.known_failure and result.status not in RAN:
-            notices.append(f"note: known failure: {result.known_failure}")
+    notices = [*(f"note: {note}" for note in sides.notes), *words.notices(sides.results)]
     yield [text(f"{sides.case} {remarks.marks(notices)}", "bold")]
     for row in comparisons:
         verdict = text(row.verdict, words.status_style(row.verdict))
@@ -102,7 +90,7 @@ def _values(sides: Sides, metric: str) -> list[Cell]:
     return [format_value(one.metrics[metric].value, one.metrics[metric].unit) for one in sides.results.values()]
 
 
-def show_bisection(console: Console, bisection: Bisection) -> None:
+def show_bisection(console: Console, bisection: Bisection, full: bool) -> None:
     show(console, words.machine(bisection.machine))
     show(console, f"{bisection.case or 'bisecting'}, from {bisection.good[:10]} to {bisection.bad[:10]}")
     show(console)
@@ -117,6 +105,8 @@ def show_bisection(console: Console, bisection: Bisection) -> None:
     if bisection.culprit:
         show(console, text(f"The culprit is {bisection.culprit} {subjects[bisection.culprit]}", "bold"))
         show(console, "", bisection.reason)
+        if bisection.kernels:
+            show_changes(console, bisection.kernels, full, f"jitlap show {bisection.id} --full")
         return
     show(console, "", text(f"No culprit: {bisection.reason}", "bold"))
     for commit in bisection.suspects:

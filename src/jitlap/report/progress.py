@@ -14,7 +14,10 @@ from jitlap.record.progress import Progress, Step
 from jitlap.report import words
 from jitlap.report.layout import show, text
 
-_SLOW_STEPS = re.compile(r"building (?!the model in|the fp)|exporting|waiting|installing|measuring pair (1|\d+0)$")
+_SLOW_STEPS = re.compile(
+    r"building (?!the model in|the fp)|exporting|waiting|installing|"
+    r"compiling again|explaining .*: start|measuring pair (1|\d+0)$"
+)
 
 
 @contextlib.contextmanager
@@ -40,6 +43,8 @@ def _counter(step: Step) -> str:
 def _show_result(console: Console, step: Step) -> None:
     if step.comparison:
         word, rest = str(step.comparison.verdict), words.finding(step.comparison)
+    elif step.difference:
+        word, rest = step.difference.verdict, step.difference.summary
     else:
         assert step.result is not None
         word, rest = step.result.status, words.outcome(step.result)

@@ -3,16 +3,24 @@
 from rich.console import Console
 
 from jitlap.record.ab import Ab
-from jitlap.record.bisection import Bisection
+from jitlap.record.profile import Profile
+from jitlap.record.replay import Replay
 from jitlap.record.run import Run
 from jitlap.report.comparisons import show_ab, show_bisection
+from jitlap.report.kernels import show_replay
+from jitlap.report.profile import show_profile
 from jitlap.report.table import show_run
+from jitlap.runner.folder import Stored
 
 
-def show_record(console: Console, record: Run | Ab | Bisection) -> None:
+def show_record(console: Console, record: Stored, full: bool = False) -> None:
     if isinstance(record, Run):
         show_run(console, record)
     elif isinstance(record, Ab):
-        show_ab(console, record)
+        show_ab(console, record, full)
+    elif isinstance(record, Replay):
+        show_replay(console, record, full)
+    elif isinstance(record, Profile):
+        show_profile(console, record, full)
     else:
-        show_bisection(console, record)
+        show_bisection(console, record, full)

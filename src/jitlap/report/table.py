@@ -55,6 +55,10 @@ def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterato
             text(result.status, "yellow" if result.known_failure else words.status_style(result.status)),
         ]
         remark = " ".join(filter(None, [marks, reason]))
+        if result.status == "compiled":
+            compiled = format_seconds(result.metrics["compile_time"].value)
+            yield [*start, "", "", "", compiled, "", "", " ".join(filter(None, [marks, words.outcome(result)]))]
+            continue
         if "command" in result.settings or "latency" not in result.metrics:
             yield from _command_rows(result, start, remark)
             continue
@@ -139,5 +143,4 @@ def _summary(run: Run) -> str:
         return "ok despite a known failure" if result.status == "ok" else "failed as known"
 
     counts = Counter(map(kind, run.results)) + Counter({"not run": len(run.pending)})
-    tally = ", ".join(f"{number} {name}" for name, number in counts.items())
-    return f"{words.count(len(run.results) + len(run.pending), 'case')}: {tally}. Run {run.id}"
+    return f"{words.tally(counts)}. Run {run.id}"

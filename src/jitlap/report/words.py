@@ -1,20 +1,21 @@
 """The wording of records, shared by every report."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from jitlap.analysis.timing import spread
 from jitlap.record.ab import Comparison
+from jitlap.record.case import Settings, spell
 from jitlap.record.machine import Machine, Source
-from jitlap.record.result import FAILURES, Compiler, Metric, Result
+from jitlap.record.result import FAILURES, RAN, Compiler, Metric, Result
 from jitlap.record.units import format_bytes, format_value
 
 
 def status_style(status: str) -> str:
     """Of a status or a verdict."""
-    if status in ("ok", "same", "faster"):
+    if status in ("ok", "compiled", "captured", "same", "faster"):
         return "green"
-    return "bold red" if status in (*FAILURES, "slower", "broken") else "yellow"
+    return "bold red" if status in (*FAILURES, "slower", "changed", "broken") else "yellow"
 
 
 def count(number: int, noun: str) -> str:
@@ -50,6 +51,28 @@ def compilers(results: Iterable[Result]) -> str:
     return ", ".join(dict.fromkeys(compiler(result.compiler) for result in results if result.compiler))
 
 
+def side(given: Settings, results: list[Result], origin: str | None = None) -> str:
+    commits = dict.fromkeys(f"commit {one.build.commit[:10]}" for one in results if one.build and one.build.commit)
+    found = ", ".join(filter(None, [*commits, compilers(results)]))
+    settings = origin or " ".join(f"{key}={spell(value)}" for key, value in given.items()) or "as it is here"
+    return f"{settings} ({found})" if found else settings
+
+
+def notices(sides: Mapping[str, Result]) -> list[str]:
+    found = []
+    for name, result in sides.items():
+        found += [f"warning: {name and f'{name}: '}{warning}" for warning in result.warnings]
+        found += [f"note: {note}" for note in result.notes]
+        found += [f"note: unchecked, since {result.reason}"] * (result.status == "unchecked")
+        if result.known_failure and result.status not in RAN:
+            found.append(f"note: known failure: {result.known_failure}")
+    return found
+
+
+def tally(cases: Counter[str]) -> str:
+    return f"{count(cases.total(), 'case')}: {', '.join(f'{number} {name}' for name, number in cases.items())}"
+
+
 def spread_of(metric: Metric) -> str:
     share = spread(metric)
     return "" if share is None else f"±{share:.1%}" if share < 0.0995 else f"±{share:.0%}"
@@ -59,6 +82,8 @@ def outcome(result: Result) -> str:
     """What follows the status in a line of progress."""
     if latency := result.metrics.get("latency"):
         return f"{format_value(latency.value, latency.unit)} {spread_of(latency)}"
+    if kernels := result.metrics.get("kernel_count"):
+        return f"{count(int(kernels.value), 'kernel')}, {format_bytes(result.metrics['code_size'].value)} of code"
     return result.reason or ""
 
 

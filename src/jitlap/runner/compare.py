@@ -60,6 +60,9 @@ def compare(
         duel = Duel(base, head, terms.budget or DEFAULT_BUDGET, terms.compile_time, holds)
         with contextlib.suppress(Ended):
             duel.rehearse(bench.builds)
+            if (base.is_compile_only or head.is_compile_only) and not terms.compile_time:
+                clash = "a case that is only compiled has no latency. Use --compile-time, or `jitlap replay`"
+                raise Ended
             is_measuring, start = True, time.monotonic()
             while True:
                 on_step(f"measuring pair {pairs + 1}")
@@ -108,6 +111,8 @@ def _rule(evidence: Evidence, terms: Terms, is_command: bool) -> Rule:
     if is_command:
         primary = [name for name in shared if name != f"{WHOLE}_tail" or len(shared) == 1]
         return Rule(terms.margin, terms.error_rate, primary, [name for name in shared if name not in primary])
+    if WHOLE not in shared:
+        return Rule(terms.margin, terms.error_rate, ["compile_time"])
     primary = [WHOLE, *(["compile_time"] if terms.compile_time else [])]
     stages = [name for name in shared if name.endswith(f".{WHOLE}")]
     return Rule(terms.margin, terms.error_rate, primary, [f"{WHOLE}_tail", "peak_memory", *stages])

@@ -70,7 +70,7 @@ class Duel:
             raise Ended
         if any(trial.facts.autotunes for trial in trials):
             self.notes.append("the compiler autotunes, so it compiled afresh for each pair")
-        if any(trial.is_command for trial in trials):
+        if any(trial.is_command or trial.is_compile_only for trial in trials):
             return
         if sum(side.known("peak_memory") for side in self._sides) > trials[0].launcher.most_memory():
             self.notes.append("both sides do not fit in memory at once, so they took turns by process")

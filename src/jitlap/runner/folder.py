@@ -12,36 +12,33 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from jitlap.record.ab import Ab
 from jitlap.record.bisection import Bisection
+from jitlap.record.profile import Profile
+from jitlap.record.replay import Replay
 from jitlap.record.result import Result
-from jitlap.record.run import FORMAT, Header, Run
+from jitlap.record.run import Header, Run
+from jitlap.store.files import check_format, reading, write_whole
 from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 
-Stored = Run | Ab | Bisection
+Stored = Run | Ab | Bisection | Replay | Profile
 
+_KINDS: dict[str, type[Stored]] = {"ab": Ab, "bisect": Bisection, "replay": Replay, "profile": Profile}
 _RECORD = "run.json"
 _SHARE_OF_TIME = 0.02  # rewriting the whole record after each of thousands of results would take longer than they do
 
 
+def project_folder() -> Path:
+    return Path.cwd() / ".jitlap"
+
+
 def runs_folder() -> Path:
-    return Path.cwd() / ".jitlap" / "runs"
+    return project_folder() / "runs"
 
 
-def write_whole(path: Path, text: str) -> None:
-    """After a crash or a power cut, the file has its old content or all of the new."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def shown(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
 class RunFolder:
@@ -92,7 +89,7 @@ class RunFolder:
 
     def load_run(self) -> Run:
         if not isinstance(run := self.load(), Run):
-            raise InputError(f"{run.id} is the record of an A/B or a bisection, which cannot be resumed. Run it again")
+            raise InputError(f"{run.id} is a record of `jitlap {run.kind}`, which cannot be resumed. Run it again")
         return run
 
     def add(self, run: Run, result: Result) -> None:
@@ -130,23 +127,9 @@ class RunFolder:
 
 def read_run(path: Path) -> Stored:
     with _reading(path):
-        data = json.loads(path.read_bytes())
-        if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
-            raise InputError(f"{path}: has format {data['format']}, which is newer than this jitlap. Upgrade jitlap")
-        keys = data if isinstance(data, dict) else {}
-        return (Ab if "comparisons" in keys else Bisection if "culprit" in keys else Run).model_validate(data)
+        data = check_format(path, json.loads(path.read_bytes()))
+        return _KINDS.get(str(data.get("kind")) if isinstance(data, dict) else "", Run).model_validate(data)
 
 
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    advice = "Give a file that `jitlap run` wrote"
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the top level"
-        raise InputError(f"{path}: is not a run record: {where}: {first['msg']}. {advice}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: is not whole JSON: {error}. {advice}") from None
+def _reading(path: Path) -> contextlib.AbstractContextManager[None]:
+    return reading(path, "a run record", "Give a file that `jitlap run` wrote")

@@ -8,7 +8,8 @@ from jitlap.record.case import Case, KnownFailure
 from jitlap.record.machine import Machine, Source
 from jitlap.record.run import Run
 from jitlap.runner.bench import Method
-from jitlap.runner.folder import RunFolder, runs_folder, write_whole
+from jitlap.runner.folder import RunFolder, runs_folder
+from jitlap.store.files import write_whole
 from jitlap.suite.plan import Plan
 from jitlap.text.errors import InputError
 

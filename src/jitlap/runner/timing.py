@@ -44,9 +44,8 @@ def timed(worker: Worker, samples: Samples, report: dict[str, Any], other_cores:
     for name, times in samples.items():
         values[name] = [ns / 1e9 for ns in times]
         values[f"{name}_tail"] = [timing.tail(values[name])]
-    values["compile_time"] = [sum(worker.compile_ns.values()) / 1e9]
-    values |= {f"{name}.compile_time": [ns / 1e9] for name, ns in worker.compile_ns.items() if len(samples) > 1}
     metrics = {name: timing.median_metric([series], "s") for name, series in values.items()}
+    metrics |= compile_metrics(worker, by_stage=len(samples) > 1)
     metrics["peak_memory"] = timing.median_metric([[report["peak_memory"]]], "B")
     conditions = Process(
         busy_cores=round(report["cpu_s"] / report["wall_s"], 2),
@@ -57,10 +56,17 @@ def timed(worker: Worker, samples: Samples, report: dict[str, Any], other_cores:
     return Timed(metrics, conditions, report["warnings"])
 
 
+def compile_metrics(worker: Worker, by_stage: bool = False) -> dict[str, Metric]:
+    times = {"compile_time": sum(worker.compile_ns.values())}
+    times |= {f"{name}.compile_time": ns for name, ns in worker.compile_ns.items() if by_stage}
+    return {name: timing.median_metric([[ns / 1e9]], "s") for name, ns in times.items()}
+
+
 def warnings(processes: list[Timed], threads: int, paired: bool) -> list[str]:
     """Load and drift go unmentioned for `paired` processes, since their interval already holds what those did."""
     found = [warning for process in processes for warning in process.warnings]
-    conditions = [process.conditions for process in processes if process.conditions]
+    if not (conditions := [process.conditions for process in processes if process.conditions]):
+        return found
     if not paired and load.is_busy(others := max(c.other_busy_cores for c in conditions), threads):
         # Rounded, so that the cases of one run share one warning. The record has the figure.
         share = {0: "part of a core", 1: "about 1 core"}.get(round(others), f"about {round(others)} cores")

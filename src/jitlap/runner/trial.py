@@ -1,7 +1,6 @@
 """One case on its way to its result, and what is kept from one of its processes to the next."""
 
 import contextlib
-import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,13 +9,14 @@ from jitlap.analysis.timing import merged
 from jitlap.record import secrets
 from jitlap.record.case import Case
 from jitlap.record.result import RAN, Result
-from jitlap.runner import builds, command, timing, worker
+from jitlap.runner import builds, command, kernels, script_kernels, timing, worker
 from jitlap.runner.builds import Builds
 from jitlap.runner.bundles import Bundles
 from jitlap.runner.child import Allowance, Fault
+from jitlap.runner.folder import shown
 from jitlap.runner.launch import Launcher
 from jitlap.runner.timing import Timed
-from jitlap.runner.worker import Facts, Worker
+from jitlap.runner.worker import Facts, Purpose, Worker
 
 
 class Ended(Exception):
@@ -29,6 +29,7 @@ class Trial:
         self.facts = Facts(holds)
         self.fault: Fault | None = None
         self.is_command = "command" in launcher.case.settings
+        self.is_compile_only = not self.is_command and "device" not in launcher.case.settings
         self._start = time.monotonic()
 
     @contextlib.contextmanager
@@ -45,25 +46,61 @@ class Trial:
         with self.blamed():
             self.launcher = source.equip(self.launcher)
 
-    def start_worker(self, allowance: Allowance, store: Path | None) -> contextlib.AbstractContextManager[Worker]:
-        return worker.start(self.launcher, self._bundles, allowance, self.facts, store)
+    def start_worker(
+        self, allowance: Allowance, store: Path | None, purpose: Purpose = "time"
+    ) -> contextlib.AbstractContextManager[Worker]:
+        return worker.start(self.launcher, self._bundles, allowance, self.facts, store, purpose)
 
     def measure(self, allowance: Allowance, budget: float, store: Path | None = None) -> Timed:
-        """Runs one process by itself, from its start to its last check."""
+        """Runs one process by itself, from its start to its last check. The first also has its kernels checked."""
+        if self.is_compile_only:
+            return self.capture(allowance, is_timed=True)
+        settings = self.launcher.case.settings
+        captures = kernels.are_expected(settings) and self.facts.capture is None
         with self.blamed():
             if self.is_command:
-                log = self.launcher.log.path
-                return command.measure(self.launcher, allowance, self.facts, log.parents[1] / "artifacts" / log.stem)
-            with self.start_worker(allowance, store) as one:
+                if captures:  # in a run of its own, since the hook costs time
+                    self.capture()
+                return command.measure(self.launcher, allowance, self.facts, self._artifacts)
+            with self.start_worker(allowance, store, "capture" if captures else "time") as one:
                 one.begin_compile()
                 one.finish_compile()
                 timed = timing.time_worker(one, budget)
+                if captures:
+                    kernels.check(settings, one.capture())
                 one.check_again()
             return timed
 
+    def capture(self, allowance: Allowance | None = None, is_timed: bool = False) -> Timed:
+        """Compiles cold in one process, and leaves the kernels in `facts`, even if its outputs are wrong."""
+        allowance, metrics, warnings = allowance or self.launcher.allowance(), {}, []
+        with self.blamed():
+            if self.is_command:
+                script_kernels.capture(self.launcher, allowance, self.facts, self._artifacts)
+            else:
+                with self.start_worker(allowance, None, "capture") as one:
+                    one.begin_compile()
+                    try:
+                        one.finish_compile()
+                    except Fault as fault:
+                        if fault.status == "wrong":
+                            with contextlib.suppress(Fault):
+                                one.capture()
+                        raise
+                    one.capture()
+                    metrics, warnings = timing.compile_metrics(one) if is_timed else {}, one.child.ask("warnings")
+            assert self.facts.capture is not None
+            kernels.check(self.launcher.case.settings, self.facts.capture)
+        return Timed(metrics | kernels.metrics(self.facts.capture), warnings=warnings)
+
+    @property
+    def _artifacts(self) -> Path:
+        log = self.launcher.log.path
+        return log.parents[1] / "artifacts" / log.stem
+
     def result(self, processes: list[Timed], paired: bool = False) -> Result:
         case, log = self.launcher.case, self.launcher.log.path
-        result = Result(case=case.name, settings=case.public_settings, status="ok", log=_shown(log))
+        result = Result(case=case.name, settings=case.public_settings, status="ok", log=shown(log))
         if fault := self.fault:
             result.status, result.phase, result.reason = fault.status, fault.phase, _reason(fault, log)
         else:
@@ -71,6 +108,11 @@ class Trial:
             result.processes = [process.conditions for process in processes if process.conditions]
             if not self.is_command:
                 result.warnings = timing.warnings(processes, int(case.settings["threads"]), paired)
+                if self.is_compile_only:
+                    result.status, result.reason = (
+                        "compiled",
+                        f"for {case.settings['target']}, with no device to run on",
+                    )
             elif not command.is_checked(case.settings):
                 result.status, result.reason = "unchecked", "nothing is expected of the command"
         result.build = builds.describe(self.launcher)
@@ -85,16 +127,12 @@ class Trial:
 def _reason(fault: Fault, log: Path) -> str:
     if fault.doing is None or fault.status in ("unsupported", "unavailable"):
         return fault.message
-    return f"while {fault.doing}: {fault.message.rstrip('.')}. Log: {_shown(log)}"
-
-
-def _shown(path: Path) -> str:
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+    return f"while {fault.doing}: {fault.message.rstrip('.')}. Log: {shown(log)}"
 
 
 def _add_facts(result: Result, facts: Facts) -> None:
     result.compiler, result.environment = facts.compiler, facts.environment
-    result.artifacts = [_shown(path) for path in facts.artifacts]
+    result.artifacts = [shown(path) for path in facts.artifacts]
     if facts.bundle:
         result.bundle, result.notes = facts.bundle.folder.name, list(facts.bundle.notes)
         result.warnings += facts.bundle.warnings

@@ -5,10 +5,11 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from jitlap.bundle import fingerprints
 from jitlap.record.case import group
+from jitlap.record.kernels import Capture
 from jitlap.record.result import Compiler
 from jitlap.runner import bundles, checks
 from jitlap.runner.bundles import Bundles
@@ -17,6 +18,9 @@ from jitlap.runner.child import Allowance, Child, Fault
 from jitlap.runner.launch import Launcher
 from jitlap.suite import registry
 from jitlap.worker.bundle import Bundle, Recipe
+
+Purpose = Literal["time", "capture", "profile"]
+"""What a worker will be asked for. Each includes those before it."""
 
 REFUSED = "refused"
 """The phase of a case whose `git` setting had no effect."""
@@ -34,6 +38,7 @@ class Facts:
     recipe: Recipe | None = None
     bundle: Bundle | None = None
     check: Check | None = None
+    capture: Capture | None = None
     autotunes: bool = False
     can_pause: bool = False
     artifacts: list[Path] = field(default_factory=list)
@@ -61,7 +66,12 @@ class Worker:
         answer = self.child.receive()
         self.facts.compiler, self.facts.autotunes = Compiler(**answer["compiler"]), answer["autotunes"]
         self.compile_ns = answer["compile_ns"]
-        self._judge(answer, "")
+        if answer["outputs"] is not None:
+            self._judge(answer, "")
+
+    def capture(self) -> Capture:
+        self.facts.capture = Capture.model_validate(self.child.ask("kernels"))
+        return self.facts.capture
 
     def check_again(self) -> None:
         self._judge(self.child.ask("check", outputs=str(self._outputs)), "right at first, but after the timed calls ")
@@ -85,7 +95,7 @@ class Worker:
 
 @contextlib.contextmanager
 def start(
-    launcher: Launcher, source: Bundles, allowance: Allowance, facts: Facts, store: Path | None = None
+    launcher: Launcher, source: Bundles, allowance: Allowance, facts: Facts, store: Path | None, purpose: Purpose
 ) -> Iterator[Worker]:
     """Workers with the same `store` reuse one compile. With none, the compile is cold."""
     settings, python = launcher.case.settings, launcher.python
@@ -100,7 +110,10 @@ def start(
             backend=plugin.target,
             scratch=str(child.process.scratch),
             store=store and str(store),
-            device=settings["device"],
+            device=settings.get("device", ""),
+            target=settings.get("target"),
+            captures=purpose != "time",
+            profiles=purpose == "profile",
             precision=settings["precision"],
             threads=threads,
             options=group(settings, "opt"),

@@ -12,7 +12,7 @@ from jitlap.worker.errors import suggest
 T = TypeVar("T")
 
 _FILLED = ("command", "setup", "cwd", "expect", "artifacts", "env.")
-_FILLERS = ("workload", "backend", "device", "precision", "threads", "python", "param.", "opt.", "env.")
+_FILLERS = ("workload", "backend", "device", "target", "precision", "threads", "python", "param.", "opt.", "env.")
 
 
 def fillers(settings: Mapping[str, T]) -> dict[str, T]:

@@ -54,3 +54,8 @@ def between(good: str, bad: str) -> dict[str, list[str]]:
     """The commits that `bad` has and `good` lacks, with their parents, each after its own."""
     lines = ask("rev-list", "--topo-order", "--reverse", "--parents", bad, f"^{good}", "--").splitlines()
     return {first: parents for first, *parents in map(str.split, lines)}
+
+
+def ancestors(ref: str) -> list[str]:
+    """The commit itself first, and none before its children."""
+    return ask("rev-list", "--date-order", ref, "--").split()

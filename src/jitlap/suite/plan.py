@@ -69,6 +69,10 @@ class Planner:
         known = next((known for match, known in self.suite.known_failures if match.holds(case.settings)), None)
         return replace(case, known_failure=case.known_failure or known)
 
+    def name(self, draft: Draft) -> str:
+        """Also of a draft that is no whole case yet."""
+        return Case(self._resolver.settings(draft.entries), implied=frozenset({"threads"} - set(draft.entries))).name
+
     def add(self, cases: dict[str, Case], case: Case, place: str) -> None:
         """A case that comes up twice runs once."""
         earlier = cases.setdefault(case.name, case)

@@ -46,6 +46,8 @@ class Resolver:
             "threads": self._threads,
             "timeout": DEFAULT_TIMEOUT,
         }
+        if "target" in given:
+            del defaults["device"]
         if origin and origin.is_plugin:
             defaults |= {f"param.{key}": value for key, value in origin.signature.defaults.items() if value is not None}
         return defaults | given

@@ -18,6 +18,7 @@ DEFAULT_TIMEOUT = 1800
 MOST_THREADS = 4096
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_TARGET = "[A-Za-z][A-Za-z0-9_.+-]{0,39}"
 _ALIASES = {"float32": "fp32", "f32": "fp32", "float16": "fp16", "f16": "fp16", "half": "fp16", "bfloat16": "bf16"}
 
 
@@ -56,6 +57,21 @@ def _device(value: Value) -> str:
     _choice(kind, DEVICES)
     if colon and not re.fullmatch(r"[0-9]{1,4}", index):
         raise ValueError(f"but an index is a whole number. Write it as {kind}:0")
+    return spell(value)
+
+
+def _target(value: Value) -> str:
+    if not re.fullmatch(_TARGET, spell(value)):
+        raise ValueError("which is not a chip's name. Write one such as gfx90a, sm_80 or rdna3")
+    return spell(value).lower()
+
+
+def _regex(value: Value) -> str:
+    for line in _text(value).splitlines():
+        try:
+            re.compile(_text(line))
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"which is not a regular expression: {error}. Put \\ before a sign such as (") from None
     return spell(value)
 
 
@@ -129,6 +145,11 @@ SETTINGS = {
         _device,
         {"type": "string", "pattern": f"^({'|'.join(DEVICES)})(:[0-9]+)?$", "examples": list(DEVICES)},
     ),
+    "target": Setting(
+        "The chip to compile for, such as `gfx90a`, `sm_80` or `rdna3`. With no `device`, the case is only compiled.",
+        _target,
+        {"type": "string", "pattern": f"^{_TARGET}$", "examples": ["gfx90a", "sm_80", "rdna3", "metal"]},
+    ),
     "precision": Setting(
         "`fp32`, `fp16` or `bf16`. Default: `fp32`.", lambda v: _choice(v, PRECISIONS), {"enum": list(PRECISIONS)}
     ),
@@ -147,6 +168,8 @@ SETTINGS = {
         _tolerance,
         {"type": "number", "minimum": 0},
     ),
+    "expect_kernel": Setting("Regular expressions that some kernel must match.", _regex, _STRING, is_list=True),
+    "forbid_kernel": Setting("Regular expressions that no kernel may match.", _regex, _STRING, is_list=True),
     "python": Setting("The interpreter whose compiler is used. Default: jitlap's own.", _text, _STRING),
     "pip": Setting("Requirements and pip options, from which an environment is built.", _parses(words), _STRING),
     "git": Setting(

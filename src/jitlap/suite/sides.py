@@ -19,6 +19,7 @@ class Matchup:
     base: Case
     head: Case
     arguments: list[str]  # those that choose this case again, without its sides
+    key: str  # its name without them
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple
         arguments += [word for name in choice.pass_env for word in ("--pass-env", name)]
         if "git" in first.settings | second.settings:
             first, second = (replace(c, settings={"git": WORKING_TREE} | c.settings) for c in (first, second))
-        found.setdefault(both.name, Matchup(both.name, first, second, arguments))
+        found.setdefault(both.name, Matchup(both.name, first, second, arguments, planner.name(draft)))
     return Matchups([found[name] for name in planner.finish(found)], planner.pass_env, planner.suite.name)
 
 

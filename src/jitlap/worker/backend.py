@@ -11,7 +11,8 @@ from typing import Any, ClassVar
 
 from jitlap.worker.arrays import Array
 from jitlap.worker.bundle import Bundle, StageSpec
-from jitlap.worker.errors import Failed
+from jitlap.worker.errors import Failed, Unsupported
+from jitlap.worker.kernels import Call, Event, Launch
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Setup:
     options: dict[str, Any]
     scratch: Path  # empty at the start and removed at the end, so compiler caches kept here are cold
     store: Path | None = None  # shared by the workers that may reuse one compile
+    target: str | None = None  # the chip to compile for. `device` is empty in a case that is only compiled
+    captures: bool = False  # whether `launches` will be asked for
+    profiles: bool = False  # whether `profile` will be too
 
     @property
     def cache(self) -> Path:
@@ -41,6 +45,8 @@ class Backend(ABC):
     devices: ClassVar[Sequence[str]] = ("cpu",)
     sets_threads: ClassVar[bool] = False
     """Whether the adapter applies `setup.threads`. If not, the worker is confined to that many cores."""
+    has_targets: ClassVar[bool] = False
+    """Whether it can compile for `setup.target`. Its `compile` must then do all the work, as nothing is called."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -85,6 +91,22 @@ class Backend(ABC):
     def autotunes(self) -> bool:
         """Whether it picks kernels by timing them, so that two compiles can differ."""
         return False
+
+    def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        """What one call of the stage launches. `call()` makes one, for a compiler that tells only as it runs."""
+        raise Unsupported("this backend does not tell its kernels")
+
+    def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        """Runs `call(count)` under the compiler's profiler."""
+        raise Unsupported("this backend has no profiler")
+
+    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]] | None:
+        """The graph as the compiler received it: its text, which may be empty, and its ops."""
+        return None
+
+    def optimised(self, stage: StageSpec) -> str | None:
+        """The compiler's own text of the whole program. Without it, the launches are listed."""
+        return None
 
     def graph_path(self, stage: StageSpec) -> Path:
         return self.bundle.graph_path(self.graph, stage)

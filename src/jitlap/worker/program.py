@@ -10,6 +10,7 @@ from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.clock import WHOLE, Samples, time_calls
 from jitlap.worker.drivers import DRIVERS
+from jitlap.worker.kernels import Call
 
 Observer = Callable[[StageSpec, Any], None]
 """Is shown each call's stage and result."""
@@ -70,9 +71,14 @@ class Program:
         finally:
             self._observer = None
 
+    def lone_call(self, stage: StageSpec) -> Call:
+        """On inputs of its own, which leaves the state alone."""
+        inputs = [self._upload(stage, index) for index in range(len(stage.inputs))]
+        return Call(lambda: self._backend.wait(self._functions[stage.name](*inputs)), inputs)
+
     def compile_ns(self) -> dict[str, int]:
-        """Each stage's time from its graph to its first result. Valid right after the first pass."""
-        return {name: spent + self._times[name][0] for name, spent in self._compile_ns.items()}
+        """Each stage's time from its graph to its first result. Valid right after the first pass, or before it."""
+        return {name: spent + sum(self._times.get(name, [])[:1]) for name, spent in self._compile_ns.items()}
 
     def block(self, count: int) -> Samples:
         """Times `count` passes."""

@@ -19,7 +19,9 @@ from typing import Any
 from jitlap.worker import arrays, clock, resources
 from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import Bundle, StageSpec, output_path
-from jitlap.worker.errors import Failed, Unavailable
+from jitlap.worker.errors import Failed, Unavailable, Unsupported
+from jitlap.worker.inspection import Inspection
+from jitlap.worker.kernels import Call
 from jitlap.worker.program import Program
 from jitlap.worker.protocol import Announce
 from jitlap.worker.sources import import_object
@@ -38,7 +40,15 @@ class Session:
             raise Failed(f"{backend} is not a subclass of jitlap.Backend")
         settings = Setup(scratch=Path(scratch), store=Path(store) if store else None, **setup)
         kind, _, index = settings.device.partition(":")
-        if kind not in adapter.devices or (kind == "cpu" and int(index or 0) > 0):
+        if settings.target and not adapter.has_targets:
+            raise Unsupported(
+                "this backend compiles only for the device that it runs on. IREE and tinygrad take a target"
+            )
+        if settings.target and kind == "cpu":
+            raise Unsupported(
+                f"code for {settings.target} cannot run on {settings.device}. Remove device to only compile"
+            )
+        if (kind and kind not in adapter.devices) or (kind == "cpu" and int(index or 0) > 0):
             raise Unavailable(
                 f"this backend does not run on {settings.device}. Set device to one of: {', '.join(adapter.devices)}"
             )
@@ -48,14 +58,16 @@ class Session:
         return {"graph": adapter.graph, "compiler": self._compiler(), "pid": os.getpid()}
 
     def compile(self, bundle: str, outputs: str) -> dict[str, Any]:
-        """Compiles each stage and runs the first pass, whose outputs go to the folder `outputs`."""
+        """Compiles each stage and, on a device, runs the first pass, whose outputs go to the folder `outputs`."""
         self._announce("build", "building the model in the worker")
         contents = Bundle.read(Path(bundle))
         self._backend.load(contents)
         self._announce("compile", "compiling")
         self._program = Program(contents, self._backend)
-        self._announce("compile", "compiling or running the first call")
-        counts = self._save_outputs(Path(outputs))
+        counts = None
+        if self._backend.setup.device:
+            self._announce("compile", "compiling or running the first call")
+            counts = self._save_outputs(Path(outputs))
         return {
             "outputs": counts,
             "compile_ns": self._program.compile_ns(),
@@ -97,6 +109,26 @@ class Session:
             elapsed = perf_counter_ns() - start
             wait = max(resources.queued_ns() - queued, 0) / elapsed
         return {"samples": samples, "first": first, "wait": wait, "delay": delay.ns(), "cpu": resources.current_cpu()}
+
+    def kernels(self) -> dict[str, Any]:
+        self._announce("capture", "capturing the kernels")
+        call_of = self._program.lone_call if self._backend.setup.device else lambda _: Call(lambda: None, [])
+        self._inspection = Inspection(self._backend, self._backend.bundle, call_of)
+        found = self._inspection.collection
+        return {"kernels": found.kernels, "nodes": found.nodes, "autotunes": self._backend.autotunes()}
+
+    def profile(self, seconds: float, most_passes: int) -> dict[str, Any]:
+        """Times some passes, and then profiles as many."""
+        self._announce("run", "profiling")
+        passes = max(1, min(round(seconds / self._warm.pass_s), most_passes))
+        return {clock.WHOLE: self._program.block(passes)[clock.WHOLE], "events": self._inspection.events(passes)}
+
+    def graphs(self) -> dict[str, Any]:
+        self._announce("capture", "capturing the graphs")
+        return self._inspection.graphs()
+
+    def warnings(self) -> list[str]:
+        return self._backend.warnings
 
     def report(self) -> dict[str, Any]:
         """The conditions under which the passes were timed."""

@@ -1,0 +1,175 @@
+"""Reads a kernel's text far enough to tell its variables from all else, and writes diffs that see past their names.
+
+A name is a variable only where the text itself introduces it. Whatever is in doubt is not one, so a doubt can make a
+renaming count as a change, and never the other way round.
+"""
+
+import difflib
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from rapidfuzz.distance import Indel
+
+_WORDS = r"""[A-Za-z_]\w*|\.?\d(?:[eEpP][+-]|[\w.])*|"(?:[^"\\\n]|\\.)*"|->|::|[-+*/%&|^<>=!]=|\+\+|--|&&|\|\||\n|\S"""
+# A comment matches outside the group, and so gives an empty token.
+_TOKENS = {
+    "c": re.compile(rf"//.*|/\*.*?\*/|({_WORDS})"),
+    "python": re.compile(rf"#.*|(^ +(?=[^\s#])|'[^'\n]*'|{_WORDS})", re.MULTILINE),
+    "ir": re.compile(rf"([%^#][\w.$-]+|{_WORDS})"),
+    "plain": re.compile(f"({_WORDS})"),
+}
+_QUALIFIERS = {"*", "&", "const", "restrict", "__restrict", "__restrict__"}
+_NOT_TYPES = {"return", "else", "case", "goto", "new", "delete", "sizeof", "struct", "typename", "namespace", "do"}
+_TYPES = {"char", "short", "int", "long", "float", "double", "half", "bool", "void", "unsigned", "signed"}
+_MASK = "\0"
+_CONTEXT = 2
+
+Opcode = tuple[str, int, int, int, int]
+_Declares = Callable[[Sequence[str], int, dict[str, str]], bool]
+
+
+class Text:
+    """`name` is the kernel's own, which counts as a variable of its code."""
+
+    def __init__(self, text: str, language: str, name: str = "") -> None:
+        self.lines = text.split("\n")
+        self._tokens = list(filter(None, _TOKENS.get(language, _TOKENS["plain"]).findall(text)))
+        self._variables: dict[str, str] = {}
+        if declares := _DECLARES.get(language):
+            count = len(self._tokens)
+            firsts = dict(zip(reversed(self._tokens), range(count - 1, -1, -1), strict=True))
+            padded = [*self._tokens, "\n", "\n", "\n"]
+            for token in sorted(firsts, key=firsts.__getitem__):
+                is_own = token == name and padded[firsts[token] + 1] == "("
+                if is_own or declares(padded, firsts[token], self._variables):
+                    self._variables[token] = f"{_MASK}{len(self._variables)}"
+
+    @property
+    def fingerprint(self) -> bytes:
+        """The same for texts that differ only in their variables' names, comments and spacing."""
+        joined = "\1".join(map(self._variables.get, self._tokens, self._tokens))
+        return hashlib.blake2b(re.sub("(\1?\n)+", "\n", joined).strip("\1\n").encode(errors="replace")).digest()
+
+    @property
+    def phrases(self) -> set[int]:
+        """Its runs of three tokens."""
+        return set(map(hash, zip(self._masked, self._masked[1:], self._masked[2:], strict=False)))
+
+    @cached_property
+    def _masked(self) -> list[str]:
+        return list(map(dict.fromkeys(self._variables, _MASK).get, self._tokens, self._tokens))
+
+    def shapes(self) -> list[str]:
+        """Each line without its variables."""
+        return "\1".join(["", *self._masked, ""]).split("\n")
+
+    def variables(self) -> list[list[str]]:
+        """Those of each line."""
+        kept = (token for token in self._tokens if token == "\n" or token in self._variables)
+        return [line.split() for line in " ".join(kept).split("\n")]
+
+
+def _declares_in_c(tokens: Sequence[str], at: int, variables: dict[str, str]) -> bool:
+    name = tokens[at]
+    if not name.isidentifier() or name in _TYPES or tokens[at + 1] not in ("=", ";", ",", ")", "["):
+        return False
+    before = at - 1
+    while tokens[before] in _QUALIFIERS:
+        before -= 1
+    kind = tokens[before]
+    if kind == ">":  # the end of a template, or a comparison
+        return tokens[at + 1] == "="
+    if kind in _TYPES:
+        return True
+    is_named_type = kind.isidentifier() and kind not in variables and kind not in _NOT_TYPES
+    if is_named_type and before < at - 1 and tokens[at + 1] != "=":  # a pointer, or a product of two constants
+        is_parameter = tokens[before - 1] in ("(", ",") or tokens[before - 1].isidentifier()
+        return is_parameter and tokens[before - 1] not in _NOT_TYPES and not name.isupper()
+    return is_named_type
+
+
+def _declares_in_python(tokens: Sequence[str], at: int, _: dict[str, str]) -> bool:
+    """An indented assignment, a loop's counter or a parameter. A decorator's keywords come before any `def`."""
+    start = at
+    while tokens[start - 1] != "\n":
+        start -= 1
+    if not tokens[at].isidentifier():
+        return False
+    if tokens[start] == "def":
+        return tokens[at - 1] in ("(", ",")
+    is_assigned = start == at - 1 and tokens[start].isspace() and tokens[at + 1] == "=" and "def" in tokens[:at]
+    return is_assigned or tokens[at - 1] == "for"
+
+
+def _declares_in_ir(tokens: Sequence[str], at: int, _: dict[str, str]) -> bool:
+    return len(tokens[at]) > 1 and (tokens[at][0] in "%^" or (tokens[at][0] == "#" and tokens[at + 1] == "="))
+
+
+_DECLARES: dict[str, _Declares] = {"c": _declares_in_c, "python": _declares_in_python, "ir": _declares_in_ir}
+
+
+def hunks(base: Text, head: Text) -> list[str]:
+    """The lines of a unified diff. A line that only has its variables renamed is context, as the head spells it."""
+    plain = _matches(base.lines, head.lines)
+    renamed = _consistent(_matches(base.shapes(), head.shapes()), base.variables(), head.variables())
+    hides_all = len(renamed) == len(base.lines) == len(head.lines)
+    opcodes = _opcodes(plain if hides_all or len(plain) >= len(renamed) else renamed, len(base.lines), len(head.lines))
+    lines = []
+    for group in _Grouper(opcodes).get_grouped_opcodes(_CONTEXT):
+        first, last = group[0], group[-1]
+        lines.append(f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@")
+        for tag, a, a_end, b, b_end in group:
+            lines += [] if tag == "equal" else [f"-{line}" for line in base.lines[a:a_end]]
+            lines += [f"{' ' if tag == 'equal' else '+'}{line}" for line in head.lines[b:b_end]]
+    return lines
+
+
+def _matches(base: list[str], head: list[str]) -> list[tuple[int, int]]:
+    """The longest common subsequence. difflib would take quadratic time on the repeated lines of unrolled code."""
+    numbers: dict[str, int] = {}
+    first, second = ([numbers.setdefault(line, len(numbers)) for line in lines] for lines in (base, head))
+    blocks = Indel.editops(first, second).as_matching_blocks()
+    return [(block.a + step, block.b + step) for block in blocks for step in range(block.size)]
+
+
+def _consistent(matches: list[tuple[int, int]], base: list[list[str]], head: list[list[str]]) -> list[tuple[int, int]]:
+    """The matches that agree with the earlier ones on which name became which, so that `a - b` is not `b - a`."""
+    forth: dict[str, str] = {}
+    back: dict[str, str] = {}
+    return [
+        (a, b)
+        for a, b in matches
+        if all(
+            forth.get(old, new) == new and back.setdefault(new, old) == old and forth.setdefault(old, new)
+            for old, new in zip(base[a], head[b], strict=True)
+        )
+    ]
+
+
+def _opcodes(matches: list[tuple[int, int]], base_count: int, head_count: int) -> list[Opcode]:
+    found: list[Opcode] = []
+    a_end = b_end = 0
+    for a, b in [*matches, (base_count, head_count)]:
+        if (a, b) != (a_end, b_end):
+            found.append(("replace", a_end, a, b_end, b))
+        if a < base_count:
+            start = found.pop() if found and found[-1][0] == "equal" else ("", a, 0, b, 0)
+            found.append(("equal", start[1], a + 1, start[3], b + 1))
+        a_end, b_end = a + 1, b + 1
+    return found
+
+
+class _Grouper(difflib.SequenceMatcher[str]):
+    def __init__(self, opcodes: list[Opcode]) -> None:
+        super().__init__()
+        self._given = opcodes
+
+    def get_opcodes(self) -> Any:
+        return self._given
+
+
+def _span(start: int, end: int) -> str:
+    return f"{start + (end > start)},{end - start}"

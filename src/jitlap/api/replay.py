@@ -1,0 +1,153 @@
+"""Compares the kernels that two sides generate."""
+
+import os
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from jitlap.api import job
+from jitlap.api.choice import Names, SuitePath, choice
+from jitlap.record.case import WORKING_TREE, Case
+from jitlap.record.kernels import Difference
+from jitlap.record.progress import Progress
+from jitlap.record.replay import Kept, Reference, Replay, Replayed
+from jitlap.runner.bench import Bench
+from jitlap.runner.folder import RunFolder, project_folder, shown
+from jitlap.runner.limits import usable_cores
+from jitlap.runner.replay import Taken, contrast, faults, take
+from jitlap.store.references import References
+from jitlap.suite import git
+from jitlap.suite import sides as siding
+from jitlap.suite.flags import Given
+from jitlap.suite.sides import Matchup, Side
+from jitlap.text.errors import InputError
+
+
+def replay(
+    suite: SuitePath = None,
+    *,
+    base: Side | None = None,
+    head: Side | None = None,
+    workloads: Names = (),
+    backends: Names = (),
+    settings: Given | None = None,
+    keywords: Names = (),
+    save: str | None = None,
+    against: str | None = None,
+    references: str | os.PathLike[str] | None = None,
+    max_memory: int | None = None,
+    pass_env: Names = (),
+    progress: Progress | None = None,
+) -> Replay:
+    """Compiles each chosen case under the settings in `base` and those in `head`, and compares the kernels.
+
+    `save` keeps the head's kernels under that name and its commit, and `against` takes the base from there. With
+    `save` and at most one side, nothing is compared. `references` is their folder: by default `.jitlap/references`.
+    The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
+    """
+    job.check_positive(max_memory=max_memory)
+    if against is not None and base:
+        raise InputError("--base and --against both give the base. Keep one")
+    has_base = against is None and (save is None or bool(base and head))
+    base, head = (base or {}, head or {}) if has_base else ({}, head or base or {})
+    chosen = choice(suite, workloads, backends, settings, keywords, pass_env)
+    plan = siding.make(
+        chosen, usable_cores(), base if has_base else head, head, ("--base" if has_base else "--head", "--head")
+    )
+    shelf = References(Path(references) if references else project_folder() / "references")
+    ref = str(head.get("git", WORKING_TREE))
+    commit = None if ref == WORKING_TREE else git.commit(ref)
+    reference, notes = (None, []) if against is None else _reference(shelf, against, commit, plan.cases)
+    if save is not None:
+        shelf.prepare(save)
+    cache, folder = job.cache(), RunFolder.create()
+    record = Replay(
+        **job.header(folder, plan.suite, plan.pass_env),
+        base=Case(dict(base)).public_settings,
+        head=Case(dict(head)).public_settings,
+        against=reference.label if reference else None,
+        pending=[matchup.name for matchup in plan.cases],
+    )
+    record.notes += notes
+    if reference and reference.machine.cpu != record.machine.cpu:
+        record.notes.append(f"the reference is from another CPU, {reference.machine.cpu}, whose kernels may differ")
+    kept: list[Kept] = []
+    with job.recording(folder, record), Bench.open(cache, plan.pass_env, max_memory) as bench:
+        for index, matchup in enumerate(plan.cases):
+            log, tell = folder.log_path(index, matchup.name), job.teller(progress, matchup.name, index, len(plan.cases))
+            before = _take(bench, matchup, "base", log, tell) if has_base else _recall(reference, matchup)
+            after = _take(bench, matchup, "head", log, tell)
+            record.cases.append(found := _replayed(matchup, before, after, reference, log))
+            if save is not None:
+                after.varies()  # which cannot be found out later
+                kept.append(Kept(key=matchup.key, result=after.result, capture=after.capture))
+            record.pending.remove(matchup.name)
+            folder.save_now_and_then(record)
+            tell(difference=found)
+        job.refuse_if_idle([case.results for case in record.cases], folder)
+        if save is not None:
+            _save(shelf, save, commit, kept, record)
+    return record
+
+
+def _take(bench: Bench, matchup: Matchup, side: str, log: Path, on_step: Callable[[str], None]) -> Taken:
+    case = matchup.base if side == "base" else matchup.head
+    return take(bench, case, log.with_suffix(f".{side}.log"), lambda doing: on_step(f"{doing} ({side})"))
+
+
+def _reference(shelf: References, text: str, commit: str | None, cases: list[Matchup]) -> tuple[Reference, list[str]]:
+    reference, is_last_resort = shelf.find(text, git.ancestors(commit or "HEAD"))
+    if not any(_recall(reference, matchup) for matchup in cases):
+        raise InputError(
+            f"--against: {reference.label} has none of these cases, such as {cases[0].name!r}. It has "
+            f"{reference.cases[0].result.case!r}. Choose cases as for --save, and give what differs as --head"
+        )
+    notes = ["the reference was saved with uncommitted changes"] * reference.dirty
+    if is_last_resort and reference.commit:
+        notes.append(f"no reference {reference.name} is at an ancestor of this commit, so the last one saved was used")
+    return reference, notes
+
+
+def _recall(reference: Reference | None, matchup: Matchup) -> Taken | None:
+    cases = reference.cases if reference else []
+    kept = next((one for one in cases if one.key == matchup.key), None)
+    kept = kept or next((one for one in cases if one.result.case == matchup.head.name), None)
+    return Taken(kept.result, kept.capture) if kept else None
+
+
+def _replayed(matchup: Matchup, base: Taken | None, head: Taken, reference: Reference | None, log: Path) -> Replayed:
+    found: Difference
+    if base:
+        found = contrast(base, head)
+    elif reference:
+        found = Difference(verdict="broken", reason=f"{reference.label} lacks this case. Save it there with --save")
+    else:
+        found = Difference(verdict="captured" if head.capture else "broken", reason=faults({"head": head}) or None)
+    fields = {name: getattr(found, name) for name in Difference.model_fields}
+    replayed = Replayed(**fields, case=matchup.name, base=base.result if base else None, head=head.result)
+    if found.changes:
+        patch = log.parents[1] / "artifacts" / f"{log.stem}.diff"
+        patch.parent.mkdir(exist_ok=True)
+        patch.write_text("".join(change.diff for change in found.changes), "utf-8", "replace")
+        replayed.patch = shown(patch)
+    return replayed
+
+
+def _save(shelf: References, name: str, commit: str | None, kept: list[Kept], record: Replay) -> None:
+    """All or nothing, so that no branch is compared with a main that was broken."""
+    spoilt = [one for one in kept if one.result.is_finding() or one.result.status == "unavailable"]
+    if spoilt or not any(one.capture for one in kept):
+        first = (spoilt or kept)[0].result
+        record.notes.append(f"nothing was saved, since {first.case} is {first.status}. Any earlier {name} is as it was")
+        return
+    reference = Reference(
+        name=name,
+        commit=commit or record.source.commit,
+        dirty=commit is None and bool(record.source.dirty),
+        saved=datetime.now(UTC),
+        jitlap=record.jitlap,
+        machine=record.machine,
+        cases=kept,
+    )
+    shelf.save(reference)
+    record.saved = reference.label

@@ -1,0 +1,89 @@
+"""What every bisection does: halve the commits, and confirm the last one against its parent."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from jitlap.analysis.bisecting import Suspects
+from jitlap.api import job
+from jitlap.record.bisection import Bisection, BisectStep
+from jitlap.record.case import Case
+from jitlap.record.progress import Progress
+from jitlap.runner.bench import Bench
+from jitlap.runner.folder import RunFolder
+from jitlap.suite import git
+from jitlap.suite.sides import Matchup
+
+Outcome = Literal["good", "bad", "skipped"]
+
+
+class Search(ABC):
+    def __init__(
+        self,
+        bench: Bench,
+        folder: RunFolder,
+        record: Bisection,
+        commits: dict[str, list[str]],
+        progress: Progress | None,
+    ) -> None:
+        self._bench, self._folder, self._record, self._commits = bench, folder, record, commits
+        self._progress = progress
+        self._tests, self._expected = 0, math.ceil(math.log2(len(commits))) + 1
+
+    def run(self, cases: list[Matchup]) -> None:
+        self._expected += len(cases)
+        if self._compare_ends(cases):
+            self._narrow()
+
+    @abstractmethod
+    def _compare_ends(self, cases: list[Matchup]) -> bool:
+        """Picks the case to follow, or else says in the record why there is none."""
+
+    @abstractmethod
+    def _test(self, commit: str) -> BisectStep: ...
+
+    @abstractmethod
+    def _confirm(self, commit: str, parent: str) -> tuple[bool, str]:
+        """Also what was found."""
+
+    def _narrow(self) -> None:
+        record, suspects = self._record, Suspects(self._commits)
+        while commit := suspects.next():
+            outcome = self._keep(self._test(commit)).outcome
+            suspects.mark(commit, None if outcome == "skipped" else outcome == "bad")
+        *skipped, last = record.suspects = suspects.left
+        if skipped:
+            record.reason = f"it is one of {len(skipped) + 1} commits, because {len(skipped)} could not be judged"
+            return
+        if not self._commits[last]:
+            record.reason = f"the search ended at {last[:10]}, which has no parent here. Deepen the clone"
+            return
+        is_confirmed, finding = self._confirm(last, self._commits[last][0])
+        if is_confirmed:
+            record.culprit, record.reason = last, finding
+        else:
+            record.suspects = []
+            record.reason = (
+                f"the search ended at {last[:10]}, but a test against its parent did not confirm it: {finding}. "
+                "The change may be spread over several commits, or come and go"
+            )
+
+    def _next(self, commit: str) -> tuple[Path, job.Teller]:
+        index, self._tests = self._tests, self._tests + 1
+        tell = job.teller(self._progress, commit[:10], index, max(self._expected, self._tests))
+        return self._folder.log_path(index, commit[:10]), tell
+
+    def _keep(self, step: BisectStep) -> BisectStep:
+        self._record.steps.append(step)
+        self._folder.save(self._record)
+        return step
+
+
+def step_of(commit: str, against: str | None, outcome: Outcome, **found: Any) -> BisectStep:
+    return BisectStep(commit=commit, subject=git.subject(commit), against=against, outcome=outcome, **found)
+
+
+def at(case: Case, commit: str) -> Case:
+    return replace(case, settings=case.settings | {"git": commit})

@@ -1,0 +1,54 @@
+"""Has tinygrad render kernels for a GPU that is not there, on its NULL device."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import sys
+from typing import Any
+from unittest import mock
+
+from jitlap.worker.errors import Unsupported
+
+_FAMILIES = {"rdna3": "gfx1100", "rdna4": "gfx1201", "cdna3": "gfx942", "cdna4": "gfx950", "metal": "apple9"}
+_RENDERERS = {r"sm_\d+": "CUDA", r"gfx[0-9a-f]+": "HIP", r"apple\d+": "METAL"}
+_COMPILERS = {
+    "tinygrad.runtime.support.compiler_cuda": ("NVRTCCompiler", "NVCCCompiler"),
+    "tinygrad.runtime.support.compiler_amd": ("HIPCompiler", "HIPCCCompiler"),
+    "tinygrad.runtime.ops_metal": ("MetalCompiler",),
+}
+
+
+def variables(target: str, warnings: list[str]) -> dict[str, Any]:
+    chip = _FAMILIES.get(target, target)
+    if not (renderer := next((name for form, name in _RENDERERS.items() if re.fullmatch(form, chip)), None)):
+        raise Unsupported(
+            f"tinygrad has no target {target}. It takes those like sm_80 (CUDA), gfx1100 or rdna3 (HIP), and metal"
+        )
+    # Its pool of processes would start the real compilers.
+    found: dict[str, Any] = {"DEV": f"NULL:{renderer}:{chip.replace('apple', 'Apple')}", "PARALLEL": 0}
+    if renderer == "HIP" and not re.fullmatch(r"gfx1[12]\d\d|gfx942|gfx950", chip):
+        warnings.append(f"tinygrad has no tensor cores for {chip} and would use those of rdna3, so they are off")
+        found["TC"] = 0
+    return found
+
+
+def stop_at_source(device: Any) -> None:
+    """A renderer starts its maker's compiler, which is not here. It gets the one that passes the source through."""
+    passing = importlib.import_module("tinygrad.device").Compiler
+    stand_ins = {
+        module: mock.Mock(**{name: lambda *_, **__: passing() for name in names})
+        for module, names in _COMPILERS.items()
+    }
+    with mock.patch.dict(sys.modules, stand_ins):
+        _ = device.renderer
+
+
+def read_constants(runner: Any) -> None:
+    """Shapes, axes and the like, which the runner would try to read back from the NULL device."""
+    onnx = sys.modules[type(runner).__module__]
+    for node in runner.graph_nodes:
+        for index, name in enumerate(node.inputs):
+            is_read = index in onnx.required_input_python_consts.get(node.op, ()) or (node.op, index) == ("Gather", 1)
+            if is_read and name and (value := runner.graph_values.get(name)) is not None:
+                runner._python_const_cache[name] = onnx._to_python_const(value)

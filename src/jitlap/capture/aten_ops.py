@@ -1,0 +1,80 @@
+"""The ATen ops that a PyTorch module calls in eager mode, as launches and as events."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from jitlap.worker.kernels import Event, Flow, Launch, short_type, signature, tensor
+
+
+def record(module: Any, call: Callable[[], None], inputs: Sequence[Any]) -> tuple[list[Launch], list[Event]]:
+    """Of one call. A launch's key is its position."""
+    recorder = _Recorder(inputs)
+    names = {id(part): name for name, part in module.named_modules()}
+    hooks = torch.nn.modules.module
+    # Hooks on the modules themselves would turn PyTorch's fused attention off.
+    with (
+        hooks.register_module_forward_pre_hook(lambda part, _: recorder.layers.append(names.get(id(part)))),
+        hooks.register_module_forward_hook(lambda *_: recorder.leave(), always_call=True),
+        recorder,
+    ):
+        call()
+    return recorder.flow.launches, recorder.events
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(self, inputs: Sequence[Any]) -> None:
+        super().__init__()
+        self.flow = Flow()
+        self.events: list[Event] = []
+        self.layers: list[str | None] = []
+        self._alive: dict[int, weakref.ref[Any]] = {}
+        for index, value in enumerate(inputs):
+            self._add(Launch(f"input {index}", kind="input", shapes=_type(value)), [], [value])
+
+    def leave(self) -> None:
+        self.layers.pop()
+
+    def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        start = perf_counter()
+        result = op(*args, **kwargs)
+        key = len(self.events)
+        self.events.append(Event(key, perf_counter() - start, start))
+        reads, writes = _tensors((args, kwargs)), _tensors(result)
+        name = str(op).removesuffix(".default")
+        arguments = [*map(_spelled, args), *(f"{word}={_spelled(value)}" for word, value in kwargs.items())]
+        text = "\n  ".join([name, *arguments, f"-> {_spelled(writes)}"])
+        shapes, layer = signature(map(_type, reads), map(_type, writes)), next(filter(None, self.layers[::-1]), None)
+        self._add(Launch(name, text, "library", shapes=shapes, layer=layer, key=key), reads, writes)
+        return result
+
+    def _add(self, launch: Launch, reads: list[Any], writes: list[Any]) -> None:
+        """A dead tensor's id can come back as another's."""
+        known = [id(value) for value in reads if id(value) in self._alive and self._alive[id(value)]() is value]
+        self.flow.add(launch, known, map(id, writes))
+        self._alive |= {id(value): weakref.ref(value) for value in writes}
+
+
+def _tensors(value: Any) -> list[Any]:
+    return [leaf for leaf in torch.utils._pytree.tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def _type(value: Any) -> str:
+    dtype = str(value.dtype).removeprefix("torch.")
+    return tensor(short_type(dtype), ["..."] if value.is_nested else value.shape)
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_spelled, value))}]"
+    if not isinstance(value, torch.Tensor):
+        return type(value).__name__ if " at 0x" in repr(value) else repr(value)
+    is_strided = value.layout == torch.strided and not value.is_nested and not value.is_contiguous()
+    return _type(value) + (f" strides {value.stride()}" if is_strided else "")

@@ -1,0 +1,128 @@
+"""IREE's dispatches: each one's MLIR source, and the LLVM IR or SPIR-V that it became."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from pathlib import Path
+
+from jitlap.worker.errors import Failed
+from jitlap.worker.kernels import Event, Flow, Launch, signature, tensor
+
+_SERIAL = re.compile(r"(?:\w+\$async_dispatch|\w+_async_dispatch|_encoding|_initializer_\d+_dispatch)_\d+")
+_VALUE = re.compile(r"%[\w$.-]+")
+_TENSOR = re.compile(r"subspan .*dispatch\.tensor<(\w+):tensor<((?:[\d?]+x)*)(\w+)")
+_MOVES = re.compile(r"stream\.async\.(splat|fill|copy|clone|update)\b")
+
+
+def flags(folder: Path) -> list[str]:
+    """The dispatches are printed at the last point where each still names what it reads."""
+    (folder / "program").mkdir(parents=True, exist_ok=True)
+    return [
+        *(f"--iree-hal-dump-executable-{what}-to={folder / what}" for what in ("sources", "intermediates", "binaries")),
+        "--mlir-print-ir-before=iree-stream-schedule-execution",
+        f"--mlir-print-ir-tree-dir={folder / 'program'}",
+    ]
+
+
+def program(folder: Path) -> str:
+    """That of the entry point. What the compiler ran once on the weights is left out."""
+    if not (paths := sorted(folder.glob("program/*/util_func_main$async/*.mlir"))):
+        raise Failed("this build of IREE printed no program before iree-stream-schedule-execution")
+    return paths[-1].read_text("utf-8", "replace")
+
+
+def launches(folder: Path) -> list[Launch]:
+    """A dispatch's key is its function's name."""
+    flow, code, inputs = Flow(), _generated(folder / "intermediates"), 0
+    for line in program(folder).split("\n"):
+        left, equals, right = line.partition(" = ")
+        if not equals or not left.lstrip().startswith("%"):
+            continue
+        results, sources = _VALUE.findall(left), _VALUE.findall(right.partition(" : ")[0])
+        if called := re.match(r"stream\.async\.dispatch .*?@([\w$]+)::(?:@[\w$]+::)?@([\w$]+)", right):
+            flow.add(_dispatch(folder, called[1], called[2], code), sources, results)
+        elif right.startswith("stream.tensor.import") and (kind := re.search(r"tensor<((?:\d+x)*)(\w+)", right)):
+            flow.add(Launch(f"input {inputs}", kind="input", shapes=_tensor(*kind.groups())), [], results)
+            inputs += 1
+        elif awaited := re.match(r"stream\.timepoint\.await .*=> (.*?) :", right):
+            for index, source in enumerate(_VALUE.findall(awaited[1])):
+                flow.alias(f"{results[0]}#{index}", [source])
+            flow.alias(results[0], sources[-1:])
+        elif move := _MOVES.match(right):
+            sizes = re.findall(r"\{%c(\d+)\}", right)
+            flow.add(
+                Launch(move[1], f"{move[1]} of {min(map(int, sizes), default='?')} bytes", "library"), sources, results
+            )
+        else:
+            for result in results:
+                flow.alias(result, sources)
+    # One binary holds every kernel, so only their sum is known.
+    if first := next((launch for launch in flow.launches if launch.kind == "kernel"), None):
+        for launch in flow.launches:
+            launch.size = 0
+        first.size = sum(path.stat().st_size for path in folder.glob("binaries/*") if "jit" not in path.name)
+    return flow.launches
+
+
+def events(lines: str, calls: int) -> list[Event]:
+    """From what `iree-profile dispatch` prints, without the first call. Dispatches that overlap get a thread each."""
+    found: list[Event] = []
+    ends: list[int] = []
+    rows = [row for row in map(json.loads, lines.splitlines()) if row["type"] == "host_dispatch_event"]
+    cold = {key: count // calls for key, count in Counter(row["key"] for row in rows).items()}
+    for row in sorted(rows, key=lambda row: row["start_host_time_ns"]):
+        cold[row["key"]] -= 1
+        if cold[row["key"]] >= 0:
+            continue
+        start = row["start_host_time_ns"]
+        lane = next((lane for lane, end in enumerate(ends) if end <= start), len(ends))
+        ends[lane : lane + 1] = [row["end_host_time_ns"]]
+        found.append(Event(row["key"], row["duration_ns"] / 1e9, start / 1e9, lane))
+    return found
+
+
+def _dispatch(folder: Path, executable: str, function: str, code: dict[str, str]) -> Launch:
+    (path,) = folder.glob(f"sources/*_{executable}.mlir")
+    source = path.read_text("utf-8", "replace")
+    if (generated := code.get(_symbol(function))) is None:
+        raise Failed(f"this build of IREE dumped no LLVM IR or SPIR-V for {function}")
+    name = _SERIAL.sub("", function).strip("_") or "dispatch"
+    text = _SERIAL.sub("dispatch", f"{source.rstrip()}\n{generated}")
+    bound = [(access, _tensor(dims, kind)) for access, dims, kind in _TENSOR.findall(source)]
+    shapes = signature(*([one for access, one in bound if (access == "readonly") == reads] for reads in (True, False)))
+    return Launch(name, text, language="ir", shapes=shapes, key=function)
+
+
+def _tensor(dims: str, kind: str) -> str:
+    return tensor(kind, dims.split("x")[:-1])
+
+
+def _symbol(function: str) -> str:
+    """As every target can spell it."""
+    return function.replace("$", "_")
+
+
+def _generated(folder: Path) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for path in folder.glob("*.spirv.mlir"):
+        text = path.read_text("utf-8", "replace")
+        found |= {_symbol(name): text for name in re.findall(r"spirv\.func @([\w$]+)", text)}
+    for path in folder.glob("*.optimized.ll"):
+        text = path.read_text("utf-8", "replace")
+        groups = dict(re.findall(r"^attributes (#\d+) = (.*)", text, re.MULTILINE))
+        for match in re.finditer(r'^define [^@\n]*@"?([\w$]+)"?\(.*?^\}', text, re.MULTILINE | re.DOTALL):
+            found[_symbol(match[1])] = _llvm(match[0], groups)
+    return found
+
+
+def _llvm(function: str, groups: dict[str, str]) -> str:
+    """Without what is numbered across the module: metadata, groups of attributes, and globals."""
+    heading, _, body = function.partition("\n")
+    heading = re.sub(r"#\d+", lambda match: groups.get(match[0], ""), heading)
+    text = re.sub(r",? ![\w.]+ !\d+| #\d+$| +; preds = .*", "", f"{heading}\n{body}", flags=re.MULTILINE)
+    text = re.sub(r"^([\w.$-]+):", r"%\1:", re.sub(r" #\d+$|(?<=metadata )!\d+", "", text, flags=re.M), flags=re.M)
+    names: dict[str, str] = {}
+    shared = r"@(?:__constant|__dynamic_shared|__shared)[\w.]*|@\d+"
+    return re.sub(shared, lambda match: names.setdefault(match[0], f"@global{len(names)}"), text)

@@ -1,0 +1,132 @@
+"""The calls in one of tinygrad's linear programs, as launches. It works on 0.13 and 0.14."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from time import perf_counter
+from typing import Any
+from unittest import mock
+
+from jitlap.worker.kernels import Event, Launch, signature, tensor
+
+REALIZE = "tinygrad.engine.realize"
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_TYPES = {"float": "f32", "half": "f16", "__bf16": "bf16", "double": "f64", "int": "i32", "long": "i64"}
+
+
+def calls(linear: Any) -> Iterator[Any]:
+    """With those that the JIT has batched into graphs."""
+    for call in linear.src:
+        body = call.src[0]
+        if body.op.name == "CUSTOM_FUNCTION" and body.arg == "graph":
+            yield from calls(body.src[0])
+        else:
+            yield call
+
+
+def launches(linear: Any, wired: bool = True) -> list[Launch]:
+    """A kernel's key is its program's."""
+    realize = importlib.import_module(REALIZE)
+    found: list[Launch] = []
+    writes: dict[object, list[tuple[range, int]]] = defaultdict(list)
+    for call in calls(linear):
+        if call.src[0].op.name not in ("PROGRAM", "COPY"):
+            continue
+        arguments, (outs, ins) = realize.get_call_arg_uops(call), realize.get_call_outs_ins(call)
+        launch = _launch(call.src[0], [arguments[i] for i in ins], [arguments[i] for i in outs])
+        for home, span in (_place(arguments[i]) for i in ins if wired):
+            if home.op.name == "PARAM" and not writes[home]:
+                writes[home].append((range(1 << 62), len(found)))
+                found.append(Launch(f"input {getattr(home.arg, 'slot', home.arg)}", kind="input", shapes=_type(home)))
+            earlier = reversed(writes[home])
+            launch.inputs += next(([at] for one, at in earlier if one.start < span.stop and span.start < one.stop), [])
+        for home, span in (_place(arguments[i]) for i in outs if wired):
+            writes[home].append((span, len(found)))
+        found.append(launch)
+    return found
+
+
+def _place(argument: Any) -> tuple[Any, range]:
+    """The memory planner lays many buffers into one, so a buffer is a range of bytes in its home."""
+    home = argument
+    while home.op.name not in ("BUFFER", "PARAM") and home.src:
+        home = home.src[0]
+    if home.op.name == "PARAM":
+        return home, range(1 << 62)
+    buffer = argument.buffer
+    return home, range(buffer.offset, buffer.offset + buffer.nbytes)
+
+
+def _launch(program: Any, ins: list[Any], outs: list[Any]) -> Launch:
+    shapes = signature(map(_type, ins), map(_type, outs))
+    if program.op.name == "COPY":
+        return Launch("copy", f"copy {shapes}", "library", shapes=shapes)
+    info, source = program.arg, next(part.arg for part in program.src if part.op.name == "SOURCE")
+    # 0.13 tells kernels of one name apart by a count, which depends on the order in which they were made.
+    name = re.sub(r"(?<=[\dEr])n\d+$", "", info.function_name)
+    sizes = [",".join(map(_spelled, size or ())) for size in (info.global_size, info.local_size)]
+    text = f"launch(global: {sizes[0]}; local: {sizes[1]})\n{source.strip().replace(info.function_name, name)}"
+    work = getattr(program.src[0].arg.estimates, "ops", None)
+    return Launch(
+        name,
+        _COLOURS.sub("", text),
+        language="ir" if re.search(r"^define |^\.version ", source, re.MULTILINE) else "c",
+        shapes=shapes,
+        key=program.key,
+        work=work if isinstance(work, int) else None,
+    )
+
+
+def _spelled(size: Any) -> str:
+    return str(size.render() if hasattr(size, "render") else size)
+
+
+def _type(argument: Any) -> str:
+    name = argument.dtype.name
+    return tensor(_TYPES.get(name, name), [math.prod(argument.max_shape)])
+
+
+def watcher(realize: Any, on_linear: Callable[[Any], None]) -> Callable[..., Any]:
+    """A stand-in for `compile_linear` that shows each result, but not the candidates that BEAM compiles meanwhile."""
+    original, depth = realize.compile_linear, 0
+
+    def compile_linear(*arguments: Any, **keywords: Any) -> Any:
+        nonlocal depth
+        depth += 1
+        try:
+            linear = original(*arguments, **keywords)
+        finally:
+            depth -= 1
+        if not depth:
+            on_linear(linear)
+        return linear
+
+    return compile_linear
+
+
+@contextlib.contextmanager
+def timing(captured: Any) -> Iterator[list[Event]]:
+    """Meanwhile, a JIT launches its kernels one by one and waits for each."""
+    runtimes, events = importlib.import_module(REALIZE).runtime_cache, []
+
+    def timed(key: Any, runtime: Any) -> Callable[..., Any]:
+        def launch(*arguments: Any, **keywords: Any) -> Any:
+            start = perf_counter()
+            seconds = runtime(*arguments, **keywords | {"wait": True})
+            events.append(Event(key, perf_counter() - start if seconds is None else seconds, start))
+            return seconds
+
+        return launch
+
+    with contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.dict(runtimes, {key: timed(key[0], one) for key, one in runtimes.items()}))
+        if captured:
+            flat = captured.linear.replace(src=tuple(calls(captured.linear)))
+            patches.enter_context(mock.patch.object(captured, "linear", flat))
+        yield events

@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+
+from jitlap.cli.options import case_options, child_options, chosen, full_option, json_option
+
+
+@click.command()
+@click.argument("suite", required=False)
+@case_options
+@child_options
+@full_option
+@click.option("--strict", is_flag=True, help="Count unchecked and unsupported cases as findings.")
+@json_option
+def profile(suite: str | None, full: bool, strict: bool, json_file: str | None, **options: Any) -> None:
+    """Show the time of each op or kernel, and write a trace and the graphs.
+
+    \b
+    Example:
+      jitlap profile -w resnet50 -b onnxruntime,inductor
+    """
+    from jitlap.api.profile import profile as job
+    from jitlap.cli.output import Output
+
+    Output(json_file, full).conclude(lambda progress: job(suite, progress=progress, **chosen(options)), strict)

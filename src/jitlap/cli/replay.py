@@ -1,0 +1,34 @@
+from typing import Any
+
+import click
+
+from jitlap.cli.options import case_options, child_options, chosen, full_option, json_option, side_options
+
+
+@click.command()
+@click.argument("suite", required=False)
+@side_options
+@case_options
+@click.option("--save", metavar="NAME", help="Keep the head's kernels as a reference, under its commit.")
+@click.option("--against", metavar="NAME[@COMMIT]", help="Take the base from a reference.")
+@click.option("--references", metavar="DIR", help="Where references are kept.  [default: .jitlap/references]")
+@child_options
+@full_option
+@click.option("--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases as findings.")
+@json_option
+def replay(suite: str | None, full: bool, strict: bool, json_file: str | None, **options: Any) -> None:
+    """Show which kernels a change touches, with no timing.
+
+    The exit status is 1 if any changed.
+
+    \b
+    Examples:
+      jitlap replay -w resnet50 -b tinygrad --base git=main
+      jitlap replay -w bert -b iree --set target=gfx90a --head opt.iree-opt-level=O3
+      jitlap replay suite.yaml --save main
+      jitlap replay suite.yaml --against main
+    """
+    from jitlap.api.replay import replay as job
+    from jitlap.cli.output import Output
+
+    Output(json_file, full).conclude(lambda progress: job(suite, progress=progress, **chosen(options)), strict)

@@ -1,0 +1,96 @@
+"""What a compiler generated for a case, and how two sides differ in it. docs/records.md describes each field."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from jitlap.record.result import Record
+
+
+class Kernel(Record):
+    """One distinct text, however often it is launched."""
+
+    name: str
+    text: str
+    kind: str = "kernel"
+    language: str = "plain"
+    launches: int = 1
+    layer: str | None = None
+    shapes: str | None = None
+    work: float = 0
+    size: int | None = None
+
+
+class Node(Record):
+    """One launch, or one input of the model. `inputs` are earlier nodes."""
+
+    name: str
+    kernel: int | None = None
+    inputs: list[int] = []
+    layer: str | None = None
+    shapes: str | None = None
+    stage: str | None = None
+
+
+class Capture(Record):
+    kernels: list[Kernel] = []
+    nodes: list[Node] = []
+    autotunes: bool = False
+    varies: bool = False
+
+    @model_validator(mode="after")
+    def _check_indices(self) -> Self:
+        for index, node in enumerate(self.nodes):
+            is_known = node.kernel is None or 0 <= node.kernel < len(self.kernels)
+            if not is_known or not all(0 <= source < index for source in node.inputs):
+                raise ValueError(f"node {index} names a kernel or an input that is not there")
+        return self
+
+    @property
+    def code(self) -> list[Kernel]:
+        return [kernel for kernel in self.kernels if kernel.kind != "weights"]
+
+
+class Change(Record):
+    """`base` and `head` are the kernel's names. One that was added or removed lacks one of them."""
+
+    base: str | None
+    head: str | None
+    kind: str
+    layer: str | None = None
+    base_launches: int
+    head_launches: int
+    rank: int = 0
+    base_seconds: float | None = None
+    head_seconds: float | None = None
+    diff: str
+
+
+class Difference(Record):
+    verdict: Literal["same", "changed", "unsure", "broken", "captured"]
+    reason: str | None = None
+    same: int = 0
+    cosmetic: int = 0
+    changed: list[Change] = []
+    added: list[Change] = []
+    removed: list[Change] = []
+    unstable: list[Change] = []
+
+    @property
+    def changes(self) -> list[Change]:
+        """The most important first."""
+        return sorted([*self.changed, *self.added, *self.removed, *self.unstable], key=lambda change: change.rank)
+
+    @property
+    def summary(self) -> str:
+        counts = {name: len(getattr(self, name)) for name in ("changed", "added", "removed", "unstable")}
+        counts |= {"cosmetic": self.cosmetic, "same": self.same}
+        tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+        return "; ".join(filter(None, [tally and f"kernels: {tally}", self.reason]))
+
+
+class Explanation(Difference):
+    """With the time in all kernels that did not change, where both sides could be profiled."""
+
+    base_unchanged_seconds: float | None = None
+    head_unchanged_seconds: float | None = None

@@ -1,0 +1,132 @@
+"""Changed kernels for the terminal: a table, and then a coloured diff of each, the most important first."""
+
+from collections import Counter
+
+from rapidfuzz.distance import Prefix
+from rich.console import Console
+from rich.text import Text
+
+from jitlap.record.kernels import Change, Difference, Explanation
+from jitlap.record.replay import Replay, Replayed
+from jitlap.record.units import format_seconds
+from jitlap.report import words
+from jitlap.report.layout import Cell, Remarks, show, show_columns, text
+
+_MOST_ROWS = 20
+_MOST_DIFFS = 5
+_MOST_LINES = 30
+_WIDEST = 150
+_STYLES = {"@": "cyan", "-": "red", "+": "green"}
+
+
+def show_replay(console: Console, replay: Replay, full: bool) -> None:
+    show(console, words.machine(replay.machine))
+    for name, given in (("base", replay.base), ("head", replay.head)):
+        if results := [case.results[name] for case in replay.cases if name in case.results]:
+            origin = f"the reference {replay.against}" if name == "base" and replay.against else None
+            show(console, f"{name}: ", words.side(given, results, origin))
+    remarks = Remarks()
+    for case in replay.cases:
+        show(console)
+        show(console, text(f"{case.case} {remarks.marks(words.notices(case.results))}", "bold"))
+        verdict = text(case.verdict, words.status_style(case.verdict))
+        show(console, Text.assemble("  ", verdict, "  "), _outcome(case))
+        show_changes(console, case, full, f"jitlap show {replay.id} --full, or {case.patch}")
+    show(console)
+    remarks.show(console, replay.notes)
+    counts = Counter[str](case.verdict for case in replay.cases) + Counter({"not run": len(replay.pending)})
+    saved = f" Saved as {replay.saved}." if replay.saved else ""
+    show(console, "", text(f"{words.tally(counts)}.{saved} Run {replay.id}", "bold"))
+
+
+def _outcome(case: Replayed) -> str:
+    return case.summary or words.outcome(case.head)
+
+
+def show_explanation(console: Console, case: str, found: Explanation, run: str, full: bool) -> None:
+    show(console, text(f"Why: {case}", "bold"))
+    if found.verdict == "same":
+        show(console, "  ", f"No kernel changed ({found.summary}), so the cause is in the runtime.")
+    else:
+        show(console, "  ", found.summary)
+    if found.base_unchanged_seconds and found.head_unchanged_seconds:
+        before, after = map(format_seconds, (found.base_unchanged_seconds, found.head_unchanged_seconds))
+        show(console, "  ", f"The kernels that did not change take {before} on base and {after} on head.")
+    show_changes(console, found, full, f"jitlap show {run} --full")
+    show(console)
+
+
+def show_changes(console: Console, found: Difference, full: bool, whole: str) -> None:
+    """`whole` says where to see what was folded."""
+    if not (changes := found.changes):
+        return
+    is_timed = changes[0].base_seconds is not None
+    heading = ["", *(["change", "base", "head"] if is_timed else []), "launches", "lines", "kernel"]
+    rows = [_row(change, is_timed) for change in changes[: None if full else _MOST_ROWS]]
+    show(console)
+    show_columns(console, [[text(name, "bold") for name in heading], *rows], right=range(len(heading) - 1))
+    if len(rows) < len(changes):
+        show(console, "", text(f"     and {len(changes) - len(rows):,} more", "dim"))
+    is_folded = not full and len(changes) > _MOST_DIFFS
+    for change in changes[: None if full else _MOST_DIFFS]:
+        old, new, *lines = change.diff.removesuffix("\n").split("\n")
+        show(console)
+        show(console, text(old, "bold"))
+        show(console, text(new, "bold"))
+        kept: list[str] = lines if full else _cropped(_folded(lines))
+        for line in kept:
+            show(console, text(line.expandtabs(4), _STYLES.get(line[:1], "dim" if line[:1] == "." else "")))
+        is_folded |= kept != lines
+    if is_folded:
+        show(console)
+        show(console, text(f"  To see all of it: {whole}", "dim"))
+
+
+def _row(change: Change, is_timed: bool) -> list[Cell]:
+    times: list[Cell] = []
+    if is_timed:
+        before, after = change.base_seconds or 0, change.head_seconds or 0
+        gain = f"{'+' if after > before else '-'}{format_seconds(abs(after - before))}" if after != before else ""
+        times = [
+            text(gain, "red" if after > before else "green"),
+            *(format_seconds(t) if t else "" for t in (before, after)),
+        ]
+    counts = dict.fromkeys(str(count) for count in (change.base_launches, change.head_launches) if count)
+    signs = Counter(line[:1] for line in change.diff.split("\n")[2:] if not line[1:].startswith("launches: "))
+    names = " → ".join(dict.fromkeys(filter(None, [change.base, change.head])))
+    what = "added" if change.base is None else "removed" if change.head is None else ""
+    remark = "  ".join(filter(None, [what, "library call" * (change.kind == "library"), change.layer]))
+    lines = " ".join(f"{sign}{signs[sign]}" for sign in "-+" if signs[sign])
+    return [f"  {change.rank}", *times, "→".join(counts), lines, Text.assemble(text(names), "  ", text(remark, "dim"))]
+
+
+def _folded(lines: list[str]) -> list[str]:
+    """A long run of removed lines is cut short too, or it would leave no room for what replaced it."""
+    if len(lines) <= _MOST_LINES:
+        return lines
+    kept: list[str] = []
+    start = 0
+    while start < len(lines) and len(kept) < _MOST_LINES:
+        end = next((at for at in range(start, len(lines)) if lines[at][:1] != lines[start][:1]), len(lines))
+        room = _MOST_LINES // 4
+        kept += (
+            lines[start:end] if end - start <= room + 1 else [*lines[start : start + room], _more(end - start - room)]
+        )
+        start = end
+    return kept + [_more(len(lines) - start)] * (start < len(lines))
+
+
+def _more(count: int) -> str:
+    return f"... {words.count(count, 'more line')}"
+
+
+def _cropped(lines: list[str]) -> list[str]:
+    """A long line keeps the place where it parts from the most similar line on the other side."""
+    found = []
+    for line in lines:
+        if len(line) > _WIDEST:
+            others = [other[1:] for other in lines if {other[:1], line[:1]} == {"-", "+"}]
+            shared = max((Prefix.similarity(line[1:], other) for other in others), default=0)
+            line = f"{line[:40]}…{line[shared - 30 :]}" if shared > _WIDEST - 40 else line
+        found.append(line if len(line) <= _WIDEST else f"{line[: _WIDEST - 1]}…")
+    return found

@@ -1,0 +1,69 @@
+"""A profile as tables for the terminal."""
+
+import os
+from collections import Counter
+
+from rich.console import Console
+from rich.text import Text
+
+from jitlap.record.profile import Op, Profile, Profiled
+from jitlap.record.units import format_seconds
+from jitlap.report import words
+from jitlap.report.layout import Cell, Remarks, show, show_columns, text
+
+_MOST_ROWS = 15
+_MOST_NAMES = 6
+_WIDEST = 60
+
+
+def show_profile(console: Console, profile: Profile, full: bool) -> None:
+    show(console, words.machine(profile.machine))
+    show(console, "", words.compilers(case.result for case in profile.cases))
+    remarks = Remarks()
+    for case in profile.cases:
+        show(console)
+        show(console, text(f"{case.case} {remarks.marks(words.notices({'': case.result}))}", "bold"))
+        if case.latency is None:
+            status = text(case.result.status, words.status_style(case.result.status))
+            show(console, Text.assemble("  ", status, "  "), str(case.result.reason))
+        else:
+            _show_ops(console, case, case.latency, full)
+    show(console)
+    remarks.show(console, profile.notes)
+    if any(case.ops for case in profile.cases):
+        show(console, "", text("Times are medians, for one call of the model.", "dim"))
+    counts = Counter[str](case.result.status for case in profile.cases) + Counter({"not run": len(profile.pending)})
+    show(console, "", text(f"{words.tally(counts)}. Run {profile.id}", "bold"))
+
+
+def _show_ops(console: Console, case: Profiled, latency: float, full: bool) -> None:
+    whole = max(latency, sum(op.seconds for op in case.ops))
+
+    def figures(seconds: float, calls: float = 0) -> list[Cell]:
+        return [f"  {format_seconds(seconds) if seconds else 0}", f"{seconds / whole:.1%}", f"{calls:,.10g}" if calls else ""]
+
+    def total(label: str, ops: list[Op]) -> list[Cell]:
+        return [*figures(sum(op.seconds for op in ops), round(sum(op.calls for op in ops), 2)), label]
+
+    def short(value: str | None) -> str:
+        return value or "" if full or len(value or "") <= _WIDEST else f"{str(value)[:28]}…{str(value)[-31:]}"
+
+    listed, rest = (case.ops, []) if full else (case.ops[:_MOST_ROWS], case.ops[_MOST_ROWS:])
+    places = [": ".join(filter(None, [op.stage, op.layer])) for op in listed]
+    heading = ["time", "share", "calls", "op", "layer" * any(places), "shapes"]
+    rows: list[list[Cell]] = [[text(name, "bold") for name in heading]]
+    for op, place in zip(listed, places, strict=True):
+        rows.append(
+            [*figures(op.seconds, round(op.calls, 2)), short(op.name), short(place), text(short(op.shapes), "dim")]
+        )
+    rows += [total(f"{len(rest):,} more, which --full lists", rest)] * bool(rest)
+    rows += [[*figures(case.unaccounted or 0), "unaccounted for"], [f"  {format_seconds(latency)}", "", "", text("latency", "bold")]]
+    by_name: dict[str, list[Op]] = {}
+    for op in case.ops:
+        by_name.setdefault(op.name, []).append(op)
+    if rest and 2 * len(by_name) <= len(case.ops):
+        largest = sorted(by_name.items(), key=lambda item: -sum(op.seconds for op in item[1]))[:_MOST_NAMES]
+        rows += [[""], *(total(f"every {name}", ops) for name, ops in largest)]
+    show_columns(console, rows, right=(0, 1, 2))
+    names = ", ".join(os.path.basename(path) for path in [str(case.trace), *case.graphs])
+    show(console, f"  In {os.path.dirname(str(case.trace))}: {names}")

@@ -1,0 +1,64 @@
+"""Captures what the sides of a case generate, and compares it."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from jitlap.analysis import kernel_diff
+from jitlap.analysis.kernel_diff import Seconds
+from jitlap.record.case import Case
+from jitlap.record.kernels import Capture, Explanation
+from jitlap.record.result import RAN, Result
+from jitlap.runner.bench import Bench
+from jitlap.runner.trial import Ended
+
+_RECOMPILES = 3  # two sides that toss a coin for one kernel then look steady and unlike once in 128 times
+
+
+@dataclass
+class Taken:
+    """One side. It has a capture even if its outputs were wrong, since its kernels may show why."""
+
+    result: Result
+    capture: Capture | None
+    again: Callable[[], "Taken"] | None = None  # compiles it afresh
+
+    def varies(self) -> bool:
+        """Whether it differs from itself. Only a compiler that autotunes is asked."""
+        if self.capture is None:
+            return False
+        again, self.again = self.again, None
+        if again and self.capture.autotunes:
+            repeats = (again().capture for _ in range(_RECOMPILES))
+            self.capture.varies = any(not one or kernel_diff.difference(self.capture, one).changes for one in repeats)
+        return self.capture.varies
+
+
+def take(bench: Bench, case: Case, log: Path, on_step: Callable[[str], None]) -> Taken:
+    def again() -> Taken:
+        return take(bench, case, log.with_suffix(".again.log"), lambda _: on_step("compiling again, as it autotunes"))
+
+    with bench.trial(case, log, on_step) as trial:
+        timed = []
+        with contextlib.suppress(Ended):
+            trial.equip(bench.builds)
+            timed = [trial.capture()]
+        capture = trial.facts.capture
+        return Taken(trial.result(timed), capture if capture and capture.code else None, again)
+
+
+def contrast(base: Taken, head: Taken, times: tuple[Seconds, Seconds] | None = None) -> Explanation:
+    sides = {"base": base, "head": head}
+    if base.capture is None or head.capture is None:
+        return Explanation(verdict="broken", reason=faults(sides))
+    found = kernel_diff.difference(base.capture, head.capture, times)
+    if found.changes and (unsteady := next((name for name, side in sides.items() if side.varies()), None)):
+        kernel_diff.excuse(found, unsteady)
+    found.reason = "; ".join(filter(None, [faults(sides), found.reason])) or None
+    return found
+
+
+def faults(sides: dict[str, Taken]) -> str:
+    results = {name: side.result for name, side in sides.items()}
+    return "; ".join(f"{name} is {one.status}: {one.reason}" for name, one in results.items() if one.status not in RAN)

@@ -1,0 +1,44 @@
+"""Writes files so that none is ever half there, and words what is wrong with one that cannot be read."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from jitlap.record.run import FORMAT
+from jitlap.text.errors import InputError
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    """After a crash or a power cut, the file has its old content or all of the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_format(path: Path, data: object) -> object:
+    if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
+        raise InputError(f"{path}: has format {data['format']}, which is newer than this jitlap. Upgrade jitlap")
+    return data
+
+
+@contextlib.contextmanager
+def reading(path: Path, what: str, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the top level"
+        raise InputError(f"{path}: is not {what}: {where}: {first['msg']}. {advice}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not whole JSON: {error}. {advice}") from None
