@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import itertools
 import os
@@ -67,18 +68,10 @@ class Tinygrad(Backend):
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         tensor_type = self._tiny.Tensor
-        # In 0.13 and 0.14, the parser reads each scalar with item(), which fails on bf16.
-        with mock.patch.object(tensor_type, "item", lambda scalar, item=tensor_type.item: item(self._no_bf16(scalar))):
-            runner = self._onnx.OnnxRunner(self.graph_path(stage))
-        if self.setup.target:
-            tinygrad_targets.read_constants(runner)
-        runner.to(self._device.device)
-        weights = {name: value for name, value in runner.graph_values.items() if isinstance(value, tensor_type)}
-        for name, weight in weights.items():
-            weight.realize()
-            # In 0.13 and 0.14, Gather's path for constant indices fails on more than one dimension, as in BERT.
-            if weight.ndim > 1:
-                runner.const_names.discard(name)
+        runner = self._read(stage).to(self._device.device)
+        for weight in runner.graph_values.values():
+            if isinstance(weight, tensor_type):
+                weight.realize()
         names, kept = list(runner.graph_inputs), stage.state_outputs
 
         def trace(*arguments: Any) -> list[Any]:
@@ -122,6 +115,21 @@ class Tinygrad(Backend):
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
         return onnx_ops.imported(self.graph_path(stage))
+
+    def _read(self, stage: StageSpec) -> Any:
+        tensor_type, target = self._tiny.Tensor, self.setup.target
+        with self._tiny.Context(DEV="PYTHON") if target else contextlib.nullcontext():
+            # In 0.13 and 0.14, the parser reads each scalar with item(), which fails on bf16.
+            with mock.patch.object(tensor_type, "item", lambda one, item=tensor_type.item: item(self._no_bf16(one))):
+                runner = self._onnx.OnnxRunner(self.graph_path(stage))
+            values = dict(runner.graph_values)
+            # In 0.13 and 0.14, Gather's path for constant indices fails on more than one dimension, as in BERT.
+            runner.const_names -= {name for name, value in values.items() if getattr(value, "ndim", 0) > 1}
+            if target:
+                # Nothing can be read back from the NULL device. A lazy call here makes the runner cache its shapes.
+                runner({name: self.upload(self.bundle.input(stage, i)) for i, name in enumerate(runner.graph_inputs)})
+                runner.graph_values = values
+        return runner
 
     def _capture(self, stage: StageSpec, call: Call) -> Any:
         """What the JIT replays, which it has from its second call on. With the JIT off there is none."""

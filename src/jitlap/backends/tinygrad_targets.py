@@ -42,13 +42,3 @@ def stop_at_source(device: Any) -> None:
     }
     with mock.patch.dict(sys.modules, stand_ins):
         _ = device.renderer
-
-
-def read_constants(runner: Any) -> None:
-    """Shapes, axes and the like, which the runner would try to read back from the NULL device."""
-    onnx = sys.modules[type(runner).__module__]
-    for node in runner.graph_nodes:
-        for index, name in enumerate(node.inputs):
-            is_read = index in onnx.required_input_python_consts.get(node.op, ()) or (node.op, index) == ("Gather", 1)
-            if is_read and name and (value := runner.graph_values.get(name)) is not None:
-                runner._python_const_cache[name] = onnx._to_python_const(value)

@@ -40,7 +40,11 @@ def _show_ops(console: Console, case: Profiled, latency: float, full: bool) -> N
     whole = max(latency, sum(op.seconds for op in case.ops))
 
     def figures(seconds: float, calls: float = 0) -> list[Cell]:
-        return [f"  {format_seconds(seconds) if seconds else 0}", f"{seconds / whole:.1%}", f"{calls:,.10g}" if calls else ""]
+        return [
+            f"  {format_seconds(seconds) if seconds else 0}",
+            f"{seconds / whole:.1%}",
+            f"{calls:,.10g}" if calls else "",
+        ]
 
     def total(label: str, ops: list[Op]) -> list[Cell]:
         return [*figures(sum(op.seconds for op in ops), round(sum(op.calls for op in ops), 2)), label]
@@ -57,7 +61,10 @@ def _show_ops(console: Console, case: Profiled, latency: float, full: bool) -> N
             [*figures(op.seconds, round(op.calls, 2)), short(op.name), short(place), text(short(op.shapes), "dim")]
         )
     rows += [total(f"{len(rest):,} more, which --full lists", rest)] * bool(rest)
-    rows += [[*figures(case.unaccounted or 0), "unaccounted for"], [f"  {format_seconds(latency)}", "", "", text("latency", "bold")]]
+    rows += [
+        [*figures(case.unaccounted or 0), "unaccounted for"],
+        [f"  {format_seconds(latency)}", "", "", text("latency", "bold")],
+    ]
     by_name: dict[str, list[Op]] = {}
     for op in case.ops:
         by_name.setdefault(op.name, []).append(op)
