@@ -73,8 +73,11 @@ class Done:
 
     @property
     def sides(self):
+        assert self.json is not None, self.err
         (found,) = self.json["cases"]
         return found
+
+    case = sides
 
 
 class User:

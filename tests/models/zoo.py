@@ -70,6 +70,19 @@ def recurrent(steps=4):
     )
 
 
+class Scaled(nn.Module):
+    def __init__(self, factor):
+        super().__init__()
+        self.stem, self.head, self.factor = nn.Conv2d(16, 64, 3, padding=1), nn.Linear(32, 10), factor
+
+    def forward(self, image):
+        return torch.relu(self.head(torch.relu(self.stem(image)))) * self.factor
+
+
+def scaled(factor=3):
+    return Scaled(factor), (torch.randn(4, 16, 32, 32),)
+
+
 class Sum(nn.Module):
     def forward(self, x):
         return x.sum()

@@ -1,5 +1,6 @@
 """A third party's backend: ONNX Runtime, with a chosen fault in its answers."""
 
+import os
 import shutil
 import time
 
@@ -64,6 +65,11 @@ class Sabotage(jitlap.Backend):
             time.sleep(0.01)
         elif self.fault == "stall" and self.calls % 20 == 0:
             time.sleep(0.02)
+
+    def launches(self, stage, call):
+        bound = os.getpid() if self.fault == "tunes" else self.options.get("bound", 8)
+        text = f"void loop() {{\n  for (int i = 0; i < {bound}; i++) {self.options.get('body', 'step')}(i);\n}}"
+        return [] if self.fault == "mute" else [jitlap.Launch("loop", text, language="c", key=0)]
 
     def upload(self, array):
         return array

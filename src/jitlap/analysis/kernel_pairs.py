@@ -49,8 +49,10 @@ def pair_up(base: Capture, head: Capture) -> list[Pair]:
     """Every kernel of both sides is in exactly one pair. One that was added or removed has an empty side."""
     sides = base, head
     exact = _grouped(sides, [range(len(side.kernels)) for side in sides], by_text=True)
-    settled = [pair for pair in exact if launches(base, pair.base) == launches(head, pair.head)]
-    rest = [pair for pair in exact if launches(base, pair.base) != launches(head, pair.head)]
+    settled, rest = list[Pair](), list[Pair]()
+    for pair in exact:
+        is_same = pair.base and pair.head and launches(base, pair.base) == launches(head, pair.head)
+        (settled if is_same else rest).append(pair)
     left = [sorted(i for pair in rest for i in pair.base), sorted(i for pair in rest for i in pair.head)]
     alike = _grouped(sides, left, by_text=False)
     settled += [pair for pair in alike if pair.base and pair.head]

@@ -36,7 +36,8 @@ class Text:
 
     def __init__(self, text: str, language: str, name: str = "") -> None:
         self.lines = text.split("\n")
-        self._tokens = list(filter(None, _TOKENS.get(language, _TOKENS["plain"]).findall(text)))
+        self._pattern = _TOKENS.get(language, _TOKENS["plain"])
+        self._tokens = list(filter(None, self._pattern.findall(text)))
         self._variables: dict[str, str] = {}
         if declares := _DECLARES.get(language):
             count = len(self._tokens)
@@ -65,6 +66,9 @@ class Text:
     def shapes(self) -> list[str]:
         """Each line without its variables."""
         return "\1".join(["", *self._masked, ""]).split("\n")
+
+    def respelt(self, line: str, names: dict[str, str]) -> str:
+        return self._pattern.sub(lambda match: names.get(match[0], match[0]), line) if names else line
 
     def variables(self) -> list[list[str]]:
         """Those of each line."""
@@ -112,17 +116,18 @@ _DECLARES: dict[str, _Declares] = {"c": _declares_in_c, "python": _declares_in_p
 
 
 def hunks(base: Text, head: Text) -> list[str]:
-    """The lines of a unified diff. A line that only has its variables renamed is context, as the head spells it."""
+    """The lines of a unified diff. Where that makes it shorter, the base's variables take the head's names."""
     plain = _matches(base.lines, head.lines)
-    renamed = _consistent(_matches(base.shapes(), head.shapes()), base.variables(), head.variables())
-    hides_all = len(renamed) == len(base.lines) == len(head.lines)
-    opcodes = _opcodes(plain if hides_all or len(plain) >= len(renamed) else renamed, len(base.lines), len(head.lines))
+    renamed, names = _consistent(_matches(base.shapes(), head.shapes()), base.variables(), head.variables())
+    if len(plain) >= len(renamed) or len(renamed) == len(base.lines) == len(head.lines):
+        renamed, names = plain, {}
+    opcodes = _opcodes(renamed, len(base.lines), len(head.lines))
     lines = []
     for group in _Grouper(opcodes).get_grouped_opcodes(_CONTEXT):
         first, last = group[0], group[-1]
         lines.append(f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@")
         for tag, a, a_end, b, b_end in group:
-            lines += [] if tag == "equal" else [f"-{line}" for line in base.lines[a:a_end]]
+            lines += [] if tag == "equal" else [f"-{base.respelt(line, names)}" for line in base.lines[a:a_end]]
             lines += [f"{' ' if tag == 'equal' else '+'}{line}" for line in head.lines[b:b_end]]
     return lines
 
@@ -135,18 +140,19 @@ def _matches(base: list[str], head: list[str]) -> list[tuple[int, int]]:
     return [(block.a + step, block.b + step) for block in blocks for step in range(block.size)]
 
 
-def _consistent(matches: list[tuple[int, int]], base: list[list[str]], head: list[list[str]]) -> list[tuple[int, int]]:
-    """The matches that agree with the earlier ones on which name became which, so that `a - b` is not `b - a`."""
-    forth: dict[str, str] = {}
-    back: dict[str, str] = {}
-    return [
-        (a, b)
-        for a, b in matches
-        if all(
-            forth.get(old, new) == new and back.setdefault(new, old) == old and forth.setdefault(old, new)
-            for old, new in zip(base[a], head[b], strict=True)
-        )
-    ]
+def _consistent(
+    matches: list[tuple[int, int]], base: list[list[str]], head: list[list[str]]
+) -> tuple[list[tuple[int, int]], dict[str, str]]:
+    """The matches that agree with earlier ones on which name became which, so `a - b` is not `b - a`. And the names."""
+    kept, forth, taken = [], dict[str, str](), set[str]()
+    for a, b in matches:
+        fresh = {(old, new) for old, new in zip(base[a], head[b], strict=True) if forth.get(old) != new}
+        olds, news = {old for old, _ in fresh}, {new for _, new in fresh}
+        if len(olds) == len(news) == len(fresh) and taken.isdisjoint(news) and forth.keys().isdisjoint(olds):
+            forth.update(fresh)
+            taken |= news
+            kept.append((a, b))
+    return kept, forth
 
 
 def _opcodes(matches: list[tuple[int, int]], base_count: int, head_count: int) -> list[Opcode]:

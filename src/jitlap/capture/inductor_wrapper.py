@@ -178,7 +178,7 @@ def layers_of(graph: Any) -> dict[str, str]:
     found = {}
     for name, buffer in graph.name_to_buffer.items():
         # Its other origins are those of the views that it reads, which may be from another layer.
-        origins = [own] if (own := buffer.get_origin_node()) else buffer.get_origins()
+        origins = [own] if (own := getattr(buffer, "origin_node", None)) else getattr(buffer, "origins", ())
         stacks = [node.meta.get("nn_module_stack") for node in origins]
         if stacks and (stack := stacks[0]) and all(other == stack for other in stacks):
             path = re.sub(r"^L\['\w+'\]\.?|\._modules", "", list(stack.values())[-1][0])

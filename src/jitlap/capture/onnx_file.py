@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import hashlib
 import mmap
+import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -200,6 +201,8 @@ def _type(value: _Message) -> str:
 
 def _layer(node: _Message) -> str | None:
     """PyTorch's exporter lists the modules around a node. Its older one wrote them into the name, with slashes."""
+    if node.text(4) == "Conv" and (weight := re.fullmatch(r"(model\..+)\.weight", "".join(node.texts(1)[1:2]))):
+        return module_path(weight[1])  # it would have the layer of a batch norm that was folded into it
     try:
         return module_path(ast.literal_eval(node.entries(9)["pkg.torch.onnx.name_scopes"])[-2])
     except (KeyError, IndexError, TypeError, ValueError, SyntaxError):

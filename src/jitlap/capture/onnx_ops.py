@@ -9,6 +9,8 @@ from jitlap.capture import onnx_file
 from jitlap.capture.onnx_file import Graph
 from jitlap.worker.kernels import Flow, Launch, signature
 
+_MOST_FUSED = 3
+
 
 def imported(path: Path) -> tuple[str, list[Launch]]:
     graph = onnx_file.read(path)
@@ -19,14 +21,18 @@ class Layers:
     """Finds the layer of an op that a compiler has named after one of the graph's ops or values."""
 
     def __init__(self, graph: Graph) -> None:
-        self._known = {name: op.layer for op in graph.ops for name in (*op.outputs, op.name) if name}
+        self._ops = {name: op for op in graph.ops for name in (*op.outputs, op.name) if name}
 
-    def of(self, *names: str) -> str | None:
+    def of(self, kind: str, *names: str) -> str | None:
+        """A convolution is often named after the activation that was fused into it."""
         for name in names:
             name = re.sub(r"_nchwc(_token_\d+)?$|(\.0)+$", "", name)
-            while name and name not in self._known:
+            while name and name not in self._ops:
                 name = name.rpartition("/")[0]
-            if layer := self._known.get(name):
+            fused = [self._ops[name]] if name else []
+            for _ in range(_MOST_FUSED if kind in ("Conv", "Convolution") else 0):
+                fused += [self._ops[source] for op in fused for source in op.inputs if source in self._ops]
+            if layer := name and next((op for op in fused if op.kind == "Conv"), fused[0]).layer:
                 return layer
         return None
 
@@ -48,7 +54,10 @@ def launches(graph: Graph, layers: Layers) -> list[Launch]:
         # Reshapes and the like have small constants, which say nothing of the work.
         sized = [name for name in op.inputs if name and not getattr(graph.constants.get(name), "values", None)]
         shapes = signature((graph.types.get(name, "?") for name in sized), results)
-        name, layer = op.kind.removeprefix("com.microsoft."), layers.of(op.name, *op.outputs)
+        name, layer = (
+            op.kind.removeprefix("com.microsoft."),
+            layers.of(op.kind.rpartition(".")[2].removeprefix("Fused"), op.name, *op.outputs),
+        )
         flow.add(Launch(name, "\n".join(lines), shapes=shapes, layer=layer, key=position), op.inputs, op.outputs)
         ports |= {name: f", result {index}" for index, name in enumerate(op.outputs) if index}
     used = (graph.constants[name] for op in graph.ops for name in op.inputs if name in graph.constants)

@@ -38,7 +38,7 @@ def launches(model: Any, compiled: Any, layers: Layers) -> list[Launch]:
             for one in fused:
                 unplaced.pop(_find(originals, one).get_friendly_name(), None)
             shapes = signature((results.get(source, "?") for source in sources), outputs)
-            launch = Launch(kind, "\n".join(lines), shapes=shapes, layer=layers.of(name, *fused), key=name)
+            launch = Launch(kind, "\n".join(lines), shapes=shapes, layer=layers.of(kind, name, *fused), key=name)
             flow.add(launch, [source for source, _ in sources], [name])
     # Optimising loses some names. What those ops computed with must still count.
     lost = [_described(op) for op in unplaced.values() if op.get_attributes() or "{" in _described(op)]

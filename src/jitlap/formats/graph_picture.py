@@ -18,7 +18,7 @@ from jitlap.text.printable import printable
 _MOST_ROWS = 400  # beyond this, each run of ops in one layer shares a row
 _MOST_LANES = 24  # further edges are drawn as stubs
 _ROW, _LANE, _LETTER, _TOP, _BAR = 20, 12, 7.3, 52, 90
-_LONGEST = (44, 52, 72)
+_LONGEST = (48, 64, 80)
 
 
 @dataclass

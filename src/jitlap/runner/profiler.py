@@ -19,6 +19,7 @@ _SITTINGS = 5
 _SLOW_SITTINGS = 3  # where one pass takes longer than a sitting should
 _SITTING_S = 0.2
 _MOST_PASSES = 20
+_BUSY = 0.25
 
 
 class Profiler:
@@ -28,6 +29,7 @@ class Profiler:
         kernels.check(trial.launcher.case.settings, self.capture)
         self.latencies: list[float] = []
         self.sittings: list[Sitting] = []
+        self._waits: list[float] = []
         timing.warm_up(worker, _SITTING_S, 0)
 
     @classmethod
@@ -61,8 +63,9 @@ class Profiler:
             answer = self._worker.child.ask("profile", seconds=_SITTING_S, most_passes=_MOST_PASSES)
             if not answer["events"]:
                 raise Fault("failed", "the profiler recorded nothing", "run", "profiling")
-        self.latencies += [ns / 1e9 for ns in answer[WHOLE]]
-        self.sittings.append(Sitting(len(answer[WHOLE]), [Span(*event) for event in answer["events"]]))
+        self.latencies += [ns / 1e9 for ns in answer["samples"][WHOLE]]
+        self._waits.append(answer["wait"])
+        self.sittings.append(Sitting(len(answer["samples"][WHOLE]), [Span(*event) for event in answer["events"]]))
 
     def graphs(self) -> dict[str, Any]:
         with self._trial.blamed():
@@ -72,7 +75,10 @@ class Profiler:
     def finish(self) -> Timed:
         with self._trial.blamed():
             self._worker.check_again()
-            return Timed({}, warnings=self._worker.child.ask("warnings"))
+            warnings = self._worker.child.ask("warnings")
+        if (wait := statistics.median(self._waits)) > _BUSY:
+            warnings.append(f"its threads queued for a CPU for {wait:.0%} of the time, which the ops' times include")
+        return Timed({}, warnings=warnings)
 
 
 def take_turns(profilers: Sequence[Profiler]) -> None:

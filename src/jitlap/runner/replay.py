@@ -60,5 +60,9 @@ def contrast(base: Taken, head: Taken, times: tuple[Seconds, Seconds] | None = N
 
 
 def faults(sides: dict[str, Taken]) -> str:
-    results = {name: side.result for name, side in sides.items()}
-    return "; ".join(f"{name} is {one.status}: {one.reason}" for name, one in results.items() if one.status not in RAN)
+    """One that both sides share is told once."""
+    found: dict[str, str] = {}
+    for name, one in ((name, side.result) for name, side in sides.items() if side.result.status not in RAN):
+        cause = str(one.reason).partition(". Log: ")[0]
+        found[cause] = f"{'each side' if cause in found else name} is {one.status}: {one.reason}"
+    return "; ".join(found.values())

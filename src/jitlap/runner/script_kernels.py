@@ -17,7 +17,7 @@ from jitlap.worker.errors import summarise
 from jitlap.worker.kernels import Collection, Launch
 
 _FOLDER = "JITLAP_KERNELS"
-_ASSIGNMENT = re.compile(r"(?<![^\s;&|(])PYTHONPATH=")
+_ASSIGNMENT = re.compile(r"(?<![^\s;&|('\"])PYTHONPATH=")
 
 # It runs in any Python, makes jitlap alone importable, and then hands over to the module whose name it has taken.
 _SITE = """

@@ -121,7 +121,7 @@ class Session:
         """Times some passes, and then profiles as many."""
         self._announce("run", "profiling")
         passes = max(1, min(round(seconds / self._warm.pass_s), most_passes))
-        return {clock.WHOLE: self._program.block(passes)[clock.WHOLE], "events": self._inspection.events(passes)}
+        return {**self.block(int(passes > 1), passes, None), "events": self._inspection.events(passes)}
 
     def graphs(self) -> dict[str, Any]:
         self._announce("capture", "capturing the graphs")

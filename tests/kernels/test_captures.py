@@ -1,0 +1,154 @@
+"""What each real compiler tells of its kernels and of their time."""
+
+import itertools
+import json
+import re
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import onnx_files
+import pytest
+from backends import ALL, TINYGRAD
+from onnx import TensorProto, helper
+
+
+@pytest.fixture(scope="module")
+def elsewhere(regular, tmp_path_factory):
+    """Another folder with the same models, and so with bundles of its own."""
+    return type(regular)(tmp_path_factory.mktemp("elsewhere"))
+
+
+@pytest.mark.parametrize("backend", ALL)
+def test_identical_code_is_the_same_from_another_folder_and_a_constant_is_a_change(regular, elsewhere, backend):
+    case = ("-w", "zoo.py:scaled", "-b", backend, "--references", regular.folder / "kept")
+    assert regular.jitlap("replay", *case, "--save", backend).status == 0
+    done = elsewhere.jitlap("replay", *case, "--against", backend)
+    same = done.case["same"]
+    assert (done.status, done.case["verdict"], done.case["cosmetic"]) == (0, "same", 0)
+    assert same == done.case["head"]["metrics"]["kernel_count"]["value"] >= 2
+    assert done.case["base"]["bundle"] != done.case["head"]["bundle"]
+
+    done = regular.jitlap("replay", *case, "--against", backend, "--head", "param.factor=7")
+    (change,) = done.case["changed"]
+    assert (done.status, done.case["added"], done.case["removed"], done.case["cosmetic"]) == (1, [], [], 0)
+    assert done.case["same"] >= same - 1
+    assert re.search(r"^-.*\b3(\.0|\b).*^\+.*\b7(\.0|\b)", change["diff"], re.M | re.S)
+
+
+@pytest.mark.parametrize("backend", ALL)
+def test_a_profile_has_shapes_and_layers_and_writes_a_trace_and_both_graphs(regular, backend):
+    done = regular.jitlap("profile", "-w", "zoo.py:scaled", "-b", backend, "--set", "threads=1")
+    case = done.case
+    assert done.status == 0, case["result"]["reason"]
+    ops = case["ops"]
+    assert [op["seconds"] for op in ops] == sorted((op["seconds"] for op in ops), reverse=True)
+    assert {op["calls"] for op in ops} == {1}
+    total = sum(op["seconds"] for op in ops)
+    assert case["unaccounted"] == pytest.approx(max(case["latency"] - total, 0))
+    assert sum(op["share"] for op in ops) == pytest.approx(min(total / case["latency"], 1))
+    assert any(re.search(r"f32\[(9216|64,|3,3,16,64)", op["shapes"]) for op in ops)  # the convolution's weight
+    told = {"inductor": {"head"}, "iree": set(), "tinygrad": set()}.get(backend, {"stem", "head"})
+    assert {op["layer"] for op in ops} - {None} == told
+
+    slices = [one for one in json.loads((regular.folder / case["trace"]).read_bytes())["traceEvents"] if "dur" in one]
+    assert {one["name"] for one in slices} == {op["name"] for op in ops}
+    for first, second in itertools.pairwise(sorted(slices, key=lambda one: (one["tid"], one["ts"]))):
+        assert first["tid"] != second["tid"] or first["ts"] + first["dur"] <= second["ts"]
+    files = {path.name: path for path in map(regular.folder.joinpath, case["graphs"])}
+    assert "conv" in files["imported.txt"].read_text().lower()
+    assert ops[0]["name"] in files["optimised.txt"].read_text()
+    for name in ("imported.svg", "optimised.svg"):
+        picture = ElementTree.parse(files[name]).getroot()
+        assert "input 0" in list(picture.itertext())
+        assert len(picture.findall("{*}path")) >= len(picture.findall("{*}circle")) - 1 >= 2
+    assert regular.jitlap("show").out == done.out
+
+
+def test_stages_count_by_their_calls_in_one_pass(regular):
+    ops = regular.jitlap("profile", "-w", "zoo.py:recurrent").case["ops"]
+    assert {(op["stage"], op["calls"]) for op in ops if op["name"] == "aten.tanh"} == {("encode", 1), ("step", 4)}
+
+
+def write(path, nodes, **weights):
+    values = [(name, TensorProto.FLOAT, [64, 64]) for name in "xy"]
+    made = [helper.make_node(kind, inputs.split(), [output]) for output, kind, inputs in nodes]
+    onnx_files.save(path, made, values[:1], values[1:], weights)
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
+def test_swapped_operands_and_other_weights_are_changes(user, backend):
+    start = [("a", "MatMul", "x w"), ("b", "Softmax", "x")]
+    ones = np.ones((64, 64), np.float32)
+    write(user.folder / "base.onnx", [*start, ("y", "MatMul", "a b")], w=ones)
+    write(user.folder / "swapped.onnx", [*start, ("y", "MatMul", "b a")], w=ones)
+    write(user.folder / "heavier.onnx", [*start, ("y", "MatMul", "a b")], w=2 * ones)
+    for name, kind in (("swapped", "wiring"), ("heavier", "weights")):
+        sides = ("--base", "workload=base.onnx", "--head", f"workload={name}.onnx")
+        assert [one["kind"] for one in user.jitlap("replay", "-b", backend, *sides).case["changed"]] == [kind]
+
+
+@pytest.mark.parametrize(
+    ("backend", "cores"),
+    [
+        ("iree", {"gfx90a": "amdgcn.mfma", "sm_80": "nvvm.mma", "rdna3": "CooperativeMatrixMulAdd"}),
+        ("tinygrad", {"gfx942": "amdgcn_mfma", "sm_80": "mma.sync", "metal": "simdgroup_multiply_accumulate"}),
+    ],
+)
+def test_a_target_is_only_compiled_and_can_be_held_to_its_tensor_cores(user, backend, cores):
+    values = [(name, TensorProto.FLOAT16, [256, 256]) for name in "xwy"]
+    onnx_files.save(user.folder / "gemm.onnx", [helper.make_node("MatMul", "xw", "y")], values[:2], values[2:], {})
+    cases = [{"target": target, "expect_kernel": pattern} for target, pattern in cores.items()]
+    cases += [{"target": "sm_80", "threads": 1, "forbid_kernel": ["absent", "mma"]}, {"target": "z80"}]
+    defaults = {"workload": "gemm.onnx", "backend": backend, "precision": "fp16"}
+    done = user.run(user.write("suite.yaml", json.dumps({"defaults": defaults, "cases": cases})))
+    *compiled, forbidden, unknown = done.results
+    for result in compiled:
+        assert result["status"] == "compiled", result["reason"]
+        assert "device" not in result["settings"]
+        assert set(result["metrics"]) == {"compile_time", "kernel_count", "code_size"}
+        assert all(metric["value"] > 0 for metric in result["metrics"].values())
+    assert (done.status, forbidden["status"], unknown["status"]) == (1, "failed", "unsupported")
+    assert "matches the forbidden 'mma'" in forbidden["reason"]
+
+
+SCRIPTS = {
+    "tinygrad": """
+from tinygrad import Tensor, TinyJit
+step = TinyJit(lambda x: ((x @ x).contiguous() * FACTOR).realize())
+for _ in range(3 + os.getpid() % 5):
+    step(Tensor([[1.0] * 8] * 8).realize())
+os._exit(0)
+""",
+    "jax": """
+import jax
+print(jax.jit(lambda x: jax.numpy.tanh(x @ x) * FACTOR)(jax.numpy.ones((8, 8))))
+""",
+    "inductor": """
+import torch
+print(torch.compile(lambda x: torch.tanh(x @ x) * FACTOR)(torch.ones(8, 8)))
+""",
+}
+
+
+def script(user, name):
+    user.write("bench.py", f"import os, sys, custom\nFACTOR = float(sys.argv[1]){SCRIPTS[name]}")
+    user.write("lib/sitecustomize.py", "import sys\nsys.modules['custom'] = sys")
+    clang = next(filter(shutil.which, TINYGRAD.marks[0].args), "")
+    return "--command", f"DEV=CPU CC={clang} PYTHONPATH=lib {{python}} bench.py {{param.factor}}"
+
+
+@pytest.mark.parametrize("name", [TINYGRAD, "jax"])
+def test_an_unmodified_script_gives_its_kernels(user, name):
+    done = user.jitlap("replay", *script(user, name), "--base", "param.factor=3", "--head", "param.factor=7")
+    (change,) = done.case["changed"]
+    assert (done.status, done.case["added"], done.case["removed"]) == (1, [], [])
+    assert done.case["same"] >= 1
+    assert re.search(r"^-.*\b3\b.*^\+.*\b7\b", change["diff"], re.M | re.S)
+
+
+@pytest.mark.needs("g++")
+def test_an_unmodified_inductor_script_gives_its_kernels_and_library_calls(user):
+    expected = ("--set", r"expect_kernel=extern_kernels\.mm,float>\(7\.0\)")
+    done = user.jitlap("replay", *script(user, "inductor"), "--set", "param.factor=7", *expected, "--save", "main")
+    assert (done.status, done.case["head"]["metrics"]["kernel_count"]["value"]) == (0, 2)
