@@ -1,7 +1,7 @@
 """How often `jitlap ab --explain` ranks the slowed kernel first, on a quiet machine and beside a bursty neighbour.
 
-A copy of tinygrad gets two commits at once. One stops vectorising sums over 384 values, which slows one large and one
-small kernel. The other adds a harmless statement to every kernel, so that all five change and only time tells them apart.
+A copy of tinygrad gets two edits at once. One stops vectorising sums over 384 values, which slows one large and one
+small kernel. The other adds a harmless statement to every kernel, so that all five change.
 """
 
 import argparse

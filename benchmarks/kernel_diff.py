@@ -1,7 +1,7 @@
 """The time and memory of comparing two sets of kernels, a tenth of them changed, at several sizes.
 
 The kernels are those that tinygrad generates for ResNet-50, each made distinct by other constants. The head's are in
-another order, and its changed ones have a new name, a new loop bound and a line less. Each size runs in a fresh process.
+another order, and its changed ones have a new name, a new loop bound and a line less. Each size has a fresh process.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 """A copy of tinygrad with one bad optimisation, and a model that has two kernels which it touches."""
 
+import itertools
 import shutil
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def plant(folder):
 
 def write_model(path, rows=32):
     random, nodes, weights = np.random.default_rng(0), [], {}
-    for i, shape in enumerate(zip(WIDTHS, WIDTHS[1:], strict=False)):
+    for i, shape in enumerate(itertools.pairwise(WIDTHS)):
         weights[f"w{i}"] = random.standard_normal(shape, np.float32) / np.float32(shape[0] ** 0.5)
         nodes.append(helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"h{i}"]))
         nodes.append(helper.make_node("Relu", [f"h{i}"], [f"x{i + 1}"]))

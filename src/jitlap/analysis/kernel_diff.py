@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from jitlap.analysis.kernel_pairs import Pair, launches, pair_up, text_of
+from jitlap.analysis.kernel_pairs import Pair, Reader, launches, pair_up
 from jitlap.analysis.kernel_text import Text, hunks
 from jitlap.record.kernels import Capture, Change, Explanation, Kernel
 
@@ -13,7 +13,8 @@ Seconds = Mapping[int, float]
 
 def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | None = None) -> Explanation:
     """Changes are ranked by the time that they gained or lost. With no `times`, by their work and then their size."""
-    found, pairs = Explanation(verdict="same"), pair_up(base, head)
+    read = Reader()
+    found, pairs = Explanation(verdict="same"), pair_up(base, head, read)
     weighed: list[tuple[tuple[float, ...], Change]] = []
     unchanged = [0.0, 0.0]
     for pair in pairs:
@@ -25,7 +26,7 @@ def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | No
             found.same, found.cosmetic = found.same + sum(same), found.cosmetic + len(same) - sum(same)
             unchanged = [total + own for total, own in zip(unchanged, seconds, strict=True)]
             continue
-        change = _change(before, after, pair.is_edited)
+        change = _change(before, after, pair.is_edited, read)
         if times:
             change.base_seconds, change.head_seconds = seconds
         counts = change.base_launches, change.head_launches
@@ -56,7 +57,7 @@ def _sides(pair: Pair) -> tuple[list[int], list[int]]:
     return pair.base, pair.head
 
 
-def _change(before: list[Kernel], after: list[Kernel], is_edited: bool) -> Change:
+def _change(before: list[Kernel], after: list[Kernel], is_edited: bool, read: Reader) -> Change:
     shown = (after or before)[0]
     names = [side[0].name if side else None for side in (before, after)]
     counts = [sum(kernel.launches for kernel in side) for side in (before, after)]
@@ -64,7 +65,7 @@ def _change(before: list[Kernel], after: list[Kernel], is_edited: bool) -> Chang
     if before and after:
         if counts[0] != counts[1]:
             lines += ["@@ launches @@", f"-launches: {counts[0]}", f"+launches: {counts[1]}"]
-        lines += hunks(text_of(before[0]), text_of(after[0])) if is_edited else []
+        lines += hunks(read(before[0]), read(after[0])) if is_edited else []
     else:
         body = shown.text.split("\n")
         lines.append(f"@@ -0,0 +1,{len(body)} @@" if after else f"@@ -1,{len(body)} +0,0 @@")

@@ -3,7 +3,7 @@
 import bisect
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from jitlap.analysis.kernel_text import Text
@@ -41,23 +41,31 @@ class _Loose:
         return [self.kernel.name, self.kernel.shapes, *self.place, *self.phrases]
 
 
-def text_of(kernel: Kernel) -> Text:
-    return Text(kernel.text, kernel.language, kernel.name)
+class Reader:
+    """Reads each kernel's text once, and only if it is asked for."""
+
+    def __init__(self) -> None:
+        self._texts: dict[int, Text] = {}
+
+    def __call__(self, kernel: Kernel) -> Text:
+        if id(kernel) not in self._texts:
+            self._texts[id(kernel)] = Text(kernel.text, kernel.language, kernel.name)
+        return self._texts[id(kernel)]
 
 
-def pair_up(base: Capture, head: Capture) -> list[Pair]:
+def pair_up(base: Capture, head: Capture, read: Reader) -> list[Pair]:
     """Every kernel of both sides is in exactly one pair. One that was added or removed has an empty side."""
     sides = base, head
-    exact = _grouped(sides, [range(len(side.kernels)) for side in sides], by_text=True)
+    exact = _grouped(sides, [range(len(side.kernels)) for side in sides], lambda kernel: kernel.text)
     settled, rest = list[Pair](), list[Pair]()
     for pair in exact:
         is_same = pair.base and pair.head and launches(base, pair.base) == launches(head, pair.head)
         (settled if is_same else rest).append(pair)
     left = [sorted(i for pair in rest for i in pair.base), sorted(i for pair in rest for i in pair.head)]
-    alike = _grouped(sides, left, by_text=False)
+    alike = _grouped(sides, left, lambda kernel: read(kernel).fingerprint)
     settled += [pair for pair in alike if pair.base and pair.head]
-    loose_base = _loose(base, [pair.base for pair in alike if not pair.head], [pair.base for pair in settled])
-    loose_head = _loose(head, [pair.head for pair in alike if not pair.base], [pair.head for pair in settled])
+    loose_base = _loose(base, read, [pair.base for pair in alike if not pair.head], [pair.base for pair in settled])
+    loose_head = _loose(head, read, [pair.head for pair in alike if not pair.base], [pair.head for pair in settled])
     for _ in range(_PASSES):
         if not (found := _best_pairs(loose_base, loose_head)):
             break
@@ -72,20 +80,22 @@ def launches(capture: Capture, indices: list[int]) -> int:
     return sum(capture.kernels[index].launches for index in indices)
 
 
-def _grouped(sides: tuple[Capture, Capture], chosen: Iterable[Iterable[int]], by_text: bool) -> list[Pair]:
+def _grouped(
+    sides: tuple[Capture, Capture], chosen: Iterable[Iterable[int]], key: Callable[[Kernel], Hashable]
+) -> list[Pair]:
     groups: dict[Hashable, Pair] = defaultdict(lambda: Pair([], [], is_edited=False))
     for is_head, (side, indices) in enumerate(zip(sides, chosen, strict=True)):
         for index in indices:
             kernel = side.kernels[index]
-            pair = groups[kernel.kind, kernel.text if by_text else text_of(kernel).fingerprint]
+            pair = groups[kernel.kind, key(kernel)]
             (pair.head if is_head else pair.base).append(index)
     return list(groups.values())
 
 
-def _loose(capture: Capture, groups: list[list[int]], settled: list[list[int]]) -> list[_Loose]:
+def _loose(capture: Capture, read: Reader, groups: list[list[int]], settled: list[list[int]]) -> list[_Loose]:
     """A neighbour is known by its pair if it has one, and by its shapes."""
     kernels = capture.kernels
-    found = [_Loose(g, kernels[g[0]], g[0] / len(kernels), text_of(kernels[g[0]]).phrases) for g in groups]
+    found = [_Loose(g, kernels[g[0]], g[0] / len(kernels), read(kernels[g[0]]).phrases()) for g in groups]
     by_index = {index: one for one in found for index in one.indices}
     anchors: dict[int | None, int] = {index: number for number, group in enumerate(settled) for index in group}
     for node in capture.nodes:

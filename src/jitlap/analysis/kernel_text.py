@@ -24,7 +24,7 @@ _TOKENS = {
 _QUALIFIERS = {"*", "&", "const", "restrict", "__restrict", "__restrict__"}
 _NOT_TYPES = {"return", "else", "case", "goto", "new", "delete", "sizeof", "struct", "typename", "namespace", "do"}
 _TYPES = {"char", "short", "int", "long", "float", "double", "half", "bool", "void", "unsigned", "signed"}
-_MASK = "\0"
+_MASK, _APART = "\0", "\1"
 _CONTEXT = 2
 
 Opcode = tuple[str, int, int, int, int]
@@ -32,48 +32,54 @@ _Declares = Callable[[Sequence[str], int, dict[str, str]], bool]
 
 
 class Text:
-    """`name` is the kernel's own, which counts as a variable of its code."""
+    """`name` is the kernel's own, which counts as a variable of its code.
+
+    Reading is slow and thousands are kept, so the tokens and the variables are each held as one string.
+    """
 
     def __init__(self, text: str, language: str, name: str = "") -> None:
-        self.lines = text.split("\n")
-        self._pattern = _TOKENS.get(language, _TOKENS["plain"])
-        self._tokens = list(filter(None, self._pattern.findall(text)))
-        self._variables: dict[str, str] = {}
+        self._text, self._pattern = text, _TOKENS.get(language, _TOKENS["plain"])
+        tokens = list(filter(None, self._pattern.findall(text.replace(_APART, "?").replace(_MASK, "?"))))
+        variables: dict[str, str] = {}
         if declares := _DECLARES.get(language):
-            count = len(self._tokens)
-            firsts = dict(zip(reversed(self._tokens), range(count - 1, -1, -1), strict=True))
-            padded = [*self._tokens, "\n", "\n", "\n"]
-            for token in sorted(firsts, key=firsts.__getitem__):
-                is_own = token == name and padded[firsts[token] + 1] == "("
-                if is_own or declares(padded, firsts[token], self._variables):
-                    self._variables[token] = f"{_MASK}{len(self._variables)}"
-
-    @property
-    def fingerprint(self) -> bytes:
+            padded, at = [*tokens, "\n", "\n", "\n"], 0
+            for token in dict.fromkeys(tokens):
+                at = tokens.index(token, at)
+                if (token == name and padded[at + 1] == "(") or declares(padded, at, variables):
+                    variables[token] = f"{_MASK}{len(variables)}"
+        self._tokens, self._variables = _APART.join(tokens), " ".join(variables)
+        numbered = filter(None, (line.strip(_APART) for line in _joined(tokens, variables).split("\n")))
+        self.fingerprint = hashlib.blake2b("\n".join(numbered).encode(errors="replace")).digest()
         """The same for texts that differ only in their variables' names, comments and spacing."""
-        joined = "\1".join(map(self._variables.get, self._tokens, self._tokens))
-        return hashlib.blake2b(re.sub("(\1?\n)+", "\n", joined).strip("\1\n").encode(errors="replace")).digest()
 
     @property
+    def lines(self) -> list[str]:
+        return self._text.split("\n")
+
     def phrases(self) -> set[int]:
         """Its runs of three tokens."""
-        return set(map(hash, zip(self._masked, self._masked[1:], self._masked[2:], strict=False)))
-
-    @cached_property
-    def _masked(self) -> list[str]:
-        return list(map(dict.fromkeys(self._variables, _MASK).get, self._tokens, self._tokens))
+        masked = self._masked.split(_APART)
+        return set(map(hash, zip(masked, masked[1:], masked[2:], strict=False)))
 
     def shapes(self) -> list[str]:
         """Each line without its variables."""
-        return "\1".join(["", *self._masked, ""]).split("\n")
+        return f"{_APART}{self._masked}{_APART}".split("\n")
+
+    def variables(self) -> list[list[str]]:
+        """Those of each line."""
+        kept = filter({"\n", *self._variables.split()}.__contains__, self._tokens.split(_APART))
+        return [line.split() for line in " ".join(kept).split("\n")]
 
     def respelt(self, line: str, names: dict[str, str]) -> str:
         return self._pattern.sub(lambda match: names.get(match[0], match[0]), line) if names else line
 
-    def variables(self) -> list[list[str]]:
-        """Those of each line."""
-        kept = (token for token in self._tokens if token == "\n" or token in self._variables)
-        return [line.split() for line in " ".join(kept).split("\n")]
+    @cached_property
+    def _masked(self) -> str:
+        return _joined(self._tokens.split(_APART), dict.fromkeys(self._variables.split(), _MASK))
+
+
+def _joined(tokens: list[str], replacements: dict[str, str]) -> str:
+    return _APART.join(map(replacements.get, tokens, tokens))
 
 
 def _declares_in_c(tokens: Sequence[str], at: int, variables: dict[str, str]) -> bool:
@@ -117,18 +123,19 @@ _DECLARES: dict[str, _Declares] = {"c": _declares_in_c, "python": _declares_in_p
 
 def hunks(base: Text, head: Text) -> list[str]:
     """The lines of a unified diff. Where that makes it shorter, the base's variables take the head's names."""
-    plain = _matches(base.lines, head.lines)
+    old, new = base.lines, head.lines
+    plain = _matches(old, new)
     renamed, names = _consistent(_matches(base.shapes(), head.shapes()), base.variables(), head.variables())
-    if len(plain) >= len(renamed) or len(renamed) == len(base.lines) == len(head.lines):
+    if len(plain) >= len(renamed) or len(renamed) == len(old) == len(new):
         renamed, names = plain, {}
-    opcodes = _opcodes(renamed, len(base.lines), len(head.lines))
+    opcodes = _opcodes(renamed, len(old), len(new))
     lines = []
     for group in _Grouper(opcodes).get_grouped_opcodes(_CONTEXT):
         first, last = group[0], group[-1]
         lines.append(f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@")
         for tag, a, a_end, b, b_end in group:
-            lines += [] if tag == "equal" else [f"-{base.respelt(line, names)}" for line in base.lines[a:a_end]]
-            lines += [f"{' ' if tag == 'equal' else '+'}{line}" for line in head.lines[b:b_end]]
+            lines += [] if tag == "equal" else [f"-{base.respelt(line, names)}" for line in old[a:a_end]]
+            lines += [f"{' ' if tag == 'equal' else '+'}{line}" for line in new[b:b_end]]
     return lines
 
 
