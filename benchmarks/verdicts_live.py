@@ -136,13 +136,14 @@ def main():
             jitlap(extra, "--budget", "1ms")
         for condition in ("quiet", "bursty"):
             with neighbour(condition == "bursty"):
-                for extra in options.extras:
+                for extra in options.extras if options.repeats else []:
                     verdicts, holds, alarms, seconds = zip(
                         *(jitlap(extra) for _ in range(options.repeats)), strict=True
                     )
                     rest = f"{sum(holds)} of {len(holds)}; {sum(alarms)}"
                     show(condition, "jitlap", f"+{extra}%", verdicts, seconds, rest)
-                show(condition, "jitlap's tail", "stall", *zip(*(stall() for _ in range(options.repeats)), strict=True))
+                if stalls := [stall() for _ in range(options.repeats)]:
+                    show(condition, "jitlap's tail", "stall", *zip(*stalls, strict=True))
                 runs = [pyperf(options.extras) for _ in range(options.pyperf_repeats)]
                 for extra in options.extras if runs else []:
                     show(condition, "pyperf", f"+{extra}%", *zip(*(run[extra] for run in runs), strict=True))

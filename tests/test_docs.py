@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from jitlap.record import ab, bisection, machine, result, run
+from jitlap.record import ab, bisection, kernels, machine, profile, replay, result, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -51,7 +51,11 @@ def test_the_reference_is_current():
 
 def test_every_field_of_a_record_is_described():
     described = set(re.findall(r"`([a-z_]+)(?:\[\])?`", PAGES[ROOT / "docs" / "records.md"]))
-    models = [item for module in (ab, bisection, machine, result, run) for item in vars(module).values()]
+    models = [
+        item
+        for module in (ab, bisection, kernels, machine, profile, replay, result, run)
+        for item in vars(module).values()
+    ]
     assert {field for model in models for field in getattr(model, "model_fields", ())} <= described
 
 
