@@ -70,22 +70,45 @@ def test_stages_count_by_their_calls_in_one_pass(regular):
     assert {(op["stage"], op["calls"]) for op in ops if op["name"] == "aten.tanh"} == {("encode", 1), ("step", 4)}
 
 
-def write(path, nodes, **weights):
-    values = [(name, TensorProto.FLOAT, [64, 64]) for name in "xy"]
-    made = [helper.make_node(kind, inputs.split(), [output]) for output, kind, inputs in nodes]
-    onnx_files.save(path, made, values[:1], values[1:], weights)
+def write(path, edit):
+    """A graph, or the same with one edit that leaves every kernel as it is."""
+    values = [(name, TensorProto.FLOAT, [64, 64]) for name in "xyz"]
+    nodes = {"a": "MatMul x v", "b": "Softmax a", "c": "MatMul b w", "y": "MatMul c b", "z": "Softmax x"}
+    nodes |= {"operands": {"y": "MatMul b c"}, "weights": {"a": "MatMul x w", "c": "MatMul b v"}}.get(edit, {})
+    made = [helper.make_node(text.split()[0], text.split()[1:], [name]) for name, text in nodes.items()]
+    weights = {name: np.full((64, 64), value, np.float32) for name, value in (("v", 0.25), ("w", 0.5))}
+    onnx_files.save(path, made, values[:1], values[:0:-1] if edit == "outputs" else values[1:], weights)
 
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
-def test_swapped_operands_and_other_weights_are_changes(user, backend):
-    start = [("a", "MatMul", "x w"), ("b", "Softmax", "x")]
-    ones = np.ones((64, 64), np.float32)
-    write(user.folder / "base.onnx", [*start, ("y", "MatMul", "a b")], w=ones)
-    write(user.folder / "swapped.onnx", [*start, ("y", "MatMul", "b a")], w=ones)
-    write(user.folder / "heavier.onnx", [*start, ("y", "MatMul", "a b")], w=2 * ones)
-    for name, kind in (("swapped", "wiring"), ("heavier", "weights")):
-        sides = ("--base", "workload=base.onnx", "--head", f"workload={name}.onnx")
-        assert [one["kind"] for one in user.jitlap("replay", "-b", backend, *sides).case["changed"]] == [kind]
+def test_swapped_operands_weights_and_outputs_are_changes(regular, backend):
+    edits = ["none", "operands", "weights", "outputs"]
+    for edit in edits:
+        write(regular.folder / f"{edit}.onnx", edit)
+    files = ",".join(f"{edit}.onnx" for edit in edits)
+    cases = regular.jitlap("replay", "-w", files, "-b", backend, "--base", "workload=none.onnx").json["cases"]
+    assert [[change["kind"] for change in case["changed"]] for case in cases] == [[], *[["wiring"]] * 3]
+
+
+def write_loop(path, trips, kind="Tanh"):
+    flag, count, value = (TensorProto.BOOL, []), (TensorProto.INT64, []), (TensorProto.FLOAT, [4, 32])
+    described = {"i": count, "go": flag, "h": value, "again": flag, "next": value}
+    values = [helper.make_tensor_value_info(name, *kind) for name, kind in described.items()]
+    steps = [helper.make_node(kind, ["h"], ["next"]), helper.make_node("Identity", ["go"], ["again"])]
+    loop = helper.make_node(
+        "Loop", ["n", "yes", "a"], ["y"], body=helper.make_graph(steps, "body", values[:3], values[3:])
+    )
+    constants = {"n": np.array(trips, np.int64), "yes": np.array(True)}
+    onnx_files.save(path, [helper.make_node("Tanh", ["x"], ["a"]), loop], [("x", *value)], [("y", *value)], constants)
+
+
+def test_a_loops_bound_and_body_count_and_its_time_counts_once(user):
+    for name, *loop in (("base", 20), ("longer", 21), ("other", 20, "Sin")):
+        write_loop(user.folder / f"{name}.onnx", *loop)
+    chosen = ("-w", "longer.onnx,other.onnx", "-b", "onnxruntime,openvino,iree", "--base", "workload=base.onnx")
+    assert [case["verdict"] for case in user.jitlap("replay", *chosen).json["cases"]] == ["changed"] * 6
+    ops = user.jitlap("profile", "-w", "base.onnx").case["ops"]
+    assert {op["name"]: op["calls"] for op in ops} == {"Tanh": 1, "Loop": 1}
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,8 @@ void r_4(float* restrict out, const float4 *in) {
 def r_4(in_ptr, out):
     acc = tl.full([16], 0.5, tl.float32)
     for i in range(0, 16):
-        val = tl.load(in_ptr + i, other=0.0)
+        val = tl.load(in_ptr + i,
+            other=0.0)
         acc = tl.sin(acc - val)
     tl.store(out, acc)""",
     "ir": """\

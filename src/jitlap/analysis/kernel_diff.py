@@ -10,6 +10,8 @@ from jitlap.record.kernels import Capture, Change, Explanation, Kernel
 Seconds = Mapping[int, float]
 """By the kernel's index, its time in one call of the model."""
 
+_WIRING = "wiring-and-constants"
+
 
 def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | None = None) -> Explanation:
     """Changes are ranked by the time that they gained or lost. With no `times`, by their work and then their size."""
@@ -22,7 +24,7 @@ def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | No
         seconds = [sum(side.get(i, 0) for i in own) for side, own in zip(times or ({}, {}), _sides(pair), strict=True)]
         if not pair.is_edited and launches(base, pair.base) == launches(head, pair.head):
             texts = {kernel.text for kernel in before}
-            same = [kernel.text in texts for kernel in after if kernel.kind != "weights"]
+            same = [kernel.text in texts for kernel in after]
             found.same, found.cosmetic = found.same + sum(same), found.cosmetic + len(same) - sum(same)
             unchanged = [total + own for total, own in zip(unchanged, seconds, strict=True)]
             continue
@@ -86,7 +88,7 @@ def _heading(base: str | None, head: str | None) -> list[str]:
 
 
 def _rewiring(base: Capture, head: Capture, pairs: list[Pair]) -> Change | None:
-    """The same kernels can feed each other in another way, as when `a - b` becomes `b - a`."""
+    """The same kernels can feed each other in another way, as when `a - b` becomes `b - a`, or get other constants."""
     if not (base.nodes and head.nodes):
         return None
     known: dict[tuple[object, ...], int] = {}
@@ -96,11 +98,16 @@ def _rewiring(base: Capture, head: Capture, pairs: list[Pair]) -> Change | None:
         numbers: list[int] = []
         for node in side.nodes:  # equal numbers are equal computations, in whatever order they are launched
             what = node.name if node.kernel is None else pair_of[node.kernel]
-            numbers.append(known.setdefault((node.stage, what, *(numbers[i] for i in node.inputs)), len(known)))
-        values.append(Counter(n for n, node in zip(numbers, side.nodes, strict=True) if node.kernel is not None))
-        calls = (f"{node.name}({', '.join(f'%{i}' for i in node.inputs)})" for node in side.nodes)
-        listings.append(Text("\n".join(f"%{index} = {call}" for index, call in enumerate(calls)), "ir"))
+            numbers.append(
+                known.setdefault((node.stage, what, node.detail, *(numbers[i] for i in node.inputs)), len(known))
+            )
+        values.append(Counter(numbers))
+        lines = []
+        for index, node in enumerate(side.nodes):
+            lines.append(f"%{index} = {node.name}({', '.join(f'%{source}' for source in node.inputs)})")
+            lines += [f"  {line}" for line in node.detail.splitlines()]
+        listings.append(Text("\n".join(lines), "ir"))
     if values[0] == values[1]:
         return None
-    diff = "\n".join([*_heading("wiring", "wiring"), *hunks(*listings), ""])
-    return Change(base="wiring", head="wiring", kind="wiring", base_launches=0, head_launches=0, diff=diff)
+    diff = "\n".join([*_heading(_WIRING, _WIRING), *hunks(*listings), ""])
+    return Change(base=_WIRING, head=_WIRING, kind="wiring", base_launches=0, head_launches=0, diff=diff)

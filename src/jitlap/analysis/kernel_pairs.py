@@ -135,8 +135,6 @@ def _best_pairs(base: list[_Loose], head: list[_Loose]) -> dict[int, int]:
 
 def _likeness(base: _Loose, head: _Loose) -> float:
     first, second = base.kernel, head.kernel
-    if "weights" in (first.kind, second.kind):
-        return first.kind == second.kind
     return (
         _overlap(base.phrases, head.phrases)
         + _NAME * (first.name == second.name)

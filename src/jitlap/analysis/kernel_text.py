@@ -102,7 +102,7 @@ def _declares_in_c(tokens: Sequence[str], at: int, variables: dict[str, str]) ->
 
 
 def _declares_in_python(tokens: Sequence[str], at: int, _: dict[str, str]) -> bool:
-    """An indented assignment, a loop's counter or a parameter. A decorator's keywords come before any `def`."""
+    """An indented assignment, a loop's counter or a parameter. A keyword argument can start a line too."""
     start = at
     while tokens[start - 1] != "\n":
         start -= 1
@@ -110,8 +110,8 @@ def _declares_in_python(tokens: Sequence[str], at: int, _: dict[str, str]) -> bo
         return False
     if tokens[start] == "def":
         return tokens[at - 1] in ("(", ",")
-    is_assigned = start == at - 1 and tokens[start].isspace() and tokens[at + 1] == "=" and "def" in tokens[:at]
-    return is_assigned or tokens[at - 1] == "for"
+    is_assigned = start == at - 1 and tokens[start].isspace() and tokens[at + 1] == "="
+    return (is_assigned and tokens[:at].count("(") == tokens[:at].count(")")) or tokens[at - 1] == "for"
 
 
 def _declares_in_ir(tokens: Sequence[str], at: int, _: dict[str, str]) -> bool:

@@ -73,10 +73,11 @@ class Inductor(Eager):
         """Those of each module that a call runs, of which a graph with breaks has several."""
         from torch._inductor.codecache import PyCodeCache
 
-        self._files[stage.name] = inductor_wrapper.files_run(call, {one.__file__ for one in PyCodeCache.modules})
+        modules = {module.__file__: module for module in PyCodeCache.modules}
+        self._files[stage.name] = inductor_wrapper.files_run(call, set(modules))
         found: list[Launch] = []
         for file in self._files[stage.name]:
-            own = inductor_wrapper.launches(Path(file).read_text("utf-8"), file, self._layers.get(file))
+            own = inductor_wrapper.launches(Path(file).read_text("utf-8"), modules[file], self._layers.get(file))
             found += [replace(one, inputs=[index + len(found) for index in one.inputs]) for one in own]
         return found
 

@@ -67,7 +67,7 @@ class Jax(Backend):
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         (module,) = self._programs[stage.name][1].runtime_executable().hlo_modules()
-        return hlo.launches(hlo.text_of(module, large_constants=True), len(self._export["weights"][stage.name]))
+        return hlo.launches(hlo.text_of(module), len(self._export["weights"][stage.name]))
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
         options = jax.profiler.ProfileOptions()

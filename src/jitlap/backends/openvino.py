@@ -70,8 +70,8 @@ class OpenVino(Backend):
         return call
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
-        layers = onnx_ops.Layers(onnx_file.read(self.graph_path(stage)))
-        return openvino_graph.launches(*self._models[stage.name], layers)
+        path = self.graph_path(stage)
+        return openvino_graph.launches(*self._models[stage.name], onnx_file.read(path, weights_in=[path.parent]))
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
         if stage.name not in self._counters:

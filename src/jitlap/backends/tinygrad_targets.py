@@ -11,7 +11,7 @@ from unittest import mock
 from jitlap.worker.errors import Unsupported
 
 _FAMILIES = {"rdna3": "gfx1100", "rdna4": "gfx1201", "cdna3": "gfx942", "cdna4": "gfx950", "metal": "apple9"}
-_RENDERERS = {r"sm_\d+": "CUDA", r"gfx[0-9a-f]+": "HIP", r"apple\d+": "METAL"}
+_RENDERERS = {r"sm_([5-9]|1\d)\d": "CUDA", r"gfx(9|1\d)[0-9a-f]{2}": "HIP", r"apple1?\d": "METAL"}
 _COMPILERS = {
     "tinygrad.runtime.support.compiler_cuda": ("NVRTCCompiler", "NVCCCompiler"),
     "tinygrad.runtime.support.compiler_amd": ("HIPCompiler", "HIPCCCompiler"),

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from jitlap.worker.kernels import Event, Flow, Launch, short_type, signature, tensor
+from jitlap.worker.kernels import SMALL, Event, Flow, Launch, short_type, signature, tensor
 
 
 def record(module: Any, call: Callable[[], None], inputs: Sequence[Any]) -> tuple[list[Launch], list[Event]]:
@@ -29,12 +29,14 @@ def record(module: Any, call: Callable[[], None], inputs: Sequence[Any]) -> tupl
 
 
 class _Recorder(TorchDispatchMode):
+    supports_higher_order_operators = True  # such as torch.cond, which then counts as one op
+
     def __init__(self, inputs: Sequence[Any]) -> None:
         super().__init__()
         self.flow = Flow()
         self.events: list[Event] = []
         self.layers: list[str | None] = []
-        self._alive: dict[int, weakref.ref[Any]] = {}
+        self._alive: dict[int, tuple[weakref.ref[Any], int]] = {}  # each result, and which of its op's it is
         for index, value in enumerate(inputs):
             self._add(Launch(f"input {index}", kind="input", shapes=_type(value)), [], [value])
 
@@ -57,9 +59,21 @@ class _Recorder(TorchDispatchMode):
 
     def _add(self, launch: Launch, reads: list[Any], writes: list[Any]) -> None:
         """A dead tensor's id can come back as another's."""
-        known = [id(value) for value in reads if id(value) in self._alive and self._alive[id(value)]() is value]
+        known, details = [], []
+        for value in reads:
+            alive, position = self._alive.get(id(value), (lambda: None, 0))
+            if alive() is value:
+                known.append(id(value))
+                details.append(f"result {position}")
+            else:
+                details.append(str(value.tolist()) if _is_plain(value) and value.numel() <= SMALL else "weight")
+        launch.detail = "; ".join(details)
         self.flow.add(launch, known, map(id, writes))
-        self._alive |= {id(value): weakref.ref(value) for value in writes}
+        self._alive |= {id(value): (weakref.ref(value), position) for position, value in enumerate(writes)}
+
+
+def _is_plain(value: Any) -> bool:
+    return bool(value.layout == torch.strided and not value.is_nested and not value.is_quantized)
 
 
 def _tensors(value: Any) -> list[Any]:
@@ -75,6 +89,6 @@ def _spelled(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_spelled, value))}]"
     if not isinstance(value, torch.Tensor):
-        return type(value).__name__ if " at 0x" in repr(value) else repr(value)
-    is_strided = value.layout == torch.strided and not value.is_nested and not value.is_contiguous()
+        return type(value).__name__ if callable(value) or " at 0x" in repr(value) else repr(value)
+    is_strided = _is_plain(value) and not value.is_contiguous()
     return _type(value) + (f" strides {value.stride()}" if is_strided else "")

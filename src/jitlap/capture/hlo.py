@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import sys
 from collections import Counter
@@ -19,6 +20,7 @@ _NAME = re.compile(r"%[\w.-]+")
 _FREE = ("tuple", "get-tuple-element", "bitcast")
 _LIBRARY = ("custom-call", "dot", "convolution")
 _LONGEST_LITERAL = 300
+_MOST_PRINTED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,15 @@ class _Instruction:
     is_root: bool
 
 
-def text_of(module: Any, large_constants: bool = False) -> str:
+def text_of(module: Any) -> str:
+    """With its large constants, unless they would take long to print."""
     options = sys.modules[type(module).__module__].HloPrintOptions()
-    options.print_large_constants = large_constants
-    return str(module.to_string(options))
+    options.print_large_constants = False
+    text: str = module.to_string(options)
+    elided = re.findall(r"\[([\d,]+)\]\S* constant\(\{\.\.\.\}\)", text)
+    options.print_large_constants = True
+    is_affordable = 0 < sum(math.prod(map(int, dims.split(","))) for dims in elided) <= _MOST_PRINTED
+    return str(module.to_string(options)) if is_affordable else text
 
 
 def launches(text: str, weights: int = 0, inline: bool = False) -> list[Launch]:
@@ -46,14 +53,14 @@ def launches(text: str, weights: int = 0, inline: bool = False) -> list[Launch]:
         launch = Launch(f"input {int(one.operands) - weights}", kind="input", shapes=_plain(one.type))
         module.flow.add(launch, [], [("", one.name)])
     module.walk(module.entry, "", None)
-    return module.flow.with_weights(module.weights)
+    return module.flow.returning(("", one.name) for one in module.computations[module.entry] if one.is_root)
 
 
 class _Module:
     def __init__(self, text: str, inline: bool) -> None:
         self.computations: dict[str, list[_Instruction]] = {}
         self.entry, self.flow, self._inline = "", Flow(), inline
-        self.weights: list[str] = []
+        self._digests: dict[str, str] = {}  # of the large constants, by name
         current: list[_Instruction] = []
         for line in text.split("\n"):
             if header := _HEADER.fullmatch(line):
@@ -62,7 +69,7 @@ class _Module:
             elif match := _INSTRUCTION.fullmatch(re.sub(r"/\*\w+=\d+\*/", "", _METADATA.sub("", line))):
                 root, name, kind, opcode, operands, attributes = match.groups("")
                 if opcode == "constant" and len(operands) > _LONGEST_LITERAL:
-                    self.weights.append(f"{_plain(kind)} {digest(operands.encode())}")
+                    self._digests[name] = digest(operands.encode())
                     operands = "{...}"
                 current.append(_Instruction(name, kind, opcode, operands, attributes, _layer(line), bool(root)))
 
@@ -109,6 +116,7 @@ class _Module:
             lines.append("}")
         attributes = renamed(re.sub(r", control-predecessors=\{[^}]*\}", "", one.attributes))
         lines.insert(0, f"{one.type} {one.opcode}({', '.join(operands)}){attributes}")
+        used = [*_NAME.findall(one.operands), *names]
         target = re.search(r'custom_call_target="([^"]+)"', one.attributes)
         name = target[1] if target else re.sub(r"(\.\d+|\.clone)+$", "", one.name[1:]) if one.opcode == "fusion" else ""
         return Launch(
@@ -118,6 +126,7 @@ class _Module:
             "ir",
             shapes=signature(map(_plain, operands), [_plain(one.type)]),
             layer=one.layer or layer,
+            detail=" ".join(self._digests[name] for name in used if name in self._digests),
             key=one.name[1:],
         )
 

@@ -12,10 +12,11 @@ from time import perf_counter
 from types import FrameType
 from typing import Any
 
-from jitlap.worker.kernels import Event, Flow, Launch, short_type, signature, tensor
+from jitlap.worker.kernels import SMALL, Event, Flow, Launch, short_type, signature, tensor
 
 _FROZEN = re.compile(r"^(\w+) = None  # device\(.*?\) torch\.(\w+) \(([\d, ]*)\)", re.MULTILINE)
 _WRAPPERS = re.compile(r"call|partition_\d+|.*_graph_\d+.*|subgraph.*")
+_NO_CALL = ast.Call(ast.Name(""), [], [])
 _LIBRARIES = ("extern_kernels.", "torch.ops.", "aten.")
 
 
@@ -25,20 +26,25 @@ class _Tensor:
     dtype: str = ""
     shape: list[str] = field(default_factory=list)
     layout: str = ""
+    which: str = ""  # which of a call's results it is, or its values
 
     def __str__(self) -> str:
         return tensor(short_type(self.dtype), self.shape) if self.dtype or self.shape else "tensor"
 
 
-def launches(source: str, file: str = "", layers: Mapping[str, str] | None = None) -> list[Launch]:
-    """A launch's key is its file and line. `layers` are by the name of a buffer."""
-    return _Wrapper(source, file, layers or {}).flow.launches
+def launches(source: str, module: Any = None, layers: Mapping[str, str] | None = None) -> list[Launch]:
+    """The loaded `module` has the constants, and a launch's key is its file and line. `layers` are by buffer."""
+    return _Wrapper(source, module, layers or {}).flow.launches
 
 
 class _Wrapper:
-    def __init__(self, source: str, file: str, layers: Mapping[str, str]) -> None:
-        self.flow, self._file, self._layers = Flow(), file, layers
+    def __init__(self, source: str, module: Any, layers: Mapping[str, str]) -> None:
+        self.flow, self._file, self._layers = Flow(), getattr(module, "__file__", ""), layers
         self._tensors = {n: _Tensor(n, kind, re.findall(r"\d+", dims)) for n, kind, dims in _FROZEN.findall(source)}
+        for name, constant in self._tensors.items():
+            value = getattr(module, name, None)
+            if value is not None and value.numel() <= SMALL and not value.is_mkldnn:
+                constant.which = f" = {value.tolist()}"
         self._kernels: dict[str, tuple[str, str, list[str]]] = {}  # text, language and parameters
         self._made: list[tuple[Launch, ast.Call, list[_Tensor], list[_Tensor], dict[str, _Tensor]]] = []
         tree = ast.parse(source)
@@ -52,7 +58,10 @@ class _Wrapper:
         # The shape of a library's result, or of an input, is told only after its first use.
         for launch, call, reads, writes, named in self._made:
             launch.shapes = signature(map(str, reads), map(str, writes))
-            if launch.kind == "input":
+            launch.detail = "; ".join(f"{one}{one.layout}{one.which}" for one in [*reads, *writes])
+            if launch.kind == "output":
+                launch.shapes = None
+            elif launch.kind == "input":
                 launch.shapes = str(writes[0])
             elif launch.kind == "library":
                 launch.text = "\n  ".join([ast.unparse(call.func), *_arguments(call, named, True), f"-> {writes[0]}"])
@@ -77,7 +86,12 @@ class _Wrapper:
             if isinstance(target, ast.Tuple) and isinstance(value, ast.Name):
                 for index, name in enumerate(map(ast.unparse, target.elts)):
                     self._input(index, name)
-            elif isinstance(value, ast.Call) and not isinstance(statement, ast.Return):
+            elif isinstance(statement, ast.Return):
+                returned = list(filter(None, map(self._tensor, getattr(value, "elts", []))))
+                self._made.append(
+                    (self.flow.returning(one.storage for one in returned)[-1], _NO_CALL, returned, [], {})
+                )
+            elif isinstance(value, ast.Call):
                 self._call(value, ast.unparse(target) if target else None, statement.lineno)
             elif isinstance(target, ast.Name) and (viewed := self._tensor(value)):
                 self._tensors[target.id] = viewed
@@ -88,17 +102,17 @@ class _Wrapper:
         if name not in self._tensors:
             self._tensors[name], launch = _Tensor(name), Launch(f"input {index}", kind="input")
             self.flow.add(launch, [], [name])
-            self._made.append((launch, ast.Call(ast.Name(""), [], []), [], [self._tensors[name]], {}))
+            self._made.append((launch, _NO_CALL, [], [self._tensors[name]], {}))
 
     def _tensor(self, node: Any) -> _Tensor | None:
         if isinstance(node, ast.Name):
             return self._tensors.get(node.id)
         if isinstance(node, ast.Subscript) and (whole := self._tensor(node.value)):
-            return _Tensor(whole.storage)
+            return _Tensor(whole.storage, which=f"{whole.which} result {ast.unparse(node.slice)}")
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "reinterpret_tensor":
             whole = self._tensor(node.args[0]) or _Tensor("")
             layout = f" strides {ast.unparse(node.args[2])} from {ast.unparse(node.args[3])}"
-            return _Tensor(whole.storage, whole.dtype, _dims(node.args[1]), layout)
+            return _Tensor(whole.storage, whole.dtype, _dims(node.args[1]), layout, whole.which)
         return None
 
     def _call(self, call: ast.Call, target: str | None, line: int) -> None:

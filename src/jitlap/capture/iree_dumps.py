@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from jitlap.worker.errors import Failed
 from jitlap.worker.kernels import Event, Flow, Launch, signature, tensor
 
 _SERIAL = re.compile(r"(?:\w+\$async_dispatch|\w+_async_dispatch|_encoding|_initializer_\d+_dispatch)_\d+")
-_VALUE = re.compile(r"%[\w$.-]+")
+_VALUE = re.compile(r"%[\w$.-]+(?:#\d+)?")
 _TENSOR = re.compile(r"subspan .*dispatch\.tensor<(\w+):tensor<((?:[\d?]+x)*)(\w+)")
+_BOOKKEEPING = re.compile(r"util\.global\.load|hal\.|stream\.(timepoint|tensor\.export|async\.alloca)|\}?$")
 _MOVES = re.compile(r"stream\.async\.(splat|fill|copy|clone|update)\b")
 
 
@@ -34,30 +36,35 @@ def program(folder: Path) -> str:
 
 
 def launches(folder: Path) -> list[Launch]:
-    """A dispatch's key is its function's name."""
+    """A dispatch's key is its function's name. Loops and the like, which the host runs, are the outputs' detail."""
     flow, code, inputs = Flow(), _generated(folder / "intermediates"), 0
-    for line in program(folder).split("\n"):
-        left, equals, right = line.partition(" = ")
-        if not equals or not left.lstrip().startswith("%"):
-            continue
-        results, sources = _VALUE.findall(left), _VALUE.findall(right.partition(" : ")[0])
-        if called := re.match(r"stream\.async\.dispatch .*?@([\w$]+)::(?:@[\w$]+::)?@([\w$]+)", right):
-            flow.add(_dispatch(folder, called[1], called[2], code), sources, results)
+    constants: dict[str, str] = {}
+    host: list[str] = []
+    for line in map(str.strip, program(folder).split("\n")[2:]):
+        left, _, right = line.partition(" = ") if line.startswith("%") else ("", "", line)
+        operands = re.sub(r" on\(#hal\S*\)", "", right.partition(" : ")[0])
+        results, sources = _VALUE.findall(left), _VALUE.findall(operands)
+        sources = [name if name in flow else name.partition("#")[0] for name in sources]
+        detail = _VALUE.sub(lambda match: constants.get(match[0], "_" + "".join(match[0].partition("#")[1:])), operands)
+        if called := re.match(r"stream\.async\.dispatch @([\w$]+)::(?:@[\w$]+::)?@([\w$]+)(.*)", detail):
+            flow.add(replace(_dispatch(folder, called[1], called[2], code), detail=called[3]), sources, results)
+        elif right.startswith("arith.constant"):
+            constants[left] = operands.removeprefix("arith.constant ")
         elif right.startswith("stream.tensor.import") and (kind := re.search(r"tensor<((?:\d+x)*)(\w+)", right)):
             flow.add(Launch(f"input {inputs}", kind="input", shapes=_tensor(*kind.groups())), [], results)
             inputs += 1
-        elif awaited := re.match(r"stream\.timepoint\.await .*=> (.*?) :", right):
-            for index, source in enumerate(_VALUE.findall(awaited[1])):
-                flow.alias(f"{results[0]}#{index}", [source])
-            flow.alias(results[0], sources[-1:])
+        elif awaited := re.match(r"stream\.timepoint\.await .*=> (.*)", operands):
+            for index, source in enumerate(waited := _VALUE.findall(awaited[1])):
+                flow.alias(results[0] + f"#{index}" * (len(waited) > 1), [source])
         elif move := _MOVES.match(right):
-            sizes = re.findall(r"\{%c(\d+)\}", right)
-            flow.add(
-                Launch(move[1], f"{move[1]} of {min(map(int, sizes), default='?')} bytes", "library"), sources, results
-            )
+            size = min(map(int, re.findall(r"\{%c(\d+)\}", right)), default="?")
+            flow.add(Launch(move[1], f"{move[1]} of {size} bytes", "library", detail=detail), sources, results)
+        elif right.startswith("util.return"):
+            flow.returning(sources, "\n".join(sorted(host)))
         else:
             for result in results:
                 flow.alias(result, sources)
+            host += [] if _BOOKKEEPING.match(right) else [detail]
     # One binary holds every kernel, so only their sum is known.
     if first := next((launch for launch in flow.launches if launch.kind == "kernel"), None):
         for launch in flow.launches:

@@ -8,17 +8,14 @@ import mmap
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jitlap.worker.kernels import tensor
-
-SMALL = 16
-"""The most elements of a constant that is written out. A larger one is a weight, known by its digest."""
+from jitlap.worker.kernels import SMALL, tensor
 
 # By TensorProto.DataType.
 _TYPES = "? f32 u8 i8 u16 i16 i32 i64 string bool f16 f64 u32 u64 c64 c128 bf16".split()  # noqa: SIM905
@@ -108,21 +105,53 @@ class Graph:
             return self.types.get(name, "?") if name else "none"
         return f"{constant.type} {constant.values}" if constant.values else f"weight {constant.type}"
 
-    def lines(self, names: dict[str, str] | None = None) -> list[str]:
-        """With `names`, the values are numbered in it as they come."""
+    def lines(self) -> list[str]:
+        return self._lines(self.ops, lambda name: f"%{name}", remarks=True)
+
+    def canonical(self) -> list[str]:
+        """The same for graphs that differ only in their names, their order, and ops that do nothing."""
+        makers = {name: op for op in self.ops for name in op.outputs if name}
+        names: dict[str, str] = {}
+        ordered: dict[int, Op] = {}
+        seen, stack = set(), [(name, False) for name in reversed(self.outputs)]
+        while stack:
+            name, is_ready = stack.pop()
+            if (op := makers.get(name)) and is_ready and op.kind != "Identity":
+                ordered[id(op)] = op
+            elif op and id(op) not in seen:
+                seen.add(id(op))
+                stack += [(name, True), *((source, False) for source in reversed(op.inputs))]
 
         def spell(name: str) -> str:
-            if name in self.constants or not name:
-                return self.describe(name)
-            return f"%{name}" if names is None else names.setdefault(name, f"%{len(names)}")
+            while name in makers and makers[name].kind == "Identity":
+                name = makers[name].inputs[0]
+            return self._constant(name) if name in self.constants else names.setdefault(name, f"%v{len(names)}")
 
-        found = [f"input {spell(name)}: {self.describe(name)}" for name in self.inputs]
-        for op in self.ops:
-            arguments = [*map(spell, op.inputs), *(f"{key}={value}" for key, value in op.attributes.items())]
-            results = ", ".join(f"{spell(name)}: {self.describe(name)}" for name in op.outputs)
-            remark = f"  // {op.layer}" if op.layer and names is None else ""
-            found.append(f"{results} = {op.kind}({', '.join(arguments)}){remark}")
-        return [*found, f"return {', '.join(map(spell, self.outputs))}"]
+        return replace(self, types={})._lines(list(ordered.values()), spell, remarks=False)
+
+    @property
+    def outer(self) -> list[str]:
+        """The values that a branch or a loop's body takes from the graph around it."""
+        own = {"", *self.inputs, *self.constants, *(name for op in self.ops for name in op.outputs)}
+        used = [*(name for op in self.ops for name in op.inputs), *self.outputs]
+        return [name for name in dict.fromkeys(used) if name not in own]
+
+    def _constant(self, name: str) -> str:
+        return f"{self.describe(name)} {self.constants[name].digest or ''}".strip()
+
+    def _lines(self, ops: list[Op], spell: Callable[[str], str], remarks: bool) -> list[str]:
+        def used(name: str) -> str:
+            return "none" if not name else self._constant(name) if name in self.constants else spell(name)
+
+        def made(name: str) -> str:
+            return used(name) + (f": {self.types[name]}" if name in self.types else "")
+
+        found = [f"input {made(name)}" for name in self.inputs]
+        for op in ops:
+            arguments = [*map(used, op.inputs), *(f"{key}={value}" for key, value in op.attributes.items())]
+            remark = f"  // {op.layer}" if op.layer and remarks else ""
+            found.append(f"{', '.join(map(made, op.outputs))} = {op.kind}({', '.join(arguments)}){remark}")
+        return [*found, f"return {', '.join(map(used, self.outputs))}"]
 
 
 def read(path: Path, weights_in: Sequence[Path] = ()) -> Graph:
@@ -154,19 +183,21 @@ class _Reader:
 
     def _op(self, node: _Message) -> Op:
         kind = ".".join(filter(None, [node.text(7), node.text(4)]))
-        attributes = dict(sorted((one.text(1), self._attribute(one)) for one in node.messages(5)))
-        return Op(node.text(3), kind, node.texts(1), node.texts(2), attributes, _layer(node))
+        told = sorted(node.messages(5), key=lambda attribute: attribute.text(1))
+        bodies = [[self.graph(body) for number in (6, 11) for body in one.messages(number)] for one in told]
+        attributes = {one.text(1): self._attribute(one, own) for one, own in zip(told, bodies, strict=True)}
+        inputs = [*node.texts(1), *(name for own in bodies for body in own for name in body.outer)]
+        return Op(node.text(3), kind, inputs, node.texts(2), attributes, _layer(node))
 
-    def _attribute(self, attribute: _Message) -> str:
+    def _attribute(self, attribute: _Message, bodies: list[Graph]) -> str:
         """One value, or a list."""
         constants = [self._constant(one) for number in (5, 10) for one in attribute.messages(number)]
-        bodies = [self.graph(one) for number in (6, 11) for one in attribute.messages(number)]
         values = [
             *(value for number in (2, 7) for value in attribute.floats(number)),
             *(str(value) for number in (3, 8) for value in attribute.integers(number)),
             *(text for number in (4, 9) for text in attribute.texts(number)),
             *(f"{one.type} {one.values or one.digest or ''}".strip() for one in constants),
-            *("\n  ".join(["{", *body.lines({})]) + "\n}" for body in bodies),
+            *("\n  ".join(["{", *body.canonical()]) + "\n}" for body in bodies),
         ]
         return values[0] if len(values) == 1 else f"[{','.join(values)}]"
 

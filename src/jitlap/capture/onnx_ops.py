@@ -58,7 +58,8 @@ def launches(graph: Graph, layers: Layers) -> list[Launch]:
             op.kind.removeprefix("com.microsoft."),
             layers.of(op.kind.rpartition(".")[2].removeprefix("Fused"), op.name, *op.outputs),
         )
-        flow.add(Launch(name, "\n".join(lines), shapes=shapes, layer=layer, key=position), op.inputs, op.outputs)
+        weights = " ".join(filter(None, (graph.constants[one].digest for one in op.inputs if one in graph.constants)))
+        launch = Launch(name, "\n".join(lines), shapes=shapes, layer=layer, detail=weights, key=position)
+        flow.add(launch, op.inputs, op.outputs)
         ports |= {name: f", result {index}" for index, name in enumerate(op.outputs) if index}
-    used = (graph.constants[name] for op in graph.ops for name in op.inputs if name in graph.constants)
-    return flow.with_weights(f"{constant.type} {constant.digest}" for constant in used if constant.digest)
+    return flow.returning(graph.outputs, "\n".join(graph.describe(one) + ports.get(one, "") for one in graph.outputs))

@@ -22,6 +22,8 @@ def runs(trace: Path) -> list[list[dict[str, Any]]]:
         if event["name"] == "model_run":  # an event is written when it ends
             found.append([])
         elif event["name"].endswith(_SUFFIX):
+            if event["args"]["op_name"] in ("If", "Loop", "Scan"):  # its time includes its body's
+                found[-1] = [one for one in found[-1] if one["ts"] < event["ts"]]
             found[-1].append(event)
     trace.unlink()
     return found[:-1]

@@ -6,18 +6,23 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from jitlap.capture.onnx_file import SMALL, digest
+from jitlap.capture.onnx_file import Graph
 from jitlap.capture.onnx_ops import Layers
-from jitlap.worker.kernels import Event, Flow, Launch, signature, tensor
+from jitlap.worker.kernels import SMALL, Event, Flow, Launch, signature, tensor
 
 _NO_WORK = ("Parameter", "Constant", "Result")
 
 
-def launches(model: Any, compiled: Any, layers: Layers) -> list[Launch]:
-    """An op's key is its name. Ops on constants alone ran once, when the model was compiled."""
+def launches(model: Any, compiled: Any, graph: Graph) -> list[Launch]:
+    """An op's key is its name. Ops on constants alone ran once, when the model was compiled.
+
+    The runtime graph has no constants, no bodies of loops, and no wiring inside a fused op. So that no change is lost,
+    the outputs' detail is the whole `graph` that the model was read from.
+    """
     originals = {op.get_friendly_name(): op for op in model.get_ordered_ops() if op.get_type_name() not in _NO_WORK}
-    unplaced, flow = dict(originals), Flow()
+    layers, flow, returned = Layers(graph), Flow(), []
     inputs = [op.get_friendly_name() for op in model.get_parameters()]
+    outputs_at = {op.get_friendly_name(): index for index, op in enumerate(model.get_results())}
     told = [(op, {key: value.astype(str) for key, value in op.get_rt_info().items()}) for op in _ops(compiled)]
     results: dict[tuple[str, int], str] = {}
     for op, info in sorted(told, key=lambda item: int(item[1]["execOrder"])):
@@ -27,7 +32,9 @@ def launches(model: Any, compiled: Any, layers: Layers) -> list[Launch]:
         results |= {(name, index): described for index, described in enumerate(outputs)}
         if kind == "Input" and name in inputs:
             flow.add(Launch(f"input {inputs.index(name)}", kind="input", shapes=outputs[0]), [], [name])
-        elif kind != "Output" and any(source in flow for source, _ in sources):
+        elif kind == "Output":
+            returned.append((outputs_at.get(name, 0), sources[0][0]))
+        elif any(source in flow for source, _ in sources):
             fused = [one for one in dict.fromkeys(info["originalLayersNames"].split(",")) if _find(originals, one)]
             lines = [
                 f"{kind} as {info['primitiveType']}",
@@ -35,15 +42,10 @@ def launches(model: Any, compiled: Any, layers: Layers) -> list[Launch]:
                 *(f"  does {_described(_find(originals, one))}" for one in fused),
                 f"  out {', '.join(outputs)} laid out {info['outputLayouts']}",
             ]
-            for one in fused:
-                unplaced.pop(_find(originals, one).get_friendly_name(), None)
             shapes = signature((results.get(source, "?") for source in sources), outputs)
             launch = Launch(kind, "\n".join(lines), shapes=shapes, layer=layers.of(kind, name, *fused), key=name)
             flow.add(launch, [source for source, _ in sources], [name])
-    # Optimising loses some names. What those ops computed with must still count.
-    lost = [_described(op) for op in unplaced.values() if op.get_attributes() or "{" in _described(op)]
-    weights = [op for op in model.get_ordered_ops() if op.get_type_name() == "Constant" and not _is_small(op)]
-    return flow.with_weights([*lost, *(f"{_type(op)} {digest(op.data.tobytes())}" for op in weights)])
+    return flow.returning((source for _, source in sorted(returned)), "\n".join(graph.canonical()))
 
 
 class Counters:

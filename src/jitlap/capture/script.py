@@ -54,11 +54,9 @@ def _guarded(work: Callable[[], None]) -> None:
 
 
 def _keep(launches: Callable[[], Any], autotunes: Callable[[], bool]) -> None:
-    def work() -> None:
-        kept = [asdict(replace(one, inputs=[], key=None)) for one in launches() if one.kind in ("kernel", "library")]
-        _write({"launches": sorted(kept, key=lambda one: one["text"]), "autotunes": autotunes()})
-
-    _guarded(work)
+    _guarded(
+        lambda: _write({"launches": [asdict(replace(one, key=None)) for one in launches()], "autotunes": autotunes()})
+    )
 
 
 def _write(content: dict[str, Any]) -> None:
@@ -75,11 +73,12 @@ def _tinygrad(realize: Any) -> None:
     def autotunes() -> bool:
         return bool(realize.BEAM.value) or os.environ.get("JITBEAM", "0") != "0"
 
-    def on_linear(linear: Any) -> None:
-        # Copies are left out, since loading data and printing results make them too.
-        _keep(lambda: [one for one in tinygrad_linear.launches(linear, False) if one.kind == "kernel"], autotunes)
+    def kernels(linear: Any) -> Any:
+        """Without copies, which loading data and printing results make too."""
+        found = [one for one in tinygrad_linear.launches(linear, wired=False) if one.kind == "kernel"]
+        return sorted(found, key=lambda one: one.text)
 
-    realize.compile_linear = tinygrad_linear.watcher(realize, on_linear)
+    realize.compile_linear = tinygrad_linear.watcher(realize, lambda one: _keep(lambda: kernels(one), autotunes))
 
 
 def _inductor(graph: Any) -> None:
@@ -100,11 +99,11 @@ def _jax(compiler: Any) -> None:
     def compile_or_get_cached(backend: Any, *arguments: Any, **keywords: Any) -> Any:
         executable = original(backend, *arguments, **keywords)
 
-        def launches() -> Any:
-            return [one for module in executable.hlo_modules() for one in hlo.launches(hlo.text_of(module))]
-
         is_off = "xla_gpu_autotune_level=0" in os.environ.get("XLA_FLAGS", "")
-        _keep(launches, lambda: backend.platform == "gpu" and not is_off)
+        _keep(
+            lambda: hlo.launches(hlo.text_of(executable.hlo_modules()[0])),
+            lambda: backend.platform == "gpu" and not is_off,
+        )
         return executable
 
     compiler.compile_or_get_cached = compile_or_get_cached

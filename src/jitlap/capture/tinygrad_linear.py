@@ -76,11 +76,18 @@ def _launch(program: Any, ins: list[Any], outs: list[Any]) -> Launch:
     return Launch(
         name,
         _COLOURS.sub("", text),
-        language="ir" if re.search(r"^define |^\.version ", source, re.MULTILINE) else "c",
+        language=_language(source),
         shapes=shapes,
         key=program.key,
         work=work if isinstance(work, int) else None,
     )
+
+
+def _language(source: str) -> str:
+    """In assembly, a register that may be renamed looks like one that may not."""
+    if re.search(r"^define ", source, re.MULTILINE):
+        return "ir"
+    return "c" if "void " in source and not source.startswith(".version") else "plain"
 
 
 def _spelled(size: Any) -> str:

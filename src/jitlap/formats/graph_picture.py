@@ -65,7 +65,11 @@ def _rows(nodes: Sequence[Node], seconds: Mapping[int, float]) -> list[_Row]:
     """Work on the weights alone is left out, unless it takes time."""
     shown: dict[int, Node] = {}
     for index, node in enumerate(nodes):
-        if node.kernel is None or index in seconds or any(source in shown for source in node.inputs):
+        if (
+            (node.kernel is None and not node.inputs)
+            or index in seconds
+            or any(source in shown for source in node.inputs)
+        ):
             shown[index] = node
     shown = shown if any(node.kernel is not None for node in shown.values()) else dict(enumerate(nodes))
     folds = len(shown) > _MOST_ROWS

@@ -22,7 +22,7 @@ class Kernel(Record):
 
 
 class Node(Record):
-    """One launch, or one input of the model. `inputs` are earlier nodes."""
+    """One launch, or one of the model's inputs, or its outputs. `inputs` are earlier nodes."""
 
     name: str
     kernel: int | None = None
@@ -30,6 +30,7 @@ class Node(Record):
     layer: str | None = None
     shapes: str | None = None
     stage: str | None = None
+    detail: str = ""
 
 
 class Capture(Record):
@@ -45,10 +46,6 @@ class Capture(Record):
             if not is_known or not all(0 <= source < index for source in node.inputs):
                 raise ValueError(f"node {index} names a kernel or an input that is not there")
         return self
-
-    @property
-    def code(self) -> list[Kernel]:
-        return [kernel for kernel in self.kernels if kernel.kind != "weights"]
 
 
 class Change(Record):

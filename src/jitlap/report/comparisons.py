@@ -40,7 +40,7 @@ def show_ab(console: Console, ab: Ab, full: bool) -> None:
         show(console)
     for sides in ab.cases:
         if sides.kernels:
-            show_explanation(console, sides.case, sides.kernels, ab.id, full)
+            show_explanation(console, sides, sides.kernels, ab.id, full)
     remarks.show(console, ab.notes)
     if commands := dict.fromkeys(row.reproduce for row in ab.comparisons if row.reproduce):
         show(console, "To reproduce:")

@@ -6,6 +6,7 @@ from rapidfuzz.distance import Prefix
 from rich.console import Console
 from rich.text import Text
 
+from jitlap.record.ab import Sides
 from jitlap.record.kernels import Change, Difference, Explanation
 from jitlap.record.replay import Replay, Replayed
 from jitlap.record.units import format_seconds
@@ -43,10 +44,11 @@ def _outcome(case: Replayed) -> str:
     return case.summary or words.outcome(case.head)
 
 
-def show_explanation(console: Console, case: str, found: Explanation, run: str, full: bool) -> None:
-    show(console, text(f"Why: {case}", "bold"))
+def show_explanation(console: Console, sides: Sides, found: Explanation, run: str, full: bool) -> None:
+    show(console, text(f"Why: {sides.case}", "bold"))
     if found.verdict == "same":
-        show(console, "  ", f"No kernel changed ({found.summary}), so the cause is in the runtime.")
+        script = ", or in how often the script runs them" * ("command" in sides.head.settings)
+        show(console, "  ", f"No kernel changed ({found.summary}), so the cause is in the runtime{script}.")
     else:
         show(console, "  ", found.summary)
     if found.base_unchanged_seconds and found.head_unchanged_seconds:

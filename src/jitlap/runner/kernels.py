@@ -17,7 +17,7 @@ def are_expected(settings: Settings) -> bool:
 
 
 def check(settings: Settings, capture: Capture) -> None:
-    if not (kernels := capture.code):
+    if not (kernels := capture.kernels):
         cause = "no kernel was captured, so nothing can be said of the kernels"
         if "command" in settings:
             cause += (
@@ -37,5 +37,5 @@ def check(settings: Settings, capture: Capture) -> None:
 
 
 def metrics(capture: Capture) -> dict[str, Metric]:
-    size = sum(len(kernel.text.encode()) if kernel.size is None else kernel.size for kernel in capture.code)
-    return {"kernel_count": median_metric([[len(capture.code)]], ""), "code_size": median_metric([[size]], "B")}
+    size = sum(len(kernel.text.encode()) if kernel.size is None else kernel.size for kernel in capture.kernels)
+    return {"kernel_count": median_metric([[len(capture.kernels)]], ""), "code_size": median_metric([[size]], "B")}

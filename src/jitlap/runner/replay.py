@@ -13,6 +13,7 @@ from jitlap.record.result import RAN, Result
 from jitlap.runner.bench import Bench
 from jitlap.runner.trial import Ended
 
+_UNCOUNTED = "launches are counted within each compiled program, and not by how often the script runs it"
 _RECOMPILES = 3  # two sides that toss a coin for one kernel then look steady and unlike once in 128 times
 
 
@@ -45,7 +46,9 @@ def take(bench: Bench, case: Case, log: Path, on_step: Callable[[str], None]) ->
             trial.equip(bench.builds)
             timed = [trial.capture()]
         capture = trial.facts.capture
-        return Taken(trial.result(timed), capture if capture and capture.code else None, again)
+        result = trial.result(timed)
+        result.notes += [_UNCOUNTED] * trial.is_command
+        return Taken(result, capture if capture and capture.kernels else None, again)
 
 
 def contrast(base: Taken, head: Taken, times: tuple[Seconds, Seconds] | None = None) -> Explanation:

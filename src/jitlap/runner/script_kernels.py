@@ -67,4 +67,4 @@ def _collect(folder: Path) -> Capture:
             raise Fault("failed", f"its compiler is a version that jitlap cannot read: {summarise(error)}", "capture")
         collection.add([Launch(**launch) for launch in program["launches"]])
         autotunes |= program["autotunes"]
-    return Capture.model_validate({"kernels": collection.kernels, "autotunes": autotunes})
+    return Capture.model_validate({"kernels": collection.kernels, "nodes": collection.nodes, "autotunes": autotunes})

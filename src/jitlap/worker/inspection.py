@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
-from jitlap.worker.kernels import Call, Collection, Event
+from jitlap.worker.errors import describe
+from jitlap.worker.kernels import Call, Collection, Event, Launch
 
 
 class Inspection:
@@ -37,7 +39,7 @@ class Inspection:
         imported, texts, optimised = Collection(), [], []
         for stage in self._bundle.stages:
             heading = f"// stage {stage.name}\n" if self._label(stage) else ""
-            if found := self._backend.imported(stage, self._calls[stage.name]):
+            if found := self._imported(stage):
                 texts += [heading + found[0]] * bool(found[0])
                 imported.add(found[1], self._label(stage))
             if text := self._backend.optimised(stage):
@@ -46,6 +48,15 @@ class Inspection:
             "imported": {"text": "\n".join(texts), "nodes": imported.nodes, "kernels": imported.kernels},
             "optimised": "\n".join(optimised),
         }
+
+    def _imported(self, stage: StageSpec) -> tuple[str, Sequence[Launch]] | None:
+        """The times are worth having without it."""
+        try:
+            return self._backend.imported(stage, self._calls[stage.name])
+        except Exception as error:
+            traceback.print_exc()
+            self._backend.warnings.append(f"the imported graph could not be read: {describe(error)['message']}")
+            return None
 
     def _placed(self, stage: StageSpec, events: list[Event]) -> Iterator[tuple[int, Event]]:
         """Launches that share a key take its events in turn. An event of no launch is part of one, or no op."""

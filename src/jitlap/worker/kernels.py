@@ -8,6 +8,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+SMALL = 16
+"""The most elements of a constant that is written out. A larger one is a weight."""
+
 
 @dataclass
 class Launch:
@@ -15,11 +18,12 @@ class Launch:
 
     name: str
     text: str = ""
-    kind: str = "kernel"  # or `library` for a call into one, or `input` for one of the model's inputs
+    kind: str = "kernel"  # or `library` for a call into one, or `input` or `output` for the model's own
     language: str = "plain"  # `c`, `python` or `ir`, if its variables may be renamed
     inputs: list[int] = field(default_factory=list)  # the earlier launches whose results it reads
     shapes: str | None = None  # as `f32[8,64] -> f32[8]`
     layer: str | None = None
+    detail: str = ""  # what else tells this launch from others of the kernel, such as an offset or a weight's digest
     key: Hashable = None  # that of its events
     work: float | None = None  # its operations. By default, the elements of its largest tensor
     size: int | None = None  # the bytes of its machine code
@@ -65,10 +69,10 @@ class Flow:
     def alias(self, value: Hashable, sources: Iterable[Hashable]) -> None:
         self._writers[value] = list(dict.fromkeys(self._sources(sources)))
 
-    def with_weights(self, lines: Iterable[str]) -> list[Launch]:
-        """The launches, and one entry for the constants that were compiled in and that no kernel's text has."""
-        text = "\n".join(sorted(set(lines)))
-        return [*self.launches, Launch("constants", text, "weights")] if text else self.launches
+    def returning(self, values: Iterable[Hashable], detail: str = "") -> list[Launch]:
+        """The launches, ending with the model's outputs."""
+        self.add(Launch("outputs", kind="output", detail=detail), values, [])
+        return self.launches
 
     def _sources(self, values: Iterable[Hashable]) -> list[int]:
         return [index for value in values for index in self._writers.get(value, ())]
@@ -103,10 +107,9 @@ class Collection:
             if launch.key is not None:
                 self.nodes_of.setdefault(stage, {}).setdefault(launch.key, []).append(len(self.nodes))
             described = {"name": launch.name, "layer": launch.layer or None, "shapes": launch.shapes or None}
-            index = None if launch.kind == "input" else self._count(launch, described, calls)
-            if launch.kind != "weights":
-                inputs = [start + index for index in launch.inputs]
-                self.nodes.append({**described, "kernel": index, "inputs": inputs, "stage": stage})
+            index = None if launch.kind in ("input", "output") else self._count(launch, described, calls)
+            inputs = [start + index for index in launch.inputs]
+            self.nodes.append({**described, "kernel": index, "inputs": inputs, "stage": stage, "detail": launch.detail})
 
     def _count(self, launch: Launch, described: dict[str, Any], calls: int) -> int:
         text = launch.text.strip("\n") or launch.name
@@ -115,7 +118,7 @@ class Collection:
             work = _largest(launch.shapes or "") if launch.work is None else launch.work
             own = {"text": text, "kind": launch.kind, "language": launch.language, "work": work, "size": launch.size}
             self.kernels.append({**described, **own, "launches": 0})
-        self.kernels[index]["launches"] += calls * (launch.kind != "weights")
+        self.kernels[index]["launches"] += calls
         return index
 
 
