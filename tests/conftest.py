@@ -128,6 +128,12 @@ class User:
         self.git("commit", "-q", "--allow-empty", "-m", subject)
         return self.git("rev-parse", "HEAD")
 
+    def snapshot(self):
+        """Everything in the folder but jitlap's own output."""
+        files = (path for path in self.folder.rglob("*") if path.is_file())
+        own = {".jitlap", "answer.json", "__pycache__"}
+        return {path: path.read_bytes() for path in files if not own & set(path.parts)}
+
     def python(self, code):
         subprocess.run([sys.executable, "-c", code], cwd=self.folder, check=True)
 

@@ -1,13 +1,10 @@
 """Sides from git and from pip."""
 
-import shutil
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import onnx_files
 import pytest
-import tinygrad
 from backends import TINYGRAD
 
 pytestmark = pytest.mark.needs("git")
@@ -19,41 +16,6 @@ from parts import WIDTH
 def build():
     return torch.nn.Linear(WIDTH, WIDTH), torch.ones(1, WIDTH)
 """
-SLOW_JIT = """
-import time
-jit = type(TinyJit(print))
-call = jit.__call__
-jit.__call__ = lambda *arguments: time.sleep(0.02) or call(*arguments)
-"""
-
-
-def snapshot(user):
-    """Everything in the repository but jitlap's own output."""
-    files = (path for path in user.folder.rglob("*") if path.is_file())
-    return {
-        path: path.read_bytes() for path in files if not {".jitlap", "answer.json", "__pycache__"} & set(path.parts)
-    }
-
-
-@pytest.mark.parametrize("backend", [TINYGRAD])
-def test_a_checkout_supplies_the_compiler_and_the_other_side_is_the_working_tree(user, backend):
-    onnx_files.dense(user.folder / "dense.onnx")
-    ignored = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(tinygrad.__file__).parent, user.folder / "tinygrad", ignore=ignored)
-    user.commit("empty")
-    user.git("add", "tinygrad")
-    commit = user.commit("add tinygrad")
-    with (user.folder / "tinygrad" / "__init__.py").open("a") as file:
-        file.write(SLOW_JIT)
-    before = snapshot(user)
-    done = user.jitlap("ab", "-w", "dense.onnx", "-b", backend, "--base", "git=main")
-    base, head = done.sides["base"], done.sides["head"]
-    assert done.comparison()["verdict"] == "slower"
-    assert f"git={commit[:12]}" in done.comparison()["reproduce"]
-    assert base["build"]["commit"] == commit
-    assert head["compiler"]["location"] == str(user.folder / "tinygrad") != base["compiler"]["location"]
-    assert base["bundle"] == head["bundle"]
-    assert snapshot(user) == before
 
 
 def test_a_workload_in_the_repository_comes_from_each_checkout_with_its_own_bundle(user):
@@ -104,13 +66,13 @@ cases: [{{command: "echo took $(cat ../built) ms", metric.latency: "took {{}} ms
     user.git("-C", "lib", "pull", "-q")
     user.git("add", "lib")
     user.commit("new library")
-    before = snapshot(user)
+    before = user.snapshot()
     hook = {"GIT_DIR": str(user.folder / ".git"), "GIT_INDEX_FILE": str(user.folder / ".git" / "index")}
     for _ in range(2):
         done = user.jitlap("ab", "bench/suite.yaml", "--base", "git=HEAD~", "--head", "git=HEAD", env=hook)
         assert done.comparison()["ratio"] == pytest.approx(2)
     assert (library.folder / "builds").read_text() == "x\nx\n"
-    assert snapshot(user) == before
+    assert user.snapshot() == before
 
 
 @pytest.mark.parametrize("backend", [TINYGRAD])

@@ -1,7 +1,7 @@
 """Small real models on every compiler."""
 
 import pytest
-from backends import ALL, EXPORTED
+from backends import ALL, EXPORTED, hurried
 
 
 @pytest.mark.parametrize("backend", ALL)
@@ -25,7 +25,7 @@ def test_nested_outputs_are_checked_and_timed(regular, backend):
 
 @pytest.mark.parametrize("backend", ALL)
 def test_state_passes_between_stages_and_steps(regular, backend):
-    result = regular.run("-w", "zoo.py:recurrent", "-b", backend).ok()
+    result = regular.run("-w", "zoo.py:recurrent", "-b", backend, *hurried(backend)).ok()
     checked = {(output["stage"], output["name"]) for output in result["accuracy"]["outputs"]}
     assert checked == {("encode", "memory"), ("step", "memory"), ("step", "count"), ("step", "logits")}
     passes, encodes, steps = (

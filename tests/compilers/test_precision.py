@@ -1,6 +1,6 @@
 import openvino
 import pytest
-from backends import QUICK
+from backends import QUICK, hurried
 
 ROUNDOFF = {"fp16": 2**-11, "bf16": 2**-8}
 CPU_HAS = {name.lower() for name in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")}
@@ -22,7 +22,7 @@ def test_half_precision_works_wherever_the_compiler_has_it(regular, backend, pre
 
 @pytest.mark.needs("g++")
 def test_inductor_runs_bf16(regular):
-    result = regular.run("-w", "zoo.py:mlp", "-b", "inductor", "--set", "precision=bf16").ok()
+    result = regular.run("-w", "zoo.py:mlp", "-b", "inductor", *hurried("inductor"), "--set", "precision=bf16").ok()
     assert ROUNDOFF["bf16"] / 10 < result["accuracy"]["error"] < 4 * ROUNDOFF["bf16"]
 
 

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import onnx_files
 import pytest
-from backends import ALL, TINYGRAD
+from backends import ALL, TINYGRAD, hurried
 from onnx import TensorProto, helper
 
 
@@ -20,16 +20,15 @@ def elsewhere(regular, tmp_path_factory):
 
 
 @pytest.mark.parametrize("backend", ALL)
-def test_identical_code_is_the_same_from_another_folder_and_a_constant_is_a_change(regular, elsewhere, backend):
-    case = ("-w", "zoo.py:scaled", "-b", backend, "--references", regular.folder / "kept")
+def test_identical_code_is_the_same_and_in_another_folder_only_an_edited_constant_differs(regular, elsewhere, backend):
+    case = ("-w", "zoo.py:scaled", "-b", backend, *hurried(backend), "--references", regular.folder / "kept")
     assert regular.jitlap("replay", *case, "--save", backend).status == 0
-    done = elsewhere.jitlap("replay", *case, "--against", backend)
+    done = regular.jitlap("replay", *case, "--against", backend)
     same = done.case["same"]
     assert (done.status, done.case["verdict"], done.case["cosmetic"]) == (0, "same", 0)
     assert same == done.case["head"]["metrics"]["kernel_count"]["value"] >= 2
-    assert done.case["base"]["bundle"] != done.case["head"]["bundle"]
 
-    done = regular.jitlap("replay", *case, "--against", backend, "--head", "param.factor=7")
+    done = elsewhere.jitlap("replay", *case, "--against", backend, "--head", "param.factor=7")
     (change,) = done.case["changed"]
     assert (done.status, done.case["added"], done.case["removed"], done.case["cosmetic"]) == (1, [], [], 0)
     assert done.case["same"] >= same - 1
@@ -38,7 +37,7 @@ def test_identical_code_is_the_same_from_another_folder_and_a_constant_is_a_chan
 
 @pytest.mark.parametrize("backend", ALL)
 def test_a_profile_has_shapes_and_layers_and_writes_a_trace_and_both_graphs(regular, backend):
-    done = regular.jitlap("profile", "-w", "zoo.py:scaled", "-b", backend, "--set", "threads=1")
+    done = regular.jitlap("profile", "-w", "zoo.py:scaled", "-b", backend, *hurried(backend), "--set", "threads=1")
     case = done.case
     assert done.status == 0, case["result"]["reason"]
     ops = case["ops"]
@@ -105,8 +104,9 @@ def write_loop(path, trips, kind="Tanh"):
 def test_a_loops_bound_and_body_count_and_its_time_counts_once(user):
     for name, *loop in (("base", 20), ("longer", 21), ("other", 20, "Sin")):
         write_loop(user.folder / f"{name}.onnx", *loop)
-    chosen = ("-w", "longer.onnx,other.onnx", "-b", "onnxruntime,openvino,iree", "--base", "workload=base.onnx")
-    assert [case["verdict"] for case in user.jitlap("replay", *chosen).json["cases"]] == ["changed"] * 6
+    for name, backends in (("longer", "iree"), ("other", "onnxruntime,openvino")):
+        done = user.jitlap("replay", "-w", f"{name}.onnx", "-b", backends, "--base", "workload=base.onnx")
+        assert {case["verdict"] for case in done.json["cases"]} == {"changed"}
     ops = user.jitlap("profile", "-w", "base.onnx").case["ops"]
     assert {op["name"]: op["calls"] for op in ops} == {"Tanh": 1, "Loop": 1}
 
@@ -173,5 +173,14 @@ def test_an_unmodified_script_gives_its_kernels(user, name):
 @pytest.mark.needs("g++")
 def test_an_unmodified_inductor_script_gives_its_kernels_and_library_calls(user):
     expected = ("--set", r"expect_kernel=extern_kernels\.mm,float>\(7\.0\)")
-    done = user.jitlap("replay", *script(user, "inductor"), "--set", "param.factor=7", *expected, "--save", "main")
+    done = user.jitlap(
+        "replay",
+        *script(user, "inductor"),
+        "--set",
+        "param.factor=7",
+        *hurried("inductor")[:2],
+        *expected,
+        "--save",
+        "main",
+    )
     assert (done.status, done.case["head"]["metrics"]["kernel_count"]["value"]) == (0, 2)

@@ -47,10 +47,17 @@ def test_bisect_finds_it_by_kernels_alone_and_steps_over_the_renaming(regular, c
     assert "+++ head/r_32_512_384" in done.out
 
 
-def test_explain_gives_each_changed_kernel_its_time_on_both_sides(regular, commits):
-    sides = ("--base", f"git={commits[1]}", "--head", f"git={commits[2]}")
-    done = regular.jitlap("ab", *CASE, *sides, "--margin", "20%", "--explain")
+def test_ab_compares_a_checkout_with_the_working_tree_and_times_each_changed_kernel(regular, commits):
+    before = regular.snapshot()
+    done = regular.jitlap("ab", *CASE, "--base", "git=main~2", "--margin", "20%", "--explain")
+    base, head = done.sides["base"], done.sides["head"]
     assert done.comparison()["verdict"] == "slower"
+    assert f"git={commits[1][:12]}" in done.comparison()["reproduce"]
+    assert base["build"]["commit"] == commits[1]
+    assert head["compiler"]["location"] == str(regular.folder / "tinygrad") != base["compiler"]["location"]
+    assert base["bundle"] == head["bundle"]
+    assert regular.snapshot() == before
+
     assert_only_the_sums_over_384_changed(found := done.case["kernels"])
     assert all(change["base_seconds"] > 0 and change["head_seconds"] > 0 for change in found["changed"])
     assert found["base_unchanged_seconds"] > 0

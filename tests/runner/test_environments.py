@@ -48,7 +48,7 @@ def test_a_worker_needs_only_numpy_and_its_compiler(user):
 
 
 def test_the_base_install_works_and_names_the_missing_extra(user):
-    base = "click numpy nvidia-ml-py packaging platformdirs psutil pydantic pydantic-core rich ruamel.yaml"
+    base = "click numpy nvidia-ml-py packaging platformdirs psutil pydantic pydantic-core rapidfuzz rich ruamel.yaml"
     theirs = "annotated-types typing-extensions typing-inspection pygments markdown-it-py mdurl pip uv jitlap"
     python = environment_with(user.folder / "base", f"{base} {theirs}".split())
     done = user.jitlap("doctor", "-b", "iree,eager", python=python)
