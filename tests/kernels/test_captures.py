@@ -135,6 +135,14 @@ def test_a_target_is_only_compiled_and_can_be_held_to_its_tensor_cores(user, bac
     assert "matches the forbidden 'mma'" in forbidden["reason"]
 
 
+def test_tinygrad_needs_no_c_compiler_for_a_target_though_the_graph_reads_constants(user):
+    values = [("x", TensorProto.FLOAT, [4, 8]), ("y", TensorProto.FLOAT, [8])]
+    nodes = [helper.make_node("Gather", "xi", "g"), helper.make_node("Tanh", "g", "y")]
+    onnx_files.save(user.folder / "row.onnx", nodes, values[:1], values[1:], {"i": np.array(2, np.int64)})
+    result = user.run("-w", "row.onnx", "-b", "tinygrad", "--set", "target=metal", env={"PATH": ""}).result()
+    assert result["status"] == "compiled", result["reason"]
+
+
 SCRIPTS = {
     "tinygrad": """
 from tinygrad import Tensor, TinyJit

@@ -127,7 +127,9 @@ class Tinygrad(Backend):
             runner.const_names -= {name for name, value in values.items() if getattr(value, "ndim", 0) > 1}
             if target:
                 # Nothing can be read back from the NULL device. A lazy call here makes the runner cache its shapes.
-                runner({name: self.upload(self.bundle.input(stage, i)) for i, name in enumerate(runner.graph_inputs)})
+                inputs = {name: self.upload(self.bundle.input(stage, i)) for i, name in enumerate(runner.graph_inputs)}
+                with tinygrad_targets.constants_on_host(self._onnx):
+                    runner(inputs)
                 runner.graph_values = values
         return runner
 

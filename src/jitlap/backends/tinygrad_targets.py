@@ -42,3 +42,9 @@ def stop_at_source(device: Any) -> None:
     }
     with mock.patch.dict(sys.modules, stand_ins):
         _ = device.renderer
+
+
+def constants_on_host(onnx: Any) -> Any:
+    """In 0.14, a scalar has no device, and reading it would start the CPU's, which needs clang."""
+    read = onnx._to_python_const
+    return mock.patch.object(onnx, "_to_python_const", lambda one: read(one if one.device else one.clone("PYTHON")))

@@ -46,7 +46,8 @@ def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher) ->
         arrays.save(bundle.input_path(stage, index), _example(graph, value, generator))
     path = bundle.graph_path("onnx", stage)
     path.parent.mkdir()
-    onnx.save(model, path, save_as_external_data=True, location=f"{path.name}.data")
+    # onnx refuses a name that a file in the working directory has, so this is none that a user's model would have.
+    onnx.save(model, path, save_as_external_data=True, location="jitlap-weights.data")
 
     announce("build", "running the file on ONNX Runtime to build its reference")
     backend = OnnxRuntime(Setup("cpu", precision, 0, {"graph_optimization_level": "ORT_DISABLE_ALL"}, folder))

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from jitlap.record.case import Settings
 from jitlap.record.kernels import Capture, Difference
 from jitlap.record.machine import Machine
@@ -60,7 +62,7 @@ class Reference(Record):
     saved: datetime
     jitlap: str
     machine: Machine
-    cases: list[Kept]
+    cases: list[Kept] = Field(min_length=1)
 
     @property
     def label(self) -> str:
