@@ -10,6 +10,8 @@ from jitlap.record.kernels import Capture, Change, Explanation, Kernel
 Seconds = Mapping[int, float]
 """By the kernel's index, its time in one call of the model."""
 
+_MOVED = 1.25
+_NOTICEABLE = 0.01  # of all the kernels' time
 _WIRING = "wiring-and-constants"
 
 
@@ -42,6 +44,9 @@ def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | No
         (found.added if change.base is None else found.removed if change.head is None else found.changed).append(change)
     if times:
         found.base_unchanged_seconds, found.head_unchanged_seconds = unchanged
+        low, high = sorted(unchanged)
+        if found.changes and high > _MOVED * low and high > _NOTICEABLE * sum(times[1].values()):
+            found.reason = "the unchanged kernels' time moved too, so at least part of the cause is in the runtime"
     return found
 
 

@@ -192,7 +192,8 @@ def layers_of(graph: Any) -> dict[str, str]:
     found = {}
     for name, buffer in graph.name_to_buffer.items():
         # Its other origins are those of the views that it reads, which may be from another layer.
-        origins = [own] if (own := getattr(buffer, "origin_node", None)) else getattr(buffer, "origins", ())
+        own = getattr(buffer, "fx_node", None) or getattr(buffer, "origin_node", None)
+        origins = [own] if own else getattr(buffer, "origins", ())
         stacks = [node.meta.get("nn_module_stack") for node in origins]
         if stacks and (stack := stacks[0]) and all(other == stack for other in stacks):
             path = re.sub(r"^L\['\w+'\]\.?|\._modules", "", list(stack.values())[-1][0])
