@@ -138,7 +138,7 @@ def test_a_misspelt_param_is_reported_beside_a_misspelt_workload(user):
         ("matrix: {workload: bert, exclude: [{workload: bert}]}", "leaves no case to run"),
         ("matrix: {workload: bert, timeout: [1, 2]}", "differ only in timeout"),
         ("matrix: {workload: bert}\npass_env: [TOKEN=abcdef]", ":2: pass_env has 'TOKEN' with a value"),
-        ("matrix: " + "[" * 600, "nested too deeply"),
+        ("matrix: " + "[" * 5000, "nested too deeply"),
         ("#" * 1_000_001, "larger than the limit"),
         ("matrix:\n  workload: bert\n" + "".join(f"  env.V{i}: [0, 1]\n" for i in range(60)), "limit of 20,000 cases"),
     ],
