@@ -13,7 +13,7 @@ from jitlap.record.kernels import Capture
 from jitlap.record.profile import Profile, Profiled
 from jitlap.record.progress import Progress
 from jitlap.runner.bench import Bench
-from jitlap.runner.folder import RunFolder, shown
+from jitlap.runner.folder import RunFolder, artifacts_of, shown
 from jitlap.runner.profiler import Profiler, take_turns
 from jitlap.runner.trial import Ended
 from jitlap.suite.flags import Given
@@ -51,7 +51,7 @@ def profile(
 
 
 def _profile(bench: Bench, case: Case, log: Path, on_step: Callable[[str], None]) -> Profiled:
-    home = log.parents[1] / "artifacts" / log.stem
+    home = artifacts_of(log)
     with bench.trial(case, log, on_step) as trial:
         with contextlib.suppress(Ended):
             trial.equip(bench.builds)

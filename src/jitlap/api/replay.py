@@ -12,7 +12,7 @@ from jitlap.record.kernels import Difference
 from jitlap.record.progress import Progress
 from jitlap.record.replay import Kept, Reference, Replay, Replayed
 from jitlap.runner.bench import Bench
-from jitlap.runner.folder import RunFolder, project_folder, shown
+from jitlap.runner.folder import RunFolder, artifacts_of, project_folder, shown
 from jitlap.runner.limits import usable_cores
 from jitlap.runner.replay import Taken, contrast, faults, take
 from jitlap.store.references import References
@@ -126,7 +126,7 @@ def _replayed(matchup: Matchup, base: Taken | None, head: Taken, reference: Refe
     fields = {name: getattr(found, name) for name in Difference.model_fields}
     replayed = Replayed(**fields, case=matchup.name, base=base.result if base else None, head=head.result)
     if found.changes:
-        patch = log.parents[1] / "artifacts" / f"{log.stem}.diff"
+        patch = Path(f"{artifacts_of(log)}.diff")
         patch.parent.mkdir(exist_ok=True)
         patch.write_text("".join(change.diff for change in found.changes), "utf-8", "replace")
         replayed.patch = shown(patch)

@@ -81,9 +81,8 @@ class Eager(Backend):
         return [event for _ in range(count) for event in self._record(stage, call)[1]]
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
-        source = self.workload.stages[stage.name]
-        plain = Call(lambda: torch_model.flat_call(source, source.module)(*call.inputs), call.inputs)
-        return "", self._record(stage, plain)[0]
+        uncompiled = Eager.compile(self, stage)
+        return "", self._record(stage, Call(lambda: uncompiled(*call.inputs), call.inputs))[0]
 
     def _record(self, stage: StageSpec, call: Call) -> tuple[list[Launch], list[Event]]:
         return aten_ops.record(self.workload.stages[stage.name].module, call, call.inputs)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from rapidfuzz.distance import Prefix
 from rich.console import Console
 from rich.text import Text
 
@@ -124,6 +123,8 @@ def _more(count: int) -> str:
 
 def _cropped(lines: list[str]) -> list[str]:
     """A long line keeps the place where it parts from the most similar line on the other side."""
+    from rapidfuzz.distance import Prefix  # only now, since every command imports this module
+
     found = []
     for line in lines:
         if len(line) > _WIDEST:

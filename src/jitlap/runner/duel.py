@@ -16,6 +16,7 @@ from jitlap.record.result import Result
 from jitlap.runner import timing
 from jitlap.runner.builds import Builds
 from jitlap.runner.load import LoadMeter
+from jitlap.runner.process import give_turn
 from jitlap.runner.timing import Timed
 from jitlap.runner.trial import Ended, Trial
 from jitlap.runner.worker import Worker
@@ -115,8 +116,7 @@ class Duel:
 
         @contextlib.contextmanager
         def turn(side: _Side) -> Iterator[Worker]:
-            for other in sorted(self._sides, key=lambda other: other is side):
-                workers[other].child.process.set_paused(other is not side)
+            give_turn(workers[side].child.process, (worker.child.process for worker in workers.values()))
             with side.trial.blamed():
                 yield workers[side]
 

@@ -37,6 +37,11 @@ def runs_folder() -> Path:
     return project_folder() / "runs"
 
 
+def artifacts_of(log: Path) -> Path:
+    """Where the files of the case with this log belong."""
+    return log.parents[1] / "artifacts" / log.stem
+
+
 def shown(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 

@@ -10,6 +10,7 @@ from jitlap.analysis.ops import Sitting, Span
 from jitlap.record.kernels import Capture
 from jitlap.runner import kernels, timing
 from jitlap.runner.child import Fault
+from jitlap.runner.process import give_turn
 from jitlap.runner.timing import Timed
 from jitlap.runner.trial import Trial
 from jitlap.runner.worker import Worker
@@ -25,6 +26,7 @@ _BUSY = 0.25
 class Profiler:
     def __init__(self, trial: Trial, worker: Worker) -> None:
         self._trial, self._worker = trial, worker
+        self.process = worker.child.process
         self.capture: Capture = worker.capture()
         kernels.check(trial.launcher.case.settings, self.capture)
         self.latencies: list[float] = []
@@ -55,9 +57,6 @@ class Profiler:
     def is_done(self) -> bool:
         return len(self.sittings) >= (_SLOW_SITTINGS if self.latencies and self.latency > _SITTING_S else _SITTINGS)
 
-    def pause(self, paused: bool) -> None:
-        self._worker.child.process.set_paused(paused)
-
     def sit(self) -> None:
         with self._trial.blamed():
             answer = self._worker.child.ask("profile", seconds=_SITTING_S, most_passes=_MOST_PASSES)
@@ -86,9 +85,8 @@ def take_turns(profilers: Sequence[Profiler]) -> None:
     try:
         while not all(profiler.is_done for profiler in profilers):
             for profiler in random.sample(profilers, len(profilers)):
-                for other in sorted(profilers, key=lambda other: other is profiler):
-                    other.pause(other is not profiler)
+                give_turn(profiler.process, (other.process for other in profilers))
                 profiler.sit()
     finally:
         for profiler in profilers:
-            profiler.pause(False)
+            profiler.process.set_paused(False)

@@ -13,7 +13,7 @@ from jitlap.runner import builds, command, kernels, script_kernels, timing, work
 from jitlap.runner.builds import Builds
 from jitlap.runner.bundles import Bundles
 from jitlap.runner.child import Allowance, Fault
-from jitlap.runner.folder import shown
+from jitlap.runner.folder import artifacts_of, shown
 from jitlap.runner.launch import Launcher
 from jitlap.runner.timing import Timed
 from jitlap.runner.worker import Facts, Purpose, Worker
@@ -95,8 +95,7 @@ class Trial:
 
     @property
     def _artifacts(self) -> Path:
-        log = self.launcher.log.path
-        return log.parents[1] / "artifacts" / log.stem
+        return artifacts_of(self.launcher.log.path)
 
     def result(self, processes: list[Timed], paired: bool = False) -> Result:
         case, log = self.launcher.case, self.launcher.log.path
