@@ -97,7 +97,7 @@ def _rewiring(base: Capture, head: Capture, pairs: list[Pair]) -> Change | None:
     if not (base.nodes and head.nodes):
         return None
     known: dict[tuple[object, ...], int] = {}
-    values, listings = [], []
+    values = []
     for is_head, side in enumerate((base, head)):
         pair_of = {index: number for number, pair in enumerate(pairs) for index in _sides(pair)[is_head]}
         numbers: list[int] = []
@@ -107,12 +107,14 @@ def _rewiring(base: Capture, head: Capture, pairs: list[Pair]) -> Change | None:
                 known.setdefault((node.stage, what, node.detail, *(numbers[i] for i in node.inputs)), len(known))
             )
         values.append(Counter(numbers))
-        lines = []
-        for index, node in enumerate(side.nodes):
-            lines.append(f"%{index} = {node.name}({', '.join(f'%{source}' for source in node.inputs)})")
-            lines += [f"  {line}" for line in node.detail.splitlines()]
-        listings.append(Text("\n".join(lines), "ir"))
     if values[0] == values[1]:
         return None
-    diff = "\n".join([*_heading(_WIRING, _WIRING), *hunks(*listings), ""])
+    diff = "\n".join([*_heading(_WIRING, _WIRING), *hunks(_listing(base), _listing(head)), ""])
     return Change(base=_WIRING, head=_WIRING, kind="wiring", base_launches=0, head_launches=0, diff=diff)
+
+
+def _listing(capture: Capture) -> Text:
+    lines = []
+    for index, node in enumerate(capture.nodes):
+        lines += [f"%{index} = {node.call}", *(f"  {line}" for line in node.detail.splitlines())]
+    return Text("\n".join(lines), "ir")

@@ -9,9 +9,8 @@ def listing(capture: Capture) -> str:
     for index, node in enumerate(capture.nodes):
         if node.stage != stage:
             lines.append(f"stage {(stage := node.stage)}:")
-        call = f"{node.name}({', '.join(f'%{source}' for source in node.inputs)})"
         remarks = [None if node.kernel is None else f"kernel {node.kernel}", node.shapes, node.layer]
-        lines.append(f"%{index} = {call}  // {'; '.join(filter(None, remarks))}")
+        lines.append(f"%{index} = {node.call}  // {'; '.join(filter(None, remarks))}")
     for index, kernel in enumerate(capture.kernels):
         lines += ["", f"// kernel {index}: {kernel.name}", kernel.text]
     return "\n".join(lines) + "\n"

@@ -32,6 +32,10 @@ class Node(Record):
     stage: str | None = None
     detail: str = ""
 
+    @property
+    def call(self) -> str:
+        return f"{self.name}({', '.join(f'%{source}' for source in self.inputs)})"
+
 
 class Capture(Record):
     kernels: list[Kernel] = []
