@@ -11,7 +11,7 @@ from jitlap.analysis.verdicts import FEWEST_PAIRS, Interval
 from jitlap.record.ab import Comparison, Mean, Round, Summary
 from jitlap.record.result import Metric
 
-_MARGINS = {"latency_tail": 0.10, "peak_memory": 0.05, "compile_time": 0.05}
+_MARGINS = {"latency_tail": 0.10, "peak_memory": 0.05, "compile_time": 0.05, "time_to_first_token": 0.05}
 _SECONDARY_SHARE = 0.3  # of a case's error rate, for all its secondary metrics together
 _STALL_EVERY = 20
 

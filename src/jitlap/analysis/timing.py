@@ -16,6 +16,13 @@ def median_metric(samples: list[list[float]], unit: str) -> Metric:
     return Metric(value=statistics.median(x for process in samples for x in process), unit=unit, samples=samples)
 
 
+def rate_metric(amount: float, seconds: Sequence[float], unit: str) -> Metric:
+    """The rate at which one process got through `amount` in each of these times."""
+    metric = median_metric([[amount / one for one in seconds]], unit)
+    metric.better = "higher"
+    return metric
+
+
 def merged(processes: Sequence[dict[str, Metric]]) -> dict[str, Metric]:
     """The metrics that every process has, with each one's samples."""
     found = {}

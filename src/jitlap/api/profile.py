@@ -62,7 +62,7 @@ def _profile(bench: Bench, case: Case, log: Path, on_step: Callable[[str], None]
         if trial.fault:
             return Profiled(case=case.name, result=trial.result([]))
     files["trace.json"] = chrome_trace.trace(case.name, profiler.capture, profiler.sittings[-1])
-    home.mkdir(parents=True)
+    home.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (home / name).write_text(text, "utf-8", "replace")
     *graphs, trace = (shown(home / name) for name in files)

@@ -7,6 +7,7 @@ from typing import Any
 
 from jitlap.bundle import fingerprints
 from jitlap.bundle.watcher import Watcher
+from jitlap.worker import resources
 from jitlap.worker.bundle import Bundle, Recipe
 from jitlap.worker.errors import Unsupported
 from jitlap.worker.protocol import Announce
@@ -20,7 +21,8 @@ class Builder:
     def __init__(self, announce: Announce) -> None:
         self._announce = announce
 
-    def watch(self, cache: str) -> None:
+    def watch(self, cache: str, memory: int) -> None:
+        resources.limit_room(memory)
         self._started_ns = time.time_ns()
         self._watcher = Watcher(Path(cache))
 
@@ -50,6 +52,12 @@ class Builder:
         contents = Bundle.read(Path(bundle))
         exporter.export(torch_model.rebuild(contents), contents, Path(folder))
         return self._seal(folder)
+
+    def spell(self, bundle: str, tokens: list[int]) -> str:
+        self._announce("build", "spelling the generated tokens")
+        from jitlap.bundle import text
+
+        return text.spell(Path(bundle), tokens)
 
     def _seal(self, folder: str) -> str:
         return fingerprints.write(Path(folder), self._watcher.sources(), self._started_ns)

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from jitlap.backends import torch_model
-from jitlap.bundle import reference
-from jitlap.worker import arrays
+from jitlap.bundle import reference, text
+from jitlap.worker import arrays, resources
 from jitlap.worker.bundle import Bundle, Recipe, Reference, StageSpec
 from jitlap.worker.errors import Failed, Unsupported, describe, suggest
 from jitlap.worker.protocol import Announce
-from jitlap.worker.workload import Workload
+from jitlap.worker.workload import LanguageModel, Workload
 
 
 def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> None:
@@ -32,13 +32,22 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
         driver=workload.driver,
         driver_options=dict(workload.options),
         notes=list(workload.notes),
+        shares_weights=len(weights) < sum(len(torch_model.weights(Workload({"": s}))) for s in workload.stages.values()),
     )
+    count = sum(weight.numel() for weight in weights.values())
+    resources.need_room(4 * count, "the model in fp32")
     # Everything is rounded to the case's precision first, so the reference computes the very model that is timed.
     for index, weight in enumerate(weights.values()):
-        arrays.save(bundle.weight_path(index), torch_model.to_numpy(torch_model.cast(weight, dtype)))
+        arrays.save(bundle.weight_path(index), rounded := torch_model.to_numpy(torch_model.cast(weight, dtype)))
+        bundle.weight_bytes += rounded.nbytes
     for stage in bundle.stages:
         for index, (_, tensor) in enumerate(torch_model.input_tensors(workload.stages[stage.name])):
             arrays.save(bundle.input_path(stage, index), torch_model.to_numpy(torch_model.cast(tensor, dtype)))
+
+    if isinstance(workload, LanguageModel):
+        announce("build", "generating the reference's tokens")
+        torch_model.load_weights(workload, bundle, torch.float32)
+        text.add_reference(workload, bundle)
 
     announce("build", "running the model in eager mode to build its reference")
     try:
@@ -56,9 +65,16 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
     if eager.unchecked is None and not reference.repeats(workload, bundle, eager):
         eager.unchecked = "the model's outputs change from call to call. Pass what changes in as an input"
     bundle.reference = replace(bundle.reference, calls=eager.calls, unchecked=eager.unchecked)
+    _add_reference(workload, bundle, eager, announce, 8 * count < fp64_bytes)
+    if isinstance(workload, LanguageModel):
+        text.check_reference(bundle)
+    bundle.write()
 
+
+def _add_reference(workload: Workload, bundle: Bundle, eager: reference.Pass, announce: Announce, fits: bool) -> None:
+    folder, recipe = bundle.folder, bundle.recipe
     why_not = "fp64 does not fit in memory"
-    if 8 * sum(weight.numel() for weight in weights.values()) < fp64_bytes:
+    if fits:
         announce("reference", "building the fp64 reference")
         try:
             exact = reference.run(workload, bundle, "fp64", folder / "reference", like=eager)
@@ -68,7 +84,6 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
                 why_not = f"the model does not run in fp64 ({problem['message']})"
         else:
             bundle.reference = replace(bundle.reference, reductions=exact.reductions)
-            bundle.write()
             return
 
     announce("build", "building the fp32 reference")
@@ -78,7 +93,6 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
     else:
         reference.run(workload, bundle, "fp32", folder / "reference", like=eager)
     bundle.reference = replace(bundle.reference, precision="fp32", has_eager=recipe.precision != "fp32")
-    bundle.write()
 
 
 def _constant_inputs(workload: Workload) -> Iterator[str]:

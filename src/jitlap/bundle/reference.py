@@ -68,8 +68,9 @@ def run(workload: Workload, bundle: Bundle, precision: str, folder: Path, like: 
             ]
         if [name for name, _ in outputs] != stage.outputs:
             raise Failed(f"stage {stage.name} returns other outputs from call to call. Return the same ones each time")
-        for index, (_, tensor) in enumerate(outputs):
-            arrays.save(output_path(folder, len(seen.calls), index), backend.download(tensor))
+        for index, (name, tensor) in enumerate(outputs):
+            if bundle.checks(len(seen.calls), name):
+                arrays.save(output_path(folder, len(seen.calls), index), backend.download(tensor))
         seen.calls.append(stage.name)
         seen.shapes.append([tuple(tensor.shape) for _, tensor in outputs])
         seen.reductions.append([mode.longest_reduction(tensor) if mode else 1 for _, tensor in outputs])

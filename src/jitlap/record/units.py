@@ -34,6 +34,8 @@ def format_value(value: float, unit: str) -> str:
         return format_seconds(value) if unit == "s" else format_bytes(value)
     if value > 0 and unit in ("B/s", "FLOP/s"):
         return format_bytes(value)[:-1] + unit
+    if unit == "tokens/s":
+        return f"{float(f'{value:.3g}'):g} {unit}"
     return f"{value:.6g}{unit if unit in ('', '%') else f' {unit}'}"
 
 

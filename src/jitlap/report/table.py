@@ -1,5 +1,6 @@
 """A run as a table for the terminal."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 
@@ -75,6 +76,20 @@ def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterato
             if name.endswith(".latency"):
                 stage = name.removesuffix(".latency")
                 yield [f"  {stage}", "", "", "", *_times(result.metrics, f"{stage}.", ""), ""]
+        if said := _generated(result):
+            yield [f"  {said}"]
+        if result.output is not None:
+            yield [text(f"  {json.dumps(result.output, ensure_ascii=False)}", "dim")]
+        yield from ([text(f"  {path}", "dim")] for path in result.artifacts)
+
+
+def _generated(result: Result) -> str:
+    figures = {name: format_value(metric.value, metric.unit) for name, metric in result.metrics.items()}
+    if "tokens_per_second" not in figures:
+        return ""
+    return "first token in {time_to_first_token}, then {tokens_per_second} and {weight_bandwidth} of weights".format_map(
+        figures
+    )
 
 
 def _command_rows(result: Result, start: list[Cell], remark: str) -> Iterator[list[Cell]]:
@@ -128,6 +143,7 @@ def _legend(results: list[Result]) -> str:
         return ""
     references = " or ".join(dict.fromkeys(result.accuracy.reference for result in timed if result.accuracy))
     parts = ["latency: median ± half the interquartile range"]
+    parts += ["a language model's is for one token"] * any("tokens_per_second" in result.metrics for result in timed)
     parts += [f"error: relative RMS against {references}"] if references else []
     if any(gain.ratio != 1 for gain in speed_ups(results).values()):
         processes = max(len(result.metrics["latency"].samples) for result in timed)

@@ -44,6 +44,10 @@ class Bundles:
             self._cache.trim()
         return Bundle.read(folder)
 
+    def spell(self, launcher: Launcher, bundle: Bundle, tokens: list[int]) -> str:
+        with self._builder(launcher, bundle.recipe) as builder:
+            return str(builder.ask("spell", bundle=str(bundle.folder), tokens=tokens))
+
     @contextlib.contextmanager
     def _turn(self, launcher: Launcher, key: str, part: str) -> Iterator[None]:
         attempt = (key, part, launcher.case.settings["timeout"])
@@ -86,7 +90,7 @@ class Bundles:
     def _builder(self, launcher: Launcher, recipe: Recipe) -> Iterator[Child]:
         python, launcher = _builders_python(launcher, recipe), _builders_launcher(launcher, recipe)
         with launcher.start(_BUILDER, python, limits.usable_cores(), plugins(recipe), launcher.allowance()) as builder:
-            builder.ask("watch", cache=str(self._cache.root))
+            builder.ask("watch", cache=str(self._cache.root), memory=builder.process.most_memory)
             yield builder
 
 

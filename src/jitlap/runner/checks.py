@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jitlap.analysis.accuracy import Judgement, judge
+from jitlap.analysis.tokens import judge_choice
 from jitlap.record.result import Accuracy, OutputAccuracy
-from jitlap.worker.arrays import ArrayFile
+from jitlap.worker.arrays import ArrayFile, load
 from jitlap.worker.bundle import Bundle, output_path
+from jitlap.worker.drivers import LOGITS, TOKEN
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,13 @@ def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | No
             problems.append(f"the number of outputs{where} is {count}, expected {len(outputs)}")
             continue
         for index, output in enumerate(outputs):
-            judgement = judge(
-                ArrayFile(output_path(folder, call, index)),
-                ArrayFile(output_path(bundle.folder / "reference", call, index)),
-                ArrayFile(output_path(bundle.folder / "eager", call, index)) if reference.has_eager else None,
-                bundle.recipe.precision,
-                reference.reductions[call][index] if reference.reductions else 1,
-                tolerance,
-            )
+            if not bundle.checks(call, output):
+                continue
+            if bundle.generates and output == TOKEN:
+                wanted = [(folder, TOKEN), (folder, LOGITS), (bundle.folder / "reference", LOGITS)]
+                judgement = judge_choice(*(load(bundle.output(place, call, key)) for place, key in wanted))
+            else:
+                judgement = _judge(bundle, folder, call, index, tolerance)
             subject = ("the output" if output == "output" else f"output {output}") + where
             problems += [f"{subject} {judgement.problem}"] if judgement.problem else []
             doubts += [f"{subject} {judgement.doubt}"] if judgement.doubt else []
@@ -54,6 +55,25 @@ def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | No
     accuracy.outputs = list(shown.values())
     accuracy.error = max((entry.error for entry in accuracy.outputs if entry.error is not None), default=None)
     return Check(accuracy, _first(problems), _first(doubts), [_first(warnings) or ""] if warnings else [])
+
+
+def departure(bundle: Bundle, folder: Path) -> int | None:
+    """The first call in which a language model chose another token than the reference for its first sequence."""
+    along = bundle.driver_options["along"]
+    others = (call for call, step in enumerate(along) if load(bundle.output(folder, call, TOKEN)).flat[0] != step[0])
+    return next(others, None)
+
+
+def _judge(bundle: Bundle, folder: Path, call: int, index: int, tolerance: float | None) -> Judgement:
+    reference = bundle.reference
+    return judge(
+        ArrayFile(output_path(folder, call, index)),
+        ArrayFile(output_path(bundle.folder / "reference", call, index)),
+        ArrayFile(output_path(bundle.folder / "eager", call, index)) if reference.has_eager else None,
+        bundle.recipe.precision,
+        reference.reductions[call][index] if reference.reductions else 1,
+        tolerance,
+    )
 
 
 def _first(messages: list[str]) -> str | None:

@@ -16,6 +16,7 @@ from jitlap.runner.duel import Duel
 from jitlap.runner.trial import Ended
 from jitlap.suite.sides import Matchup
 from jitlap.worker.clock import WHOLE
+from jitlap.worker.generation import FIRST_TOKEN
 
 DEFAULT_BUDGET = 60.0
 
@@ -114,5 +115,6 @@ def _rule(evidence: Evidence, terms: Terms, is_command: bool) -> Rule:
     if WHOLE not in shared:
         return Rule(terms.margin, terms.error_rate, ["compile_time"])
     primary = [WHOLE, *(["compile_time"] if terms.compile_time else [])]
-    stages = [name for name in shared if name.endswith(f".{WHOLE}")]
+    # A language model's two stages are its latency and its time to the first token over again.
+    stages = [FIRST_TOKEN] if FIRST_TOKEN in shared else [name for name in shared if name.endswith(f".{WHOLE}")]
     return Rule(terms.margin, terms.error_rate, primary, [f"{WHOLE}_tail", "peak_memory", *stages])

@@ -21,6 +21,7 @@ from jitlap.runner.timing import Timed
 from jitlap.runner.trial import Ended, Trial
 from jitlap.runner.worker import Worker
 from jitlap.worker.clock import MOST_PASSES, WHOLE, Samples
+from jitlap.worker.generation import FIRST_TOKEN
 
 _REHEARSAL_S = 0.05
 _BLOCK_S = 0.002  # the shorter the blocks, the more of the machine's noise both sides share
@@ -125,6 +126,11 @@ class Duel:
                 timing.warm_up(worker, _SHORTEST_PAIR_S, side.known(WHOLE))
         meter = LoadMeter()
         samples = self._take_turns(turn, time.monotonic() - start)
+        for _ in range(timing.FIRST_TOKENS):
+            for side in (side for side in self._shuffled() if workers[side].generates):
+                with turn(side) as worker:
+                    untimed = int(side.known(FIRST_TOKEN) <= _SLOW_PASS_S)
+                    _extend(samples[side], worker.child.ask("first_tokens", untimed=untimed, count=1))
         meter.stop()
         for side in self._sides:
             workers[side].child.process.set_paused(False)
@@ -185,9 +191,13 @@ class Duel:
                     f"{side.name}_first": block["first"][0] / 1e9 if untimed else None,
                     f"{side.name}_delay": block["delay"] / 1e9,
                 }
-                for name, times in block["samples"].items():
-                    samples[side].setdefault(name, []).extend(times)
+                _extend(samples[side], block["samples"])
             rounds.append(Round(passes=passes, **conditions))
             total += passes
         self.rounds.append(rounds)
         return samples
+
+
+def _extend(samples: Samples, more: Samples) -> None:
+    for name, times in more.items():
+        samples.setdefault(name, []).extend(times)

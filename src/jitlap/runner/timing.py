@@ -14,6 +14,9 @@ from jitlap.worker.clock import WHOLE, Samples
 from jitlap.worker.resources import allowed_cpus
 from jitlap.worker.session import exceeds
 
+FIRST_TOKENS = 5
+"""How often a language model's prompt is timed in each process."""
+
 _SHORTEST_WARM_UP_LIMIT_S = 5.0
 
 
@@ -34,6 +37,8 @@ def time_worker(worker: Worker, budget: float) -> Timed:
     warm_up(worker, budget, 0)
     meter = load.LoadMeter()
     samples = worker.child.ask("measure", budget_s=budget)
+    if worker.generates:
+        samples |= worker.child.ask("first_tokens", untimed=0, count=FIRST_TOKENS)
     meter.stop()
     report = worker.child.ask("report")
     return timed(worker, samples, report, meter.other_cores(report["cpu_s"]))
@@ -43,8 +48,13 @@ def timed(worker: Worker, samples: Samples, report: dict[str, Any], other_cores:
     values: dict[str, list[float]] = {}
     for name, times in samples.items():
         values[name] = [ns / 1e9 for ns in times]
-        values[f"{name}_tail"] = [timing.tail(values[name])]
+        if name.endswith(WHOLE):
+            values[f"{name}_tail"] = [timing.tail(values[name])]
     metrics = {name: timing.median_metric([series], "s") for name, series in values.items()}
+    if (bundle := worker.facts.bundle) and bundle.generates:
+        sequences = len(bundle.driver_options["along"][0])
+        metrics["tokens_per_second"] = timing.rate_metric(sequences, values[WHOLE], "tokens/s")
+        metrics["weight_bandwidth"] = timing.rate_metric(bundle.weight_bytes, values[WHOLE], "B/s")
     metrics |= compile_metrics(worker, by_stage=len(samples) > 1)
     metrics["peak_memory"] = timing.median_metric([[report["peak_memory"]]], "B")
     conditions = Process(

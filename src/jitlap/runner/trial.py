@@ -131,9 +131,10 @@ def _reason(fault: Fault, log: Path) -> str:
 
 def _add_facts(result: Result, facts: Facts) -> None:
     result.compiler, result.environment = facts.compiler, facts.environment
+    result.output = facts.text
     result.artifacts = [shown(path) for path in facts.artifacts]
     if facts.bundle:
-        result.bundle, result.notes = facts.bundle.folder.name, list(facts.bundle.notes)
+        result.bundle, result.notes = facts.bundle.folder.name, [*facts.bundle.notes, *facts.notes]
         result.warnings += facts.bundle.warnings
     if facts.check:
         result.accuracy = facts.check.accuracy

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from jitlap.bundle import fingerprints
+from jitlap.formats import image
 from jitlap.record.case import group
 from jitlap.record.kernels import Capture
 from jitlap.record.result import Compiler
@@ -15,9 +16,12 @@ from jitlap.runner import bundles, checks
 from jitlap.runner.bundles import Bundles
 from jitlap.runner.checks import Check
 from jitlap.runner.child import Allowance, Child, Fault
+from jitlap.runner.folder import artifacts_of
 from jitlap.runner.launch import Launcher
 from jitlap.suite import registry
+from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle, Recipe
+from jitlap.worker.drivers import IMAGE
 
 Purpose = Literal["time", "capture", "profile"]
 """What a worker will be asked for. Each includes those before it."""
@@ -42,6 +46,8 @@ class Facts:
     autotunes: bool = False
     can_pause: bool = False
     artifacts: list[Path] = field(default_factory=list)
+    text: str | None = None  # what a language model generated
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -51,6 +57,10 @@ class Worker:
     source: Bundles
     facts: Facts
     compile_ns: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def generates(self) -> bool:
+        return self.facts.bundle is not None and self.facts.bundle.generates
 
     def begin_compile(self) -> None:
         """Does not wait, so that two workers can get ready side by side."""
@@ -86,11 +96,28 @@ class Worker:
         check = checks.check(
             self.facts.bundle, self._outputs, answer["outputs"], None if tolerance is None else float(tolerance)
         )
+        if earlier is None and self.facts.bundle.driver == "denoise":
+            self._keep_image(self.facts.bundle)
+        elif earlier is None and self.facts.bundle.generates and not check.problem:
+            self._keep_text(self.facts.bundle)
         shutil.rmtree(self._outputs, ignore_errors=True)
         if earlier is None or check.problem or (check.accuracy.error or 0) > (earlier.accuracy.error or 0):
             self.facts.check = check
         if check.problem:
             raise Fault("wrong", preface + check.problem, "check")
+
+    def _keep_image(self, bundle: Bundle) -> None:
+        """A wrong one too, since it often shows what went wrong."""
+        made = bundle.output(self._outputs, len(bundle.reference.calls) - 1, IMAGE)
+        if made.exists() and (images := arrays.load(made)).ndim == 4 and images.shape[1] == 3:
+            image.write(path := artifacts_of(self.launcher.log.path) / "image.png", images)
+            self.facts.artifacts.append(path)
+
+    def _keep_text(self, bundle: Bundle) -> None:
+        self.facts.text = bundle.text
+        if (call := checks.departure(bundle, self._outputs)) is not None:
+            self.facts.text = self.source.spell(self.launcher, bundle, self.child.ask("text"))
+            self.facts.notes.append(f"at token {call + 1}, a near tie, the text leaves that of transformers in fp32")
 
 
 @contextlib.contextmanager

@@ -14,6 +14,9 @@ from jitlap.suite.settings import DEFAULT_TIMEOUT, flag, number_or_text
 from jitlap.suite.workloads import Origin
 from jitlap.worker.errors import suggest
 
+_LEAST = {"batch": 1, "seq": 1, "tokens": 2, "cache": 2, "steps": 1, "seed": 0, "resolution": 8}
+_LONG = ("model", "prompt")
+
 
 def interpreter(text: str, folder: Path) -> str | None:
     """The program that a `python` setting names. Links stay, since a virtual environment is found through one."""
@@ -72,10 +75,10 @@ class Resolver:
             return None
         self._fit_params(entries, origin)
         settings = self.settings(entries)
-        # A model's id is long, and the workload's name already stands for the default one.
+        # The workload's name already stands for its default model and prompt.
         implied = {"threads"} - set(entries)
-        if origin.is_plugin and settings.get("param.model") == origin.signature.defaults.get("model"):
-            implied.add("param.model")
+        if origin.is_plugin:
+            implied |= {f"param.{k}" for k in _LONG if settings.get(f"param.{k}") == origin.signature.defaults.get(k)}
         return self._case(entries, folder, draft, implied)
 
     def finish(self) -> None:
@@ -169,8 +172,10 @@ def _fit(name: str, value: Value, origin: Origin) -> Value:
     default = origin.signature.defaults.get(name)
     if isinstance(default, bool):  # the text "false" would count as true
         return flag(value)
-    if origin.is_plugin and name in ("batch", "seq"):
-        if not isinstance(value := number_or_text(spell(value)), int) or value < 1:
-            raise ValueError("but it takes a whole number from 1 up")
+    if origin.is_plugin and name in _LEAST and (name in ("batch", "seq") or origin.is_built_in):
+        if not isinstance(value := number_or_text(spell(value)), int) or value < _LEAST[name]:
+            raise ValueError(f"but it takes a whole number from {_LEAST[name]} up")
         return value
+    if (choices := origin.signature.choices.get(name)) and value not in choices:
+        raise ValueError(f"which is unknown. {suggest(spell(value), map(spell, choices))}")
     return spell(value) if origin.is_plugin and isinstance(default, str) else value

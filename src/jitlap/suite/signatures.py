@@ -19,6 +19,7 @@ class Signature:
     defaults: dict[str, Value | None] = field(default_factory=dict)  # every param; none if not a plain constant
     required: tuple[str, ...] = ()
     takes_any: bool = True
+    choices: dict[str, list[Value]] = field(default_factory=dict)  # of the params that are annotated with Literal
 
 
 def parse(path: Path) -> ast.Module:
@@ -66,7 +67,15 @@ def signature(module: ast.Module, name: str) -> Signature:
         {param.arg: _constant(value) for param, value in params},
         tuple(param.arg for param, value in params if value is None),
         takes_any=arguments.kwarg is not None,
+        choices={param.arg: found for param, _ in params if (found := _choices(param.annotation))},
     )
+
+
+def _choices(node: ast.expr | None) -> list[Value]:
+    if not (isinstance(node, ast.Subscript) and ast.unparse(node.value) in ("Literal", "typing.Literal")):
+        return []
+    values = [_constant(one) for one in getattr(node.slice, "elts", [node.slice])]
+    return [] if None in values else [value for value in values if value is not None]
 
 
 def _constant(node: ast.expr | None) -> Value | None:

@@ -24,6 +24,10 @@ class Origin:
     signature: Signature = field(default_factory=Signature)
     is_plugin: bool = False
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.is_plugin and (self.function or "").startswith("jitlap.")
+
 
 def resolve(text: str, folder: Path) -> Origin:
     """Raises a ValueError that goes on from "workload is TEXT, "."""

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from jitlap.worker import arrays
+from jitlap.worker import arrays, drivers
 from jitlap.worker.arrays import Array
 
 MANIFEST = "bundle.json"
@@ -78,6 +78,10 @@ class Bundle:
     driver_options: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    weight_bytes: int = 0
+    shares_weights: bool = False  # whether one belongs to several stages
+    text: str | None = None  # of a language model's reference tokens
+    ends: list[int] = field(default_factory=list)  # the tokens that end a text
 
     @classmethod
     def read(cls, folder: Path) -> Bundle:
@@ -90,6 +94,21 @@ class Bundle:
     def write(self) -> None:
         manifest = {key: value for key, value in asdict(self).items() if key != "folder"}
         (self.folder / MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
+
+    @property
+    def generates(self) -> bool:
+        return self.driver == "generate"
+
+    def checks(self, call: int, output: str) -> bool:
+        """A KV cache is checked at the end, when it holds what every call wrote."""
+        if not self.generates or output in (drivers.LOGITS, drivers.TOKEN):
+            return True
+        return bool(call == self.driver_options["tokens"] - 1)
+
+    def output(self, folder: Path, call: int, name: str) -> Path:
+        """Where a pass that saved its outputs in `folder` left this one."""
+        stage = next(stage for stage in self.stages if stage.name == self.reference.calls[call])
+        return output_path(folder, call, stage.outputs.index(name))
 
     def input_path(self, stage: StageSpec, index: int) -> Path:
         return self.folder / "inputs" / f"{stage.name}-{index}.npy"

@@ -24,6 +24,11 @@ class Failed(Exception):
     """A failure whose message is complete, so that it needs no exception type or source line."""
 
 
+class TooLarge(Exception):
+    """It is known beforehand that memory would run out."""
+
+
+_STATUSES = {Unsupported: "unsupported", Unavailable: "unavailable", Failed: "failed", TooLarge: "out_of_memory"}
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|can(no|')t allocate memory|failed to allocate|unable to allocate|bad_alloc|RESOURCE_EXHAUSTED",
     re.IGNORECASE,
@@ -53,19 +58,24 @@ def summarise(text: str) -> str:
     return line if len(line) <= _LONGEST_MESSAGE else line[:_LONGEST_MESSAGE] + "..."
 
 
+def causes(error: BaseException, implicit: bool = False) -> list[BaseException]:
+    """The error and those behind it. With `implicit`, also those during whose handling it was raised."""
+    found = [error]
+    while (cause := found[-1].__cause__ or (found[-1].__context__ if implicit else None)) and cause not in found:
+        found.append(cause)
+    return found
+
+
 def describe(error: BaseException) -> dict[str, Any]:
     """The status and message for an exception, and the module to install if one was missing."""
-    for kind, status in ((Unsupported, "unsupported"), (Unavailable, "unavailable"), (Failed, "failed")):
+    for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return {"status": status, "message": summarise(str(error))}
     if isinstance(error, SystemExit):
         return {"status": "failed", "message": f"sys.exit({error.code!r}) was called{_place(error)}"}
     # Exporters wrap the error that matters in pages of general advice.
-    causes = [error]
-    while (cause := causes[-1].__cause__) is not None and cause not in causes:
-        causes.append(cause)
-    root = causes[-1]
-    exhausted = any(isinstance(cause, MemoryError) or means_out_of_memory(str(cause)) for cause in causes)
+    root = causes(error)[-1]
+    exhausted = any(isinstance(cause, MemoryError) or means_out_of_memory(str(cause)) for cause in causes(error))
     return {
         "status": "out_of_memory" if exhausted else "failed",
         "message": summarise(f"{type(root).__name__}: {root}".rstrip(": ")) + (_place(root) or _place(error)),

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from time import perf_counter_ns
 from typing import Any
 
+from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.clock import WHOLE, Samples, time_calls
@@ -21,6 +22,7 @@ class Program:
         self._bundle, self._backend = bundle, backend
         self._stages = {stage.name: stage for stage in bundle.stages}
         self._state_names = {name for stage in bundle.stages for name in stage.state.values()}
+        self._first_readers = dict(_first_readers(bundle, self._state_names))
         self._inputs: dict[str, list[Any]] = {}
         self._state: dict[str, Any] = {}
         self._observer: Observer | None = None
@@ -56,6 +58,12 @@ class Program:
             for index in stage.state_outputs:
                 self._state[stage.state[stage.outputs[index]]] = outputs[index]
 
+    def read(self, state: str) -> Array:
+        return self._backend.download(self._state[state])
+
+    def write(self, state: str, array: Array) -> None:
+        self._state[state] = self._backend.upload(array)
+
     def observe(self, observer: Observer) -> None:
         """Runs one pass on fresh inputs, since a model may write to its arguments."""
         self._inputs = {
@@ -65,7 +73,8 @@ class Program:
             ]
             for stage in self._bundle.stages
         }
-        self._observer, self._times = observer, {name: [] for name in self._stages}
+        self._observer = observer
+        self._forget_times()
         try:
             self._drive()
         finally:
@@ -85,21 +94,32 @@ class Program:
         if self.is_plain:
             (name,) = self._stages
             return {WHOLE: time_calls(self._functions[name], self._inputs[name], self._backend.wait, count)}
-        self._times = {name: [] for name in self._stages}
+        self._forget_times()
         whole = [self._drive() for _ in range(count)]
         return {WHOLE: whole, **{f"{name}.{WHOLE}": times for name, times in self._times.items()}}
 
     def _drive(self) -> int:
         """Resets the state, untimed, then times one pass of the driver."""
-        self._state = {}
-        for stage in self._bundle.stages:
-            for index, name in enumerate(stage.inputs):
-                if name in self._state_names and name not in self._state:
-                    self._state[name] = self._upload(stage, index)
+        self._reset_state()
         driver = DRIVERS[self._bundle.driver]
         start = perf_counter_ns()
         driver(self, **self._bundle.driver_options)
         return perf_counter_ns() - start
 
+    def _reset_state(self) -> None:
+        self._state.clear()
+        self._state = {name: self._upload(*reader) for name, reader in self._first_readers.items()}
+
+    def _forget_times(self) -> None:
+        self._times = {name: [] for name in self._stages}
+
     def _upload(self, stage: StageSpec, index: int) -> Any:
         return self._backend.upload(self._bundle.input(stage, index, authors_layout=self._backend.graph == "module"))
+
+
+def _first_readers(bundle: Bundle, names: set[str]) -> Iterator[tuple[str, tuple[StageSpec, int]]]:
+    """The state that is read before any stage has written it, and where. Drivers start the stages in order."""
+    unset = set(names)
+    for stage in bundle.stages:
+        yield from ((name, (stage, index)) for index, name in enumerate(stage.inputs) if name in unset)
+        unset -= {*stage.inputs, *stage.state.values()}

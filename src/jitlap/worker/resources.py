@@ -11,7 +11,10 @@ import sys
 from pathlib import Path
 from time import perf_counter_ns, process_time_ns
 
+from jitlap.worker.errors import TooLarge
+
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
+_room: int | None = None
 
 
 def allowed_cpus() -> list[int]:
@@ -85,3 +88,21 @@ def peak_memory() -> int:
         if match := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
             return int(match[1]) * 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def limit_room(size: int) -> None:
+    """Tells this process the bytes at which it would be stopped."""
+    global _room
+    _room = size
+
+
+def has_room_limit() -> bool:
+    return _room is not None
+
+
+def need_room(size: int, what: str) -> None:
+    if _room is not None and size > _room:
+        raise TooLarge(
+            f"{what} takes {size / 1e9:.3g} GB, more than the {_room / 1e9:.3g} GB of memory that it may have. "
+            "Choose a smaller model, or a machine with more memory"
+        )

@@ -20,6 +20,7 @@ from jitlap.worker import arrays, clock, resources
 from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import Bundle, StageSpec, output_path
 from jitlap.worker.errors import Failed, Unavailable, Unsupported
+from jitlap.worker.generation import FIRST_TOKEN, Generation
 from jitlap.worker.inspection import Inspection
 from jitlap.worker.kernels import Call
 from jitlap.worker.program import Program
@@ -63,7 +64,7 @@ class Session:
         contents = Bundle.read(Path(bundle))
         self._backend.load(contents)
         self._announce("compile", "compiling")
-        self._program = Program(contents, self._backend)
+        self._program = (Generation if contents.generates else Program)(contents, self._backend)
         counts = None
         if self._backend.setup.device:
             self._announce("compile", "compiling or running the first call")
@@ -78,6 +79,8 @@ class Session:
     def warm_up(self, limit_s: float, known_s: float) -> None:
         self._announce("run", "running the warm-up calls")
         gc.freeze()  # spares the timed calls a sweep through all that compiling left on the heap
+        if isinstance(self._program, Generation):
+            self._program.first_tokens(2)  # a JIT may trace on its second call and replay from the third
         warm = clock.warm_up(self._program.block, limit_s, known_s)
         threads = self._backend.setup.threads
         if exceeds(warm.busy_cores, threads) and self._cpus is None and (cpus := resources.confine(threads)):
@@ -97,6 +100,16 @@ class Session:
         with self._accounting():
             samples, self._dropped = clock.measure(self._program.block, budget_s, self._warm.pass_s)
         return samples
+
+    def first_tokens(self, untimed: int, count: int) -> clock.Samples:
+        assert isinstance(self._program, Generation)
+        with self._accounting():
+            self._program.first_tokens(untimed)
+            return self._program.first_tokens(count)
+
+    def text(self) -> list[int]:
+        assert isinstance(self._program, Generation)
+        return self._program.text()
 
     def block(self, untimed: int, passes: int, cpu: int | None) -> dict[str, Any]:
         """Takes one turn. `wait` is the time that its threads queued for a CPU, over the time of the passes."""
@@ -120,6 +133,11 @@ class Session:
     def profile(self, seconds: float, most_passes: int) -> dict[str, Any]:
         """Times some passes, and then profiles as many."""
         self._announce("run", "profiling")
+        if isinstance(program := self._program, Generation):  # one text, with the prompt's time spread over its tokens
+            first, passes = program.first_tokens(1)[FIRST_TOKEN][0], program.length - 1
+            block = self.block(0, passes, None)
+            block["samples"][clock.WHOLE] = [ns + first // passes for ns in block["samples"][clock.WHOLE]]
+            return {**block, "events": self._inspection.events(1)}
         passes = max(1, min(round(seconds / self._warm.pass_s), most_passes))
         return {**self.block(int(passes > 1), passes, None), "events": self._inspection.events(passes)}
 
@@ -163,8 +181,9 @@ class Session:
         def save(stage: StageSpec, result: Any) -> None:
             call, outputs = next(calls), self._backend.unpack(result)
             counts.append(len(outputs))
-            for index, tensor in enumerate(outputs):
-                arrays.save(output_path(folder, call, index), self._backend.download(tensor))
+            for index, (name, tensor) in enumerate(zip(stage.outputs, outputs, strict=False)):
+                if self._backend.bundle.checks(call, name):
+                    arrays.save(output_path(folder, call, index), self._backend.download(tensor))
 
         self._program.observe(save)
         return counts

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -34,3 +34,12 @@ class Workload:
     driver: str = "call"
     options: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LanguageModel(Workload):
+    """What the driver `generate` runs."""
+
+    own_tokens: Callable[[], list[list[int]]]  # by step and sequence, from the library's own loop
+    tokenizer: Any
+    ends: Sequence[int]  # the tokens that end a text

@@ -1,0 +1,62 @@
+"""A language model, which is timed token by token."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from time import perf_counter_ns
+
+from jitlap.worker import drivers
+from jitlap.worker.arrays import Array
+from jitlap.worker.backend import Backend
+from jitlap.worker.bundle import Bundle
+from jitlap.worker.clock import WHOLE, Samples
+from jitlap.worker.drivers import DECODE, PREFILL
+from jitlap.worker.program import Observer, Program
+
+FIRST_TOKEN = "time_to_first_token"
+
+
+class Generation(Program):
+    """Its timed pass is one token, so that a budget holds, and two sides can take turns within a text."""
+
+    def __init__(self, bundle: Bundle, backend: Backend) -> None:
+        super().__init__(bundle, backend)
+        self.length = int(bundle.driver_options["tokens"])
+        self._stream: Iterator[Array] = iter(())
+        self._left = 0
+
+    def observe(self, observer: Observer) -> None:
+        self._left = 0
+        super().observe(observer)
+
+    def block(self, count: int) -> Samples:
+        """Times the next `count` tokens. Where a text has ended, the next one is started untimed."""
+        self._forget_times()
+        times = []
+        for _ in range(count):
+            if not self._left:
+                self._begin()
+            times.append(self._next())
+        return {WHOLE: times, f"{DECODE}.{WHOLE}": self._times[DECODE]}
+
+    def first_tokens(self, count: int) -> Samples:
+        self._forget_times()
+        times = [self._begin() for _ in range(count)]
+        return {FIRST_TOKEN: times, f"{PREFILL}.{WHOLE}": self._times[PREFILL]}
+
+    def text(self) -> list[int]:
+        """The first sequence's tokens, when the model goes its own way."""
+        self._left = 0
+        self._reset_state()
+        return [int(chosen.flat[0]) for chosen in drivers.stream(self, self.length)]
+
+    def _begin(self) -> int:
+        self._reset_state()
+        self._stream, self._left = drivers.stream(self, self.length), self.length
+        return self._next()
+
+    def _next(self) -> int:
+        self._left -= 1
+        start = perf_counter_ns()
+        next(self._stream)
+        return perf_counter_ns() - start

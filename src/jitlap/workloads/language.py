@@ -1,0 +1,145 @@
+"""Language models that generate greedily, with a KV cache of fixed size as their state."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from jitlap.worker.drivers import DECODE, LOGITS, PREFILL, TOKEN
+from jitlap.worker.errors import Failed, Unsupported
+from jitlap.worker.workload import LanguageModel, Stage
+from jitlap.workloads import pretrained
+
+_CACHE_STEP = 64
+
+
+def gpt2(
+    prompt: str = "The capital of France is",
+    tokens: int = 32,
+    batch: int = 1,
+    cache: int | None = None,
+    model: str = "openai-community/gpt2",
+) -> LanguageModel:
+    """GPT-2, generating from a prompt."""
+    return _generating(model, prompt, tokens, batch, cache)
+
+
+def llama(
+    prompt: str = "The capital of France is",
+    tokens: int = 32,
+    batch: int = 1,
+    cache: int | None = None,
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
+) -> LanguageModel:
+    """A model of LLaMA's architecture, generating from a prompt."""
+    return _generating(model, prompt, tokens, batch, cache)
+
+
+def _generating(name: str, prompt: str, tokens: int, batch: int, cache: int | None) -> LanguageModel:
+    config = pretrained.config(name)
+    import transformers
+
+    if config.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise Unsupported(f"{name} is a {config.model_type} model, not a decoder that generates. Use hf:{name}")
+    tokenizer = pretrained.fetch(transformers.AutoTokenizer.from_pretrained, name, trust_remote_code=False)
+    if not tokenizer.encode("a", add_special_tokens=False):
+        raise Failed(f"{name} has no tokenizer. Save one beside the weights")
+    ids = tokenizer(prompt, return_tensors="pt").input_ids.long().repeat(batch, 1)
+    size = _cache_size(ids.shape[1], tokens, cache, config)
+    notes = [f"the prompt has {ids.shape[1]} tokens, and the cache room for {size}"]
+    network = pretrained.model(transformers.AutoModelForCausalLM, name, config, notes)
+
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    empty = [torch.zeros(batch, heads, size, width) for _ in range(2 * config.num_hidden_layers)]
+    inputs = {TOKEN: ids[:, -1:].clone(), "position": torch.tensor([ids.shape[1]]), "cache": empty}
+    state = {key: key for key in inputs}
+    stages = {
+        PREFILL: Stage(_Prefill(network, size), {"prompt": ids}, state=state),
+        DECODE: Stage(_Decode(network, size), inputs, state=state),
+    }
+
+    def own_tokens() -> list[list[int]]:
+        """Without the penalties and the early end that the model's own settings may ask for."""
+        network.generation_config = transformers.GenerationConfig(do_sample=False, max_new_tokens=tokens)
+        made: list[list[int]] = network.generate(ids, attention_mask=torch.ones_like(ids))[:, -tokens:].T.tolist()
+        return made
+
+    ends = network.generation_config.eos_token_id
+    return LanguageModel(
+        stages,
+        driver="generate",
+        options={"tokens": tokens},
+        notes=notes,
+        own_tokens=own_tokens,
+        tokenizer=tokenizer,
+        ends=[ends] if isinstance(ends, int) else list(ends or []),
+    )
+
+
+def _cache_size(prompt: int, tokens: int, cache: int | None, config: Any) -> int:
+    """The last token is never fed back, so it takes no room."""
+    needed, longest = prompt + tokens - 1, getattr(config, "max_position_embeddings", None)
+    if not prompt:
+        raise Failed("param.prompt has no token. Give it some text")
+    if longest and cache and cache > longest:
+        raise Failed(f"param.cache is {cache}, but this model has only {longest} positions. Lower param.cache")
+    if (most := cache or longest) and needed > most:
+        raise Failed(
+            f"the prompt has {prompt} tokens, and with param.tokens={tokens} it needs a cache of {needed}, but the "
+            + (f"cache holds {cache}. Raise param.cache, or" if cache else f"model's holds at most {longest}. Either")
+            + " shorten param.prompt or lower param.tokens"
+        )
+    if (window := getattr(config, "sliding_window", None)) and needed > window:
+        raise Unsupported(f"the text would have {needed} tokens, past this model's sliding window of {window}")
+    rounded = -(-needed // _CACHE_STEP) * _CACHE_STEP
+    return cache or min(rounded, longest or rounded)
+
+
+class _Cache:
+    """What an attention layer asks of a transformers cache."""
+
+    def __init__(self, merge: Callable[[int, torch.Tensor], torch.Tensor]) -> None:
+        self._merge = merge
+        self.tensors: list[torch.Tensor] = []
+
+    def update(self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        for new in (keys, values):
+            self.tensors.append(self._merge(len(self.tensors), new))
+        return self.tensors[-2], self.tensors[-1]
+
+
+class _Step(torch.nn.Module):
+    """Positions and the mask are explicit, so that every call of a stage is the same graph."""
+
+    def __init__(self, network: Any, size: int) -> None:
+        super().__init__()
+        self.body, self.head, self.size = network.base_model, network.get_output_embeddings(), size
+        # transformers 5 has renamed this argument.
+        self._cache = "cache" if "cache" in inspect.signature(self.body.forward).parameters else "past_key_values"
+
+    def choose(self, ids: torch.Tensor, positions: torch.Tensor, seen: torch.Tensor, cache: _Cache) -> dict[str, Any]:
+        """`seen` has the position of each key."""
+        dtype = self.head.weight.dtype
+        mask = (seen[None, :] > positions[:, None]).to(dtype) * torch.finfo(dtype).min
+        given = {"attention_mask": mask[None, None], "position_ids": positions[None], self._cache: cache}
+        logits = self.head(self.body(input_ids=ids, use_cache=False, **given).last_hidden_state[:, -1])
+        return {LOGITS: logits, TOKEN: logits.argmax(-1, keepdim=True), "position": positions[-1:] + 1}
+
+
+class _Prefill(_Step):
+    def forward(self, prompt: torch.Tensor) -> dict[str, Any]:
+        positions, cache = torch.arange(prompt.shape[1], device=prompt.device), _Cache(lambda _, new: new)
+        outputs, rest = self.choose(prompt, positions, positions, cache), (0, 0, 0, self.size - prompt.shape[1])
+        return outputs | {"cache": [torch.nn.functional.pad(one, rest).contiguous() for one in cache.tensors]}
+
+
+class _Decode(_Step):
+    def forward(self, token: torch.Tensor, position: torch.Tensor, cache: list[torch.Tensor]) -> dict[str, Any]:
+        slots = torch.arange(self.size, device=token.device)
+        here = (slots == position)[:, None]
+        updated = _Cache(lambda index, new: torch.where(here, new, cache[index]).contiguous())
+        return self.choose(token, position, slots, updated) | {"cache": updated.tensors}

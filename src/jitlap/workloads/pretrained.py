@@ -1,0 +1,77 @@
+"""Loads models from the Hugging Face hub or a folder. Code in a model's repository is never run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from jitlap.worker import resources
+from jitlap.worker.errors import Failed, causes, means_out_of_memory, summarise
+
+
+def hide_broken_torchvision() -> None:
+    """One built for another PyTorch, as PyPI's is beside a CPU build, stops transformers from loading any model."""
+    try:
+        with contextlib.suppress(ImportError):
+            import torchvision  # noqa: F401
+    except RuntimeError:
+        sys.modules.update(dict.fromkeys(["torchvision", *(n for n in sys.modules if n.startswith("torchvision."))]))  # type: ignore[arg-type]
+
+
+def fetch(load: Callable[..., Any], name: str, **arguments: Any) -> Any:
+    """Uses the files on disk where there are some, so that a warm run waits for no network."""
+    with explained(name):
+        try:
+            return load(name, local_files_only=True, **arguments)
+        except (OSError, ValueError):
+            if os.path.exists(name):
+                raise
+        return load(name, **arguments)
+
+
+@contextlib.contextmanager
+def explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if means_out_of_memory(str(error)):
+            raise
+        said = summarise(str(error))
+        if any(type(cause).__name__ == "GatedRepoError" for cause in causes(error, implicit=True)):
+            from huggingface_hub import get_token
+
+            mend = "with the account of your HF_TOKEN" if get_token() else "and set HF_TOKEN to your access token"
+            raise Failed(f"the weights of {name} are gated. Accept their licence on the model's page, {mend}") from None
+        if os.path.exists(name):
+            raise Failed(f"cannot load {name!r}. Check that all its files are there and whole: {said}") from error
+        raise Failed(
+            f"cannot load {name!r} from a folder or the hub. Check the name and the network, and set HF_TOKEN "
+            f"if the model is private or gated. The hub's client says: {said}"
+        ) from error
+
+
+def config(name: str) -> Any:
+    hide_broken_torchvision()
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    return fetch(transformers.AutoConfig.from_pretrained, name, trust_remote_code=False)
+
+
+def model(model_class: Any, name: str, config: Any, notes: list[str]) -> Any:
+    """In the checkpoint's own type, whose file is then only mapped. The weights are cast when they are bundled."""
+    if resources.has_room_limit():  # before any download
+        with torch.device("meta"):
+            empty = getattr(model_class, "from_config", getattr(model_class, "_from_config", None))(config)  # type: ignore[misc]
+        resources.need_room(4 * sum(weight.numel() for weight in empty.parameters()), f"{name} in fp32")
+    loaded, report = fetch(
+        model_class.from_pretrained, name, config=config, dtype="auto", output_loading_info=True, trust_remote_code=False
+    )
+    if missing := sorted(report["missing_keys"]):
+        notes.append(f"{len(missing)} weights are not in the checkpoint and are seeded, such as {missing[0]}")
+    return loaded
