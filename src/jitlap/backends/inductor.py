@@ -17,7 +17,7 @@ from jitlap.backends import torch_model
 from jitlap.backends.eager import Eager
 from jitlap.capture import inductor_wrapper
 from jitlap.worker.backend import as_flag, program_version
-from jitlap.worker.bundle import StageSpec
+from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.errors import Failed, Unavailable, suggest
 from jitlap.worker.kernels import Call, Event, Launch
 
@@ -46,6 +46,11 @@ class Inductor(Eager):
         self._layers: dict[str, dict[str, str]] = {}
         if self.setup.captures:
             self._note_layers()
+
+    def load(self, bundle: Bundle) -> None:
+        if bundle.shares_weights and "freezing" not in self.setup.options:
+            self.options["freezing"] = False  # or each stage would pack a copy of its own
+        super().load(bundle)
 
     def apply(self, name: str, value: Any) -> None:
         config = torch._inductor.config

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib.util
+import json
+import mmap
 import re
 import subprocess
 import sys
@@ -14,11 +16,12 @@ import iree.runtime as runtime
 import numpy as np
 from iree.compiler.tools.binaries import find_tool
 
+from jitlap.backends import iree_import, onnx_weights
 from jitlap.capture import iree_dumps, onnx_ops
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
-from jitlap.worker.bundle import StageSpec
+from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.errors import Failed, Unsupported, means_out_of_memory
 from jitlap.worker.kernels import Call, Event, Launch, short_type
 
@@ -35,12 +38,15 @@ _FLAGS = {
     "iree-llvmcpu-stack-allocation-limit": _STACK_LIMIT,
     "task_worker_stack_size": 2 * _STACK_LIMIT,
 }
+# These would leave each module with a packed or transposed copy of the weights that it shares.
+_NO_COPIES = {"iree-opt-data-tiling": False, "iree-opt-const-expr-hoisting": False}
 
 
 class Iree(Backend):
     """IREE's llvm-cpu target for the host CPU, on the local-task driver, or a GPU target to only compile for."""
 
     graph = "onnx"
+    files = ("mlir",)
     package = "iree.compiler"
     sets_threads = True
     has_targets = True
@@ -48,29 +54,55 @@ class Iree(Backend):
     def start(self) -> None:
         if importlib.util.find_spec("onnx") is None:
             raise ModuleNotFoundError("IREE's importer needs the module 'onnx'", name="onnx")
-        given = {name.lstrip("-"): value for name, value in self.options.items()}
+        self._given = {name.lstrip("-"): value for name, value in self.options.items()}
         own = _target_flags(self.setup.target) if self.setup.target else _FLAGS
-        self.options = {**own, "task_topology_max_group_count": self.setup.threads, **given}
-        # IREE spells the runtime's flags with underscores, and the compiler's with hyphens.
-        flags = {name: f"--{name}={_spell(value)}" for name, value in self.options.items() if value != "default"}
-        self._flags = [flag for name, flag in flags.items() if "_" not in name]
-        self._runtime_flags = [flag for name, flag in flags.items() if "_" in name]
-        runtime.flags.parse_flags(*self._runtime_flags)
+        self.options = {**own, "task_topology_max_group_count": self.setup.threads, **self._given}
+        runtime.flags.parse_flags(*self._flags(of_runtime=True))
         self._config = runtime.Config("local-task")
+        self._parameters = runtime.ParameterIndex()
+
+    def load(self, bundle: Bundle) -> None:
+        """Weights that stages share are parameters, which each module reads in place."""
+        super().load(bundle)
+        shared = {one for stage in bundle.stages for one in onnx_weights.shared(self.graph_path(stage)).values()}
+        if shared and not self.setup.target:
+            with (self.graph_path(bundle.stages[0]).parent / onnx_weights.DATA).open("rb") as file:
+                handle = runtime.FileHandle.wrap_memory(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            for offset, size in {weight.offset: weight.size for weight in shared}.items():
+                self._parameters.add_from_file_handle(str(offset), handle, size, offset)
+            if 2 * sum(weight.size for weight in shared) > bundle.weight_bytes:
+                self.options |= _NO_COPIES | self._given
+
+    def _flags(self, of_runtime: bool = False) -> list[str]:
+        """IREE spells the runtime's flags with underscores, and the compiler's with hyphens."""
+        chosen = {name: value for name, value in self.options.items() if ("_" in name) == of_runtime}
+        return [f"--{name}={_spell(value)}" for name, value in chosen.items() if value != "default"]
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         imported, compiled, dumps = (str(self._path(stage, kind)) for kind in ("mlirbc", "vmfb", "dumps"))
         if not Path(compiled).exists():
             dumping = iree_dumps.flags(Path(dumps)) if self.setup.captures else []
-            _run([sys.executable, "-c", _IMPORTER, str(self.graph_path(stage)), imported])
-            _run([find_tool("iree-compile"), imported, "-o", compiled, *self._flags, *dumping])
-            Path(imported).unlink()
+            source, flags = self.graph_path(stage), [*self._flags(), *dumping]
+            if source.suffix == ".onnx":
+                keys = {name: str(weight.offset) for name, weight in onnx_weights.shared(source).items()}
+                _run([sys.executable, iree_import.__file__, str(source), imported], json.dumps(keys))
+            _run(
+                [
+                    find_tool("iree-compile"),
+                    imported if source.suffix == ".onnx" else str(source),
+                    "-o",
+                    compiled,
+                    *flags,
+                ]
+            )
+            Path(imported).unlink(missing_ok=True)
         if self.setup.target:
             return lambda *_: None
-        module = runtime.load_vm_module(runtime.VmModule.mmap(self._config.vm_instance, compiled), self._config)
+        instance = self._config.vm_instance
+        weights = runtime.create_io_parameters_module(instance, self._parameters.create_provider(iree_import.SCOPE))
+        _, module = runtime.load_vm_modules(weights, runtime.VmModule.mmap(instance, compiled), config=self._config)
         # The plain entry point returns when the device is done. Its twin, NAME$async, would not.
-        (name,) = (name for name in module.vm_module.function_names if "$" not in name and not name.startswith("__"))
-        function: Callable[..., Any] = module[name]
+        function: Callable[..., Any] = module["main"]
         return function
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
@@ -87,13 +119,18 @@ class Iree(Backend):
             raw.write_bytes(array.tobytes())
             kind = "i1" if array.dtype == bool else short_type(array.dtype.name).replace("u", "ui")
             command.append(f"--input={'x'.join([*map(str, array.shape), kind])}=@{raw}")
+        if len(self._parameters):
+            if not (archive := self.setup.scratch / "weights.irpa").exists():
+                self._parameters.create_archive_file(str(archive))
+            command += [f"--parameters={iree_import.SCOPE}={archive}", "--parameter_mode=mmap"]
+        command += ["--device=local-task", *self._flags(of_runtime=True), f"--benchmark_min_time={count + 1}x"]
         profiling = ["--device_profiling_mode=host-execution,executable-metadata", f"--device_profiling_output={trace}"]
-        _run([*command, "--device=local-task", *self._runtime_flags, f"--benchmark_min_time={count + 1}x", *profiling])
+        _run([*command, *profiling])
         listed = _run([str(tools / "iree-profile"), "dispatch", "--format=jsonl", "--dispatch_events", str(trace)])
         return iree_dumps.events(listed, count + 1)
 
-    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
-        return onnx_ops.imported(self.graph_path(stage))
+    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]] | None:
+        return onnx_ops.imported(path) if (path := self.graph_path(stage)).suffix == ".onnx" else None
 
     def _path(self, stage: StageSpec, kind: str) -> Path:
         return self.setup.cache / f"{stage.name}.{kind}"
@@ -106,28 +143,6 @@ class Iree(Backend):
 
     def unpack(self, result: Any) -> Sequence[Any]:
         return result if isinstance(result, tuple) else [result]
-
-
-# iree-import-onnx, but writing bytecode: printing BERT's weights as text takes longer than compiling them.
-# It runs in a process of its own, to keep the importer's copies of the weights out of the worker's peak memory.
-_IMPORTER = """
-import sys
-from iree.compiler.extras.onnx_importer import ModelInfo, NodeImporter
-from iree.compiler.ir import Context
-import onnx
-
-model = onnx.load(sys.argv[1], load_external_data=False)
-if any(opset.domain in ("", "ai.onnx") and opset.version < 17 for opset in model.opset_import):
-    model = onnx.version_converter.convert_version(model, 17)
-model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-onnx.load_external_data_for_model(model, sys.argv[1].rpartition("/")[0])
-model.graph.name = "main"
-info = ModelInfo(model)
-module = info.create_module(context=Context()).operation
-NodeImporter.define_function(info.main_graph, module).import_all()
-with open(sys.argv[2], "wb") as file:
-    module.write_bytecode(file)
-"""
 
 
 def _target_flags(target: str) -> dict[str, object]:
@@ -145,8 +160,8 @@ def _spell(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _run(command: list[str]) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+def _run(command: list[str], given: str = "") -> str:
+    done = subprocess.run(command, input=given, capture_output=True, text=True, errors="replace")
     sys.stderr.write(done.stderr)
     if done.returncode == 0:
         return done.stdout

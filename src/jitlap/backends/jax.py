@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 import tempfile
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jitlap.backends.stablehlo import Export
 from jitlap.capture import hlo
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
@@ -37,7 +37,8 @@ class Jax(Backend):
             jax.config.update("jax_compilation_cache_dir", str(self.setup.store))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         self._compiler_options = {}
-        self._programs: dict[str, tuple[Any, Any]] = {}  # as lowered and as compiled
+        self._lowered: dict[str, Any] = {}
+        self._executables: dict[str, Any] = {}
         for name, value in self.options.items():
             value = {"true": True, "false": False}.get(str(value).lower(), value)
             if name.startswith("xla_"):
@@ -50,24 +51,22 @@ class Jax(Backend):
 
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
-        self._export = json.loads((bundle.folder / self.graph / "export.json").read_text("utf-8"))
-        jax.config.update("jax_enable_x64", self._export["x64"])
-        # Stages that share a weight share its one copy on the device.
-        self._weight = functools.cache(lambda index: self.upload(arrays.load(bundle.weight_path(index))))
+        self._export = Export(bundle, self.upload)
+        jax.config.update("jax_enable_x64", self._export.x64)
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         exported = jax.export.deserialize(bytearray(self.graph_path(stage).read_bytes()))
-        weights = [self._weight(index) for index in self._export["weights"][stage.name]]
+        weights = self._weights(stage)
         shapes = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in exported.in_avals]
         lowered = jax.jit(exported.call).lower(*shapes)
         compiled = lowered.compile(self._compiler_options)
         if self.setup.captures:
-            self._programs[stage.name] = lowered, compiled
+            self._lowered[stage.name], self._executables[stage.name] = lowered, compiled.runtime_executable()
         return functools.partial(compiled, *weights)
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
-        (module,) = self._programs[stage.name][1].runtime_executable().hlo_modules()
-        return hlo.launches(hlo.text_of(module), len(self._export["weights"][stage.name]))
+        (module,) = self._executables[stage.name].hlo_modules()
+        return hlo.launches(hlo.text_of(module), self._inputs(stage))
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
         options = jax.profiler.ProfileOptions()
@@ -86,12 +85,18 @@ class Jax(Backend):
         return sorted(events, key=lambda event: event.start or 0)
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
-        lowered = self._programs[stage.name][0]
+        lowered = self._lowered[stage.name]
         text = hlo.text_of(lowered.compiler_ir("hlo").as_hlo_module())
-        return lowered.as_text(), hlo.launches(text, len(self._export["weights"][stage.name]), inline=True)
+        return lowered.as_text(), hlo.launches(text, self._inputs(stage), inline=True)
 
     def optimised(self, stage: StageSpec) -> str:
-        return str(self._programs[stage.name][1].as_text())
+        return "\n".join(module.to_string() for module in self._executables[stage.name].hlo_modules())
+
+    def _weights(self, stage: StageSpec) -> list[Any]:
+        return self._export.weights(stage)
+
+    def _inputs(self, stage: StageSpec) -> slice:
+        return slice(len(self._weights(stage)), None)
 
     def upload(self, array: Array) -> Any:
         return jax.device_put(arrays.untag(array), self._device).block_until_ready()

@@ -12,6 +12,7 @@ import numpy as np
 from jitlap.worker.arrays import BFLOAT16, Array
 
 DATA = "weights.data"
+MERGED = "any-length.onnx"
 DTYPES: dict[int, np.dtype[Any]] = {1: np.dtype("<f4"), 10: np.dtype("<f2"), 16: BFLOAT16}  # by TensorProto.DataType
 
 _INDEX = "shared.json"
@@ -46,3 +47,8 @@ def shared(graph: Path) -> dict[str, Weight]:
         return {}
     own = json.loads(index.read_text("utf-8"))[graph.stem]
     return {name: Weight(offset, kind, tuple(shape)) for name, (offset, kind, shape) in own.items()}
+
+
+def merged(graph: Path) -> Path:
+    """The one graph of both a language model's stages, for a runtime that packs a copy of the weights for each graph."""
+    return path if (path := graph.parent / MERGED).exists() else graph

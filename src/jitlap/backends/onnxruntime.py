@@ -12,6 +12,7 @@ import numpy as np
 import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as native
 
+from jitlap.backends import onnx_weights
 from jitlap.capture import onnx_ops, onnxruntime_trace
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend, as_flag
@@ -37,12 +38,15 @@ class OnnxRuntime(Backend):
             **self.options,
         }
         self._session_options = self._configured()
+        self._sessions: dict[Path, Any] = {}
         self._runs: dict[str, Callable[..., Any]] = {}
         if self.setup.precision == "fp16":
             self.warnings.append("ONNX Runtime computes in fp32 wherever its CPU provider has no fp16 kernel")
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        session, runs, key = self._session(stage, self._session_options), self._runs, stage.name
+        if (path := self.graph_path(stage)) not in self._sessions:
+            self._sessions[path] = self._session(stage, self._session_options)
+        session, runs, key = self._sessions[path], self._runs, stage.name
         names = [value.name for value in session.get_inputs()]
         outputs = [value.name for value in session.get_outputs()]
         runs[key] = self._run(session)
@@ -62,6 +66,9 @@ class OnnxRuntime(Backend):
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
         return onnx_ops.imported(self.graph_path(stage))
+
+    def graph_path(self, stage: StageSpec) -> Path:
+        return onnx_weights.merged(super().graph_path(stage))
 
     def _configured(self) -> Any:
         options = ort.SessionOptions()

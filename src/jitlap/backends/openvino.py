@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import openvino as ov
 
+from jitlap.backends import onnx_weights
 from jitlap.capture import onnx_file, onnx_ops, openvino_graph
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend
@@ -28,7 +31,8 @@ class OpenVino(Backend):
 
     def start(self) -> None:
         self._core = ov.Core()
-        self._models: dict[str, tuple[Any, Any]] = {}  # as read, and as compiled for inspection
+        self._compiled: dict[Path, Any] = {}
+        self._models: dict[Path, tuple[Any, Any]] = {}  # as read, and as compiled for inspection
         self._counters: dict[str, openvino_graph.Counters] = {}
         known = list(self._core.get_property("CPU", "SUPPORTED_PROPERTIES"))
         for name in self.options:
@@ -43,39 +47,50 @@ class OpenVino(Backend):
         }
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        if (path := self.graph_path(stage)) not in self._compiled:
+            self._compiled[path] = self._compile(path)
+        model = self._compiled[path]
+        request = model.create_infer_request()
+        # The request's own infer() would copy every output to NumPy. The one it inherits leaves them in place.
+        infer = super(ov.InferRequest, request).infer  # type: ignore[misc]
+        positions = range(len(model.inputs))
+        # A request writes each call's outputs over the last call's, so state goes to two sets of tensors in turn.
+        kept = stage.state_outputs
+        turns = itertools.cycle([[(i, self.upload(self.bundle.first_state(stage, i))) for i in kept] for _ in range(2)])
+
+        def call(*inputs: Any) -> Any:
+            for index, home in next(turns):
+                request.set_output_tensor(index, home)
+            infer(dict(zip(positions, inputs, strict=True)), True, False)
+            return request
+
+        return call
+
+    def _compile(self, path: Path) -> Any:
         config = {name: _spell(value) for name, value in self.options.items()}
-        read = self._core.read_model(self.graph_path(stage))
+        read = self._core.read_model(path)
         model = self._core.compile_model(read, "CPU", config)
         if self.setup.captures:
             counted = self.setup.profiles and self._core.compile_model(read, "CPU", config | {"PERF_COUNT": "YES"})
-            self._models[stage.name] = read, counted or model
+            self._models[path] = read, counted or model
         used = model.get_property(_PRECISION).get_type_name()
         if _PRECISION not in self.setup.options and used != self.options[_PRECISION]:
             raise Unsupported(
                 f"OpenVINO has no {self.setup.precision} arithmetic on this CPU and would compute in {used}. "
                 f"To time that anyway, set opt.{_PRECISION}={used}"
             )
-        request = model.create_infer_request()
-        # The request's own infer() would copy every output to NumPy. The one it inherits leaves them in place.
-        infer = super(ov.InferRequest, request).infer  # type: ignore[misc]
-        positions = range(len(model.inputs))
-        kept = [(index, model.output(index)) for index in stage.state_outputs]
+        return model
 
-        def call(*inputs: Any) -> Any:
-            for index, port in kept:  # a request writes each call's outputs over the last call's
-                request.set_output_tensor(index, ov.Tensor(port.element_type, port.shape))
-            infer(dict(zip(positions, inputs, strict=True)), True, False)
-            return request
-
-        return call
+    def graph_path(self, stage: StageSpec) -> Path:
+        return onnx_weights.merged(super().graph_path(stage))
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         path = self.graph_path(stage)
-        return openvino_graph.launches(*self._models[stage.name], onnx_file.read(path, weights_in=[path.parent]))
+        return openvino_graph.launches(*self._models[path], onnx_file.read(path, weights_in=[path.parent]))
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
         if stage.name not in self._counters:
-            self._counters[stage.name] = openvino_graph.Counters(self._models[stage.name][1], call.inputs)
+            self._counters[stage.name] = openvino_graph.Counters(self._models[self.graph_path(stage)][1], call.inputs)
         return self._counters[stage.name].events(count)
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:

@@ -15,7 +15,7 @@ from unittest import mock
 
 import numpy as np
 
-from jitlap.backends import tinygrad_targets
+from jitlap.backends import onnx_weights, tinygrad_targets
 from jitlap.capture import onnx_ops, tinygrad_linear
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend, program_version
@@ -50,6 +50,7 @@ class Tinygrad(Backend):
         if self.setup.target:
             tinygrad_targets.stop_at_source(self._device)
         self._traces = 0
+        self._shared: dict[onnx_weights.Weight, Any] = {}
         self._jits: dict[str, Any] = {}
 
     def _use_cpu(self) -> None:
@@ -69,6 +70,8 @@ class Tinygrad(Backend):
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         tensor_type = self._tiny.Tensor
         runner = self._read(stage).to(self._device.device)
+        for name, shared in onnx_weights.shared(self.graph_path(stage)).items():
+            runner.graph_values[name] = self._shared.setdefault(shared, runner.graph_values[name])
         for weight in runner.graph_values.values():
             if isinstance(weight, tensor_type):
                 weight.realize()

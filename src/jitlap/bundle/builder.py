@@ -30,7 +30,11 @@ class Builder:
         """Writes a bundle with no graph. The fp64 reference may take `fp64_bytes`. Returns the bundle's digest."""
         self._announce("build", "building the model")
         steps = Recipe(**recipe)
-        if steps.function is None:
+        if steps.file_kind == "mlir":
+            from jitlap.bundle import from_mlir
+
+            from_mlir.build(steps, Path(folder), self._announce)
+        elif steps.file_kind == "onnx":
             from jitlap.bundle import from_onnx
 
             from_onnx.build(steps, Path(folder), self._announce, self._watcher)

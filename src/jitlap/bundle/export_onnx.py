@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import torch
-from onnxscript import ir  # the exporter needs it too, and reports its absence only after tracing the model
+from onnxscript import ir, optimizer  # the exporter needs it too, and reports its absence only after tracing the model
 
 from jitlap.backends import onnx_weights, torch_model
-from jitlap.worker.bundle import Bundle
+from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.workload import Workload
 
 _MOST_INLINE = 256  # bytes. Shapes and axes must stay in the graph
@@ -20,22 +20,48 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
     offsets: dict[object, int] = {}
     found: dict[str, dict[str, onnx_weights.Weight]] = {}
     with (folder / onnx_weights.DATA).open("wb") as data:
+
+        def save(model: Any, name: str) -> dict[str, onnx_weights.Weight]:
+            moved = _move_weights(model, data, offsets)
+            data.flush()
+            ir.save(model, folder / name, format="protobuf")
+            return moved
+
+        if bundle.generates:
+            save(_traced(workload, bundle, bundle.stages[0], any_length=True), onnx_weights.MERGED)
         for stage in bundle.stages:
-            with torch.no_grad():
-                model = torch.onnx.export(
-                    torch_model.FlatModule(workload.stages[stage.name]),
-                    torch_model.example_inputs(bundle, stage),
-                    dynamo=True,
-                    verbose=False,
-                    input_names=[f"jitlap_input_{index}" for index in range(len(stage.inputs))],
-                    # Convolution and pooling take bf16 only from opset 22 on.
-                    opset_version=22 if bundle.recipe.precision == "bf16" else 20,
-                ).model
-            found[stage.name] = _move_weights(model, data, offsets)
-            ir.save(model, folder / bundle.graph_path("onnx", stage).name, format="protobuf")
+            model = _fixed(folder, bundle, stage) if bundle.generates else _traced(workload, bundle, stage)
+            found[stage.name] = save(model, bundle.graph_path("onnx", stage).name)
     users = Counter(weight for weights in found.values() for weight in set(weights.values()))
     shared = {stage: {name: one for name, one in own.items() if users[one] > 1} for stage, own in found.items()}
     onnx_weights.write(folder, shared)
+
+
+def _traced(workload: Workload, bundle: Bundle, stage: StageSpec, any_length: bool = False) -> Any:
+    """With `any_length`, the first input is a language model's text, and its length is left open."""
+    inputs = torch_model.example_inputs(bundle, stage)
+    lengths = ({1: torch.export.Dim.AUTO}, *[None] * (len(inputs) - 1))
+    with torch.no_grad():
+        return torch.onnx.export(
+            torch_model.FlatModule(workload.stages[stage.name]),
+            inputs,
+            dynamo=True,
+            verbose=False,
+            input_names=[f"jitlap_input_{index}" for index in range(len(stage.inputs))],
+            dynamic_shapes=(lengths,) if any_length else None,
+            # Convolution and pooling take bf16 only from opset 22 on.
+            opset_version=22 if bundle.recipe.precision == "bf16" else 20,
+        ).model
+
+
+def _fixed(folder: Path, bundle: Bundle, stage: StageSpec) -> Any:
+    """The merged graph at one stage's length, for the compilers that need every shape."""
+    model = ir.load(folder / onnx_weights.MERGED, format="protobuf")
+    model.graph.inputs[0].shape = ir.Shape(bundle.input(stage, 0).shape)
+    for value in (value for node in model.graph for value in node.outputs):
+        if value.shape is not None and not value.shape.is_static():
+            value.shape = None
+    return optimizer.optimize(model)
 
 
 def _move_weights(model: Any, data: BinaryIO, offsets: dict[object, int]) -> dict[str, onnx_weights.Weight]:
@@ -44,14 +70,15 @@ def _move_weights(model: Any, data: BinaryIO, offsets: dict[object, int]) -> dic
     for name, value in model.graph.initializers.items():
         if (tensor := value.const_value).nbytes <= _MOST_INLINE:
             continue
-        content, shape = tensor.tobytes(), tuple(tensor.shape)
-        if (key := hashlib.sha256(content).digest()) not in offsets:
-            data.write(bytes(-data.tell() % _ALIGNMENT))
-            offsets[key] = data.tell()
-            data.write(content)
-        value.const_value = ir.ExternalTensor(
-            onnx_weights.DATA, offsets[key], len(content), tensor.dtype, shape=tensor.shape, name=name
-        )
+        if not isinstance(tensor, ir.ExternalTensor):
+            content = tensor.tobytes()
+            if (key := hashlib.sha256(content).digest()) not in offsets:
+                data.write(bytes(-data.tell() % _ALIGNMENT))
+                offsets[key] = data.tell()
+                data.write(content)
+            tensor = value.const_value = ir.ExternalTensor(
+                onnx_weights.DATA, offsets[key], len(content), tensor.dtype, shape=tensor.shape, name=name
+            )
         if int(tensor.dtype) in onnx_weights.DTYPES:
-            moved[name] = onnx_weights.Weight(offsets[key], int(tensor.dtype), shape)
+            moved[name] = onnx_weights.Weight(tensor.offset, int(tensor.dtype), tuple(tensor.shape))
     return moved

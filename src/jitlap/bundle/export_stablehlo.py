@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
-from jitlap.backends import torch_model
+from jitlap.backends import stablehlo, torch_model
 from jitlap.capture.onnx_file import module_path
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle
@@ -41,13 +41,16 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", x64)
 
-    used = {}
+    used, results = {}, {}
     for stage, program, examples in zip(bundle.stages, programs, inputs, strict=True):
         function, weights = _as_jax(program.run_decompositions().run_decompositions(DECOMPOSITIONS), index_of)
         used[stage.name] = [index_of[_identity(weight)] for weight in weights]
-        exported = jax.export.export(jax.jit(function))(*map(_shape, [*weights, *examples]))
-        (folder / bundle.graph_path("stablehlo", stage).name).write_bytes(exported.serialize())
-    (folder / "export.json").write_text(json.dumps({"x64": x64, "weights": used}), "utf-8")
+        exported = jax.export.export(jax.jit(function, keep_unused=True))(*map(_shape, [*weights, *examples]))
+        results[stage.name] = [(value.dtype.name, value.shape) for value in exported.out_avals]
+        (path := folder / bundle.graph_path("stablehlo", stage).name).write_bytes(exported.serialize())
+        path.with_suffix(stablehlo.BYTECODE).write_bytes(exported.mlir_module_serialized)
+    index = {"x64": x64, "version": exported.calling_convention_version, "weights": used, "results": results}
+    (folder / stablehlo.INDEX).write_text(json.dumps(index), "utf-8")
 
 
 def _as_jax(program: Any, index_of: dict[object, int]) -> tuple[Callable[..., Any], list[torch.Tensor]]:

@@ -9,13 +9,13 @@ import numpy as np
 import onnx
 
 from jitlap.backends.onnxruntime import OnnxRuntime
+from jitlap.bundle import file_reference
 from jitlap.bundle.watcher import Watcher
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array, ArrayFile
 from jitlap.worker.backend import Setup
 from jitlap.worker.bundle import Bundle, Recipe, Reference, StageSpec, output_path
 from jitlap.worker.errors import Failed, Unsupported, suggest
-from jitlap.worker.program import Program
 from jitlap.worker.protocol import Announce
 
 _PRECISIONS = {onnx.TensorProto.FLOAT: "fp32", onnx.TensorProto.FLOAT16: "fp16", onnx.TensorProto.BFLOAT16: "bf16"}
@@ -32,10 +32,8 @@ def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher) ->
     for value in [*graph.input, *graph.output]:
         if not value.type.HasField("tensor_type") or value.type.tensor_type.elem_type == onnx.TensorProto.STRING:
             raise Unsupported(f"{value.name} is not a tensor of numbers, and jitlap passes nothing else")
-    if (precision := _precision(graph) or recipe.precision) != recipe.precision:
-        raise Unsupported(
-            f"an ONNX file runs at its own precision, and this one's is {precision}. Set precision to that"
-        )
+    file_reference.require_precision(_precision(graph), recipe, "an ONNX")
+    precision = recipe.precision
 
     stage = StageSpec("main", [value.name for value in graph.input], [value.name for value in graph.output])
     source = "onnxruntime with optimisation off"
@@ -51,13 +49,7 @@ def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher) ->
 
     announce("build", "running the file on ONNX Runtime to build its reference")
     backend = OnnxRuntime(Setup("cpu", precision, 0, {"graph_optimization_level": "ORT_DISABLE_ALL"}, folder))
-    backend.load(bundle)
-
-    def save(_: StageSpec, result: Any) -> None:
-        for index, tensor in enumerate(backend.unpack(result)):
-            arrays.save(output_path(folder / "reference", 0, index), backend.download(tensor))
-
-    Program(bundle, backend).observe(save)
+    file_reference.save(bundle, backend)
     # Ahead-of-time compilers need the outputs' shapes as well, and now they are known.
     for index, value in enumerate(graph.output):
         shape = ArrayFile(output_path(folder / "reference", 0, index)).shape

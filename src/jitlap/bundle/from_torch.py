@@ -32,7 +32,8 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
         driver=workload.driver,
         driver_options=dict(workload.options),
         notes=list(workload.notes),
-        shares_weights=len(weights) < sum(len(torch_model.weights(Workload({"": s}))) for s in workload.stages.values()),
+        shares_weights=len(weights)
+        < sum(len(torch_model.weights(Workload({"": s}))) for s in workload.stages.values()),
     )
     count = sum(weight.numel() for weight in weights.values())
     resources.need_room(4 * count, "the model in fp32")

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from jitlap.worker.sources import is_local
+from jitlap.worker.sources import READS, is_local
 
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/usr/share/", "/usr/lib/")
 _SEARCHES_FOR_MODULES = re.compile(r"importlib|pkgutil|pkg_resources")
@@ -20,6 +20,7 @@ class Watcher:
     def __init__(self, cache: Path) -> None:
         self._read: set[str] = set()
         self._written: set[str] = set()
+        self._named: set[str] = set()
         self._cache = cache
         sys.addaudithook(self._hear)
 
@@ -30,6 +31,8 @@ class Watcher:
         elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int):
             if not _SEARCHES_FOR_MODULES.search(sys._getframe(1).f_code.co_filename):
                 self._read.add(os.path.abspath(os.fsdecode(arguments[0] or ".")))
+        elif event == READS:
+            self._named.add(arguments[0])
         elif event == "os.rename":  # how downloads arrive
             self._written.add(os.path.abspath(os.fsdecode(arguments[1])))
 
@@ -50,7 +53,7 @@ class Watcher:
             if isinstance(file, str) and os.path.isabs(file) and (file.endswith(".py") or is_local(file))
         }
         scratch = os.path.join(tempfile.gettempdir(), "")
-        kept = (path for path in opened | imported if not path.startswith(scratch))
+        kept = (path for path in opened | imported | self._named if not path.startswith(scratch))
         return {path for path in kept if os.path.isfile(path) or os.path.isdir(path)}
 
 

@@ -6,12 +6,14 @@ import math
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from jitlap.capture.onnx_file import digest
 from jitlap.worker.kernels import Flow, Launch, signature
+
+ELIDED = "{...}"
 
 _HEADER = re.compile(r"(ENTRY )?(%\S+) .*\{")
 _INSTRUCTION = re.compile(r"\s+(ROOT )?(%\S+) = (.*?) ([a-z][\w-]*)\((.*?)\)(, \w.*)?")
@@ -19,6 +21,7 @@ _METADATA = re.compile(r', metadata=\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\}')
 _NAME = re.compile(r"%[\w.-]+")
 _FREE = ("tuple", "get-tuple-element", "bitcast")
 _LIBRARY = ("custom-call", "dot", "convolution")
+_WRAPPERS = ("call_exported", "XlaCallModule")
 _LONGEST_LITERAL = 300
 _MOST_PRINTED = 1_000_000
 
@@ -45,19 +48,24 @@ def text_of(module: Any) -> str:
     return str(module.to_string(options)) if is_affordable else text
 
 
-def launches(text: str, weights: int = 0, inline: bool = False) -> list[Launch]:
-    """The first `weights` parameters are no inputs. With `inline`, a call gives way to what it calls."""
-    module = _Module(text, inline)
+def launches(
+    text: str, inputs: slice = slice(None), inline: bool = False, digests: Mapping[str, str] | None = None
+) -> list[Launch]:
+    """`inputs` are the parameters that are no weights. With `inline`, a call gives way to what it calls.
+
+    `digests` stand for the constants that the text leaves out.
+    """
+    module = _Module(text, inline, digests or {})
     parameters = [one for one in module.computations[module.entry] if one.opcode == "parameter"]
-    for one in sorted(parameters, key=lambda one: int(one.operands))[weights:]:
-        launch = Launch(f"input {int(one.operands) - weights}", kind="input", shapes=_plain(one.type))
+    for index, one in enumerate(sorted(parameters, key=lambda one: int(one.operands))[inputs]):
+        launch = Launch(f"input {index}", kind="input", shapes=_plain(one.type))
         module.flow.add(launch, [], [("", one.name)])
     module.walk(module.entry, "", None)
     return module.flow.returning(("", one.name) for one in module.computations[module.entry] if one.is_root)
 
 
 class _Module:
-    def __init__(self, text: str, inline: bool) -> None:
+    def __init__(self, text: str, inline: bool, digests: Mapping[str, str]) -> None:
         self.computations: dict[str, list[_Instruction]] = {}
         self.entry, self.flow, self._inline = "", Flow(), inline
         self._digests: dict[str, str] = {}  # of the large constants, by name
@@ -70,7 +78,9 @@ class _Module:
                 root, name, kind, opcode, operands, attributes = match.groups("")
                 if opcode == "constant" and len(operands) > _LONGEST_LITERAL:
                     self._digests[name] = digest(operands.encode())
-                    operands = "{...}"
+                    operands = ELIDED
+                elif operands == ELIDED and name in digests:
+                    self._digests[name] = digests[name]
                 current.append(_Instruction(name, kind, opcode, operands, attributes, _layer(line), bool(root)))
 
     def walk(self, computation: str, scope: str, layer: str | None) -> None:
@@ -148,4 +158,4 @@ def _layer(line: str) -> str | None:
     """The named scopes around an op."""
     match = re.search(r'op_name="([^";]*)', line)
     scopes = match[1].split("/")[:-1] if match else []
-    return ".".join(scope for scope in scopes if "(" not in scope and scope != "call_exported") or None
+    return ".".join(scope for scope in scopes if "(" not in scope and scope not in _WRAPPERS) or None

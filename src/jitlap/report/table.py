@@ -87,8 +87,10 @@ def _generated(result: Result) -> str:
     figures = {name: format_value(metric.value, metric.unit) for name, metric in result.metrics.items()}
     if "tokens_per_second" not in figures:
         return ""
-    return "first token in {time_to_first_token}, then {tokens_per_second} and {weight_bandwidth} of weights".format_map(
-        figures
+    return (
+        "first token in {time_to_first_token}, then {tokens_per_second} and {weight_bandwidth} of weights".format_map(
+            figures
+        )
     )
 
 

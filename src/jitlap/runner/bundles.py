@@ -17,6 +17,7 @@ from jitlap.suite import workloads
 from jitlap.worker.bundle import Bundle, Recipe
 
 _BUILDER = "jitlap.bundle.builder:Builder"
+_READERS = {None: ["torch"], "onnx": ["onnx"], "mlir": ["jax", "iree"]}
 _FP64_SHARE = 0.6  # of the memory that a builder may have; the rest is for activations
 
 
@@ -29,8 +30,6 @@ class Bundles:
 
     def get(self, launcher: Launcher, recipe: Recipe, graph: str, holds: contextlib.ExitStack) -> Bundle:
         """The bundle with that graph in it. It is safe from eviction until `holds` closes."""
-        if recipe.function is None and graph != "onnx":
-            raise Fault("unsupported", "this backend compiles PyTorch models, and cannot take an ONNX file")
         key, made = _key(launcher, recipe), False
         if (folder := self._cache.find(key, holds)) is None:
             with self._turn(launcher, key, "bundle"):
@@ -123,7 +122,7 @@ def _builders_launcher(launcher: Launcher, recipe: Recipe) -> Launcher:
 
 def _builders_python(launcher: Launcher, recipe: Recipe) -> str:
     """Our own where it can, so that every build of a compiler gets the same bytes."""
-    return sys.executable if importlib.util.find_spec("torch" if recipe.function else "onnx") else launcher.python
+    return sys.executable if any(map(importlib.util.find_spec, _READERS[recipe.file_kind])) else launcher.python
 
 
 def _key(launcher: Launcher, recipe: Recipe) -> str:

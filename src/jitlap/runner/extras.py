@@ -24,6 +24,9 @@ _SOURCES = {
     "jaxlib": ("jax", ["jax"]),
     "flatbuffers": ("jax", ["flatbuffers"]),
     "torchax": ("jax", ["torchax"]),
+    "tensorflow": ("tensorflow", ["tensorflow"]),
+    "diffusers": ("diffusion", ["diffusers"]),
+    "timm": (None, ["--no-deps", "timm"]),  # the torchvision that it asks for may not match PyTorch, and is not needed
     "iree": ("iree", ["iree-base-compiler", "iree-base-runtime", "onnx"]),
     "tinygrad": ("tinygrad", ["tinygrad"]),
 }

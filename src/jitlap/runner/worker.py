@@ -30,6 +30,10 @@ REFUSED = "refused"
 """The phase of a case whose `git` setting had no effect."""
 
 _SESSION = "jitlap.worker.session:Session"
+_FILES = {
+    "onnx": "an ONNX file. onnxruntime, openvino, iree and tinygrad can",
+    "mlir": "a .mlir or .hlo file. xla and iree can",
+}
 
 
 @dataclass
@@ -68,6 +72,8 @@ class Worker:
         facts.compiler, facts.can_pause = Compiler(**opened["compiler"]), self.child.process.can_pause(opened["pid"])
         if facts.bundle is None:  # made only now, so that a missing compiler costs no export
             assert facts.recipe is not None
+            if (kind := facts.recipe.file_kind) not in (None, opened["graph"], *opened["files"]):
+                raise Fault("unsupported", f"this backend cannot take {_FILES[str(kind)]}")
             facts.bundle = self.source.get(self.launcher, facts.recipe, opened["graph"], facts.holds)
             _refuse_idle_checkout(self.launcher, facts.compiler, facts.bundle)
         self.child.send("compile", bundle=str(facts.bundle.folder), outputs=str(self._outputs))

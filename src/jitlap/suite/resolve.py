@@ -43,7 +43,7 @@ class Resolver:
         origin = self._origin(entries.get("workload"))
         defaults: Settings = {
             "workload": "",
-            "backend": "onnxruntime" if origin and origin.function is None else "eager",
+            "backend": origin.default_backend if origin else "eager",
             "device": "cpu",
             "precision": "fp32",
             "threads": self._threads,

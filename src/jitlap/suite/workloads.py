@@ -7,11 +7,11 @@ from pathlib import Path
 from jitlap.record.case import Case, group
 from jitlap.suite import registry, signatures
 from jitlap.suite.signatures import Signature
-from jitlap.worker.bundle import Recipe
+from jitlap.worker.bundle import FILE_KINDS, Recipe
 from jitlap.worker.errors import suggest
 
 _PT2_LOADER = "jitlap.workloads.pt2:load"
-_FORMS = "Your own model is FILE.py:FUNCTION, hf:ORG/NAME, or a .onnx or .pt2 file"
+_FORMS = "Your own model is FILE.py:FUNCTION, hf:ORG/NAME, timm:NAME, or a .onnx, .pt2, .mlir or .hlo file"
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,10 @@ class Origin:
     args: list[str] = field(default_factory=list)
     signature: Signature = field(default_factory=Signature)
     is_plugin: bool = False
+
+    @property
+    def default_backend(self) -> str:
+        return {None: "eager", "onnx": "onnxruntime", "mlir": "xla"}[Recipe(self.function, self.file).file_kind]
 
     @property
     def is_built_in(self) -> bool:
@@ -42,8 +46,8 @@ def resolve(text: str, folder: Path) -> Origin:
         return Origin(plugin.target, None, [argument] if colon else [], plugin.signature, is_plugin=True)
 
     suffix = Path(text).suffix.lower()
-    if suffix == ".onnx":
-        return Origin(None, str(_file(text, folder)))
+    if suffix in FILE_KINDS:
+        return Origin(None, str(_file(text, folder)), [], Signature(takes_any=suffix == ".onnx"))
     if suffix == ".pt2":
         return Origin(_PT2_LOADER, None, [str(_file(text, folder))], Signature(takes_any=False))
     file, _, function = (text, "", "") if suffix == ".py" else text.rpartition(":")

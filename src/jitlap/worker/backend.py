@@ -40,6 +40,8 @@ class Backend(ABC):
 
     graph: ClassVar[str]
     """What it compiles: `onnx`, `stablehlo`, or `module` for the PyTorch module itself."""
+    files: ClassVar[Sequence[str]] = ()
+    """`mlir`, if it also takes users' .mlir and .hlo files. `graph_path` then gives the file as MLIR text."""
     package: ClassVar[str]
     """The module whose version and location identify the compiler."""
     devices: ClassVar[Sequence[str]] = ("cpu",)
@@ -109,7 +111,7 @@ class Backend(ABC):
         return None
 
     def graph_path(self, stage: StageSpec) -> Path:
-        return self.bundle.graph_path(self.graph, stage)
+        return self.bundle.graph_path(self.bundle.recipe.file_kind or self.graph, stage)
 
 
 def as_flag(name: str, value: object) -> bool:

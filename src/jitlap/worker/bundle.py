@@ -6,6 +6,7 @@ weights/I.npy              each weight once, however many stages use it
 reference/CALL-I.npy       the right outputs of each call in one pass of the driver
 eager/CALL-I.npy           eager's outputs at the case's precision, whose error is the yardstick
 onnx/, stablehlo/          exported graphs, one per stage, added when first needed
+mlir/                      a user's .mlir or .hlo file, as MLIR text
 """
 
 from __future__ import annotations
@@ -21,17 +22,23 @@ from jitlap.worker import arrays, drivers
 from jitlap.worker.arrays import Array
 
 MANIFEST = "bundle.json"
+FILE_KINDS = {".onnx": "onnx", ".mlir": "mlir", ".hlo": "mlir"}
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to make a workload. `function` is `package.module:name`, or a name in `file`, or none for an ONNX file."""
+    """How to make a workload. `function` is `package.module:name`, or a name in `file`, or none for a graph file."""
 
     function: str | None
     file: str | None = None
     args: list[str] = field(default_factory=list)
     params: dict[str, Any] = field(default_factory=dict)
     precision: str = "fp32"
+
+    @property
+    def file_kind(self) -> str | None:
+        """The kind of graph that the workload is, unless it is a PyTorch module."""
+        return None if self.function or not self.file else FILE_KINDS[Path(self.file).suffix.lower()]
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,7 @@ class Bundle:
     warnings: list[str] = field(default_factory=list)
     weight_bytes: int = 0
     shares_weights: bool = False  # whether one belongs to several stages
+    is_for_iree: bool = False  # whether its MLIR has dialects that XLA lacks
     text: str | None = None  # of a language model's reference tokens
     ends: list[int] = field(default_factory=list)  # the tokens that end a text
 

@@ -56,7 +56,7 @@ class Session:
         if not adapter.sets_threads:
             self._cpus = resources.confine(settings.threads)
         self._backend = adapter(settings)
-        return {"graph": adapter.graph, "compiler": self._compiler(), "pid": os.getpid()}
+        return {"graph": adapter.graph, "files": list(adapter.files), "compiler": self._compiler(), "pid": os.getpid()}
 
     def compile(self, bundle: str, outputs: str) -> dict[str, Any]:
         """Compiles each stage and, on a device, runs the first pass, whose outputs go to the folder `outputs`."""

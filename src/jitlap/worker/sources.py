@@ -18,6 +18,10 @@ IMPORT_ROOTS = "JITLAP_IMPORT_ROOTS"
 """The variable that says how many folders at the start of PYTHONPATH are a checkout's."""
 
 
+READS = "jitlap.reads"
+"""An audit event by which a workload names a file that it reads without telling Python."""
+
+
 @functools.cache
 def _other_folders() -> tuple[str, ...]:
     folders = [

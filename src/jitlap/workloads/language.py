@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -55,11 +54,11 @@ def _generating(name: str, prompt: str, tokens: int, batch: int, cache: int | No
     heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
     width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
     empty = [torch.zeros(batch, heads, size, width) for _ in range(2 * config.num_hidden_layers)]
-    inputs = {TOKEN: ids[:, -1:].clone(), "position": torch.tensor([ids.shape[1]]), "cache": empty}
-    state = {key: key for key in inputs}
+    step, start = _Step(network), {"position": torch.tensor([0]), "cache": empty}
+    state = {key: key for key in (TOKEN, *start)}
     stages = {
-        PREFILL: Stage(_Prefill(network, size), {"prompt": ids}, state=state),
-        DECODE: Stage(_Decode(network, size), inputs, state=state),
+        PREFILL: Stage(step, {"prompt": ids, **start}, state=state),
+        DECODE: Stage(step, {TOKEN: ids[:, :1].clone(), **start}, state=state),
     }
 
     def own_tokens() -> list[list[int]]:
@@ -100,46 +99,32 @@ def _cache_size(prompt: int, tokens: int, cache: int | None, config: Any) -> int
 
 
 class _Cache:
-    """What an attention layer asks of a transformers cache."""
+    """What an attention layer asks of a transformers cache. It gives new tensors, since a graph writes to no input."""
 
-    def __init__(self, merge: Callable[[int, torch.Tensor], torch.Tensor]) -> None:
-        self._merge = merge
+    def __init__(self, tensors: list[torch.Tensor], positions: torch.Tensor) -> None:
+        self._old, self._rows = iter(tensors), positions[None, None, :, None]
         self.tensors: list[torch.Tensor] = []
 
     def update(self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        for new in (keys, values):
-            self.tensors.append(self._merge(len(self.tensors), new))
+        self.tensors += [next(self._old).scatter(2, self._rows.expand_as(new), new) for new in (keys, values)]
         return self.tensors[-2], self.tensors[-1]
 
 
 class _Step(torch.nn.Module):
-    """Positions and the mask are explicit, so that every call of a stage is the same graph."""
+    """Reads the prompt or one token. Positions and the mask are explicit, so every token is the same graph."""
 
-    def __init__(self, network: Any, size: int) -> None:
+    def __init__(self, network: Any) -> None:
         super().__init__()
-        self.body, self.head, self.size = network.base_model, network.get_output_embeddings(), size
+        self.body, self.head = network.base_model, network.get_output_embeddings()
         # transformers 5 has renamed this argument.
         self._cache = "cache" if "cache" in inspect.signature(self.body.forward).parameters else "past_key_values"
 
-    def choose(self, ids: torch.Tensor, positions: torch.Tensor, seen: torch.Tensor, cache: _Cache) -> dict[str, Any]:
-        """`seen` has the position of each key."""
-        dtype = self.head.weight.dtype
-        mask = (seen[None, :] > positions[:, None]).to(dtype) * torch.finfo(dtype).min
-        given = {"attention_mask": mask[None, None], "position_ids": positions[None], self._cache: cache}
+    def forward(self, position: torch.Tensor, cache: list[torch.Tensor], **text: torch.Tensor) -> dict[str, Any]:
+        (ids,) = text.values()
+        positions = position + torch.arange(ids.shape[1], device=ids.device)
+        is_ahead = torch.arange(cache[0].shape[2], device=ids.device)[None, :] > positions[:, None]
+        mask, updated = is_ahead.to(cache[0].dtype) * torch.finfo(cache[0].dtype).min, _Cache(cache, positions)
+        given = {"attention_mask": mask[None, None], "position_ids": positions[None], self._cache: updated}
         logits = self.head(self.body(input_ids=ids, use_cache=False, **given).last_hidden_state[:, -1])
-        return {LOGITS: logits, TOKEN: logits.argmax(-1, keepdim=True), "position": positions[-1:] + 1}
-
-
-class _Prefill(_Step):
-    def forward(self, prompt: torch.Tensor) -> dict[str, Any]:
-        positions, cache = torch.arange(prompt.shape[1], device=prompt.device), _Cache(lambda _, new: new)
-        outputs, rest = self.choose(prompt, positions, positions, cache), (0, 0, 0, self.size - prompt.shape[1])
-        return outputs | {"cache": [torch.nn.functional.pad(one, rest).contiguous() for one in cache.tensors]}
-
-
-class _Decode(_Step):
-    def forward(self, token: torch.Tensor, position: torch.Tensor, cache: list[torch.Tensor]) -> dict[str, Any]:
-        slots = torch.arange(self.size, device=token.device)
-        here = (slots == position)[:, None]
-        updated = _Cache(lambda index, new: torch.where(here, new, cache[index]).contiguous())
-        return self.choose(token, position, slots, updated) | {"cache": updated.tensors}
+        token = logits.argmax(-1, keepdim=True)
+        return {LOGITS: logits, TOKEN: token, "position": position + ids.shape[1], "cache": updated.tensors}

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -21,6 +22,23 @@ def hide_broken_torchvision() -> None:
             import torchvision  # noqa: F401
     except RuntimeError:
         sys.modules.update(dict.fromkeys(["torchvision", *(n for n in sys.modules if n.startswith("torchvision."))]))  # type: ignore[arg-type]
+
+
+def prepare() -> None:
+    """Comes before any use of transformers."""
+    hide_broken_torchvision()
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+
+
+def offline_first(load: Callable[[], Any]) -> Any:
+    """As `fetch`, for a library that has no argument for it."""
+    from huggingface_hub import constants
+
+    with contextlib.suppress(OSError), mock.patch.object(constants, "HF_HUB_OFFLINE", True):
+        return load()
+    return load()
 
 
 def fetch(load: Callable[..., Any], name: str, **arguments: Any) -> Any:
@@ -42,11 +60,7 @@ def explained(name: str) -> Iterator[None]:
         if means_out_of_memory(str(error)):
             raise
         said = summarise(str(error))
-        if any(type(cause).__name__ == "GatedRepoError" for cause in causes(error, implicit=True)):
-            from huggingface_hub import get_token
-
-            mend = "with the account of your HF_TOKEN" if get_token() else "and set HF_TOKEN to your access token"
-            raise Failed(f"the weights of {name} are gated. Accept their licence on the model's page, {mend}") from None
+        refuse_if_gated(error, name)
         if os.path.exists(name):
             raise Failed(f"cannot load {name!r}. Check that all its files are there and whole: {said}") from error
         raise Failed(
@@ -55,11 +69,18 @@ def explained(name: str) -> Iterator[None]:
         ) from error
 
 
+def refuse_if_gated(error: BaseException, name: str) -> None:
+    from huggingface_hub import errors, get_token
+
+    if any(isinstance(cause, errors.GatedRepoError) for cause in causes(error, implicit=True)):
+        mend = "with the account of your HF_TOKEN" if get_token() else "and set HF_TOKEN to your access token"
+        raise Failed(f"{name} is gated. Accept its licence on its page on the hub, {mend}") from None
+
+
 def config(name: str) -> Any:
-    hide_broken_torchvision()
+    prepare()
     import transformers
 
-    transformers.logging.disable_progress_bar()
     return fetch(transformers.AutoConfig.from_pretrained, name, trust_remote_code=False)
 
 
@@ -70,7 +91,12 @@ def model(model_class: Any, name: str, config: Any, notes: list[str]) -> Any:
             empty = getattr(model_class, "from_config", getattr(model_class, "_from_config", None))(config)  # type: ignore[misc]
         resources.need_room(4 * sum(weight.numel() for weight in empty.parameters()), f"{name} in fp32")
     loaded, report = fetch(
-        model_class.from_pretrained, name, config=config, dtype="auto", output_loading_info=True, trust_remote_code=False
+        model_class.from_pretrained,
+        name,
+        config=config,
+        dtype="auto",
+        output_loading_info=True,
+        trust_remote_code=False,
     )
     if missing := sorted(report["missing_keys"]):
         notes.append(f"{len(missing)} weights are not in the checkpoint and are seeded, such as {missing[0]}")
