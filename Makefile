@@ -21,4 +21,5 @@ lint: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jitlap needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	$(if $(filter dev,$(EXTRAS)),$(@D)/bin/pip install --quiet --constraint constraints.txt --no-deps timm)
 	touch $@

@@ -50,5 +50,5 @@ def shared(graph: Path) -> dict[str, Weight]:
 
 
 def merged(graph: Path) -> Path:
-    """The one graph of both a language model's stages, for a runtime that packs a copy of the weights for each graph."""
+    """One graph for both a language model's stages, for a runtime that packs the weights anew for each graph."""
     return path if (path := graph.parent / MERGED).exists() else graph

@@ -15,7 +15,7 @@ from jitlap.worker.errors import Failed, Unsupported, summarise
 
 _LARGEST = 2**31  # protocol buffers, in which XLA keeps a module, end there
 _BYTECODE = b"ML\xefR"
-_DTYPES = {"i1": "bool", "bf16": BFLOAT16, "complex<f32>": "complex64", "complex<f64>": "complex128"}
+_DTYPES: dict[str, Any] = {"i1": "bool", "bf16": BFLOAT16, "complex<f32>": "complex64", "complex<f64>": "complex128"}
 _DTYPES |= {f"f{bits}": f"float{bits}" for bits in (16, 32, 64)}
 _DTYPES |= {f"{sign}i{bits}": f"{sign.strip('s')}int{bits}" for sign in ("", "s", "u") for bits in (8, 16, 32, 64)}
 _XLA_DIALECTS = {"builtin", "func", "stablehlo", "mhlo", "chlo", "sdy"}
@@ -43,11 +43,9 @@ def read(path: Path) -> Module:
             [_tensor(ir, one, f"{side} {index} of {path.name}") for index, one in enumerate(types)]
             for side, types in (("argument", kind.inputs), ("result", kind.results))
         )
-        dialects: set[str] = set()
-        module.operation.walk(lambda op: dialects.add(op.name.partition(".")[0]) or ir.WalkResult.ADVANCE)
         if not outputs:
             raise Failed(f"{path.name} returns nothing, so there is nothing to check. Return its outputs")
-        return Module(module.operation.get_asm(), inputs, outputs, dialects <= _XLA_DIALECTS)
+        return Module(module.operation.get_asm(), inputs, outputs, _dialects(ir, module) <= _XLA_DIALECTS)
 
 
 def _source(path: Path) -> str | bytes:
@@ -119,6 +117,17 @@ def _entry(ir: Any, path: Path, module: Any) -> Any:
     entry = functions["main" if "main" in functions else public[0]]
     entry.attributes["sym_name"], entry.attributes["sym_visibility"] = map(ir.StringAttr.get, ("main", "public"))
     return entry
+
+
+def _dialects(ir: Any, module: Any) -> set[str]:
+    found = set()
+
+    def note(op: Any) -> Any:
+        found.add(op.name.partition(".")[0])
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(note)
+    return found
 
 
 def _tensor(ir: Any, kind: Any, what: str) -> Tensor:

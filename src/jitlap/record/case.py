@@ -1,5 +1,6 @@
 """A case: a workload with all its settings."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,9 +14,12 @@ Settings = dict[str, Value]
 WORKING_TREE = "."
 """The value of `git` for the files as they are. No ref can have this name."""
 
+PROMPT = "param.prompt"
+
 COMMAND_KEYS = ("command", "name", "setup", "cwd", "pipefail", "expect", "artifacts")
 COMMAND_GROUPS = ("metric", "skip", "last", "better", "min", "max")
 
+_LONGEST_PROMPT = 32
 _BARE = ("backend", "device", "precision")
 _METHOD_KEYS = ("timeout", "tolerance", "build", "import_root", "expect_kernel", "forbid_kernel")
 
@@ -37,7 +41,7 @@ class Case:
     def name(self) -> str:
         """Such as `bert[batch=1,seq=128] onnxruntime cpu fp32 threads=1`."""
         shown = {key: value for key, value in self.public_settings.items() if key not in self.implied}
-        params = ",".join(f"{key}={spell(value)}" for key, value in sorted(group(shown, "param").items()))
+        params = ",".join(named_params(shown))
         rest = [key for key in sorted(shown) if key not in ("workload", *_BARE) and is_variant(key)]
         workload = self.public_settings["workload"]
         return " ".join(
@@ -52,6 +56,15 @@ class Case:
     def public_settings(self) -> Settings:
         """The settings with their secrets hidden."""
         return {key: conceal(key, value) if isinstance(value, str) else value for key, value in self.settings.items()}
+
+
+def named_params(settings: Mapping[str, Value]) -> list[str]:
+    """As a case's name has them. A long prompt is cut, and a digest of it keeps the name its own."""
+    params = {key: spell(value) for key, value in sorted(group(settings, "param").items())}
+    if len(prompt := params.get("prompt", "")) > _LONGEST_PROMPT or not prompt.isprintable():
+        start = " ".join(prompt.split())[: _LONGEST_PROMPT - 9].rstrip()
+        params["prompt"] = f"{start}…{hashlib.sha256(prompt.encode()).hexdigest()[:8]}"
+    return [f"{key}={value}" for key, value in params.items()]
 
 
 def is_for_commands(key: str) -> bool:

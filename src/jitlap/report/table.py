@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from jitlap.analysis.timing import SpeedUp, speed_ups
-from jitlap.record.case import group, is_variant, spell
+from jitlap.record.case import is_variant, named_params, spell
 from jitlap.record.result import RAN, Metric, Result
 from jitlap.record.run import Run
 from jitlap.record.units import format_bytes, format_seconds, format_value
@@ -80,7 +80,8 @@ def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterato
             yield [f"  {said}"]
         if result.output is not None:
             yield [text(f"  {json.dumps(result.output, ensure_ascii=False)}", "dim")]
-        yield from ([text(f"  {path}", "dim")] for path in result.artifacts)
+        for path in result.artifacts:
+            yield [text(f"  {path}", "dim")]
 
 
 def _generated(result: Result) -> str:
@@ -121,8 +122,7 @@ def _speed_up(gain: SpeedUp | None) -> str:
 
 def _workload(result: Result) -> str:
     """As in the case's name, which leaves out the params that only restate a default."""
-    params = [f"{key}={spell(value)}" for key, value in sorted(group(result.settings, "param").items())]
-    shown = ",".join(param for param in params if param in result.case)
+    shown = ",".join(param for param in named_params(result.settings) if param in result.case)
     return f"{result.settings.get('workload', result.case)}{f'[{shown}]' if shown else ''}"
 
 
@@ -144,8 +144,8 @@ def _legend(results: list[Result]) -> str:
     if not timed:
         return ""
     references = " or ".join(dict.fromkeys(result.accuracy.reference for result in timed if result.accuracy))
-    parts = ["latency: median ± half the interquartile range"]
-    parts += ["a language model's is for one token"] * any("tokens_per_second" in result.metrics for result in timed)
+    generates = any("tokens_per_second" in result.metrics for result in timed)
+    parts = ["latency: median ± half the interquartile range" + ", of one token for a language model" * generates]
     parts += [f"error: relative RMS against {references}"] if references else []
     if any(gain.ratio != 1 for gain in speed_ups(results).values()):
         processes = max(len(result.metrics["latency"].samples) for result in timed)

@@ -38,7 +38,7 @@ def time_worker(worker: Worker, budget: float) -> Timed:
     meter = load.LoadMeter()
     samples = worker.child.ask("measure", budget_s=budget)
     if worker.generates:
-        samples |= worker.child.ask("first_tokens", untimed=0, count=FIRST_TOKENS)
+        samples = worker.child.ask("first_tokens", untimed=0, count=FIRST_TOKENS) | samples
     meter.stop()
     report = worker.child.ask("report")
     return timed(worker, samples, report, meter.other_cores(report["cpu_s"]))

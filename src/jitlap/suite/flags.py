@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jitlap.record.case import Value, spell
+from jitlap.record.case import PROMPT, Value, spell
 from jitlap.record.secrets import conceal
 from jitlap.suite.draft import Axes, Entry, Problems
 from jitlap.suite.settings import is_typed, lookup, number_or_text
@@ -29,10 +29,11 @@ def names(texts: Iterable[str]) -> list[str]:
 
 
 def assignments(texts: Iterable[str]) -> dict[str, list[Value]]:
-    """The axes in `KEY=V1,V2` texts."""
+    """The axes in `KEY=V1,V2` texts. A prompt's commas are its own."""
     axes: dict[str, list[Value]] = {}
     for key, values in pairs(texts, "--set", "KEY=VALUE or KEY=V1,V2"):
-        axes.setdefault(key, []).extend(_typed(key, value) for value in split(values))
+        listed = [",".join(split(values))] if key == PROMPT else split(values)
+        axes.setdefault(key, []).extend(_typed(key, value) for value in listed)
     return axes
 
 

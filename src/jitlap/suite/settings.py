@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jitlap.record.case import Value, spell
+from jitlap.record.case import PROMPT, Value, spell
 from jitlap.record.units import parse_seconds
 from jitlap.text import figures
 from jitlap.worker.errors import suggest
@@ -235,4 +235,4 @@ def lookup(key: str, also: Sequence[str] = ()) -> Setting:
 
 def is_typed(key: str) -> bool:
     """Whether a value that looks like a number is one. The other settings read their own text."""
-    return key.startswith(("param.", "opt."))
+    return key.startswith(("param.", "opt.")) and key != PROMPT

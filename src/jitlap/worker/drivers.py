@@ -45,10 +45,10 @@ def denoise(stages: Stages, steps: int) -> None:
         stages.call(name)
 
 
-def generate(stages: Stages, tokens: int, along: Sequence[Sequence[int]] = ()) -> None:
+def generate(stages: Stages, tokens: int, along: Sequence[Sequence[int]]) -> None:
     """Goes on from the tokens in `along` wherever the model chose others, so that its logits stay comparable."""
-    for chosen, expected in zip(stream(stages, tokens), along or [None] * tokens, strict=True):
-        if expected is not None and chosen.ravel().tolist() != expected:
+    for chosen, expected in zip(stream(stages, tokens), along, strict=True):
+        if chosen.ravel().tolist() != expected:
             stages.write(TOKEN, np.array(expected, chosen.dtype).reshape(chosen.shape))
 
 

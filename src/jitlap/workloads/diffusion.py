@@ -72,7 +72,7 @@ def _workload(loaded: pipelines.Loaded, prompt: str, steps: int, batch: int, see
     noise = torch.randn(batch, network.config.in_channels, side, side, generator=torch.Generator().manual_seed(seed))
     moving = {"latents": noise * schedule.start, "step": torch.tensor([0])}
 
-    stages, encoded = dict(_encoders(family, pipeline, prompt, notes)), {}
+    stages, encoded = dict(_encoders(family, pipeline, prompt, notes)), dict[str, torch.Tensor]()
     for stage in stages.values():
         encoded |= {stage.state[name]: zeros for name, zeros in stage.module.zeros(*stage.inputs).items()}
     denoiser = {"sd": _Unet, "sdxl": _XlUnet, "sd3": _Transformer}[family](network, schedule, pixels)

@@ -61,7 +61,7 @@ def _workload(name: str, kind: str | None, batch: int, seq: int | None) -> Workl
     import transformers
 
     model_class = getattr(transformers, kind or (config.architectures or [""])[0], transformers.AutoModel)
-    for part in (config, *(getattr(config, key, None) for key in config.sub_configs)):
+    for part in (config, *(getattr(config, key, config) for key in config.sub_configs)):
         if hasattr(part, "use_cache"):
             part.use_cache = False
     model = pretrained.model(model_class, name, config, notes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from typing import Any
 
@@ -43,9 +44,7 @@ def _generating(name: str, prompt: str, tokens: int, batch: int, cache: int | No
 
     if config.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
         raise Unsupported(f"{name} is a {config.model_type} model, not a decoder that generates. Use hf:{name}")
-    tokenizer = pretrained.fetch(transformers.AutoTokenizer.from_pretrained, name, trust_remote_code=False)
-    if not tokenizer.encode("a", add_special_tokens=False):
-        raise Failed(f"{name} has no tokenizer. Save one beside the weights")
+    tokenizer = pretrained.fetch(_tokenizer, name)
     ids = tokenizer(prompt, return_tensors="pt").input_ids.long().repeat(batch, 1)
     size = _cache_size(ids.shape[1], tokens, cache, config)
     notes = [f"the prompt has {ids.shape[1]} tokens, and the cache room for {size}"]
@@ -71,12 +70,22 @@ def _generating(name: str, prompt: str, tokens: int, batch: int, cache: int | No
     return LanguageModel(
         stages,
         driver="generate",
-        options={"tokens": tokens},
+        options={"tokens": tokens, "along": []},
         notes=notes,
         own_tokens=own_tokens,
         tokenizer=tokenizer,
         ends=[ends] if isinstance(ends, int) else list(ends or []),
     )
+
+
+def _tokenizer(name: str, **arguments: Any) -> Any:
+    """Where its files are missing, transformers makes one with no words."""
+    from transformers import AutoTokenizer
+
+    with contextlib.suppress(ValueError):
+        if (tokenizer := AutoTokenizer.from_pretrained(name, trust_remote_code=False, **arguments)).vocab_size > 8:
+            return tokenizer
+    raise OSError("it has no tokenizer that transformers can read")
 
 
 def _cache_size(prompt: int, tokens: int, cache: int | None, config: Any) -> int:

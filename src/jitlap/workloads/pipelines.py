@@ -68,10 +68,11 @@ def _from_file(family: str, kind: Any, name: str, config: str | None, parts: dic
     except MemoryError:
         raise
     except Exception as error:
+        said = summarise(str(error))
         pretrained.refuse_if_gated(error, config or f"the model whose config {name} needs")
         raise Failed(
             f"cannot load {name} as {family}. Check that it is whole and has the text encoders. Without the hub, set "
-            f"param.config to a folder with the pipeline's config and tokenizers. diffusers says: {summarise(str(error))}"
+            f"param.config to a folder with the pipeline's config and tokenizers. diffusers says: {said}"
         ) from error
 
 

@@ -27,7 +27,7 @@ def timm(name: str, /, batch: int = 1, resolution: int | None = None) -> Workloa
         source = f"local-dir:{name}"
     elif "/" in known:
         source = f"hf-hub:{name.removeprefix('hf-hub:').removeprefix('hf_hub:')}"
-    elif known in (names := library.list_pretrained()) or library.is_model(known) and "." not in known:
+    elif known in (names := library.list_pretrained()) or (library.is_model(known) and "." not in known):
         source = known
     else:
         raise Failed(f"timm has no model {known!r}. {suggest(known, names)}")
