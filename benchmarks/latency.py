@@ -4,14 +4,11 @@ A jitlap worker and the hand-written script take turns in random order, the wait
 processes gives one ratio: the median, over its rounds, of the ratio of the two blocks' medians.
 """
 
-import json
-import random
-import signal
 import statistics
 import tempfile
 from pathlib import Path
 
-from side_by_side import arguments, by_hand, geometric_interval
+from side_by_side import arguments, ask, by_hand, geometric_interval, take_turns
 
 from jitlap.api import job
 from jitlap.api.choice import choose
@@ -34,23 +31,9 @@ def pair(backend, bench, log):
 
         count = len(through_jitlap())
         theirs, _ = by_hand(backend, "encoder", trial.facts.bundle.folder)
-
-        def hand_written(count=count):
-            print(count, file=theirs.stdin)
-            return json.loads(theirs.stdout.readline())
-
-        hand_written(10 * count)
-        sides = [(ours.child.process, through_jitlap, []), (theirs, hand_written, [])]
-        for _ in range(ROUNDS):
-            turns = random.sample(sides, 2)
-            for (process, block, medians), (waiting, _, _) in zip(turns, reversed(turns), strict=True):
-                waiting.send_signal(signal.SIGSTOP)
-                process.send_signal(signal.SIGCONT)
-                medians.append(statistics.median(block()[1:]))
-        for process, _, _ in sides:
-            process.send_signal(signal.SIGCONT)
+        ask(theirs, 10 * count)
+        mine, plain = take_turns(ours, through_jitlap, theirs, count, ROUNDS)
         theirs.communicate()
-    (_, _, mine), (_, _, plain) = sides
     return statistics.median(a / b for a, b in zip(mine, plain, strict=True)), statistics.median(plain)
 
 

@@ -1,7 +1,10 @@
 """What the benchmarks share."""
 
 import argparse
+import json
 import math
+import random
+import signal
 import statistics
 import subprocess
 import sys
@@ -25,12 +28,32 @@ def arguments(description, repeats):
     return parsed
 
 
-def by_hand(backend, workload, bundle):
-    """Starts the hand-written script, and returns its process and its compile time."""
-    command = [sys.executable, HERE / "by_hand.py", backend, workload, bundle]
+def by_hand(backend, workload, bundle, script="by_hand.py"):
+    """Starts a hand-written script, and returns its process and its first line."""
+    command = [sys.executable, HERE / script, backend, workload, bundle]
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen(command, text=True, bufsize=1, **streams)
-    return process, float(process.stdout.readline())
+    return process, json.loads(process.stdout.readline())
+
+
+def ask(script, count):
+    """The times of that many calls."""
+    print(count, file=script.stdin)
+    return json.loads(script.stdout.readline())
+
+
+def take_turns(worker, through_jitlap, script, count, rounds):
+    """The medians of each side's blocks. They run in random order, the waiting one stopped."""
+    sides = [(worker.child.process, through_jitlap, []), (script, lambda: ask(script, count), [])]
+    for _ in range(rounds):
+        turns = random.sample(sides, 2)
+        for (process, block, medians), (waiting, _, _) in zip(turns, reversed(turns), strict=True):
+            waiting.send_signal(signal.SIGSTOP)
+            process.send_signal(signal.SIGCONT)
+            medians.append(statistics.median(block()[1:]))
+    for process, _, _ in sides:
+        process.send_signal(signal.SIGCONT)
+    return [medians for _, _, medians in sides]
 
 
 def geometric_interval(ratios):

@@ -56,6 +56,8 @@ class Sabotage(jitlap.Backend):
             outputs.pop()
         elif self.fault == "half":
             outputs[0] = first.astype(np.float16).astype(np.float32)
+        elif self.fault == "forgets":  # a language model's cache
+            outputs[3:] = map(np.zeros_like, outputs[3:])
         elif self.fault == "late" and self.calls > 3:
             first *= 2
         return outputs

@@ -87,11 +87,10 @@ def _parse(path: Path, source: str | bytes) -> tuple[Any, Any]:
             context = make_ir_context()
         else:
             from iree.compiler import ir
-            from iree.compiler.dialects import stablehlo
 
             context = ir.Context()
         try:
-            if isinstance(source, bytes) and b"StableHLO_v" in source[:40]:
+            if package == "jax" and isinstance(source, bytes) and b"StableHLO_v" in source[:40]:
                 return ir, stablehlo.deserialize_portable_artifact(context, source)
             return ir, ir.Module.parse(source, context)
         except (ir.MLIRError, ValueError) as error:

@@ -25,7 +25,7 @@ _SOURCES = {
     "flatbuffers": ("jax", ["flatbuffers"]),
     "torchax": ("jax", ["torchax"]),
     "tensorflow": ("tensorflow", ["tensorflow"]),
-    "diffusers": ("diffusion", ["diffusers"]),
+    "diffusers": ("diffusion", ["diffusers", "accelerate"]),
     "timm": (None, ["--no-deps", "timm"]),  # the torchvision that it asks for may not match PyTorch, and is not needed
     "iree": ("iree", ["iree-base-compiler", "iree-base-runtime", "onnx"]),
     "tinygrad": ("tinygrad", ["tinygrad"]),

@@ -103,6 +103,6 @@ def has_room_limit() -> bool:
 def need_room(size: int, what: str) -> None:
     if _room is not None and size > _room:
         raise TooLarge(
-            f"{what} takes {size / 1e9:.3g} GB, more than the {_room / 1e9:.3g} GB of memory that it may have. "
+            f"{what} takes {size / 1e9:,.1f} GB, more than the {_room / 1e9:,.1f} GB of memory that it may have. "
             "Choose a smaller model, or a machine with more memory"
         )

@@ -8,7 +8,7 @@ import torch
 
 from jitlap.worker.errors import Unsupported
 from jitlap.worker.workload import Stage, Workload
-from jitlap.workloads import hub_inputs, pretrained
+from jitlap.workloads import hub_inputs, pretrained, timm_models
 
 
 def resnet50(batch: int = 1, model: str = "microsoft/resnet-50") -> Workload:
@@ -61,7 +61,8 @@ def _workload(name: str, kind: str | None, batch: int, seq: int | None) -> Workl
     import transformers
 
     model_class = getattr(transformers, kind or (config.architectures or [""])[0], transformers.AutoModel)
-    for part in (config, *(getattr(config, key, config) for key in config.sub_configs)):
+    for part in filter(None, (config, *(getattr(config, key, None) for key in config.sub_configs))):
+        timm_models.lend_to_transformers(part)
         if hasattr(part, "use_cache"):
             part.use_cache = False
     model = pretrained.model(model_class, name, config, notes)

@@ -40,7 +40,8 @@ def load(family: str, size: str, model: str | None, config: str | None, vae: str
     name, notes = os.path.expanduser(str(model or default)), list[str]()
     parts = {"vae": pretrained.fetch(diffusers.AutoencoderKL.from_pretrained, str(vae))} if vae else {}
     if name.endswith((".safetensors", ".ckpt")):
-        return Loaded(family, _from_file(family, kind, name, str(config) if config else None, parts, notes), notes)
+        pipeline = _from_file(family, kind, name, str(config) if config else None, parts, notes)
+        return Loaded(family, _whole(pipeline, name), notes)
     if config:
         raise Failed(f"param.config is for a .safetensors or .ckpt file, and {name} has a config of its own. Remove it")
     saved = pretrained.fetch(kind.load_config, name).get("_class_name")
@@ -52,7 +53,16 @@ def load(family: str, size: str, model: str | None, config: str | None, vae: str
     files = [path.name for path in Path(name).glob("*/*.safetensors")]
     if files and all(".fp16" in file for file in files):
         parts["variant"] = "fp16"
-    return Loaded(family, pretrained.fetch(kind.from_pretrained, name, **parts), notes)
+    return Loaded(family, _whole(pretrained.fetch(kind.from_pretrained, name, **parts), name), notes)
+
+
+def _whole(pipeline: Any, name: str) -> Any:
+    """diffusers only warns of a weight that it did not find."""
+    for title, part in pipeline.components.items():
+        for key, weight in getattr(part, "named_parameters", tuple)():
+            if weight.is_meta:
+                raise Failed(f"{name} lacks the weight {key} of its {title}. Check that it is a whole pipeline")
+    return pipeline
 
 
 def _from_file(family: str, kind: Any, name: str, config: str | None, parts: dict[str, Any], notes: list[str]) -> Any:

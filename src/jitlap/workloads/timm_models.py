@@ -54,6 +54,13 @@ def import_timm() -> Any:
         return importlib.import_module("timm")
 
 
+def lend_to_transformers(config: Any) -> None:
+    """transformers 5 takes timm for missing unless torchvision is there, and models like DETR are built on it."""
+    if config.model_type == "timm_backbone":
+        user = importlib.import_module("transformers.models.timm_backbone.modeling_timm_backbone")
+        vars(user).update(timm=import_timm(), requires_backends=lambda *_: None)
+
+
 class _StandIn(type(sys)):  # type: ignore[misc]
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

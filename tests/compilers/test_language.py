@@ -1,0 +1,132 @@
+"""Language models: tiny ones in a folder, which transformers' own generation must agree with."""
+
+import json
+import string
+
+import in_process
+import numpy as np
+import pytest
+import sabotage
+from backends import TINYGRAD
+
+from jitlap.analysis.tokens import judge_choice
+from jitlap.worker.errors import Failed, Unsupported
+
+PROMPT, TOKENS = "a b, c d e", 6
+ASKED = ("--set", f"param.prompt={PROMPT}", "--set", f"param.tokens={TOKENS}")
+LLAMA = ("-w", "llama", "--set", "param.model=llama", "--set", "param.batch=2", *ASKED)
+
+
+@pytest.fixture(scope="module")
+def texts(regular):
+    """Saves the models, and gives the text that transformers generates with each."""
+    import torch
+    import transformers
+
+    words = {word: index for index, word in enumerate(["<|endoftext|>", "Ġ", ",", *string.ascii_lowercase])}
+    tokenizer = transformers.GPT2Tokenizer(words, [])
+    sizes = {"vocab_size": len(words), "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    sizes |= {"max_position_embeddings": 24, "initializer_range": 0.2, "bos_token_id": 0, "eos_token_id": 0}
+    configs = {
+        "gpt2": transformers.GPT2Config(**sizes),
+        "llama": transformers.LlamaConfig(**sizes, intermediate_size=48, num_key_value_heads=2),
+    }
+    found = {}
+    for name, config in configs.items():
+        torch.manual_seed(0)
+        model = transformers.AutoModelForCausalLM.from_config(config).eval()
+        for part in (model, tokenizer):
+            part.save_pretrained(regular.folder / name)
+        made = model.generate(**tokenizer(PROMPT, return_tensors="pt"), max_new_tokens=TOKENS, do_sample=False)
+        found[name] = tokenizer.decode(made[0, len(PROMPT) :])
+        assert len(found[name]) == TOKENS
+    return found
+
+
+@pytest.mark.parametrize("backend", ["eager", "onnxruntime", "openvino", "jax", "iree", TINYGRAD])
+def test_the_text_is_that_of_transformers_and_the_latency_is_a_tokens(regular, texts, backend):
+    done = regular.run(*LLAMA, "-b", backend)
+    result = done.ok()
+    assert result["output"] == texts["llama"]
+    assert json.dumps(texts["llama"]) in done.out
+    assert result["processes"][0]["recompiles"] == 0
+    checked = {(output["stage"], output["name"]) for output in result["accuracy"]["outputs"]}
+    assert checked >= {("prefill", "logits"), ("decode", "logits"), ("decode", "token"), ("decode", "cache.3")}
+    figures = {name: metric["value"] for name, metric in result["metrics"].items()}
+    weights = sum(np.load(path).nbytes for path in (regular.bundle(result) / "weights").iterdir())
+    assert figures["tokens_per_second"] == pytest.approx(2 / figures["latency"], rel=0.02)
+    assert figures["weight_bandwidth"] == pytest.approx(weights / figures["latency"], rel=0.02)
+    assert figures["time_to_first_token"] > figures["prefill.latency"]
+    assert figures["latency"] > figures["decode.latency"]
+
+
+def test_the_stages_graphs_share_one_file_of_weights(regular, texts):
+    folder = regular.bundle(regular.run(*LLAMA, "-b", "onnxruntime").ok())
+    weights = sum(path.stat().st_size for path in (folder / "weights").iterdir())
+    assert 0.8 * weights < (folder / "onnx" / "weights.data").stat().st_size < 1.2 * weights
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_gpt2_is_checked_along_the_tokens_of_transformers(regular, texts, precision):
+    params = {"model": str(regular.folder / "gpt2"), "prompt": PROMPT, "tokens": TOKENS}
+    built = in_process.bundle(regular.folder, "gpt2", precision, **params)
+    assert (built.text, built.reference.unchecked, built.warnings) == (texts["gpt2"], None, [])
+    assert built.reference.calls == ["prefill", *["decode"] * (TOKENS - 1)]
+
+
+def test_a_cache_that_is_never_written_is_wrong(regular, texts):
+    done = regular.run(*LLAMA, "-b", "sabotage", "--set", "opt.fault=forgets", env=sabotage.install(regular))
+    result = done.result()
+    assert (result["status"], result["output"], result["metrics"]) == ("wrong", None, {})
+    assert "output logits of stage decode in call 2" in result["reason"]
+
+
+@pytest.mark.parametrize(("chosen", "is_right"), [(1, True), (0, True), (2, False), (3, False)])
+def test_only_a_near_tie_excuses_another_token(chosen, is_right):
+    reference, logits = np.array([[4.99, 5.0, 4.9]]), np.array([[5.0, 4.99, 4.9]], np.float32)
+    assert (judge_choice(np.array([[chosen]]), logits, reference).problem is None) == is_right
+
+
+def test_ab_replay_and_profile_take_a_language_model(regular, texts):
+    case = (*LLAMA, "-b", "onnxruntime")
+    change = ("--head", "opt.graph_optimization_level=ORT_DISABLE_ALL")
+    done = regular.jitlap("ab", *case, *change, "--budget", "1")
+    assert {"latency", "time_to_first_token"} <= {row["metric"] for row in done.json["comparisons"]}
+    assert done.sides["head"]["output"] == texts["llama"]
+    assert regular.jitlap("replay", *case, *change).case["verdict"] == "changed"
+    assert {op["stage"] for op in regular.jitlap("profile", *case).case["ops"]} == {"prefill", "decode"}
+
+
+@pytest.mark.parametrize(
+    ("params", "said"),
+    [
+        ({"cache": 12}, "needs a cache of 15, but the cache holds 12. Raise param.cache"),
+        ({"prompt": "a" * 20}, "the prompt has 20 tokens.* holds at most 24"),
+        ({"cache": 25}, "only 24 positions"),
+        ({"prompt": ""}, "has no token"),
+    ],
+)
+def test_a_text_that_does_not_fit_is_refused_before_the_weights_are_read(regular, texts, tmp_path, params, said):
+    for path in (regular.folder / "llama").glob("*.json"):
+        (tmp_path / path.name).symlink_to(path)
+    with pytest.raises(Failed, match=said):
+        in_process.bundle(tmp_path, "llama", **{"model": str(tmp_path), "prompt": PROMPT, "tokens": TOKENS} | params)
+
+
+def test_a_model_that_cannot_generate_says_why(regular, texts, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "t5"}')
+    with pytest.raises(Unsupported, match="not a decoder that generates"):
+        in_process.bundle(tmp_path, "llama", model=str(tmp_path))
+    (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
+    with pytest.raises(Failed, match="no tokenizer"):
+        in_process.bundle(tmp_path, "gpt2", model=str(tmp_path))
+
+
+def test_a_model_too_large_for_the_machine_is_out_of_memory_before_it_is_loaded(regular, texts):
+    config = json.loads((regular.folder / "llama" / "config.json").read_text())
+    regular.write("huge/config.json", json.dumps(config | {"hidden_size": 2**20, "intermediate_size": 2**22}))
+    for path in (regular.folder / "llama").glob("tokenizer*"):
+        (regular.folder / "huge" / path.name).symlink_to(path)
+    result = regular.run("-w", "llama", "--set", "param.model=huge", *ASKED).result()
+    assert result["status"] == "out_of_memory"
+    assert "huge in fp32 takes 105,554.2 GB" in result["reason"]
