@@ -1,6 +1,6 @@
 """The greedy decode loop that an engineer would write without jitlap, on one thread.
 
-    python decode_by_hand.py BACKEND MODEL BUNDLE
+    BY_HAND_CACHE=FOLDER python decode_by_hand.py BACKEND MODEL BUNDLE
 
 PyTorch runs transformers' own model and caches. The others take the bundle's graph of one step, at fixed shapes and
 with the settings that are fastest for a single graph. It prints the tokens of one text. Then, for each count on stdin,
@@ -13,7 +13,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -26,7 +25,7 @@ backend, name, bundle = sys.argv[1], sys.argv[2], Path(sys.argv[3])
 manifest = json.loads((bundle / "bundle.json").read_text())
 graph, prompt = str(bundle / "onnx" / "decode.onnx"), np.load(bundle / "inputs" / "prefill-0.npy")
 _, *empty = (np.load(bundle / "inputs" / f"decode-{i}.npy") for i in range(len(manifest["stages"][1]["inputs"])))
-scratch = tempfile.TemporaryDirectory()
+kept = os.environ["BY_HAND_CACHE"]
 
 
 def eager():
@@ -52,7 +51,7 @@ def eager():
 
 
 def inductor():
-    os.environ |= {"TORCHINDUCTOR_FREEZING": "1", "TORCHINDUCTOR_CACHE_DIR": scratch.name}
+    os.environ |= {"TORCHINDUCTOR_FREEZING": "1", "TORCHINDUCTOR_CACHE_DIR": f"{kept}/inductor"}
     return eager()
 
 
@@ -104,11 +103,12 @@ def iree():
     import iree.compiler
     import iree.runtime as runtime
 
-    source, binary = f"{scratch.name}/m.mlir", f"{scratch.name}/m.vmfb"
-    subprocess.run([sys.executable, "-m", "iree.compiler.tools.import_onnx", graph, "-o", source], check=True)
-    flags = "llvmcpu-target-cpu=host opt-level=O2 opt-data-tiling llvmcpu-stack-allocation-limit=1048576"
-    flags = [f"--iree-{flag}" for flag in flags.split()]
-    iree.compiler.compile_file(source, output_file=binary, target_backends=["llvm-cpu"], extra_args=flags)
+    source, binary = f"{kept}/m.mlir", f"{kept}/m.vmfb"
+    if not os.path.exists(binary):
+        subprocess.run([sys.executable, "-m", "iree.compiler.tools.import_onnx", graph, "-o", source], check=True)
+        flags = "llvmcpu-target-cpu=host opt-level=O2 global-opt-data-tiling llvmcpu-stack-allocation-limit=1048576"
+        flags = [f"--iree-{flag}" for flag in flags.split()]
+        iree.compiler.compile_file(source, output_file=binary, target_backends=["llvm-cpu"], extra_args=flags)
     runtime.flags.parse_flags("--task_topology_max_group_count=1", "--task_worker_stack_size=2097152")
     config = runtime.Config("local-task")
     step = runtime.load_vm_module(runtime.VmModule.mmap(config.vm_instance, binary), config).main_graph
@@ -117,7 +117,7 @@ def iree():
 
 def tinygrad():
     clang = next(name for name in (*(f"clang-{major}" for major in range(30, 13, -1)), "clang") if shutil.which(name))
-    os.environ |= {"DEV": "CPU", "CC": clang, "NUM_CPU_THREADS": "1", "CACHEDB": f"{scratch.name}/cache.db"}
+    os.environ |= {"DEV": "CPU", "CC": clang, "NUM_CPU_THREADS": "1", "CACHEDB": f"{kept}/cache.db"}
     from tinygrad import Tensor, TinyJit
     from tinygrad.nn.onnx import OnnxRunner
 

@@ -1,11 +1,14 @@
 """Time per token through jitlap over that of a hand-written decode loop, and the worker's copies of the weights.
 
 The targets are a ratio of at most 1.1, and one copy. Both sides generate the same tokens with GPT-2 on one thread, and
-take turns, each round giving one ratio. The copies are the worker's resident memory after the rounds, less that of
-a worker with a two-layer model of no size to speak of, over the size of the weights.
+take turns. Each pair of fresh processes gives one ratio, the median of its rounds'. The sides start first in turn,
+because a token is bound by memory, and on a virtual machine the process that allocates first can be a tenth slower.
+
+The copies are the worker's resident memory, less that of a worker with a model of 2 MB, over the size of the weights.
 """
 
 import contextlib
+import os
 import statistics
 import tempfile
 from pathlib import Path
@@ -19,18 +22,22 @@ from jitlap.record.units import format_bytes, format_seconds
 from jitlap.runner import timing
 from jitlap.runner.bench import Bench
 
-TOKENS_A_TURN = 5
+ROUNDS, TOKENS_A_TURN = 8, 4
 SESSION = "jitlap.worker.session:Session"
 
 
 @contextlib.contextmanager
-def warm_worker(bench, workload, backend, log):
+def warm_worker(bench, workload, backend, folder):
     (case,) = choose(None, workload, backend, {"threads": 1}, ()).cases
-    with bench.trial(case, log, lambda _: None) as trial, trial.start_worker(trial.launcher.allowance(), None) as one:
-        one.begin_compile()
-        one.finish_compile()
-        timing.warm_up(one, 1, 0)
-        yield one
+    (store := folder / workload).mkdir(exist_ok=True)
+    with (
+        bench.trial(case, folder / "log", lambda _: None) as trial,
+        trial.start_worker(trial.launcher.allowance(), store) as worker,
+    ):
+        worker.begin_compile()
+        worker.finish_compile()
+        timing.warm_up(worker, 1, 0)
+        yield worker
 
 
 def resident():
@@ -39,24 +46,38 @@ def resident():
     return worker.memory_info().rss
 
 
-def measure(bench, backend, rounds, log):
-    with warm_worker(bench, "encoder", backend, log):
-        bare = resident()
-    with warm_worker(bench, "gpt2", backend, log) as ours:
-        bundle = ours.facts.bundle
-        theirs, tokens = by_hand(backend, bundle.recipe.params["model"], bundle.folder, "decode_by_hand.py")
+def pair(bench, backend, folder, earlier):
+    """With the bundle of an `earlier` pair, the script starts first."""
+
+    def script(bundle):
+        return by_hand(backend, bundle.recipe.params["model"], bundle.folder, "decode_by_hand.py")
+
+    def through_jitlap():
+        block = ours.child.ask("block", untimed=0, passes=TOKENS_A_TURN, cpu=None)
+        return [ns / 1e9 for ns in block["samples"]["latency"]]
+
+    started = earlier and script(earlier)
+    with warm_worker(bench, "gpt2", backend, folder) as ours:
+        theirs, tokens = started or script(ours.facts.bundle)
         assert tokens == ours.child.ask("text"), "the two sides generate other tokens"
-
-        def through_jitlap():
-            block = ours.child.ask("block", untimed=0, passes=TOKENS_A_TURN, cpu=None)
-            return [ns / 1e9 for ns in block["samples"]["latency"]]
-
-        mine, plain = take_turns(ours, through_jitlap, theirs, TOKENS_A_TURN, rounds)
-        held, held_by_hand = resident(), psutil.Process(theirs.pid).memory_info().rss
+        mine, plain = take_turns(ours, through_jitlap, theirs, TOKENS_A_TURN, ROUNDS)
+        memory = resident(), psutil.Process(theirs.pid).memory_info().rss
         theirs.communicate()
-    ratio, low, high = geometric_interval([a / b for a, b in zip(mine, plain, strict=True)])
+    ratio = statistics.median(a / b for a, b in zip(mine, plain, strict=True))
+    return ours.facts.bundle, (ratio, statistics.median(plain), *memory)
+
+
+def measure(bench, backend, pairs, folder):
+    os.environ["BY_HAND_CACHE"] = str(folder)
+    with warm_worker(bench, "encoder", backend, folder):
+        bare, bundle, rows = resident(), None, []
+    for index in range(pairs):
+        bundle, row = pair(bench, backend, folder, bundle if index % 2 else None)
+        rows.append(row)
+    ratios, *others = zip(*rows, strict=True)
+    (ratio, low, high), (latency, held, held_by_hand) = geometric_interval(ratios), map(statistics.median, others)
     print(
-        f"{backend:12} by hand {format_seconds(statistics.median(plain)):>8}  ratio {ratio:.3f} ({low:.3f}–{high:.3f})  "
+        f"{backend:12} by hand {format_seconds(latency):>8}  ratio {ratio:.3f} ({low:.3f}–{high:.3f})  "
         f"memory {format_bytes(held)}, by hand {format_bytes(held_by_hand)}  "
         f"copies {(held - bare) / bundle.weight_bytes:.2f}",
         flush=True,
@@ -64,10 +85,11 @@ def measure(bench, backend, rounds, log):
 
 
 def main():
-    options = arguments(__doc__, repeats=30)
-    with tempfile.TemporaryDirectory() as folder, Bench.open(job.cache()) as bench:
+    options = arguments(__doc__, repeats=8)
+    with Bench.open(job.cache()) as bench:
         for backend in options.backends:
-            measure(bench, backend, options.repeats, Path(folder) / "log")
+            with tempfile.TemporaryDirectory() as folder:
+                measure(bench, backend, options.repeats, Path(folder))
 
 
 if __name__ == "__main__":

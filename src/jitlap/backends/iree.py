@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import json
-import mmap
 import re
 import subprocess
 import sys
@@ -16,7 +14,7 @@ import iree.runtime as runtime
 import numpy as np
 from iree.compiler.tools.binaries import find_tool
 
-from jitlap.backends import iree_import, onnx_weights
+from jitlap.backends import iree_import, iree_weights
 from jitlap.capture import iree_dumps, onnx_ops
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
@@ -38,8 +36,6 @@ _FLAGS = {
     "iree-llvmcpu-stack-allocation-limit": _STACK_LIMIT,
     "task_worker_stack_size": 2 * _STACK_LIMIT,
 }
-# These would leave each module with a packed or transposed copy of the weights that it shares.
-_NO_COPIES = {"iree-opt-data-tiling": False, "iree-opt-const-expr-hoisting": False}
 
 
 class Iree(Backend):
@@ -59,19 +55,14 @@ class Iree(Backend):
         self.options = {**own, "task_topology_max_group_count": self.setup.threads, **self._given}
         runtime.flags.parse_flags(*self._flags(of_runtime=True))
         self._config = runtime.Config("local-task")
-        self._parameters = runtime.ParameterIndex()
+        self._weights: iree_weights.Weights | None = None
 
     def load(self, bundle: Bundle) -> None:
-        """Weights that stages share are parameters, which each module reads in place."""
         super().load(bundle)
-        shared = {one for stage in bundle.stages for one in onnx_weights.shared(self.graph_path(stage)).values()}
-        if shared and not self.setup.target:
-            with (self.graph_path(bundle.stages[0]).parent / onnx_weights.DATA).open("rb") as file:
-                handle = runtime.FileHandle.wrap_memory(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-            for offset, size in {weight.offset: weight.size for weight in shared}.items():
-                self._parameters.add_from_file_handle(str(offset), handle, size, offset)
-            if 2 * sum(weight.size for weight in shared) > bundle.weight_bytes:
-                self.options |= _NO_COPIES | self._given
+        if bundle.shares_weights and not self.setup.target:
+            self._weights = iree_weights.Weights()
+            if "iree-opt-data-tiling" not in self._given:
+                self.options |= iree_weights.FLAGS | self._given
 
     def _flags(self, of_runtime: bool = False) -> list[str]:
         """IREE spells the runtime's flags with underscores, and the compiler's with hyphens."""
@@ -80,27 +71,21 @@ class Iree(Backend):
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         imported, compiled, dumps = (str(self._path(stage, kind)) for kind in ("mlirbc", "vmfb", "dumps"))
+        archive = self._path(stage, "irpa")
         if not Path(compiled).exists():
-            dumping = iree_dumps.flags(Path(dumps)) if self.setup.captures else []
-            source, flags = self.graph_path(stage), [*self._flags(), *dumping]
-            if source.suffix == ".onnx":
-                keys = {name: str(weight.offset) for name, weight in onnx_weights.shared(source).items()}
-                _run([sys.executable, iree_import.__file__, str(source), imported], json.dumps(keys))
-            _run(
-                [
-                    find_tool("iree-compile"),
-                    imported if source.suffix == ".onnx" else str(source),
-                    "-o",
-                    compiled,
-                    *flags,
-                ]
-            )
+            source, flags = str(self.graph_path(stage)), self._flags()
+            flags += iree_dumps.flags(Path(dumps)) if self.setup.captures else []
+            flags += [f"--iree-parameter-export={iree_weights.SCOPE}={archive}"] if self._weights else []
+            if source.endswith(".onnx"):
+                _run([sys.executable, iree_import.__file__, source, imported])
+                source = imported
+            _run([find_tool("iree-compile"), source, "-o", compiled, *flags])
             Path(imported).unlink(missing_ok=True)
         if self.setup.target:
             return lambda *_: None
         instance = self._config.vm_instance
-        weights = runtime.create_io_parameters_module(instance, self._parameters.create_provider(iree_import.SCOPE))
-        _, module = runtime.load_vm_modules(weights, runtime.VmModule.mmap(instance, compiled), config=self._config)
+        served = [self._weights.module(instance, archive)] if self._weights and archive.exists() else []
+        *_, module = runtime.load_vm_modules(*served, runtime.VmModule.mmap(instance, compiled), config=self._config)
         # The plain entry point returns when the device is done. Its twin, NAME$async, would not.
         function: Callable[..., Any] = module["main"]
         return function
@@ -119,10 +104,8 @@ class Iree(Backend):
             raw.write_bytes(array.tobytes())
             kind = "i1" if array.dtype == bool else short_type(array.dtype.name).replace("u", "ui")
             command.append(f"--input={'x'.join([*map(str, array.shape), kind])}=@{raw}")
-        if len(self._parameters):
-            if not (archive := self.setup.scratch / "weights.irpa").exists():
-                self._parameters.create_archive_file(str(archive))
-            command += [f"--parameters={iree_import.SCOPE}={archive}", "--parameter_mode=mmap"]
+        if (archive := self._path(stage, "irpa")).exists():
+            command += [f"--parameters={iree_weights.SCOPE}={archive}", "--parameter_mode=mmap"]
         command += ["--device=local-task", *self._flags(of_runtime=True), f"--benchmark_min_time={count + 1}x"]
         profiling = ["--device_profiling_mode=host-execution,executable-metadata", f"--device_profiling_output={trace}"]
         _run([*command, *profiling])
@@ -160,8 +143,8 @@ def _spell(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _run(command: list[str], given: str = "") -> str:
-    done = subprocess.run(command, input=given, capture_output=True, text=True, errors="replace")
+def _run(command: list[str]) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     sys.stderr.write(done.stderr)
     if done.returncode == 0:
         return done.stdout

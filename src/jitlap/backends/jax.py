@@ -18,6 +18,7 @@ from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.drivers import CACHE
 from jitlap.worker.errors import Failed, suggest
 from jitlap.worker.kernels import Call, Event, Launch
 
@@ -58,11 +59,16 @@ class Jax(Backend):
         exported = jax.export.deserialize(bytearray(self.graph_path(stage).read_bytes()))
         weights = self._weights(stage)
         shapes = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in exported.in_avals]
-        lowered = jax.jit(exported.call).lower(*shapes)
+        donated = [len(weights) + index for index in self.consumed(stage)]
+        lowered = jax.jit(exported.call, donate_argnums=donated).lower(*shapes)
         compiled = lowered.compile(self._compiler_options)
         if self.setup.captures:
             self._lowered[stage.name], self._executables[stage.name] = lowered, compiled.runtime_executable()
         return functools.partial(compiled, *weights)
+
+    def consumed(self, stage: StageSpec) -> list[int]:
+        """Only a KV cache, since other state may be one tensor under two names."""
+        return [index for index, name in enumerate(stage.inputs) if self.bundle.generates and name.startswith(CACHE)]
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         (module,) = self._executables[stage.name].hlo_modules()

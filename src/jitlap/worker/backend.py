@@ -83,6 +83,10 @@ class Backend(ABC):
         """The output tensors in a call's result, in order."""
         return list(result)
 
+    def consumed(self, stage: StageSpec) -> Sequence[int]:
+        """The positions of the state that a call updates in place, so that its input cannot be passed again."""
+        return ()
+
     def reset(self) -> None:  # noqa: B027
         """Undoes what calls have done to the weights, before the outputs are checked again."""
 

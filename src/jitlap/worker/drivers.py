@@ -9,7 +9,7 @@ import numpy as np
 
 from jitlap.worker.arrays import Array
 
-PREFILL, DECODE, LOGITS, TOKEN = "prefill", "decode", "logits", "token"
+PREFILL, DECODE, LOGITS, TOKEN, CACHE = "prefill", "decode", "logits", "token", "cache"
 DENOISER, SCHEDULER, IMAGE = "denoiser", "scheduler", "image"
 
 

@@ -83,7 +83,14 @@ class Program:
     def lone_call(self, stage: StageSpec) -> Call:
         """On inputs of its own, which leaves the state alone."""
         inputs = [self._upload(stage, index) for index in range(len(stage.inputs))]
-        return Call(lambda: self._backend.wait(self._functions[stage.name](*inputs)), inputs)
+        consumed = self._backend.consumed(stage)
+
+        def call() -> None:
+            self._backend.wait(self._functions[stage.name](*inputs))
+            for index in consumed:
+                inputs[index] = self._upload(stage, index)
+
+        return Call(call, inputs)
 
     def compile_ns(self) -> dict[str, int]:
         """Each stage's time from its graph to its first result. Valid right after the first pass, or before it."""

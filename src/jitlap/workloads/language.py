@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from jitlap.worker.drivers import DECODE, LOGITS, PREFILL, TOKEN
+from jitlap.worker.drivers import CACHE, DECODE, LOGITS, PREFILL, TOKEN
 from jitlap.worker.errors import Failed, Unsupported
 from jitlap.worker.workload import LanguageModel, Stage
 from jitlap.workloads import pretrained
@@ -53,7 +53,7 @@ def _generating(name: str, prompt: str, tokens: int, batch: int, cache: int | No
     heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
     width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
     empty = [torch.zeros(batch, heads, size, width) for _ in range(2 * config.num_hidden_layers)]
-    step, start = _Step(network), {"position": torch.tensor([0]), "cache": empty}
+    step, start = _Step(network), {"position": torch.tensor([0]), CACHE: empty}
     state = {key: key for key in (TOKEN, *start)}
     stages = {
         PREFILL: Stage(step, {"prompt": ids, **start}, state=state),
@@ -136,4 +136,4 @@ class _Step(torch.nn.Module):
         given = {"attention_mask": mask[None, None], "position_ids": positions[None], self._cache: updated}
         logits = self.head(self.body(input_ids=ids, use_cache=False, **given).last_hidden_state[:, -1])
         token = logits.argmax(-1, keepdim=True)
-        return {LOGITS: logits, TOKEN: token, "position": position + ids.shape[1], "cache": updated.tensors}
+        return {LOGITS: logits, TOKEN: token, "position": position + ids.shape[1], CACHE: updated.tensors}
