@@ -1,4 +1,5 @@
 import json
+import re
 
 import jsonschema
 import pytest
@@ -179,3 +180,13 @@ def test_list_shows_workloads_with_their_params_and_backends(user):
     bert = next(workload for workload in done.json["workloads"] if workload["name"] == "bert")
     assert bert["params"] == {"batch": 1, "seq": 128, "model": "google-bert/bert-base-uncased"}
     assert {"eager", "inductor", "onnxruntime", "openvino", "jax", "iree", "tinygrad"} <= set(done.out.split())
+
+
+def test_a_prompt_stays_whole_in_the_settings_and_short_in_the_name(user):
+    long = "Well, it was a dark\nand stormy night, said "
+    prompts = ("--set", f"param.prompt={long}she,{long}he,1.50")
+    cases = user.jitlap("list", "-w", "gpt2", *prompts).json["cases"]
+    assert [case["settings"]["param.prompt"] for case in cases] == [f"{long}she", f"{long}he", "1.50"]
+    she, he, _ = (case["case"] for case in cases)
+    assert she != he
+    assert re.fullmatch(r"gpt2\[batch=1,prompt=Well, it was a dark and…\w{8},tokens=32\] eager cpu fp32", she)

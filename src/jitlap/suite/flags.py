@@ -29,10 +29,10 @@ def names(texts: Iterable[str]) -> list[str]:
 
 
 def assignments(texts: Iterable[str]) -> dict[str, list[Value]]:
-    """The axes in `KEY=V1,V2` texts. A prompt's commas are its own."""
+    """The axes in `KEY=V1,V2` texts. In a prompt, a comma before a space is text."""
     axes: dict[str, list[Value]] = {}
     for key, values in pairs(texts, "--set", "KEY=VALUE or KEY=V1,V2"):
-        listed = [",".join(split(values))] if key == PROMPT else split(values)
+        listed = split(re.sub(r"(?<!\\),(?=\s)", r"\\,", values) if key == PROMPT else values)
         axes.setdefault(key, []).extend(_typed(key, value) for value in listed)
     return axes
 
