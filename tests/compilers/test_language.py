@@ -1,6 +1,7 @@
 """Language models: tiny ones in a folder, which transformers' own generation must agree with."""
 
 import json
+import re
 import string
 
 import in_process
@@ -78,7 +79,12 @@ def test_a_cache_that_is_never_written_is_wrong(regular, texts):
     done = regular.run(*LLAMA, "-b", "sabotage", "--set", "opt.fault=forgets", env=sabotage.install(regular))
     result = done.result()
     assert (result["status"], result["output"], result["metrics"]) == ("wrong", None, {})
-    assert "output logits of stage decode in call 2" in result["reason"]
+    assert re.search(r"output logits of stage decode in call \d has a relative error", result["reason"])
+
+
+def test_one_step_with_logits_off_by_a_fifth_of_a_percent_is_wrong(regular, texts):
+    done = regular.run(*LLAMA, "-b", "sabotage", "--set", "opt.fault=fourth", env=sabotage.install(regular))
+    assert re.search(r"output logits of stage decode in call 4 .* at \[3, ", done.result()["reason"])
 
 
 @pytest.mark.parametrize(("chosen", "is_right"), [(1, True), (0, True), (2, False), (3, False)])

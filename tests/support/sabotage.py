@@ -42,7 +42,7 @@ class Sabotage(jitlap.Backend):
         self.calls += 1
         first = outputs[0]
         time.sleep(self.options.get("pause", 0))
-        if self.fault == "scale":
+        if self.fault == "scale" or (self.fault, self.calls) == ("fourth", 4):
             first *= np.float32(1.002)
         elif self.fault == "nan":
             first[1, 2, 3] = np.nan

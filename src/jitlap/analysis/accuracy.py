@@ -105,9 +105,9 @@ def judge(
 
     scale = _scale(reference)
     errors = _errors(output, reference, scale)
-    if errors.special:
+    if first := errors.first_special:
         count = f"{errors.special:,} of {math.prod(output.shape):,}"
-        return Judgement(problem=f"has a NaN or infinity out of place in {count} elements: {errors.first_special}")
+        return Judgement(f"has a NaN or infinity out of place in {count} elements: {first}", worst_index=first.index)
     if errors.worst_element is None:
         return Judgement(doubt="has only NaN or infinity in its reference") if math.prod(output.shape) else Judgement()
 

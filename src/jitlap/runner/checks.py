@@ -1,13 +1,13 @@
 """Judges all the outputs of one pass against a bundle's reference."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jitlap.analysis.accuracy import Judgement, judge
 from jitlap.analysis.tokens import judge_choice
 from jitlap.record.result import Accuracy, OutputAccuracy
-from jitlap.worker.arrays import ArrayFile, load
+from jitlap.worker.arrays import ArrayFile, load, stack
 from jitlap.worker.bundle import Bundle, output_path
 from jitlap.worker.drivers import LOGITS, TOKEN
 
@@ -26,6 +26,7 @@ def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | No
     accuracy = Accuracy(reference=reference.label, reference_precision=reference.precision, tolerance=tolerance)
     problems, doubts, warnings = [], [], []
     shown: dict[tuple[str, str], OutputAccuracy] = {}
+    logits = _judge_logits(bundle, folder, counts, tolerance) if bundle.generates else {}
     for call, (name, count) in enumerate(zip(reference.calls, counts, strict=True)):
         outputs = stages[name].outputs
         where = f" of stage {name}" if len(stages) > 1 else ""
@@ -39,6 +40,10 @@ def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | No
             if bundle.generates and output == TOKEN:
                 wanted = [(folder, TOKEN), (folder, LOGITS), (bundle.folder / "reference", LOGITS)]
                 judgement = judge_choice(*(load(bundle.output(place, call, key)) for place, key in wanted))
+            elif logits and output == LOGITS:
+                if call not in logits:
+                    continue
+                judgement = logits[call]
             else:
                 judgement = _judge(bundle, folder, call, index, tolerance)
             subject = ("the output" if output == "output" else f"output {output}") + where
@@ -74,6 +79,26 @@ def _judge(bundle: Bundle, folder: Path, call: int, index: int, tolerance: float
         reference.reductions[call][index] if reference.reductions else 1,
         tolerance,
     )
+
+
+def _judge_logits(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | None) -> dict[int, Judgement]:
+    """Judges a whole text's logits as one output, as those of a forward pass over it would be.
+
+    One token's error is a single draw, for eager as for the compiler, because all its logits come from one short
+    vector. The judgement goes to the call with the worst element and, if it is a pass, to both stages. There is none
+    where the calls' outputs differ in number, shape or type, which judging them one by one reports.
+    """
+    if set(counts) != {len(bundle.stages[0].outputs)}:
+        return {}
+    places = [folder, bundle.folder / "reference", *[bundle.folder / "eager"] * bundle.reference.has_eager]
+    parts = [[ArrayFile(bundle.output(place, call, LOGITS)) for call in range(len(counts))] for place in places]
+    if len({(part.shape, part.dtype) for part in parts[0]}) > 1 or parts[0][0].shape != parts[1][0].shape:
+        return {}
+    got, expected, *eager = (stack(one, folder / f"logits-{index}.npy") for index, one in enumerate(parts))
+    longest = max((call[bundle.stages[0].outputs.index(LOGITS)] for call in bundle.reference.reductions), default=1)
+    whole = judge(got, expected, next(iter(eager), None), bundle.recipe.precision, longest, tolerance)
+    worst = whole.worst_index[0] if whole.worst_index else 0
+    return {worst: whole} | ({} if whole.problem else {int(not worst): replace(whole, warning=None, doubt=None)})
 
 
 def _first(messages: list[str]) -> str | None:

@@ -67,6 +67,15 @@ class ArrayFile:
             self.offset = file.tell()
 
 
+def stack(parts: list[ArrayFile], path: Path) -> ArrayFile:
+    """Saves arrays of one shape and type along a new first axis."""
+    header = {"descr": np.lib.format.dtype_to_descr(parts[0].dtype), "fortran_order": False}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (len(parts), *parts[0].shape)})
+        file.writelines(chunk.tobytes() for part in parts for chunk in chunks(part))
+    return ArrayFile(path)
+
+
 def chunks(values: Array | ArrayFile) -> Iterator[Array]:
     """The elements in row-major order, in pieces of one fixed length."""
     starts = range(0, math.prod(values.shape), _CHUNK)
