@@ -70,6 +70,19 @@ def test_a_single_checkpoint_file_gives_them_too_unless_it_lacks_a_weight(tmp_pa
         in_process.bundle(tmp_path, "sd", **params | {"model": str(file)})
 
 
+def test_a_folder_that_lacks_a_weight_or_a_vocabulary_is_refused(tmp_path):
+    from safetensors.torch import load_file, save_file
+
+    saved("sd", folder := tmp_path / "saved")
+    (folder / "tokenizer" / "tokenizer.json").unlink()
+    with pytest.raises(Failed, match="has no vocabulary"):
+        in_process.bundle(tmp_path, "sd", model=str(folder))
+    (name, _), *others = load_file(file := folder / "text_encoder" / "model.safetensors").items()
+    save_file({key: weight.clone() for key, weight in others}, file)
+    with pytest.raises(Failed, match=f"lacks the weight .*{name.split('.', 1)[1]} of its text_encoder"):
+        in_process.bundle(tmp_path, "sd", model=str(folder))
+
+
 def test_each_stage_and_the_loop_are_checked_and_timed_and_the_image_is_kept(user):
     params = [word for param in ("size=tiny", "steps=3", "batch=2") for word in ("--set", f"param.{param}")]
     done = user.run("-w", "sd3", "-b", "onnxruntime", *params, env={"HF_HUB_OFFLINE": "1"})

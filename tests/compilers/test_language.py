@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import string
 
 import in_process
@@ -44,7 +45,7 @@ def texts(regular):
     return found
 
 
-@pytest.mark.parametrize("backend", ["eager", "onnxruntime", "openvino", "jax", "iree", TINYGRAD])
+@pytest.mark.parametrize("backend", ["eager", "onnxruntime", "openvino", "jax", "tensorflow", "xla", "iree", TINYGRAD])
 def test_the_text_is_that_of_transformers_and_the_latency_is_a_tokens(regular, texts, backend):
     done = regular.run(*LLAMA, "-b", backend)
     result = done.ok()
@@ -93,14 +94,28 @@ def test_only_a_near_tie_excuses_another_token(chosen, is_right):
     assert (judge_choice(np.array([[chosen]]), logits, reference).problem is None) == is_right
 
 
-def test_ab_replay_and_profile_take_a_language_model(regular, texts):
+def test_ab_and_replay_take_a_language_model(regular, texts):
     case = (*LLAMA, "-b", "onnxruntime")
     change = ("--head", "opt.graph_optimization_level=ORT_DISABLE_ALL")
     done = regular.jitlap("ab", *case, *change, "--budget", "1")
     assert {"latency", "time_to_first_token"} <= {row["metric"] for row in done.json["comparisons"]}
     assert done.sides["head"]["output"] == texts["llama"]
     assert regular.jitlap("replay", *case, *change).case["verdict"] == "changed"
-    assert {op["stage"] for op in regular.jitlap("profile", *case).case["ops"]} == {"prefill", "decode"}
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "xla", "iree"])
+def test_a_profile_has_both_stages(regular, texts, backend):
+    done = regular.jitlap("profile", *LLAMA, "-b", backend)
+    assert {op["stage"] for op in done.case["ops"]} == {"prefill", "decode"}, done.out
+
+
+def test_a_prompt_of_one_token_and_dynamic_rope_are_exported(regular, texts):
+    shutil.copytree(regular.folder / "llama", regular.folder / "dynamic")
+    config = json.loads((regular.folder / "llama" / "config.json").read_text())
+    config["rope_parameters"] |= {"rope_type": "dynamic", "factor": 2.0}
+    regular.write("dynamic/config.json", json.dumps(config))
+    params = [word for param in ("model=dynamic", "prompt=a", "tokens=3") for word in ("--set", f"param.{param}")]
+    assert "the prompt takes 1 of" in regular.run("-w", "llama", "-b", "onnxruntime", *params).ok()["notes"][0]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +136,7 @@ def test_a_text_that_does_not_fit_is_refused_before_the_weights_are_read(regular
 
 def test_a_model_that_cannot_generate_says_why(regular, texts, tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "t5"}')
-    with pytest.raises(Unsupported, match="not a decoder that generates"):
+    with pytest.raises(Unsupported, match="not a decoder with a KV cache"):
         in_process.bundle(tmp_path, "llama", model=str(tmp_path))
     (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
     with pytest.raises(Failed, match="no tokenizer"):

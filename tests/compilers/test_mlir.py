@@ -57,11 +57,23 @@ def test_a_file_runs_on_the_compilers_that_read_it(user, name, text, statuses):
     assert "with optimisation off" in result["notes"][0]
 
 
-def test_replay_compares_two_files(user):
+@pytest.mark.parametrize("backend", ["xla", "iree"])
+def test_replay_compares_two_files_and_profile_reads_one(user, backend):
     user.write("before.hlo", HLO)
     user.write("after.hlo", HLO.replace("tanh", "sine"))
-    case = user.jitlap("replay", "-w", "after.hlo", "--base", "workload=before.hlo").case
-    assert (case["head"]["settings"]["backend"], case["verdict"]) == ("xla", "changed")
+    case = user.jitlap("replay", "-w", "after.hlo", "-b", backend, "--base", "workload=before.hlo").case
+    assert case["verdict"] == "changed"
+    assert any(
+        "f32[4,2]" in op["shapes"] for op in user.jitlap("profile", "-w", "after.hlo", "-b", backend).case["ops"]
+    )
+
+
+def test_donated_arguments_and_a_reference_with_nans_are_told_of(user):
+    alias = "HloModule step, input_output_alias={ {}: (0, {}, may-alias) }"
+    user.write("step.hlo", f"{alias}\nENTRY main {{\n x = f32[64] parameter(0)\n ROOT y = f32[64] sqrt(x)\n}}")
+    result = user.run("-w", "step.hlo").ok("xla")
+    assert "not donated" in result["notes"][1]
+    assert "of 64 elements, so its check says little" in result["warnings"][0]
 
 
 @pytest.mark.parametrize("name", ["a.mlir", "a.HLO"])
@@ -81,8 +93,10 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, name, mark, encoding):
         ("a.mlir", STABLEHLO.replace("4x", "?x"), Unsupported, "argument 0 of a.mlir .* fixed shapes"),
         ("a.mlir", "version https://git-lfs.github.com/spec/v1\n", Failed, "git lfs pull"),
         ("a.hlo", HLO.replace("tanh(d)", "tanh(e)"), Failed, "cannot be read as HLO text.* 7:"),
+        ("a.hlo", HLO.replace("parameter(1)", "constant({...})"), Failed, "line 5 of a.hlo leaves out a constant"),
+        ("a.hlo", HLO.replace("dense", "dense, is_scheduled=true"), Unsupported, "before_optimizations"),
     ],
-    ids=["undefined", "two functions", "empty", "dynamic", "pointer", "hlo"],
+    ids=["undefined", "two functions", "empty", "dynamic", "pointer", "hlo", "elided", "optimised"],
 )
 def test_a_file_that_cannot_run_says_where_and_why(tmp_path, name, text, kind, said):
     (path := tmp_path / name).write_text(text, "utf-8")

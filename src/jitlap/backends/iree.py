@@ -105,7 +105,7 @@ class Iree(Backend):
             kind = "i1" if array.dtype == bool else short_type(array.dtype.name).replace("u", "ui")
             command.append(f"--input={'x'.join([*map(str, array.shape), kind])}=@{raw}")
         if (archive := self._path(stage, "irpa")).exists():
-            command += [f"--parameters={iree_weights.SCOPE}={archive}", "--parameter_mode=mmap"]
+            command += [f"--parameters={iree_weights.SCOPE}={archive}", "--parameter_mode=file"]
         command += ["--device=local-task", *self._flags(of_runtime=True), f"--benchmark_min_time={count + 1}x"]
         profiling = ["--device_profiling_mode=host-execution,executable-metadata", f"--device_profiling_output={trace}"]
         _run([*command, *profiling])

@@ -18,7 +18,6 @@ from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
-from jitlap.worker.drivers import CACHE
 from jitlap.worker.errors import Failed, suggest
 from jitlap.worker.kernels import Call, Event, Launch
 
@@ -67,8 +66,7 @@ class Jax(Backend):
         return functools.partial(compiled, *weights)
 
     def consumed(self, stage: StageSpec) -> list[int]:
-        """Only a KV cache, since other state may be one tensor under two names."""
-        return [index for index, name in enumerate(stage.inputs) if self.bundle.generates and name.startswith(CACHE)]
+        return self.bundle.cache_inputs(stage)
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         (module,) = self._executables[stage.name].hlo_modules()

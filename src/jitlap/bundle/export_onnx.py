@@ -40,6 +40,8 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
 def _traced(workload: Workload, bundle: Bundle, stage: StageSpec, any_length: bool = False) -> Any:
     """With `any_length`, the first input is a language model's text, and its length is left open."""
     inputs = torch_model.example_inputs(bundle, stage)
+    if any_length and inputs[0].shape[1] == 1:  # torch.export takes a length of 1 as fixed
+        inputs = (inputs[0].repeat(1, 2), *inputs[1:])
     lengths = ({1: torch.export.Dim.AUTO}, *[None] * (len(inputs) - 1))
     with torch.no_grad():
         return torch.onnx.export(

@@ -45,7 +45,9 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
     for stage, program, examples in zip(bundle.stages, programs, inputs, strict=True):
         function, weights = _as_jax(program.run_decompositions().run_decompositions(DECOMPOSITIONS), index_of)
         used[stage.name] = [index_of[_identity(weight)] for weight in weights]
-        exported = jax.export.export(jax.jit(function, keep_unused=True))(*map(_shape, [*weights, *examples]))
+        donated = [len(weights) + index for index in bundle.cache_inputs(stage)]
+        jitted = jax.jit(function, keep_unused=True, donate_argnums=donated)
+        exported = jax.export.export(jitted)(*map(_shape, [*weights, *examples]))
         results[stage.name] = [(value.dtype.name, value.shape) for value in exported.out_avals]
         (path := folder / bundle.graph_path("stablehlo", stage).name).write_bytes(exported.serialize())
         path.with_suffix(stablehlo.BYTECODE).write_bytes(exported.mlir_module_serialized)

@@ -35,9 +35,14 @@ def build(recipe: Recipe, folder: Path, announce: Announce) -> None:
     reference = Reference(f"{name} with optimisation off", recipe.precision, has_eager=False, calls=[stage.name])
     bundle = Bundle(folder, recipe, [stage], reference, is_for_iree=not module.is_stablehlo)
     bundle.notes.append(f"the reference is {title} with optimisation off")
+    if module.donated:
+        bundle.notes.append("the file's arguments are not donated, so an update in place becomes a copy")
     generator = np.random.default_rng(0)
     for index, (shape, dtype) in enumerate(module.inputs):
         values = generator.standard_normal(shape) if arrays.is_float(dtype) else generator.integers(0, 2, shape)
+        if dtype.kind in "iu" and not shape:
+            bundle.notes.append(f"argument {index}, an integer, is 1")
+            values = np.array(1)
         arrays.save(bundle.input_path(stage, index), np.asarray(values).astype(arrays.untag(np.empty(0, dtype)).dtype))
     (path := bundle.graph_path("mlir", stage)).parent.mkdir()
     path.write_text(module.text, "utf-8")

@@ -18,6 +18,7 @@ _BYTECODE = b"ML\xefR"
 _DTYPES: dict[str, Any] = {"i1": "bool", "bf16": BFLOAT16, "complex<f32>": "complex64", "complex<f64>": "complex128"}
 _DTYPES |= {f"f{bits}": f"float{bits}" for bits in (16, 32, 64)}
 _DTYPES |= {f"{sign}i{bits}": f"{sign.strip('s')}int{bits}" for sign in ("", "s", "u") for bits in (8, 16, 32, 64)}
+_DONATIONS = ("tf.aliasing_output", "jax.buffer_donor", "mhlo.input_output_alias")
 _XLA_DIALECTS = {"builtin", "func", "stablehlo", "mhlo", "chlo", "sdy"}
 
 Tensor = tuple[tuple[int, ...], np.dtype[Any]]
@@ -29,6 +30,7 @@ class Module:
     inputs: list[Tensor]
     outputs: list[Tensor]
     is_stablehlo: bool
+    donated: bool  # whether the file gave up some arguments' buffers, which this text does not
 
 
 def read(path: Path) -> Module:
@@ -45,7 +47,8 @@ def read(path: Path) -> Module:
         )
         if not outputs:
             raise Failed(f"{path.name} returns nothing, so there is nothing to check. Return its outputs")
-        return Module(module.operation.get_asm(), inputs, outputs, _dialects(ir, module) <= _XLA_DIALECTS)
+        donated = _stop_donating(ir, module, entry)
+        return Module(module.operation.get_asm(), inputs, outputs, _dialects(ir, module) <= _XLA_DIALECTS, donated)
 
 
 def _source(path: Path) -> str | bytes:
@@ -64,6 +67,11 @@ def _source(path: Path) -> str | bytes:
 def _from_hlo(path: Path, source: str | bytes) -> bytes:
     from jaxlib import _jax, xla_client
 
+    if isinstance(source, str) and (start := source.find("constant({...})")) >= 0:  # XLA's parser would make one up
+        line = source.count("\n", 0, start) + 1
+        raise Failed(f"line {line} of {path.name} leaves out a constant. Dump it again with --xla_dump_large_constants")
+    if isinstance(source, str) and "is_scheduled=true" in source:
+        raise Unsupported(f"{path.name} is already optimised. Use the dump that ends in before_optimizations")
     try:
         module = getattr(xla_client, "hlo", _jax).hlo_module_from_text(source)
     except Exception as error:
@@ -71,9 +79,7 @@ def _from_hlo(path: Path, source: str | bytes) -> bytes:
     try:
         return bytes(_jax.mlir.hlo_to_stablehlo(module.as_serialized_hlo_module_proto()))
     except Exception as error:
-        raise Unsupported(
-            f"{path.name} has no StableHLO form. Use the dump that ends in before_optimizations: {_said(error)}"
-        ) from None
+        raise Unsupported(f"{path.name} has no StableHLO form: {_said(error)}") from None
 
 
 def _parse(path: Path, source: str | bytes) -> tuple[Any, Any]:
@@ -116,6 +122,18 @@ def _entry(ir: Any, path: Path, module: Any) -> Any:
     entry = functions["main" if "main" in functions else public[0]]
     entry.attributes["sym_name"], entry.attributes["sym_visibility"] = map(ir.StringAttr.get, ("main", "public"))
     return entry
+
+
+def _stop_donating(ir: Any, module: Any, entry: Any) -> bool:
+    """Every timed call gets the same arguments."""
+    found = [name for name in _DONATIONS if name in module.operation.attributes]
+    for name in found:
+        del module.operation.attributes[name]
+    if "arg_attrs" in entry.attributes:
+        arguments = [{one.name: one.attr for one in ir.DictAttr(own)} for own in entry.attributes["arg_attrs"]]
+        found += [own.pop(name) for own in arguments for name in _DONATIONS if name in own]
+        entry.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(own) for own in arguments])
+    return bool(found)
 
 
 def _dialects(ir: Any, module: Any) -> set[str]:

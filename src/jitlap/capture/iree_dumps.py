@@ -11,7 +11,9 @@ from pathlib import Path
 from jitlap.worker.errors import Failed
 from jitlap.worker.kernels import Event, Flow, Launch, signature, tensor
 
-_SERIAL = re.compile(r"(?:\w+\$async_dispatch|\w+_async_dispatch|_encoding|_initializer_\d+_dispatch)_\d+")
+_SERIAL = re.compile(
+    r"(?:\w+\$async_dispatch|\w+_async_dispatch|_?main_dispatch|_encoding|_initializer_\d+_dispatch)_\d+"
+)
 _VALUE = re.compile(r"%[\w$.-]+(?:#\d+)?")
 _TENSOR = re.compile(r"subspan .*dispatch\.tensor<(\w+):tensor<((?:[\d?]+x)*)(\w+)")
 _BOOKKEEPING = re.compile(r"util\.global\.load|hal\.|stream\.(timepoint|tensor\.export|async\.alloca)|\}?$")
@@ -30,7 +32,8 @@ def flags(folder: Path) -> list[str]:
 
 def program(folder: Path) -> str:
     """That of the entry point. What the compiler ran once on the weights is left out."""
-    if not (paths := sorted(folder.glob("program/*/util_func_main$async/*.mlir"))):
+    found = (sorted(folder.glob(f"program/*/util_func_{name}/*.mlir")) for name in ("main$async", "main"))
+    if not (paths := next(filter(None, found), None)):
         raise Failed("this build of IREE printed no program before iree-stream-schedule-execution")
     return paths[-1].read_text("utf-8", "replace")
 

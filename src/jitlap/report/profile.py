@@ -31,7 +31,9 @@ def show_profile(console: Console, profile: Profile, full: bool) -> None:
     show(console)
     remarks.show(console, profile.notes)
     if any(case.ops for case in profile.cases):
-        show(console, "", text("Times are medians, for one call of the model.", "dim"))
+        generates = any(case.result.output is not None for case in profile.cases)
+        per_token = " A language model's are for one token, with a share of the prompt." * generates
+        show(console, "", text(f"Times are medians, for one call of the model.{per_token}", "dim"))
     counts = Counter[str](case.result.status for case in profile.cases) + Counter({"not run": len(profile.pending)})
     show(console, "", text(f"{words.tally(counts)}. Run {profile.id}", "bold"))
 

@@ -107,6 +107,10 @@ class Bundle:
     def generates(self) -> bool:
         return self.driver == "generate"
 
+    def cache_inputs(self, stage: StageSpec) -> list[int]:
+        """The positions of a language model's KV cache, which is safe to update in place."""
+        return [index for index, name in enumerate(stage.inputs) if self.generates and name.startswith(drivers.CACHE)]
+
     def checks(self, call: int, output: str) -> bool:
         """A KV cache is checked at the end, when it holds what every call wrote."""
         if not self.generates or output in (drivers.LOGITS, drivers.TOKEN):

@@ -66,7 +66,9 @@ def _workload(loaded: pipelines.Loaded, prompt: str, steps: int, batch: int, see
     pixels = pixels or network.config.sample_size * pipeline.vae_scale_factor
     if pixels % cell:
         raise Failed(f"param.resolution is {pixels}, but this pipeline takes a multiple of {cell}")
-    if network.config.in_channels != pipeline.vae.config.latent_channels:
+    if (channels := network.config.out_channels) != (decoded := pipeline.vae.config.latent_channels):
+        raise Failed(f"the VAE takes latents of {decoded} channels, and this pipeline's have {channels}. Use another")
+    if network.config.in_channels != channels:
         raise Unsupported("this pipeline also starts from an image, and jitlap runs those that start from text alone")
     side, schedule = pixels // pipeline.vae_scale_factor, _Schedule(pipeline.scheduler, steps, family == "sd3")
     noise = torch.randn(batch, network.config.in_channels, side, side, generator=torch.Generator().manual_seed(seed))

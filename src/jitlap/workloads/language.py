@@ -42,13 +42,17 @@ def _generating(name: str, prompt: str, tokens: int, batch: int, cache: int | No
     config = pretrained.config(name)
     import transformers
 
-    if config.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
-        raise Unsupported(f"{name} is a {config.model_type} model, not a decoder that generates. Use hf:{name}")
+    is_causal = not config.is_encoder_decoder and type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    if not (is_causal and hasattr(config, "num_attention_heads")):
+        raise Unsupported(f"{name} is a {config.model_type} model, not a decoder with a KV cache. Use hf:{name}")
     tokenizer = pretrained.fetch(_tokenizer, name)
     ids = tokenizer(prompt, return_tensors="pt").input_ids.long().repeat(batch, 1)
     size = _cache_size(ids.shape[1], tokens, cache, config)
-    notes = [f"the prompt has {ids.shape[1]} tokens, and the cache room for {size}"]
+    notes = [f"the prompt takes {ids.shape[1]} of the cache's {size} positions"]
     network = pretrained.model(transformers.AutoModelForCausalLM, name, config, notes)
+    for layer in network.modules():
+        if getattr(layer, "rope_type", None) == "dynamic":  # it rescales only past the model's positions
+            layer.rope_type = "default"
 
     heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
     width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
@@ -79,11 +83,10 @@ def _generating(name: str, prompt: str, tokens: int, batch: int, cache: int | No
 
 
 def _tokenizer(name: str, **arguments: Any) -> Any:
-    """Where its files are missing, transformers makes one with no words."""
     from transformers import AutoTokenizer
 
     with contextlib.suppress(ValueError):
-        if (tokenizer := AutoTokenizer.from_pretrained(name, trust_remote_code=False, **arguments)).vocab_size > 8:
+        if pretrained.has_words(tokenizer := AutoTokenizer.from_pretrained(name, trust_remote_code=False, **arguments)):
             return tokenizer
     raise OSError("it has no tokenizer that transformers can read")
 
@@ -107,12 +110,19 @@ def _cache_size(prompt: int, tokens: int, cache: int | None, config: Any) -> int
     return cache or min(rounded, longest or rounded)
 
 
+class _Lacking(Unsupported, AttributeError):
+    """A model may also ask with hasattr."""
+
+
 class _Cache:
     """What an attention layer asks of a transformers cache. It gives new tensors, since a graph writes to no input."""
 
     def __init__(self, tensors: list[torch.Tensor], positions: torch.Tensor) -> None:
         self._old, self._rows = iter(tensors), positions[None, None, :, None]
         self.tensors: list[torch.Tensor] = []
+
+    def __getattr__(self, name: str) -> Any:
+        raise _Lacking(f"unlike LLaMA, this model asks its cache for {name}. Use hf:NAME for one forward pass")
 
     def update(self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any) -> tuple[torch.Tensor, torch.Tensor]:
         self.tensors += [next(self._old).scatter(2, self._rows.expand_as(new), new) for new in (keys, values)]

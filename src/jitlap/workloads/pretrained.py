@@ -77,6 +77,11 @@ def refuse_if_gated(error: BaseException, name: str) -> None:
         raise Failed(f"{name} is gated. Accept its licence on its page on the hub, {mend}") from None
 
 
+def has_words(tokenizer: Any) -> bool:
+    """Where a tokenizer's files are missing, transformers makes one with only special tokens."""
+    return bool(tokenizer.vocab_size > len(tokenizer.all_special_ids) + 1)
+
+
 def config(name: str) -> Any:
     prepare()
     import transformers
