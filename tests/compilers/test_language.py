@@ -9,7 +9,7 @@ import in_process
 import numpy as np
 import pytest
 import sabotage
-from backends import TINYGRAD
+from backends import ALL, hurried
 
 from jitlap.analysis.tokens import judge_choice
 from jitlap.worker.errors import Failed, Unsupported
@@ -45,9 +45,9 @@ def texts(regular):
     return found
 
 
-@pytest.mark.parametrize("backend", ["eager", "onnxruntime", "openvino", "jax", "tensorflow", "xla", "iree", TINYGRAD])
+@pytest.mark.parametrize("backend", ALL)
 def test_the_text_is_that_of_transformers_and_the_latency_is_a_tokens(regular, texts, backend):
-    done = regular.run(*LLAMA, "-b", backend)
+    done = regular.run(*LLAMA, "-b", backend, *hurried(backend))
     result = done.ok()
     assert result["output"] == texts["llama"]
     assert json.dumps(texts["llama"]) in done.out

@@ -115,18 +115,23 @@ class _Lacking(Unsupported, AttributeError):
 
 
 class _Cache:
-    """What an attention layer asks of a transformers cache. It gives new tensors, since a graph writes to no input."""
+    """What an attention layer asks of a transformers cache."""
 
     def __init__(self, tensors: list[torch.Tensor], positions: torch.Tensor) -> None:
-        self._old, self._rows = iter(tensors), positions[None, None, :, None]
+        self._old, self._positions = iter(tensors), positions
         self.tensors: list[torch.Tensor] = []
 
     def __getattr__(self, name: str) -> Any:
         raise _Lacking(f"unlike LLaMA, this model asks its cache for {name}. Use hf:NAME for one forward pass")
 
     def update(self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        self.tensors += [next(self._old).scatter(2, self._rows.expand_as(new), new) for new in (keys, values)]
+        self.tensors += [self._written(next(self._old), new) for new in (keys, values)]
         return self.tensors[-2], self.tensors[-1]
+
+    def _written(self, old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
+        if torch.compiler.is_exporting():  # an exported graph writes to no input
+            return old.scatter(2, self._positions[None, None, :, None].expand_as(new), new)
+        return old.index_copy_(2, self._positions, new)
 
 
 class _Step(torch.nn.Module):
