@@ -174,6 +174,17 @@ def test_a_thousand_commits_take_ten_steps():
     assert (suspects.left, steps) == (["317"], 10)
 
 
+@pytest.mark.parametrize(
+    ("tails", "settled"),
+    [([5.4, 5.5, 1.8, 5.5, 5.5], False), ([5.4, 5.5, 5.4, 5.5, 5.5], True), ([0.5, 1.9, 1.0, 0.7, 1.5], True)],
+)
+def test_measuring_goes_on_for_a_tail_that_looks_slower_but_not_for_one_that_is_only_noisy(tails, settled):
+    found = evidence([0] * 5)
+    found.base["latency_tail"] = found.base["latency"]
+    found.head["latency_tail"] = median_metric([[tail] for tail in tails], "s")
+    assert is_settled(found, Rule(0.02, 0.01, ["latency"], ["latency_tail"])) is settled
+
+
 def tail_calls(blocks, delays=None):
     """Each block is its first call and then the timed ones."""
     rounds = [

@@ -14,6 +14,7 @@ from jitlap.record.result import Metric
 _MARGINS = {"latency_tail": 0.10, "peak_memory": 0.05, "compile_time": 0.05, "time_to_first_token": 0.05}
 _SECONDARY_SHARE = 0.3  # of a case's error rate, for all its secondary metrics together
 _STALL_EVERY = 20
+_SUSPICION = 0.05
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,21 @@ def compare(evidence: Evidence, rule: Rule) -> list[Comparison]:
 
 
 def is_settled(evidence: Evidence, rule: Rule) -> bool:
-    """Whether measuring can stop, since every primary metric has a verdict or can never get one."""
-    return verdicts.is_planned(evidence.pairs) and all(_compare(evidence, rule, name)[1] for name in rule.primary)
+    """Whether measuring can stop: each primary metric has a verdict or can never get one, and no other is suspect."""
+    return (
+        verdicts.is_planned(evidence.pairs)
+        and all(_compare(evidence, rule, name)[1] for name in rule.primary)
+        and not any(_is_suspect(evidence, rule, name) for name in rule.secondary)
+    )
+
+
+def _is_suspect(evidence: Evidence, rule: Rule, metric: str) -> bool:
+    """Whether it has no verdict yet, though a plain 95% interval would call it slower."""
+    values = log_ratios(evidence, metric)
+    if len(values) < FEWEST_PAIRS or any(map(math.isnan, values)):
+        return False
+    plain = verdicts.verdict(verdicts.interval(values, _SUSPICION), rule.margin_of(metric))
+    return plain == "slower" and not _compare(evidence, rule, metric)[1]
 
 
 def log_ratios(evidence: Evidence, metric: str, count: int | None = None) -> list[float]:
