@@ -32,6 +32,8 @@ class Eager(Backend):
 
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
+        if bundle.trains:
+            self.options["inference_mode"] = False
         self.workload = torch_model.rebuild(bundle)
         # Applied after the build, because a workload's file may change these settings too.
         torch.set_num_threads(self.setup.threads)

@@ -48,8 +48,8 @@ class Inductor(Eager):
             self._note_layers()
 
     def load(self, bundle: Bundle) -> None:
-        if bundle.shares_weights and "freezing" not in self.setup.options:
-            self.options["freezing"] = False  # or each stage would pack a copy of its own
+        if (bundle.shares_weights or bundle.trains) and "freezing" not in self.setup.options:
+            self.options["freezing"] = False  # each stage would pack a copy of its own, and training has none to pack
         super().load(bundle)
 
     def apply(self, name: str, value: Any) -> None:

@@ -26,7 +26,7 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
     bundle = Bundle(
         folder,
         recipe,
-        list(_stages(workload)),
+        list(_stages(workload, dtype)),
         Reference("eager", "fp64", has_eager=True, calls=[]),
         list(weights),
         driver=workload.driver,
@@ -107,7 +107,7 @@ def _constant_inputs(workload: Workload) -> Iterator[str]:
                 )
 
 
-def _stages(workload: Workload) -> Iterator[StageSpec]:
+def _stages(workload: Workload, dtype: torch.dtype) -> Iterator[StageSpec]:
     inputs = {name: dict(torch_model.input_tensors(stage)) for name, stage in workload.stages.items()}
     every_input = list(dict.fromkeys(name for tensors in inputs.values() for name in tensors))
     for name, stage in workload.stages.items():
@@ -119,4 +119,5 @@ def _stages(workload: Workload) -> Iterator[StageSpec]:
                 raise Failed(f"stage {name} feeds {target!r}, which no stage takes. {suggest(target, every_input)}")
             state |= {f"{output}{leaf.removeprefix(target)}": leaf for leaf in fed}
         layouts = {key: list(tensor.dim_order()) for key, tensor in inputs[name].items() if not tensor.is_contiguous()}
-        yield StageSpec(name, list(inputs[name]), state=state, layouts=layouts)
+        traffic = stage.traffic * dtype.itemsize / 4
+        yield StageSpec(name, list(inputs[name]), state=state, layouts=layouts, flops=stage.flops, traffic=traffic)

@@ -66,6 +66,25 @@ class Build(Record):
     packages: list[str] = []
 
 
+class Device(Record):
+    """What a case ran on, unless that is the plain CPU."""
+
+    name: str
+    uuid: str | None = None
+    pci_bus_id: str | None = None
+    is_emulated: bool = False
+
+
+class GpuConditions(Record):
+    """Clocks are in Hz, each as its lowest and highest reading."""
+
+    core_clock: tuple[float, float] | None = None
+    memory_clock: tuple[float, float] | None = None
+    temperature: float | None = None  # the highest, in °C
+    throttling: list[str] | None = None  # none where the driver does not tell
+    other_processes: int | None = None
+
+
 class Process(Record):
     """The conditions under which one worker was timed."""
 
@@ -76,6 +95,7 @@ class Process(Record):
     load_average: float
     cpus: list[int] | None = None
     recompiles: int = 0
+    gpu: GpuConditions | None = None
 
 
 class Result(Record):
@@ -91,6 +111,7 @@ class Result(Record):
     output: str | None = None
     metrics: dict[str, Metric] = {}
     compiler: Compiler | None = None
+    device: Device | None = None
     build: Build | None = None
     environment: dict[str, str] = {}
     processes: list[Process] = []

@@ -132,12 +132,14 @@ class Duel:
                     untimed = int(side.known(FIRST_TOKEN) <= _SLOW_PASS_S)
                     _extend(samples[side], worker.child.ask("first_tokens", untimed=untimed, count=1))
         meter.stop()
-        for side in self._sides:
-            workers[side].child.process.set_paused(False)
         reports = {}
         for side in self._sides:
+            with turn(side) as worker:
+                reports[side] = timing.report(worker)
+        for side in self._sides:
+            workers[side].child.process.set_paused(False)
+        for side in self._sides:
             with side.trial.blamed():
-                reports[side] = workers[side].child.ask("report")
                 workers[side].check_again()
                 workers[side].child.process.close_input()
         others = meter.other_cores(sum(report["cpu_s"] for report in reports.values()))

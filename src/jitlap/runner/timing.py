@@ -2,6 +2,7 @@
 
 import os
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,9 @@ from typing import Any
 from jitlap.analysis import timing
 from jitlap.record.result import Metric, Process
 from jitlap.runner import load
+from jitlap.runner.gpu_meter import GpuMeter
 from jitlap.runner.worker import Worker
+from jitlap.worker.bundle import Bundle
 from jitlap.worker.clock import WHOLE, Samples
 from jitlap.worker.resources import allowed_cpus
 from jitlap.worker.session import exceeds
@@ -18,6 +21,7 @@ FIRST_TOKENS = 5
 """How often a language model's prompt is timed in each process."""
 
 _SHORTEST_WARM_UP_LIMIT_S = 5.0
+_DEVICE_TIMES = 5
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,17 @@ class Timed:
 
 def warm_up(worker: Worker, budget: float, known_s: float) -> None:
     worker.child.ask("warm_up", limit_s=max(budget, _SHORTEST_WARM_UP_LIMIT_S), known_s=known_s)
+    worker.gpu = GpuMeter(worker.facts.device, worker.pid)
+
+
+def report(worker: Worker) -> dict[str, Any]:
+    """Ends the timed calls."""
+    assert worker.gpu is not None
+    gpu = worker.gpu.stop()
+    found: dict[str, Any] = worker.child.ask("report")
+    worker.facts.notes += found["notes"]
+    times = worker.child.ask("device_times", count=_DEVICE_TIMES) if worker.facts.device else []
+    return found | {"gpu": gpu, "device_times": times, "device_memory": found["device_memory"] or worker.gpu.memory}
 
 
 def time_worker(worker: Worker, budget: float) -> Timed:
@@ -40,8 +55,8 @@ def time_worker(worker: Worker, budget: float) -> Timed:
     if worker.generates:
         samples = worker.child.ask("first_tokens", untimed=0, count=FIRST_TOKENS) | samples
     meter.stop()
-    report = worker.child.ask("report")
-    return timed(worker, samples, report, meter.other_cores(report["cpu_s"]))
+    told = report(worker)
+    return timed(worker, samples, told, meter.other_cores(told["cpu_s"]))
 
 
 def timed(worker: Worker, samples: Samples, report: dict[str, Any], other_cores: float) -> Timed:
@@ -51,19 +66,39 @@ def timed(worker: Worker, samples: Samples, report: dict[str, Any], other_cores:
         if name.endswith(WHOLE):
             values[f"{name}_tail"] = [timing.tail(values[name])]
     metrics = {name: timing.median_metric([series], "s") for name, series in values.items()}
-    if (bundle := worker.facts.bundle) and bundle.generates:
-        sequences = len(bundle.driver_options["along"][0])
-        metrics["tokens_per_second"] = timing.rate_metric(sequences, values[WHOLE], "tokens/s")
-        metrics["weight_bandwidth"] = timing.rate_metric(bundle.weight_bytes, values[WHOLE], "B/s")
+    assert worker.facts.bundle is not None
+    metrics |= _rates(worker.facts.bundle, values)
     metrics |= compile_metrics(worker, by_stage=len(samples) > 1)
     metrics["peak_memory"] = timing.median_metric([[report["peak_memory"]]], "B")
+    if report["device_times"]:
+        metrics["device_time"] = timing.median_metric([report["device_times"]], "s")
+    if report["device_memory"]:
+        metrics["device_memory"] = timing.median_metric([[report["device_memory"]]], "B")
     conditions = Process(
         busy_cores=round(report["cpu_s"] / report["wall_s"], 2),
         other_busy_cores=round(other_cores, 2),
         load_average=round(os.getloadavg()[0], 2),
-        **{key: report[key] for key in ("warm_up_calls", "steady", "cpus", "recompiles")},
+        **{key: report[key] for key in ("warm_up_calls", "steady", "cpus", "recompiles", "gpu")},
     )
     return Timed(metrics, conditions, report["warnings"])
+
+
+def _rates(bundle: Bundle, seconds: dict[str, list[float]]) -> dict[str, Metric]:
+    work: dict[str, tuple[float, str, str]] = {}  # the amount, its unit, and the series that it took
+    if bundle.generates:
+        work["tokens_per_second"] = len(bundle.driver_options["along"][0]), "tokens/s", WHOLE
+        work["weight_bandwidth"] = bundle.weight_bytes, "B/s", WHOLE
+    calls = Counter(bundle.reference.calls)
+    for name, unit, field in (("flops", "FLOP/s", "flops"), ("bandwidth", "B/s", "traffic")):
+        amounts = {stage.name: getattr(stage, field) for stage in bundle.stages}
+        if all(amounts.values()):
+            work[name] = sum(calls[stage] * amount for stage, amount in amounts.items()), unit, WHOLE
+        work |= {f"{stage}.{name}": (amount, unit, f"{stage}.{WHOLE}") for stage, amount in amounts.items()}
+    return {
+        name: timing.rate_metric(amount, seconds[series], unit)
+        for name, (amount, unit, series) in work.items()
+        if amount and series in seconds
+    }
 
 
 def compile_metrics(worker: Worker, by_stage: bool = False) -> dict[str, Metric]:
@@ -83,6 +118,11 @@ def warnings(processes: list[Timed], threads: int, paired: bool) -> list[str]:
         found.append(f"the machine was busy: other work took {share} during the timed calls")
     if recompiles := sum(c.recompiles for c in conditions):
         found.append(f"the compiler recompiled during the timed calls ({recompiles} times), so they hold compile time")
+    gpus = [c.gpu for c in conditions if c.gpu]
+    if causes := sorted({cause for gpu in gpus for cause in gpu.throttling or []}):
+        found.append(f"the GPU was throttled during the timed calls: {', '.join(causes)}")
+    if not paired and any(gpu.other_processes for gpu in gpus):
+        found.append("other processes were on the GPU during the timed calls")
     if not all(c.steady for c in conditions):
         found.append("calls were still getting faster when warm-up ended. Raise --budget")
     if exceeds(busy := max(c.busy_cores for c in conditions), threads):

@@ -130,7 +130,7 @@ def _reason(fault: Fault, log: Path) -> str:
 
 
 def _add_facts(result: Result, facts: Facts) -> None:
-    result.compiler, result.environment = facts.compiler, facts.environment
+    result.compiler, result.device, result.environment = facts.compiler, facts.device, facts.environment
     result.output = facts.text
     result.artifacts = [shown(path) for path in facts.artifacts]
     if facts.bundle:
@@ -160,7 +160,7 @@ def _scrub(result: Result, hidden: set[str]) -> None:
     """Hides secrets in all the text that came from the children."""
     result.reason = result.reason and secrets.scrub(result.reason, hidden)
     result.warnings = [secrets.scrub(warning, hidden) for warning in dict.fromkeys(result.warnings)]
-    result.notes = [secrets.scrub(note, hidden) for note in result.notes]
+    result.notes = [secrets.scrub(note, hidden) for note in dict.fromkeys(result.notes)]
     if result.compiler:
         options = result.compiler.options
         options |= {key: secrets.scrub(value, hidden) for key, value in options.items() if isinstance(value, str)}

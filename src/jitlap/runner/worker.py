@@ -11,12 +11,13 @@ from jitlap.bundle import fingerprints
 from jitlap.formats import image
 from jitlap.record.case import group
 from jitlap.record.kernels import Capture
-from jitlap.record.result import Compiler
+from jitlap.record.result import Compiler, Device
 from jitlap.runner import bundles, checks
 from jitlap.runner.bundles import Bundles
 from jitlap.runner.checks import Check
 from jitlap.runner.child import Allowance, Child, Fault
 from jitlap.runner.folder import artifacts_of
+from jitlap.runner.gpu_meter import GpuMeter
 from jitlap.runner.launch import Launcher
 from jitlap.suite import registry
 from jitlap.worker import arrays
@@ -42,6 +43,7 @@ class Facts:
 
     holds: contextlib.ExitStack  # keeps the bundle in the cache
     compiler: Compiler | None = None
+    device: Device | None = None
     environment: dict[str, str] = field(default_factory=dict)
     recipe: Recipe | None = None
     bundle: Bundle | None = None
@@ -61,6 +63,8 @@ class Worker:
     source: Bundles
     facts: Facts
     compile_ns: dict[str, int] = field(default_factory=dict)
+    pid: int | None = None  # unknown in a container
+    gpu: GpuMeter | None = None
 
     @property
     def generates(self) -> bool:
@@ -70,6 +74,8 @@ class Worker:
         """Does not wait, so that two workers can get ready side by side."""
         facts, opened = self.facts, self.child.receive()
         facts.compiler, facts.can_pause = Compiler(**opened["compiler"]), self.child.process.can_pause(opened["pid"])
+        facts.device = opened["device"] and Device(**opened["device"])
+        self.pid = opened["pid"] if facts.can_pause else None
         if facts.bundle is None:  # made only now, so that a missing compiler costs no export
             assert facts.recipe is not None
             if (kind := facts.recipe.file_kind) not in (None, opened["graph"], *opened["files"]):
@@ -82,6 +88,7 @@ class Worker:
         answer = self.child.receive()
         self.facts.compiler, self.facts.autotunes = Compiler(**answer["compiler"]), answer["autotunes"]
         self.compile_ns = answer["compile_ns"]
+        self.facts.notes += answer["notes"]
         if answer["outputs"] is not None:
             self._judge(answer, "")
 
@@ -149,9 +156,15 @@ def start(
             profiles=purpose == "profile",
             precision=settings["precision"],
             threads=threads,
+            shard=settings.get("shard", 1),
             options=group(settings, "opt"),
         )
-        yield Worker(child, launcher, source, facts)
+        worker = Worker(child, launcher, source, facts)
+        try:
+            yield worker
+        finally:
+            if worker.gpu:
+                worker.gpu.stop()
 
 
 def _refuse_idle_checkout(launcher: Launcher, compiler: Compiler, bundle: Bundle) -> None:

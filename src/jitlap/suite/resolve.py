@@ -12,9 +12,11 @@ from jitlap.suite import commands, git, registry, requirements, workloads
 from jitlap.suite.draft import Draft, Entry, Problems
 from jitlap.suite.settings import DEFAULT_TIMEOUT, flag, number_or_text
 from jitlap.suite.workloads import Origin
+from jitlap.text.ranges import parse_range
 from jitlap.worker.errors import suggest
 
 _LEAST = {"batch": 1, "seq": 1, "tokens": 2, "cache": 2, "steps": 1, "seed": 0, "resolution": 8}
+_LEAST |= dict.fromkeys(("m", "n", "k", "side", "width"), 1)
 _LONG = ("model", "prompt")
 
 
@@ -172,6 +174,11 @@ def _fit(name: str, value: Value, origin: Origin) -> Value:
     default = origin.signature.defaults.get(name)
     if isinstance(default, bool):  # the text "false" would count as true
         return flag(value)
+    if origin.is_built_in and str(origin.function).endswith("_sweep"):
+        parse_range(spell(value))
+        return spell(value)
+    if origin.is_built_in and name in ("m", "n", "k") and ".." in spell(value):
+        raise ValueError("but it takes one size. The workload gemm_sweep takes ranges")
     if origin.is_plugin and name in _LEAST and (name in ("batch", "seq") or origin.is_built_in):
         if not isinstance(value := number_or_text(spell(value)), int) or value < _LEAST[name]:
             raise ValueError(f"but it takes a whole number from {_LEAST[name]} up")

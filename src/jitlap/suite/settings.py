@@ -16,6 +16,7 @@ DEVICES = ("cpu", "cuda", "rocm", "metal", "vulkan", "opencl")
 PRECISIONS = ("fp32", "fp16", "bf16")
 DEFAULT_TIMEOUT = 1800
 MOST_THREADS = 4096
+MOST_SHARDS = 64
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _TARGET = "[A-Za-z][A-Za-z0-9_.+-]{0,39}"
@@ -75,10 +76,10 @@ def _regex(value: Value) -> str:
     return spell(value)
 
 
-def _threads(value: Value) -> int:
+def _up_to(value: Value, most: int) -> int:
     count = number_or_text(spell(value))
-    if not isinstance(count, int) or not 1 <= count <= MOST_THREADS:
-        raise ValueError(f"but it takes a whole number from 1 to {MOST_THREADS}")
+    if not isinstance(count, int) or not 1 <= count <= most:
+        raise ValueError(f"but it takes a whole number from 1 to {most}")
     return count
 
 
@@ -155,8 +156,13 @@ SETTINGS = {
     ),
     "threads": Setting(
         "The compiler's thread count. Default: the physical cores that jitlap may use.",
-        _threads,
+        lambda value: _up_to(value, MOST_THREADS),
         {"type": "integer", "minimum": 1, "maximum": MOST_THREADS},
+    ),
+    "shard": Setting(
+        "The number of devices to spread the model over, on tinygrad and JAX. On the CPU they are virtual.",
+        lambda value: _up_to(value, MOST_SHARDS),
+        {"type": "integer", "minimum": 1, "maximum": MOST_SHARDS},
     ),
     "timeout": Setting(
         f"Seconds for the case, or a time such as `10m`. Default: {DEFAULT_TIMEOUT}.",

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from jitlap.worker.arrays import Array
 from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, Unsupported
 from jitlap.worker.kernels import Call, Event, Launch
 
@@ -28,6 +29,7 @@ class Setup:
     target: str | None = None  # the chip to compile for. `device` is empty in a case that is only compiled
     captures: bool = False  # whether `launches` will be asked for
     profiles: bool = False  # whether `profile` will be too
+    shard: int = 1  # the number of devices
 
     @property
     def cache(self) -> Path:
@@ -49,11 +51,14 @@ class Backend(ABC):
     """Whether the adapter applies `setup.threads`. If not, the worker is confined to that many cores."""
     has_targets: ClassVar[bool] = False
     """Whether it can compile for `setup.target`. Its `compile` must then do all the work, as nothing is called."""
+    shards: ClassVar[bool] = False
+    """Whether it can spread a model over `setup.shard` devices."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.options = dict(setup.options)  # recorded with the result, so adapters add the defaults they apply
         self.warnings: list[str] = []
+        self.notes: list[str] = []
         self.c_compiler: str | None = None
         self.start()
 
@@ -89,6 +94,18 @@ class Backend(ABC):
 
     def reset(self) -> None:  # noqa: B027
         """Undoes what calls have done to the weights, before the outputs are checked again."""
+
+    def describe_device(self) -> Device | None:
+        """None for the plain CPU."""
+        return None
+
+    def device_seconds(self, stage: StageSpec, call: Call) -> float | None:
+        """How long the device works on one `call()`, by its own clock. Asked after the timed calls."""
+        return None
+
+    def device_memory(self) -> int | None:
+        """The most bytes that the compiler has held on the device."""
+        return None
 
     def compilations(self) -> int:
         """A count that grows whenever the compiler compiles."""

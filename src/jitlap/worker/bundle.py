@@ -50,6 +50,8 @@ class StageSpec:
     outputs: list[str] = field(default_factory=list)
     state: dict[str, str] = field(default_factory=dict)  # the input that each output feeds
     layouts: dict[str, list[int]] = field(default_factory=dict)  # axes from outer to inner, where not row-major
+    flops: float = 0
+    traffic: float = 0  # bytes
 
     @property
     def state_outputs(self) -> list[int]:
@@ -106,6 +108,15 @@ class Bundle:
     @property
     def generates(self) -> bool:
         return self.driver == "generate"
+
+    @property
+    def trains(self) -> bool:
+        return self.driver == "train"
+
+    @property
+    def sweeps(self) -> bool:
+        """Whether its stages are one graph at many shapes."""
+        return self.driver == "sweep"
 
     def cache_inputs(self, stage: StageSpec) -> list[int]:
         """The positions of a language model's KV cache, which is safe to update in place."""

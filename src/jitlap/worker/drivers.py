@@ -59,4 +59,10 @@ def stream(stages: Stages, tokens: int) -> Iterator[Array]:
         yield stages.read(TOKEN)
 
 
-DRIVERS: dict[str, Callable[..., None]] = {"call": call, "steps": steps, "denoise": denoise, "generate": generate}
+DRIVERS: dict[str, Callable[..., None]] = {
+    "call": call,
+    "sweep": call,
+    "steps": steps,
+    "denoise": denoise,
+    "generate": generate,
+}

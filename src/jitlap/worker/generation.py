@@ -8,7 +8,7 @@ from time import perf_counter_ns
 from jitlap.worker import drivers
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
-from jitlap.worker.bundle import Bundle
+from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.clock import WHOLE, Samples
 from jitlap.worker.drivers import DECODE, PREFILL
 from jitlap.worker.program import Observer, Program
@@ -38,6 +38,9 @@ class Generation(Program):
                 self._begin()
             times.append(self._next())
         return {WHOLE: times, f"{DECODE}.{WHOLE}": self._times[DECODE]}
+
+    def timed_calls(self) -> list[tuple[StageSpec, int]]:
+        return [(self._stages[DECODE], 1)]
 
     def first_tokens(self, count: int) -> Samples:
         self._forget_times()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from time import perf_counter_ns
 from typing import Any
@@ -91,6 +92,10 @@ class Program:
                 inputs[index] = self._upload(stage, index)
 
         return Call(call, inputs)
+
+    def timed_calls(self) -> list[tuple[StageSpec, int]]:
+        """How often each stage is called in one timed pass."""
+        return [(self._stages[name], count) for name, count in Counter(self._bundle.reference.calls).items()]
 
     def compile_ns(self) -> dict[str, int]:
         """Each stage's time from its graph to its first result. Valid right after the first pass, or before it."""

@@ -11,7 +11,7 @@ import os
 import platform
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from time import perf_counter, perf_counter_ns, process_time
 from typing import Any
@@ -53,10 +53,19 @@ class Session:
             raise Unavailable(
                 f"this backend does not run on {settings.device}. Set device to one of: {', '.join(adapter.devices)}"
             )
+        if settings.shard > 1 and not adapter.shards:
+            raise Unsupported("this backend runs on one device. tinygrad and JAX take shard")
         if not adapter.sets_threads:
             self._cpus = resources.confine(settings.threads)
         self._backend = adapter(settings)
-        return {"graph": adapter.graph, "files": list(adapter.files), "compiler": self._compiler(), "pid": os.getpid()}
+        device = self._backend.describe_device()
+        return {
+            "graph": adapter.graph,
+            "files": list(adapter.files),
+            "compiler": self._compiler(),
+            "device": device and asdict(device),
+            "pid": os.getpid(),
+        }
 
     def compile(self, bundle: str, outputs: str) -> dict[str, Any]:
         """Compiles each stage and, on a device, runs the first pass, whose outputs go to the folder `outputs`."""
@@ -74,6 +83,7 @@ class Session:
             "compile_ns": self._program.compile_ns(),
             "compiler": self._compiler(),
             "autotunes": self._backend.autotunes(),
+            "notes": self._backend.notes,
         }
 
     def warm_up(self, limit_s: float, known_s: float) -> None:
@@ -158,8 +168,21 @@ class Session:
             "cpus": self._cpus,
             "recompiles": self._backend.compilations() - self._compilations,
             "peak_memory": resources.peak_memory(),
+            "device_memory": self._backend.device_memory(),
             "warnings": self._backend.warnings,
+            "notes": self._backend.notes,
         }
+
+    def device_times(self, count: int) -> list[float]:
+        """The device's own seconds for what the latency times, with each stage called by itself."""
+        times = [0.0] * count
+        for stage, calls in self._program.timed_calls():
+            call = self._program.lone_call(stage)
+            for index in range(count):
+                if (seconds := self._backend.device_seconds(stage, call)) is None:
+                    return []
+                times[index] += calls * seconds
+        return times
 
     @contextlib.contextmanager
     def _accounting(self) -> Iterator[None]:

@@ -13,12 +13,16 @@ class Stage:
 
     `inputs` are its arguments: a tuple by position, or a dict by name. `state` maps the name of an output to
     the name of an input. From then on that output stands in for the input of that name, in every stage.
+    With `flops` or `traffic`, the arithmetic and the bytes that one call needs, results have FLOP/s or B/s.
+    Count `traffic` at fp32: it is halved at half precision.
     """
 
     module: Any
     inputs: Sequence[Any] | Mapping[str, Any]
     _: KW_ONLY
     state: Mapping[str, str] = field(default_factory=dict)
+    flops: float = 0
+    traffic: float = 0
 
 
 @dataclass(frozen=True)
