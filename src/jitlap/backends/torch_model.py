@@ -18,7 +18,7 @@ from jitlap.worker.bundle import Bundle, Recipe, StageSpec
 from jitlap.worker.drivers import DRIVERS
 from jitlap.worker.errors import Failed, suggest
 from jitlap.worker.sources import import_file, import_object
-from jitlap.worker.workload import Stage, Workload
+from jitlap.worker.workload import ShapeSweep, Stage, Training, Workload
 
 DTYPES = {"fp64": torch.float64, "fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -212,6 +212,8 @@ def _as_workload(value: object, function: str) -> Workload:
             raise Failed(f"{function} returned {type(stage.module).__name__} as the model. Return a torch.nn.Module")
         if not isinstance(stage.inputs, Sequence | Mapping):
             raise Failed(f"{function} returned {type(stage.inputs).__name__} as the inputs. Return a tuple of tensors")
+    if isinstance(value, ShapeSweep | Training):  # they have loops of their own
+        return value
     if value.driver not in DRIVERS:
         raise Failed(f"{function} asks for the unknown driver {value.driver!r}. {suggest(value.driver, DRIVERS)}")
     try:

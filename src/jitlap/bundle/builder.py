@@ -63,5 +63,11 @@ class Builder:
 
         return text.spell(Path(bundle), tokens)
 
+    def score(self, bundle: str, folder: str, by_eager: bool) -> float:
+        self._announce("check", "training in eager mode, to compare" if by_eager else "testing the trained weights")
+        from jitlap.bundle import training
+
+        return training.score(Bundle.read(Path(bundle)), Path(folder), by_eager)
+
     def _seal(self, folder: str) -> str:
         return fingerprints.write(Path(folder), self._watcher.sources(), self._started_ns)

@@ -9,7 +9,9 @@ import torch
 from onnxscript import ir, optimizer  # the exporter needs it too, and reports its absence only after tracing the model
 
 from jitlap.backends import onnx_weights, torch_model
-from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.bundle.export_module import exportable
+from jitlap.worker.arrays import ArrayFile
+from jitlap.worker.bundle import Bundle, StageSpec, output_path
 from jitlap.worker.workload import Workload
 
 _MOST_INLINE = 256  # bytes. Shapes and axes must stay in the graph
@@ -29,8 +31,11 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
 
         if bundle.generates:
             save(_traced(workload, bundle, bundle.stages[0], any_length=True), onnx_weights.MERGED)
-        for stage in bundle.stages:
-            model = _fixed(folder, bundle, stage) if bundle.generates else _traced(workload, bundle, stage)
+        for call, stage in enumerate(bundle.stages):
+            if not (bundle.sweeps and call):
+                model = _fixed(folder, bundle, stage) if bundle.generates else _traced(workload, bundle, stage)
+            if bundle.sweeps:
+                _reshape(model, bundle, call)
             found[stage.name] = save(model, bundle.graph_path("onnx", stage).name)
     users = Counter(weight for weights in found.values() for weight in set(weights.values()))
     shared = {stage: {name: one for name, one in own.items() if users[one] > 1} for stage, own in found.items()}
@@ -45,10 +50,11 @@ def _traced(workload: Workload, bundle: Bundle, stage: StageSpec, any_length: bo
     lengths = ({1: torch.export.Dim.AUTO}, *[None] * (len(inputs) - 1))
     with torch.no_grad():
         return torch.onnx.export(
-            torch_model.FlatModule(workload.stages[stage.name]),
+            exportable(workload, bundle, stage),
             inputs,
             dynamo=True,
             verbose=False,
+            optimize=not bundle.trains,  # it takes Adam's + 1e-8 for + 0
             input_names=[f"jitlap_input_{index}" for index in range(len(stage.inputs))],
             dynamic_shapes=(lengths,) if any_length else None,
             # Convolution and pooling take bf16 only from opset 22 on.
@@ -64,6 +70,14 @@ def _fixed(folder: Path, bundle: Bundle, stage: StageSpec) -> Any:
         if value.shape is not None and not value.shape.is_static():
             value.shape = None
     return optimizer.optimize(model)
+
+
+def _reshape(model: Any, bundle: Bundle, call: int) -> None:
+    """Gives a sweep's one graph the shapes of another stage."""
+    for index, value in enumerate(model.graph.inputs):
+        value.shape = ir.Shape(ArrayFile(bundle.input_path(bundle.stages[call], index)).shape)
+    for index, value in enumerate(model.graph.outputs):
+        value.shape = ir.Shape(ArrayFile(output_path(bundle.folder / "reference", call, index)).shape)
 
 
 def _move_weights(model: Any, data: BinaryIO, offsets: dict[object, int]) -> dict[str, onnx_weights.Weight]:

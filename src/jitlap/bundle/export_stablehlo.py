@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import itertools
 import json
 import re
 from collections.abc import Callable
@@ -15,6 +16,7 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
 from jitlap.backends import stablehlo, torch_model
+from jitlap.bundle.export_module import exportable
 from jitlap.capture.onnx_file import module_path
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle
@@ -25,10 +27,8 @@ from jitlap.worker.workload import Workload
 def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
     with torch.no_grad():
         programs = [
-            torch.export.export(
-                torch_model.FlatModule(workload.stages[stage.name]), torch_model.example_inputs(bundle, stage)
-            )
-            for stage in bundle.stages
+            torch.export.export(exportable(workload, bundle, stage), torch_model.example_inputs(bundle, stage))
+            for stage in bundle.stages[: 1 if bundle.sweeps else None]
         ]
     _import_torchax()  # only now, because importing it changes how PyTorch's own modules run
     from torchax.decompositions import DECOMPOSITIONS
@@ -42,8 +42,8 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
     jax.config.update("jax_enable_x64", x64)
 
     used, results = {}, {}
-    for stage, program, examples in zip(bundle.stages, programs, inputs, strict=True):
-        function, weights = _as_jax(program.run_decompositions().run_decompositions(DECOMPOSITIONS), index_of)
+    lowered = [_as_jax(one.run_decompositions().run_decompositions(DECOMPOSITIONS), index_of) for one in programs]
+    for stage, examples, (function, weights) in zip(bundle.stages, inputs, itertools.cycle(lowered)):
         used[stage.name] = [index_of[_identity(weight)] for weight in weights]
         donated = [len(weights) + index for index in bundle.cache_inputs(stage)]
         jitted = jax.jit(function, keep_unused=True, donate_argnums=donated)

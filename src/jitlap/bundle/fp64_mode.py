@@ -83,6 +83,8 @@ def _own_length(name: str, args: Any, inputs: list[torch.Tensor], outputs: list[
         return int(inputs[-2].shape[-1])
     if name == "convolution":
         return int(math.prod(inputs[1].shape[1:]))
+    if name == "convolution_backward":
+        return int(inputs[0].numel() // inputs[0].shape[1])
     if "attention" in name and len(inputs) > 1 and inputs[1].ndim > 1:
         return int(max(inputs[1].shape[-2:]))
     if _ALONG_ONE_AXIS.search(name) and inputs[0].ndim and len(args) > 1 and isinstance(args[1], int):

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from jitlap.backends import torch_model
-from jitlap.bundle import reference, text
+from jitlap.bundle import reference, text, training
 from jitlap.worker import arrays, resources
 from jitlap.worker.bundle import Bundle, Recipe, Reference, StageSpec
 from jitlap.worker.errors import Failed, Unsupported, describe, suggest
 from jitlap.worker.protocol import Announce
-from jitlap.worker.workload import LanguageModel, Workload
+from jitlap.worker.workload import LanguageModel, Training, Workload
 
 
 def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> None:
@@ -41,10 +41,15 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
     for index, weight in enumerate(weights.values()):
         arrays.save(bundle.weight_path(index), rounded := torch_model.to_numpy(torch_model.cast(weight, dtype)))
         bundle.weight_bytes += rounded.nbytes
+    dtype = torch_model.DTYPES[bundle.input_precision(recipe.precision)]
     for stage in bundle.stages:
         for index, (_, tensor) in enumerate(torch_model.input_tensors(workload.stages[stage.name])):
             arrays.save(bundle.input_path(stage, index), torch_model.to_numpy(torch_model.cast(tensor, dtype)))
 
+    if isinstance(workload, Training):
+        announce("build", "reading the training data")
+        training.add_data(workload, bundle)
+        training.add_starts(workload, bundle)
     if isinstance(workload, LanguageModel):
         announce("build", "generating the reference's tokens")
         torch_model.load_weights(workload, bundle, torch.float32)

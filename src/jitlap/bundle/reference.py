@@ -19,7 +19,7 @@ from jitlap.worker.arrays import Array, ArrayFile
 from jitlap.worker.backend import Setup
 from jitlap.worker.bundle import Bundle, StageSpec, output_path
 from jitlap.worker.errors import Failed, suggest
-from jitlap.worker.program import Program
+from jitlap.worker.programs import program_for
 from jitlap.worker.workload import Workload
 
 
@@ -35,16 +35,16 @@ class Pass:
     unchecked: str | None = None
 
 
-class _Widened(Eager):
+class Widened(Eager):
     """The eager backend on a workload that is already built, with its inputs cast to a wider type."""
 
     def __init__(self, workload: Workload, bundle: Bundle, precision: str) -> None:
         super().__init__(Setup("cpu", precision, torch.get_num_threads(), {}, bundle.folder))
-        self.workload = workload
+        self.workload, self._dtype = workload, torch_model.DTYPES[bundle.input_precision(precision)]
         self.inputs: list[tuple[torch.Tensor, int]] = []
 
     def upload(self, array: Array) -> Any:
-        tensor = torch_model.cast(super().upload(array), torch_model.DTYPES[self.setup.precision])
+        tensor = torch_model.cast(super().upload(array), self._dtype)
         self.inputs.append((tensor, tensor._version))
         return tensor
 
@@ -53,7 +53,7 @@ def run(workload: Workload, bundle: Bundle, precision: str, folder: Path, like: 
     """Saves one pass's outputs in `folder`. The first pass also fills in the names of each stage's outputs."""
     shutil.rmtree(folder, ignore_errors=True)
     torch_model.load_weights(workload, bundle, torch_model.DTYPES[precision])
-    backend, seen = _Widened(workload, bundle, precision), Pass()
+    backend, seen = Widened(workload, bundle, precision), Pass()
     mode = Fp64Mode() if precision == "fp64" else None
 
     def save(stage: StageSpec, result: Any) -> None:
@@ -81,7 +81,7 @@ def run(workload: Workload, bundle: Bundle, precision: str, folder: Path, like: 
         if mode:
             stack.enter_context(mode)
             stack.enter_context(epsilons_of(torch_model.DTYPES[bundle.recipe.precision]))
-        Program(bundle, backend).observe(save)
+        program_for(bundle, backend).observe(save)
     now = torch_model.weights(workload)
     seen.written = [
         name for name, (was, version) in weights.items() if was._version != version or now.get(name) is not was

@@ -98,6 +98,20 @@ class Process(Record):
     gpu: GpuConditions | None = None
 
 
+class FailingShape(Record):
+    shape: str
+    status: Status
+    reason: str
+
+
+class Training(Record):
+    """Accuracies are percentages. A loss that was not finite is null."""
+
+    losses: list[float | None]
+    test_accuracy: float | None = None
+    target: float | None = None
+
+
 class Result(Record):
     case: str
     settings: Settings
@@ -109,6 +123,8 @@ class Result(Record):
     notes: list[str] = []
     accuracy: Accuracy | None = None
     output: str | None = None
+    training: Training | None = None
+    failing_shapes: list[FailingShape] = []
     metrics: dict[str, Metric] = {}
     compiler: Compiler | None = None
     device: Device | None = None

@@ -15,7 +15,7 @@ from jitlap.report import words
 from jitlap.report.layout import show, text
 
 _SLOW_STEPS = re.compile(
-    r"building (?!the model in|the fp)|exporting|waiting|installing|"
+    r"building (?!the model in|the fp)|exporting|waiting|installing|training|"
     r"compiling again|explaining .*: start|measuring pair (1|\d+0)$"
 )
 

@@ -1,6 +1,7 @@
 """A run as a table for the terminal."""
 
 import json
+import statistics
 from collections import Counter
 from collections.abc import Iterator
 
@@ -8,7 +9,7 @@ from rich.console import Console
 
 from jitlap.analysis.timing import SpeedUp, speed_ups
 from jitlap.record.case import is_variant, named_params, spell
-from jitlap.record.result import RAN, Metric, Result
+from jitlap.record.result import RAN, Metric, Result, Training
 from jitlap.record.run import Run
 from jitlap.record.units import format_bytes, format_seconds, format_value
 from jitlap.report import words
@@ -17,6 +18,8 @@ from jitlap.report.layout import Cell, Remarks, show, show_columns, text
 _HEADINGS = ("workload", "backend", "settings", "status", "latency", "", "vs eager", "compile", "memory", "error", "")
 _FIGURES = (4, 6, 7, 8, 9)
 _BARE = ("device", "precision")
+_SHAPES_SHOWN = 10
+_CURVE_WIDTH, _BARS = 20, "▁▂▃▄▅▆▇█"
 
 
 def show_run(console: Console, run: Run) -> None:
@@ -62,6 +65,7 @@ def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterato
             continue
         if "command" in result.settings or "latency" not in result.metrics:
             yield from _command_rows(result, start, remark)
+            yield from _details(result)
             continue
         error = result.accuracy.error if result.accuracy else None
         memory = result.metrics.get("peak_memory")
@@ -70,18 +74,52 @@ def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterato
             *_times(result.metrics, "", _speed_up(gains.get(result.case))),
             format_bytes(memory.value) if memory else "",
             "" if error is None else "0" if error == 0 else f"{error:.1e}",
-            remark,
+            " ".join(filter(None, [_rates(result.metrics, ""), remark])),
         ]
         for name in result.metrics:
             if name.endswith(".latency"):
                 stage = name.removesuffix(".latency")
-                yield [f"  {stage}", "", "", "", *_times(result.metrics, f"{stage}.", ""), ""]
-        if said := _generated(result):
-            yield [f"  {said}"]
+                times = _times(result.metrics, f"{stage}.", "")
+                yield [f"  {stage}", "", "", "", *times, "", "", _rates(result.metrics, f"{stage}.")]
+        yield from _details(result)
         if result.output is not None:
             yield [text(f"  {json.dumps(result.output, ensure_ascii=False)}", "dim")]
         for path in result.artifacts:
             yield [text(f"  {path}", "dim")]
+
+
+def _rates(metrics: dict[str, Metric], prefix: str) -> str:
+    found = (metrics.get(prefix + name) for name in ("flops", "bandwidth"))
+    return ", ".join(format_value(metric.value, metric.unit) for metric in found if metric)
+
+
+def _details(result: Result) -> Iterator[list[Cell]]:
+    lines = [_generated(result), _trained(result.training) if result.training else "", _on_device(result)]
+    lines += [f"{one.shape}: {one.status}: {one.reason}" for one in result.failing_shapes[:_SHAPES_SHOWN]]
+    if rest := result.failing_shapes[_SHAPES_SHOWN:]:
+        lines.append(f"and {', '.join(one.shape for one in rest)}")
+    return ([f"  {line}"] for line in lines if line)
+
+
+def _trained(training: Training) -> str:
+    losses = [loss for loss in training.losses if loss is not None]
+    if not losses:
+        return ""
+    size = -(-len(losses) // _CURVE_WIDTH)
+    means = [statistics.fmean(losses[start : start + size]) for start in range(0, len(losses), size)]
+    curve = "".join(_BARS[round((len(_BARS) - 1) * max(mean, 0) / (max(means) or 1))] for mean in means)
+    said = f"loss {losses[0]:.3g} {curve} {losses[-1]:.3g} in {len(losses):,} steps"
+    said += "" if training.test_accuracy is None else f", test accuracy {training.test_accuracy:.4g}%"
+    return said + ("" if training.target is None else f" (target {training.target:g}%)")
+
+
+def _on_device(result: Result) -> str:
+    figures = [
+        f"{name.replace('_', ' ')} {format_value(metric.value, metric.unit)}"
+        for name in ("device_time", "device_memory")
+        if (metric := result.metrics.get(name))
+    ]
+    return ", ".join([f"on {result.device.name}", *figures]) if result.device else ""
 
 
 def _generated(result: Result) -> str:

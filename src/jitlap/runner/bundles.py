@@ -47,6 +47,10 @@ class Bundles:
         with self._builder(launcher, bundle.recipe) as builder:
             return str(builder.ask("spell", bundle=str(bundle.folder), tokens=tokens))
 
+    def score(self, launcher: Launcher, bundle: Bundle, folder: Path, by_eager: bool) -> float:
+        with self._builder(launcher, bundle.recipe) as builder:
+            return float(builder.ask("score", bundle=str(bundle.folder), folder=str(folder), by_eager=by_eager))
+
     @contextlib.contextmanager
     def _turn(self, launcher: Launcher, key: str, part: str) -> Iterator[None]:
         attempt = (key, part, launcher.case.settings["timeout"])

@@ -1,15 +1,16 @@
 """Judges all the outputs of one pass against a bundle's reference."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jitlap.analysis.accuracy import Judgement, judge
+from jitlap.analysis.accuracy import Judgement, Values, judge
 from jitlap.analysis.tokens import judge_choice
 from jitlap.record.result import Accuracy, OutputAccuracy
 from jitlap.worker.arrays import ArrayFile, load, stack
 from jitlap.worker.bundle import Bundle, output_path
 from jitlap.worker.drivers import LOGITS, TOKEN
+from jitlap.worker.training import is_weight, start_path
 
 
 @dataclass(frozen=True)
@@ -18,21 +19,25 @@ class Check:
     problem: str | None  # why the case is wrong
     doubt: str | None  # why it is unchecked
     warnings: list[str]
+    wrong_stages: dict[str, str] = field(default_factory=dict)  # the first problem of each
 
 
-def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | None) -> Check:
-    """`counts` is the number of outputs that each call left in `folder`."""
+def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | None, only: int | None = None) -> Check:
+    """`counts` is the number of outputs that each call left in `folder`, or `only` that one."""
     reference, stages = bundle.reference, {stage.name: stage for stage in bundle.stages}
     accuracy = Accuracy(reference=reference.label, reference_precision=reference.precision, tolerance=tolerance)
     problems, doubts, warnings = [], [], []
     shown: dict[tuple[str, str], OutputAccuracy] = {}
     logits = _judge_logits(bundle, folder, counts, tolerance) if bundle.generates else {}
-    for call, (name, count) in enumerate(zip(reference.calls, counts, strict=True)):
+    wrong_stages: dict[str, str] = {}
+    for call, count in zip(range(len(reference.calls)) if only is None else [only], counts, strict=True):
+        name = reference.calls[call]
         outputs = stages[name].outputs
-        where = f" of stage {name}" if len(stages) > 1 else ""
+        where = f" of stage {name}" if len(stages) > 1 and not bundle.sweeps else ""
         where += f" in call {call + 1}" if reference.calls.count(name) > 1 else ""
         if count != len(outputs):
             problems.append(f"the number of outputs{where} is {count}, expected {len(outputs)}")
+            wrong_stages.setdefault(name, problems[-1])
             continue
         for index, output in enumerate(outputs):
             if not bundle.checks(call, output):
@@ -46,8 +51,11 @@ def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | No
                 judgement = logits[call]
             else:
                 judgement = _judge(bundle, folder, call, index, tolerance)
-            subject = ("the output" if output == "output" else f"output {output}") + where
-            problems += [f"{subject} {judgement.problem}"] if judgement.problem else []
+            kind = "the update of" if _is_update(bundle, output) else "output"
+            subject = ("the output" if output == "output" else f"{kind} {output}") + where
+            if judgement.problem:
+                problems.append(f"{subject} {judgement.problem}")
+                wrong_stages.setdefault(name, problems[-1])
             doubts += [f"{subject} {judgement.doubt}"] if judgement.doubt else []
             warnings += [f"{subject} {judgement.warning}"] if judgement.warning else []
             # Of an output that many calls give, the record keeps the first wrong one, or else the worst.
@@ -57,9 +65,28 @@ def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | No
 
     if reference.unchecked:
         return Check(accuracy, None, reference.unchecked, [])
-    accuracy.outputs = list(shown.values())
-    accuracy.error = max((entry.error for entry in accuracy.outputs if entry.error is not None), default=None)
-    return Check(accuracy, _first(problems), _first(doubts), [_first(warnings) or ""] if warnings else [])
+    _fill(accuracy, list(shown.values()), bundle)
+    return Check(accuracy, _first(problems), _first(doubts), [_first(warnings) or ""] if warnings else [], wrong_stages)
+
+
+def joined(bundle: Bundle, parts: list[Check]) -> Check:
+    """The checks of a sweep's shapes as one."""
+    accuracy = parts[0].accuracy.model_copy()
+    _fill(accuracy, [entry for part in parts for entry in part.accuracy.outputs], bundle)
+    return Check(
+        accuracy,
+        _first([part.problem for part in parts if part.problem]),
+        _first([part.doubt for part in parts if part.doubt]),
+        [warning for part in parts for warning in part.warnings][:1],
+        {stage: problem for part in parts for stage, problem in part.wrong_stages.items()},
+    )
+
+
+def _fill(accuracy: Accuracy, entries: list[OutputAccuracy], bundle: Bundle) -> None:
+    """Of a sweep, the record keeps the wrong shapes and the worst one."""
+    worst = max((entry for entry in entries if entry.error is not None), key=lambda one: one.error or 0, default=None)
+    accuracy.error = worst.error if worst else None
+    accuracy.outputs = [entry for entry in entries if not bundle.sweeps or not entry.passed or entry is worst]
 
 
 def departure(bundle: Bundle, folder: Path) -> int | None:
@@ -69,12 +96,25 @@ def departure(bundle: Bundle, folder: Path) -> int | None:
     return next(others, None)
 
 
+def _is_update(bundle: Bundle, output: str) -> bool:
+    """A step moves a weight so little that, judged as a whole, even one that had not moved could pass."""
+    return bundle.trains and is_weight(output)
+
+
 def _judge(bundle: Bundle, folder: Path, call: int, index: int, tolerance: float | None) -> Judgement:
     reference = bundle.reference
+    places = [folder, bundle.folder / "reference", *[bundle.folder / "eager"] * reference.has_eager]
+    files = [ArrayFile(output_path(place, call, index)) for place in places]
+    values: list[Values] = [*files]
+    if bundle.trains and _is_update(bundle, name := bundle.stages[0].outputs[index]):
+        start = load(start_path(bundle, call, name))
+        if (files[0].shape, files[0].dtype) == (start.shape, start.dtype):
+            values = [load(file.path) - start for file in files]
+    got, expected, *eager = values
     return judge(
-        ArrayFile(output_path(folder, call, index)),
-        ArrayFile(output_path(bundle.folder / "reference", call, index)),
-        ArrayFile(output_path(bundle.folder / "eager", call, index)) if reference.has_eager else None,
+        got,
+        expected,
+        next(iter(eager), None),
         bundle.recipe.precision,
         reference.reductions[call][index] if reference.reductions else 1,
         tolerance,

@@ -88,7 +88,7 @@ def _rates(bundle: Bundle, seconds: dict[str, list[float]]) -> dict[str, Metric]
     if bundle.generates:
         work["tokens_per_second"] = len(bundle.driver_options["along"][0]), "tokens/s", WHOLE
         work["weight_bandwidth"] = bundle.weight_bytes, "B/s", WHOLE
-    calls = Counter(bundle.reference.calls)
+    calls = Counter(bundle.pass_calls)
     for name, unit, field in (("flops", "FLOP/s", "flops"), ("bandwidth", "B/s", "traffic")):
         amounts = {stage.name: getattr(stage, field) for stage in bundle.stages}
         if all(amounts.values()):

@@ -8,7 +8,7 @@ from pathlib import Path
 from jitlap.analysis.timing import merged
 from jitlap.record import secrets
 from jitlap.record.case import Case
-from jitlap.record.result import RAN, Result
+from jitlap.record.result import RAN, Metric, Result
 from jitlap.runner import builds, command, kernels, script_kernels, timing, worker
 from jitlap.runner.builds import Builds
 from jitlap.runner.bundles import Bundles
@@ -65,6 +65,7 @@ class Trial:
             with self.start_worker(allowance, store, "capture" if captures else "time") as one:
                 one.begin_compile()
                 one.finish_compile()
+                one.train()
                 timed = timing.time_worker(one, budget)
                 if captures:
                     kernels.check(settings, one.capture())
@@ -131,7 +132,9 @@ def _reason(fault: Fault, log: Path) -> str:
 
 def _add_facts(result: Result, facts: Facts) -> None:
     result.compiler, result.device, result.environment = facts.compiler, facts.device, facts.environment
-    result.output = facts.text
+    result.output, result.training, result.failing_shapes = facts.text, facts.training, facts.failing_shapes
+    if result.metrics and facts.training and (score := facts.training.test_accuracy) is not None:
+        result.metrics["test_accuracy"] = Metric(value=score, unit="%", better="higher", samples=[[score]])
     result.artifacts = [shown(path) for path in facts.artifacts]
     if facts.bundle:
         result.bundle, result.notes = facts.bundle.folder.name, [*facts.bundle.notes, *facts.notes]
@@ -161,6 +164,8 @@ def _scrub(result: Result, hidden: set[str]) -> None:
     result.reason = result.reason and secrets.scrub(result.reason, hidden)
     result.warnings = [secrets.scrub(warning, hidden) for warning in dict.fromkeys(result.warnings)]
     result.notes = [secrets.scrub(note, hidden) for note in dict.fromkeys(result.notes)]
+    for shape in result.failing_shapes:
+        shape.reason = secrets.scrub(shape.reason, hidden)
     if result.compiler:
         options = result.compiler.options
         options |= {key: secrets.scrub(value, hidden) for key, value in options.items() if isinstance(value, str)}

@@ -1,8 +1,9 @@
 """A worker as the runner sees it: started, given its bundle, compiled and checked."""
 
 import contextlib
+import functools
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -11,8 +12,8 @@ from jitlap.bundle import fingerprints
 from jitlap.formats import image
 from jitlap.record.case import group
 from jitlap.record.kernels import Capture
-from jitlap.record.result import Compiler, Device
-from jitlap.runner import bundles, checks
+from jitlap.record.result import Compiler, Device, FailingShape, Training
+from jitlap.runner import bundles, checks, sweep, training
 from jitlap.runner.bundles import Bundles
 from jitlap.runner.checks import Check
 from jitlap.runner.child import Allowance, Child, Fault
@@ -53,6 +54,8 @@ class Facts:
     can_pause: bool = False
     artifacts: list[Path] = field(default_factory=list)
     text: str | None = None  # what a language model generated
+    training: Training | None = None
+    failing_shapes: list[FailingShape] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -62,6 +65,7 @@ class Worker:
     launcher: Launcher
     source: Bundles
     facts: Facts
+    another: Callable[[], contextlib.AbstractContextManager["Worker"]]
     compile_ns: dict[str, int] = field(default_factory=dict)
     pid: int | None = None  # unknown in a container
     gpu: GpuMeter | None = None
@@ -89,8 +93,18 @@ class Worker:
         self.facts.compiler, self.facts.autotunes = Compiler(**answer["compiler"]), answer["autotunes"]
         self.compile_ns = answer["compile_ns"]
         self.facts.notes += answer["notes"]
-        if answer["outputs"] is not None:
+        if self._bundle.sweeps:
+            self._try_shapes()
+        elif answer["outputs"] is not None:
             self._judge(answer, "")
+
+    def train(self) -> None:
+        """Once for a case."""
+        if self._bundle.trains and self.facts.training is None:
+            score = functools.partial(self.source.score, self.launcher, self._bundle, self._outputs)
+            self.facts.training, fault = training.train(self._bundle, self.child, self._outputs, score)
+            if fault:
+                raise fault
 
     def capture(self) -> Capture:
         self.facts.capture = Capture.model_validate(self.child.ask("kernels"))
@@ -101,22 +115,50 @@ class Worker:
 
     @property
     def _outputs(self) -> Path:
-        return self.child.process.scratch / "jitlap-outputs"
+        return sweep.outputs_of(self.child)
+
+    @property
+    def _bundle(self) -> Bundle:
+        assert self.facts.bundle is not None
+        return self.facts.bundle
+
+    @property
+    def _tolerance(self) -> float | None:
+        tolerance = self.launcher.case.settings.get("tolerance")
+        return None if tolerance is None else float(tolerance)
+
+    def _try_shapes(self) -> None:
+        @contextlib.contextmanager
+        def again() -> Iterator[Child]:
+            with self.another() as worker:
+                worker.begin_compile()
+                worker.child.receive()
+                yield worker.child
+
+        tried = sweep.try_shapes(self._bundle, self.child, again, self._tolerance)
+        self.compile_ns, self.facts.failing_shapes = tried.compile_ns, tried.failing
+        self._conclude(checks.joined(self._bundle, tried.checks) if tried.checks else None, "", tried.untried)
 
     def _judge(self, answer: dict[str, Any], preface: str) -> None:
-        assert self.facts.bundle is not None
-        tolerance, earlier = self.launcher.case.settings.get("tolerance"), self.facts.check
-        check = checks.check(
-            self.facts.bundle, self._outputs, answer["outputs"], None if tolerance is None else float(tolerance)
-        )
-        if earlier is None and self.facts.bundle.driver == "denoise":
-            self._keep_image(self.facts.bundle)
-        elif earlier is None and self.facts.bundle.generates and not check.problem:
-            self._keep_text(self.facts.bundle)
+        check = checks.check(self._bundle, self._outputs, answer["outputs"], self._tolerance)
+        if self.facts.check is None and self._bundle.driver == "denoise":
+            self._keep_image(self._bundle)
+        elif self.facts.check is None and self._bundle.generates and not check.problem:
+            self._keep_text(self._bundle)
+        self._conclude(check, preface)
+
+    def _conclude(self, check: Check | None, preface: str, untried: int = 0) -> None:
+        """Keeps the worst check so far, and raises the fault if there is one."""
         shutil.rmtree(self._outputs, ignore_errors=True)
-        if earlier is None or check.problem or (check.accuracy.error or 0) > (earlier.accuracy.error or 0):
+        earlier, failing = self.facts.check, self.facts.failing_shapes
+        if check and (not earlier or check.problem or (check.accuracy.error or 0) > (earlier.accuracy.error or 0)):
             self.facts.check = check
-        if check.problem:
+        if check and self._bundle.sweeps:
+            failing += [FailingShape(shape=key, status="wrong", reason=why) for key, why in check.wrong_stages.items()]
+            failing.sort(key=lambda one: self._bundle.reference.calls.index(one.shape))
+        if failing:
+            raise sweep.fault_of(failing, len(self._bundle.stages), untried, preface)
+        if check and check.problem:
             raise Fault("wrong", preface + check.problem, "check")
 
     def _keep_image(self, bundle: Bundle) -> None:
@@ -159,7 +201,9 @@ def start(
             shard=settings.get("shard", 1),
             options=group(settings, "opt"),
         )
-        worker = Worker(child, launcher, source, facts)
+        worker = Worker(
+            child, launcher, source, facts, functools.partial(start, launcher, source, allowance, facts, store, purpose)
+        )
         try:
             yield worker
         finally:

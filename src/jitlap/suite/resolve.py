@@ -177,6 +177,8 @@ def _fit(name: str, value: Value, origin: Origin) -> Value:
     if origin.is_built_in and str(origin.function).endswith("_sweep"):
         parse_range(spell(value))
         return spell(value)
+    if origin.is_built_in and name == "target":
+        return _percentage(value)
     if origin.is_built_in and name in ("m", "n", "k") and ".." in spell(value):
         raise ValueError("but it takes one size. The workload gemm_sweep takes ranges")
     if origin.is_plugin and name in _LEAST and (name in ("batch", "seq") or origin.is_built_in):
@@ -186,3 +188,12 @@ def _fit(name: str, value: Value, origin: Origin) -> Value:
     if (choices := origin.signature.choices.get(name)) and value not in choices:
         raise ValueError(f"which is unknown. {suggest(spell(value), map(spell, choices))}")
     return spell(value) if origin.is_plugin and isinstance(default, str) else value
+
+
+def _percentage(value: Value) -> Value:
+    """94, 94% and 0.94 are one target."""
+    number = number_or_text(spell(value).removesuffix("%").strip())
+    if isinstance(number, str) or not 0 <= number <= 100:
+        raise ValueError("but it takes the share of test images to get right, such as 94% or 0.94")
+    number = round(number * (100 if number <= 1 and not spell(value).endswith("%") else 1), 6)
+    return int(number) if number == int(number) else number

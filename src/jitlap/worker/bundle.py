@@ -5,6 +5,7 @@ inputs/STAGE-I.npy         the inputs of each stage
 weights/I.npy              each weight once, however many stages use it
 reference/CALL-I.npy       the right outputs of each call in one pass of the driver
 eager/CALL-I.npy           eager's outputs at the case's precision, whose error is the yardstick
+data/, starts/             for training: the images, and the states that checked steps start from
 onnx/, stablehlo/          exported graphs, one per stage, added when first needed
 mlir/                      a user's .mlir or .hlo file, as MLIR text
 """
@@ -117,6 +118,15 @@ class Bundle:
     def sweeps(self) -> bool:
         """Whether its stages are one graph at many shapes."""
         return self.driver == "sweep"
+
+    @property
+    def pass_calls(self) -> list[str]:
+        """The stage of each call in a pass. Training checks several steps, and times one."""
+        return self.reference.calls[: 1 if self.trains else None]
+
+    def input_precision(self, precision: str) -> str:
+        """Training keeps its state in fp32 while it computes at half precision."""
+        return "fp32" if self.trains and precision != "fp64" else precision
 
     def cache_inputs(self, stage: StageSpec) -> list[int]:
         """The positions of a language model's KV cache, which is safe to update in place."""

@@ -11,6 +11,7 @@ from jitlap.worker.arrays import Array
 
 PREFILL, DECODE, LOGITS, TOKEN, CACHE = "prefill", "decode", "logits", "token", "cache"
 DENOISER, SCHEDULER, IMAGE = "denoiser", "scheduler", "image"
+STEP, LOSS, WEIGHTS = "step", "loss", "weights"
 
 
 class Stages(Protocol):
@@ -61,7 +62,6 @@ def stream(stages: Stages, tokens: int) -> Iterator[Array]:
 
 DRIVERS: dict[str, Callable[..., None]] = {
     "call": call,
-    "sweep": call,
     "steps": steps,
     "denoise": denoise,
     "generate": generate,

@@ -65,7 +65,7 @@ class Inspection:
         return ((next(turns[event.key]), event) for event in events if event.key in turns)
 
     def _count(self, stage: StageSpec) -> int:
-        return self._bundle.reference.calls.count(stage.name)
+        return self._bundle.pass_calls.count(stage.name)
 
     def _label(self, stage: StageSpec) -> str | None:
         return stage.name if len(self._bundle.stages) > 1 else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from time import perf_counter_ns
@@ -30,10 +31,8 @@ class Program:
         self._times: dict[str, list[int]] = {}
         self._functions: dict[str, Callable[..., Any]] = {}
         self._compile_ns: dict[str, int] = {}
-        for stage in bundle.stages:
-            start = perf_counter_ns()
-            self._functions[stage.name] = backend.compile(stage)
-            self._compile_ns[stage.name] = perf_counter_ns() - start
+        self._forget_times()
+        self._compile_all()
 
     @property
     def names(self) -> list[str]:
@@ -67,19 +66,10 @@ class Program:
 
     def observe(self, observer: Observer) -> None:
         """Runs one pass on fresh inputs, since a model may write to its arguments."""
-        self._inputs = {
-            stage.name: [
-                None if name in self._state_names else self._upload(stage, index)
-                for index, name in enumerate(stage.inputs)
-            ]
-            for stage in self._bundle.stages
-        }
-        self._observer = observer
+        self._inputs = {stage.name: self._fresh_inputs(stage) for stage in self._bundle.stages}
         self._forget_times()
-        try:
-            self._drive()
-        finally:
-            self._observer = None
+        with self._observed(observer):
+            self._check()
 
     def lone_call(self, stage: StageSpec) -> Call:
         """On inputs of its own, which leaves the state alone."""
@@ -95,7 +85,7 @@ class Program:
 
     def timed_calls(self) -> list[tuple[StageSpec, int]]:
         """How often each stage is called in one timed pass."""
-        return [(self._stages[name], count) for name, count in Counter(self._bundle.reference.calls).items()]
+        return [(self._stages[name], count) for name, count in Counter(self._bundle.pass_calls).items()]
 
     def compile_ns(self) -> dict[str, int]:
         """Each stage's time from its graph to its first result. Valid right after the first pass, or before it."""
@@ -109,6 +99,30 @@ class Program:
         self._forget_times()
         whole = [self._drive() for _ in range(count)]
         return {WHOLE: whole, **{f"{name}.{WHOLE}": times for name, times in self._times.items()}}
+
+    def _compile_all(self) -> None:
+        for stage in self._bundle.stages:
+            self._compile(stage)
+
+    def _compile(self, stage: StageSpec) -> None:
+        start = perf_counter_ns()
+        self._functions[stage.name] = self._backend.compile(stage)
+        self._compile_ns[stage.name] = perf_counter_ns() - start
+
+    def _fresh_inputs(self, stage: StageSpec) -> list[Any]:
+        return [None if name in self._state_names else self._upload(stage, i) for i, name in enumerate(stage.inputs)]
+
+    @contextlib.contextmanager
+    def _observed(self, observer: Observer) -> Iterator[None]:
+        self._observer = observer
+        try:
+            yield
+        finally:
+            self._observer = None
+
+    def _check(self) -> None:
+        """Makes the calls that are checked."""
+        self._drive()
 
     def _drive(self) -> int:
         """Resets the state, untimed, then times one pass of the driver."""

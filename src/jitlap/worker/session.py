@@ -6,7 +6,6 @@ import contextlib
 import gc
 import importlib
 import importlib.metadata
-import itertools
 import os
 import platform
 import sys
@@ -23,9 +22,12 @@ from jitlap.worker.errors import Failed, Unavailable, Unsupported
 from jitlap.worker.generation import FIRST_TOKEN, Generation
 from jitlap.worker.inspection import Inspection
 from jitlap.worker.kernels import Call
-from jitlap.worker.program import Program
+from jitlap.worker.program import Observer
+from jitlap.worker.programs import program_for
 from jitlap.worker.protocol import Announce
 from jitlap.worker.sources import import_object
+from jitlap.worker.sweep import Sweep
+from jitlap.worker.training import Trainer
 
 
 class Session:
@@ -73,9 +75,9 @@ class Session:
         contents = Bundle.read(Path(bundle))
         self._backend.load(contents)
         self._announce("compile", "compiling")
-        self._program = (Generation if contents.generates else Program)(contents, self._backend)
+        self._program = program_for(contents, self._backend)
         counts = None
-        if self._backend.setup.device:
+        if self._backend.setup.device and not contents.sweeps:
             self._announce("compile", "compiling or running the first call")
             counts = self._save_outputs(Path(outputs))
         return {
@@ -85,6 +87,18 @@ class Session:
             "autotunes": self._backend.autotunes(),
             "notes": self._backend.notes,
         }
+
+    def shape(self, call: int, outputs: str) -> dict[str, Any]:
+        """Compiles one shape of a sweep and, on a device, calls it."""
+        assert isinstance(self._program, Sweep)
+        counts: list[int] = []
+        spent = self._program.add(self._backend.bundle.reference.calls[call], self._saver(Path(outputs), counts, call))
+        return {"outputs": counts, "compile_ns": spent}
+
+    def train(self, outputs: str) -> list[float]:
+        assert isinstance(self._program, Trainer)
+        self._announce("run", "training")
+        return self._program.train(Path(outputs))
 
     def warm_up(self, limit_s: float, known_s: float) -> None:
         self._announce("run", "running the warm-up calls")
@@ -199,17 +213,18 @@ class Session:
     def _save_outputs(self, folder: Path) -> list[int]:
         """Runs one pass and saves what each call returns. Gives the number of outputs of each call."""
         counts: list[int] = []
-        calls = itertools.count()
+        self._program.observe(self._saver(folder, counts))
+        return counts
 
+    def _saver(self, folder: Path, counts: list[int], first: int = 0) -> Observer:
         def save(stage: StageSpec, result: Any) -> None:
-            call, outputs = next(calls), self._backend.unpack(result)
+            call, outputs = first + len(counts), self._backend.unpack(result)
             counts.append(len(outputs))
             for index, (name, tensor) in enumerate(zip(stage.outputs, outputs, strict=False)):
                 if self._backend.bundle.checks(call, name):
                     arrays.save(output_path(folder, call, index), self._backend.download(tensor))
 
-        self._program.observe(save)
-        return counts
+        return save
 
     def _compiler(self) -> dict[str, Any]:
         backend = self._backend

@@ -10,7 +10,7 @@ import torch
 from jitlap.text.ranges import parse_range
 from jitlap.worker import resources
 from jitlap.worker.errors import Failed
-from jitlap.worker.workload import Stage, Workload
+from jitlap.worker.workload import ShapeSweep, Stage, Workload
 
 _MOST_SHAPES = 10_000
 
@@ -29,7 +29,7 @@ def gemm_sweep(m: str = "12..30", n: str = "14..18", k: str = "30..34") -> Workl
     shapes = list(itertools.product(rows, columns, depths))
     resources.need_room(sum(itertools.starmap(_reference_bytes, shapes)), "this sweep's reference")
     stages = {"m{}_n{}_k{}".format(*shape): _stage(*shape) for shape in shapes}
-    return Workload(stages, driver="sweep", notes=[f"a pass is one product of each of {count:,} shapes"])
+    return ShapeSweep(stages, notes=[f"a pass is one product of each of {count:,} shapes"])
 
 
 def _product(self: torch.nn.Module, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:

@@ -1,0 +1,90 @@
+"""A model under training, which is timed step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from jitlap.worker import arrays
+from jitlap.worker.arrays import Array
+from jitlap.worker.backend import Backend
+from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.clock import WHOLE, Samples
+from jitlap.worker.drivers import LOSS, STEP, WEIGHTS
+from jitlap.worker.program import Program
+
+RESTARTS = (3, 6, 9)
+"""The first checked calls start from the reference's state after this many steps. By the third, a JIT replays."""
+CHECKED = (*RESTARTS, 10, 11)
+"""The step of each checked call. The last ones go on from the compiler's own state, as training does."""
+
+
+def start_path(bundle: Bundle, call: int, name: str) -> Path:
+    """The reference's state from which a checked call descends."""
+    return bundle.folder / "starts" / f"{min(call, len(RESTARTS) - 1)}-{name}.npy"
+
+
+def data_path(bundle: Bundle, name: str) -> Path:
+    return bundle.folder / "data" / f"{name}.npy"
+
+
+def is_weight(name: str) -> bool:
+    return name.startswith(f"{WEIGHTS}.")
+
+
+class Trainer(Program):
+    """A batch is on the device before its step's clock starts."""
+
+    def __init__(self, bundle: Bundle, backend: Backend) -> None:
+        super().__init__(bundle, backend)
+        self._data = [np.load(data_path(bundle, f"train-{kind}"), "r") for kind in ("images", "labels")]
+        self._order = arrays.load(data_path(bundle, "order"))
+        self._steps = int(bundle.driver_options["steps"])
+        self._run: Iterator[None] = iter(())
+
+    def block(self, count: int) -> Samples:
+        """Times the next `count` steps. Where a run has ended, the next one starts from the first weights."""
+        self._forget_times()
+        while len(self._times[STEP]) < count:
+            if next(self._run, True):
+                self._run = self.steps(self._steps)
+        return {WHOLE: self._times[STEP]}
+
+    def train(self, folder: Path) -> list[float]:
+        """Returns each step's loss, and leaves the last weights in `folder`."""
+        losses: list[float] = []
+
+        def keep(stage: StageSpec, result: object) -> None:
+            losses.append(self._backend.download(self._backend.unpack(result)[stage.outputs.index(LOSS)]).item())
+
+        self._run = iter(())
+        with self._observed(keep):
+            for _ in self.steps(self._steps):
+                pass
+        for name in filter(is_weight, self._state):
+            arrays.save(folder / f"{name}.npy", self.read(name))
+        return losses
+
+    def steps(self, count: int) -> Iterator[None]:
+        """From the first weights on."""
+        self._reset_state()
+        for step in range(count):
+            self._step(step)
+            yield
+
+    def state(self) -> dict[str, Array]:
+        return {name: self.read(name) for name in self._state}
+
+    def _check(self) -> None:
+        self._run = iter(())
+        for call, step in enumerate(CHECKED):
+            for name in self._state_names if step in RESTARTS else ():
+                self.write(name, arrays.load(start_path(self._bundle, call, name)))
+            self._step(step)
+
+    def _step(self, step: int) -> None:
+        batch = [self._backend.upload(np.array(part[self._order[step]])) for part in self._data]
+        self._inputs[STEP] = [*batch, *[None] * len(self._state_names)]
+        self.call(STEP)
