@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from jitlap.api.run import load_run, run
     from jitlap.text.errors import InputError
     from jitlap.worker.backend import Backend
+    from jitlap.worker.devices import Device
     from jitlap.worker.errors import Unavailable, Unsupported
     from jitlap.worker.kernels import Event, Launch
     from jitlap.worker.workload import Stage, Workload
 
 _HOMES = {
     "Backend": "worker.backend",
+    "Device": "worker.devices",
     "Event": "worker.kernels",
     "InputError": "text.errors",
     "Launch": "worker.kernels",
@@ -53,6 +55,7 @@ _HOMES = {
 
 __all__ = [
     "Backend",
+    "Device",
     "Event",
     "InputError",
     "Launch",

@@ -41,6 +41,13 @@ def test_a_suites_command_is_set_up_read_checked_and_kept(user):
     assert "accuracy is 97.2%, expected at least 97.3%" in low["reason"]
 
 
+def test_a_number_with_no_unit_takes_the_one_that_is_given(user):
+    case = ("--command", "echo took 12.5; echo took 2 s", "--metric", "latency=took {}", "--set")
+    latency = user.run(*case, "unit.latency=ms").result()["metrics"]["latency"]
+    assert (latency["samples"], latency["unit"]) == ([[0.0125, 2]], "s")
+    assert "takes a unit of time or size" in user.run(*case, "unit.latency=furlongs").err
+
+
 def test_with_no_pattern_the_wall_time_is_the_latency_and_the_set_up_is_not_in_it(user):
     done = user.run("--command", "sleep 0.2", "--set", "setup=sleep 3")
     result = done.result()

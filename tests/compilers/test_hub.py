@@ -34,7 +34,9 @@ def test_bert_takes_its_model_batch_and_length_from_params(saved):
     assert result["case"] == "bert[batch=2,model=tiny-bert,seq=8] eager cpu fp32"
     assert [output["name"] for output in result["accuracy"]["outputs"]] == ["last_hidden_state", "pooler_output"]
     assert np.load(saved.bundle(result) / "reference" / "0-0.npy").shape == (2, 8, 32)
-    assert "at most 32 tokens" in done.result("seq=64")["reason"]
+    assert done.ok("seq=64")["notes"] == ["the model has 32 positions, which are repeated to fill 64"]
+    assert np.load(saved.bundle(done.ok("seq=64")) / "reference" / "0-0.npy").shape == (2, 64, 32)
+    assert "at most 32 tokens" in saved.run("-w", "hf:tiny-bert", "--set", "param.seq=64").result()["reason"]
 
 
 def test_hf_makes_inputs_for_text_and_image_models(saved):

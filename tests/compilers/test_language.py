@@ -151,3 +151,11 @@ def test_a_model_too_large_for_the_machine_is_out_of_memory_before_it_is_loaded(
     result = regular.run("-w", "llama", "--set", "param.model=huge", *ASKED).result()
     assert result["status"] == "out_of_memory"
     assert "huge in fp32 takes 105,554.2 GB" in result["reason"]
+
+
+def test_tiny_models_need_no_download_and_say_what_they_are(regular):
+    flags = ("--set", "param.size=tiny", "--set", "param.tokens=3", "--set", "param.prompt=é!")
+    done = regular.run("-w", "gpt2,llama", *flags, env={"HF_HUB_OFFLINE": "1"})
+    for name in ("gpt2", "llama"):
+        prompt, seeded = done.ok(name)["notes"]
+        assert "takes 3 of" in prompt and "seeded weights" in seeded

@@ -34,9 +34,33 @@ class Sabotage(jitlap.Backend):
     def compile(self, stage):
         with open("caches.txt", "a") as file:
             print(self.fault, self.setup.cache, file=file)
+        if stage.name == self.options.get("refuses"):
+            raise RuntimeError("no kernel for this shape")
+        if stage.name == self.options.get("dies_of"):
+            os.abort()
         session = onnxruntime.InferenceSession(self.graph_path(stage))
         names = [value.name for value in session.get_inputs()]
-        return lambda *inputs: self.spoil(session.run(None, dict(zip(names, inputs, strict=True))))
+
+        def call(*inputs):
+            outputs = session.run(None, dict(zip(names, inputs, strict=True)))
+            if stage.name == self.options.get("skips_a_row_of"):
+                outputs[0][-1] = 0
+            if stage.state and self.fault in ("timid", "replays", "tires"):
+                return self.mistrain(inputs, outputs, stage)
+            return self.spoil(outputs)
+
+        return call
+
+    def mistrain(self, inputs, outputs, stage):
+        """Leaves the loss right."""
+        self.calls += 1
+        is_due = self.calls >= {"timid": 1, "replays": 3, "tires": 6}[self.fault]
+        share = 0.99 if self.fault == "timid" else 0
+        for index, name in enumerate(stage.outputs):
+            if is_due and name.startswith("weights."):
+                before = inputs[stage.inputs.index(name)]
+                outputs[index] = before + np.float32(share) * (outputs[index] - before)
+        return outputs
 
     def spoil(self, outputs):
         self.calls += 1

@@ -150,6 +150,47 @@ def test_a_broken_file_gets_one_clear_message(user, text, message):
     assert message in problem
 
 
+SIZED = """\
+sizes: [quick, full]
+defaults:
+  device: {quick: cpu, full: cuda}
+matrix:
+  - workload: resnet50
+    param: {batch: {quick: 1, full: [8, 64]}}
+    opt.BEAM: {full: 2}
+  - {workload: vit, size: full}
+known_failures:
+  - {match: {workload: vit}, reason: too large, size: full}
+"""
+
+
+def test_a_suite_has_sizes_and_the_first_is_the_default(user):
+    path = user.write("suite.yaml", SIZED)
+    assert names(path) == names(path, size="quick") == ["resnet50[batch=1] eager cpu fp32"]
+    cases = user.jitlap("list", path, "--size", "full").json["cases"]
+    assert [(case["case"], case["known_failure"]) for case in cases] == [
+        ("resnet50[batch=8] eager cuda fp32 opt.BEAM=2", None),
+        ("resnet50[batch=64] eager cuda fp32 opt.BEAM=2", None),
+        ("vit[batch=1] eager cuda fp32", "too large"),
+    ]
+    jsonschema.validate(YAML(typ="safe").load(SIZED), jitlap.suite_schema())
+
+
+def test_a_mistake_in_any_size_is_reported(user):
+    text = (
+        SIZED.replace("full: cuda", "full: cdua")
+        .replace("{full: 2}", "{ful: 2}")
+        .replace("vit, size: f", "vit, size: F")
+    )
+    device, value, matrix = problems(user.write("suite.yaml", text))
+    assert device.startswith(":3: device is 'cdua'")
+    assert value == ":7: 'ful' is not a size of this suite. Did you mean 'full'?"
+    assert matrix.startswith(":8: 'Full' is not a size")
+    for arguments in ((user.write("suite.yaml", SIZED),), (user.write("plain.yaml", SUITE),), ("-w", "sd")):
+        done = user.jitlap("run", *arguments, "--size", "tiny")
+        assert done.status == 2 and "--size" in done.err
+
+
 def test_set_reads_numbers_escaped_commas_and_repeats(user):
     values = ("--set", r"opt.x=1,1.5,nan,a\,b", "--set", "opt.x=007")
     cases = user.jitlap("list", "-w", "probe", *values).json["cases"]

@@ -30,6 +30,7 @@ def ab(
     backends: Names = (),
     settings: Given | None = None,
     keywords: Names = (),
+    size: str | None = None,
     margin: float = DEFAULT_MARGIN,
     budget: float | None = None,
     compile_time: bool = False,
@@ -46,7 +47,7 @@ def ab(
     The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
     job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
-    chosen = choice(suite, workloads, backends, settings, keywords, pass_env)
+    chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
     plan = siding.make(chosen, usable_cores(), base or {}, head or {}, ("--base", "--head"))
     cache, folder = job.cache(), RunFolder.create()
     record = Ab(

@@ -27,6 +27,7 @@ def bisect(
     backends: Names = (),
     settings: Given | None = None,
     keywords: Names = (),
+    size: str | None = None,
     margin: float = DEFAULT_MARGIN,
     budget: float | None = None,
     kernels: bool = False,
@@ -43,7 +44,7 @@ def bisect(
     job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
     if "git" in (settings or {}):
         raise InputError("--set: bisect chooses git itself. Give the ends as --good and --bad")
-    chosen = choice(suite, workloads, backends, settings, keywords, pass_env)
+    chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
     plan = siding.make(chosen, usable_cores(), {"git": good}, {"git": bad}, ("--good", "--bad"))
     try:
         first, last = git.commit(good), git.commit(bad)

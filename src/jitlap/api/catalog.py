@@ -48,6 +48,7 @@ def list_cases(
     backends: Names = (),
     settings: Given | None = None,
     keywords: Names = (),
+    size: str | None = None,
 ) -> list[CaseInfo]:
     """The cases that `run` would run with these arguments. Raises `InputError` with every mistake in them."""
     return [
@@ -56,5 +57,5 @@ def list_cases(
             settings=case.public_settings,
             known_failure=case.known_failure.reason if case.known_failure else None,
         )
-        for case in choose(suite, workloads, backends, settings, keywords).cases
+        for case in choose(suite, workloads, backends, settings, keywords, size=size).cases
     ]

@@ -17,13 +17,27 @@ def listed(names: Names) -> list[str]:
 
 
 def choice(
-    suite: SuitePath, workloads: Names, backends: Names, settings: Given | None, keywords: Names, pass_env: Names = ()
+    suite: SuitePath,
+    workloads: Names,
+    backends: Names,
+    settings: Given | None,
+    keywords: Names,
+    pass_env: Names = (),
+    size: str | None = None,
 ) -> plan.Choice:
     path = None if suite is None else Path(suite)
-    return plan.Choice(path, listed(workloads), listed(backends), settings or {}, listed(keywords), listed(pass_env))
+    return plan.Choice(
+        path, listed(workloads), listed(backends), settings or {}, listed(keywords), listed(pass_env), size
+    )
 
 
 def choose(
-    suite: SuitePath, workloads: Names, backends: Names, settings: Given | None, keywords: Names, pass_env: Names = ()
+    suite: SuitePath,
+    workloads: Names,
+    backends: Names,
+    settings: Given | None,
+    keywords: Names,
+    pass_env: Names = (),
+    size: str | None = None,
 ) -> plan.Plan:
-    return plan.make(choice(suite, workloads, backends, settings, keywords, pass_env), usable_cores())
+    return plan.make(choice(suite, workloads, backends, settings, keywords, pass_env, size), usable_cores())

@@ -28,6 +28,7 @@ def profile(
     backends: Names = (),
     settings: Given | None = None,
     keywords: Names = (),
+    size: str | None = None,
     max_memory: int | None = None,
     pass_env: Names = (),
     progress: Progress | None = None,
@@ -37,7 +38,7 @@ def profile(
     The record, a Chrome trace, and the graphs as text and as pictures are written to `.jitlap/runs/ID/`.
     """
     job.check_positive(max_memory=max_memory)
-    plan = choose(suite, workloads, backends, settings, keywords, pass_env)
+    plan = choose(suite, workloads, backends, settings, keywords, pass_env, size)
     cache, folder = job.cache(), RunFolder.create()
     record = Profile(**job.header(folder, plan.suite, plan.pass_env), pending=[case.name for case in plan.cases])
     with job.recording(folder, record), Bench.open(cache, plan.pass_env, max_memory) as bench:

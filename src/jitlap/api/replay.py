@@ -32,6 +32,7 @@ def replay(
     backends: Names = (),
     settings: Given | None = None,
     keywords: Names = (),
+    size: str | None = None,
     save: str | None = None,
     against: str | None = None,
     references: str | os.PathLike[str] | None = None,
@@ -50,7 +51,7 @@ def replay(
         raise InputError("--base and --against both give the base. Keep one")
     has_base = against is None and (save is None or bool(base and head))
     base, head = (base or {}, head or {}) if has_base else ({}, head or base or {})
-    chosen = choice(suite, workloads, backends, settings, keywords, pass_env)
+    chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
     plan = siding.make(
         chosen, usable_cores(), base if has_base else head, head, ("--base" if has_base else "--head", "--head")
     )

@@ -23,6 +23,7 @@ def run(
     backends: Names = (),
     settings: Given | None = None,
     keywords: Names = (),
+    size: str | None = None,
     processes: int = 1,
     budget: float = 2.0,
     max_memory: int | None = None,
@@ -33,14 +34,15 @@ def run(
     """Runs the chosen cases, and returns the record that it also writes to `.jitlap/runs/ID/`.
 
     A list in `settings` is a matrix axis, and `keywords` keep the cases that have one of them in their name.
+    `size` is one of the suite's `sizes`, by default its first.
     Each case is timed for `budget` seconds in each of `processes` fresh workers, which may take `max_memory` bytes.
     `resume` goes on with the latest unfinished run, or the one with that id, by the method that it began with.
     Raises `InputError` before anything runs. A case that fails is a result, never an exception.
     """
     job.check_positive(processes=processes, budget=budget, max_memory=max_memory)
     method = Method(processes, budget, max_memory)
-    chosen = suite is not None or workloads or backends or settings or keywords
-    given = choose(suite, workloads, backends, settings, keywords, pass_env) if chosen or not resume else None
+    chosen = suite is not None or workloads or backends or settings or keywords or size
+    given = choose(suite, workloads, backends, settings, keywords, pass_env, size) if chosen or not resume else None
     cache = job.cache()
     folder = resuming.find(None if resume is True else resume, given) if resume else RunFolder.create()
     with folder.held():

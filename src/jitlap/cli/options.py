@@ -74,6 +74,7 @@ case_options = _together(
         metavar="TEXT",
         help="Keep the cases with TEXT in their name. ^ and $ mark its ends.",
     ),
+    click.option("--size", metavar="NAME", help="One of the suite's sizes.  [default: its first]"),
 )
 side_options = _together(
     click.option(

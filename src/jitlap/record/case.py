@@ -17,7 +17,7 @@ WORKING_TREE = "."
 PROMPT = "param.prompt"
 
 COMMAND_KEYS = ("command", "name", "setup", "cwd", "pipefail", "expect", "artifacts")
-COMMAND_GROUPS = ("metric", "skip", "last", "better", "min", "max")
+COMMAND_GROUPS = ("metric", "unit", "skip", "last", "better", "min", "max")
 
 _LONGEST_PROMPT = 32
 _BARE = ("backend", "device", "precision")

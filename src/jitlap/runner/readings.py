@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 
 from jitlap.analysis import timing
 from jitlap.record.case import Settings, group
@@ -56,6 +57,9 @@ class Readings:
         if len(found) <= skip:
             raise _failed(f"{name} matched only {len(found)} times, and skip.{name} drops {skip}")
         kept = found[skip:][-int(self._settings.get(f"last.{name}", 0)) :]
+        if (given := self._settings.get(f"unit.{name}")) is not None:
+            scale, unit = figures.unit(str(given))
+            kept = [figure if figure.unit else replace(figure, scale=scale, unit=unit) for figure in kept]
         if odd := [figure for figure in kept if not math.isfinite(figure.value)]:
             raise Fault("wrong", f"{name} is {odd[0].value}", "check", _DOING)
         if len(units := {figure.unit or "none" for figure in kept}) > 1:

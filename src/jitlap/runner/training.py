@@ -19,9 +19,8 @@ def train(bundle: Bundle, child: Child, folder: Path, score: Scorer) -> tuple[Tr
     found = Training(losses=[loss if math.isfinite(loss) else None for loss in losses], target=target)
     if None in found.losses:
         step = found.losses.index(None)
-        return found, Fault(
-            "wrong", f"single steps are right, but the loss is {losses[step]} at step {step + 1}", "check"
-        )
+        problem = f"single steps are right, but the loss is {losses[step]} at step {step + 1}"
+        return found, Fault("wrong", problem, "check")
     if data_path(bundle, "test-labels").exists():
         found.test_accuracy = score(False)
     if target is None or (found.test_accuracy or 0) >= target:

@@ -12,6 +12,7 @@ from jitlap.record.result import FAILURES
 from jitlap.suite.draft import Axes, Entry, Match, Problems
 from jitlap.suite.matrix import Matrix
 from jitlap.suite.settings import GROUPS, is_typed
+from jitlap.suite.sizes import Sizes
 from jitlap.suite.yaml_nodes import Document, Field, typed
 from jitlap.worker.errors import suggest
 
@@ -20,8 +21,8 @@ VARIABLE_PATTERN = r"[A-Za-z_][A-Za-z0-9_]*\*?"
 
 SUITE_SETTINGS = ("build", "import_root")  # settings that may also stand at the top
 
-_SECTIONS = ("name", "defaults", "pass_env", "matrix", "cases", "known_failures", *SUITE_SETTINGS)
-_MATRIX_KEYS = ("include", "exclude", "known_failure")
+_SECTIONS = ("name", "sizes", "defaults", "pass_env", "matrix", "cases", "known_failures", *SUITE_SETTINGS)
+_MATRIX_KEYS = ("include", "exclude", "known_failure", "size")
 
 
 @dataclass
@@ -33,8 +34,8 @@ class Suite:
     known_failures: list[tuple[Match, KnownFailure]] = field(default_factory=list)
 
 
-def read(path: Path, problems: Problems) -> Suite:
-    return _Reader(Document(path, problems)).suite()
+def read(path: Path, size: str | None, problems: Problems) -> Suite:
+    return _Reader(Document(path, problems), size).suite()
 
 
 def check_variable(name: str, place: str, problems: Problems) -> None:
@@ -47,14 +48,15 @@ def check_variable(name: str, place: str, problems: Problems) -> None:
 
 
 class _Reader:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, size: str | None) -> None:
         self._document, self._problems = document, document.problems
         self._folder = document.path.absolute().parent
+        self._sections = {} if document.root is None else document.mapping(document.root, "the suite")
+        self._sizes = Sizes(document, self._sections.pop("sizes", None), size)
 
     def suite(self) -> Suite:
         document, suite = self._document, Suite(self._document.path.stem)
-        sections = {} if document.root is None else document.mapping(document.root, "the suite")
-        for key, section in sections.items():
+        for key, section in self._sections.items():
             node = section.value
             if key == "name":
                 suite.name = document.text(node, "name")
@@ -68,29 +70,30 @@ class _Reader:
                         check_variable(name, document.place(item), self._problems)
                         suite.pass_env.append(name)
             elif key in ("matrix", "cases"):
-                suite.matrices += [self._matrix(item, key) for item in document.items(node)]
+                suite.matrices += [one for item in document.items(node) if (one := self._matrix(item, key))]
             elif key == "known_failures":
                 suite.known_failures = [known for item in document.items(node) if (known := self._known(item))]
             elif not key.startswith("x-") and key != "$schema":
                 document.complain(section.key, f"{key!r} is not a section of a suite. {suggest(key, _SECTIONS)}")
-        if not suite.matrices and not self._problems.found:
+        if not suite.matrices and not self._problems.found and not self._sizes.has_left_out:
             self._problems.add(str(document.path), "has no `matrix` and no `cases`. `jitlap init` writes an example")
         return suite
 
-    def _matrix(self, node: Node, section: str) -> Matrix:
+    def _matrix(self, node: Node, section: str) -> Matrix | None:
         document = self._document
         fields = document.mapping(node, "the matrix" if section == "matrix" else "a case")
-        include, exclude, known = (fields.pop(key, None) for key in _MATRIX_KEYS)
-        return Matrix(
+        include, exclude, known, size = (fields.pop(key, None) for key in _MATRIX_KEYS)
+        matrix = Matrix(
             self._axes(fields, _MATRIX_KEYS),
             document.place(node),
             [self._match(item, "an item of include") for item in (document.items(include.value) if include else [])],
             [self._match(item, "an item of exclude") for item in (document.items(exclude.value) if exclude else [])],
             KnownFailure(self._reason(known, node)) if known else None,
         )
+        return matrix if self._sizes.admit(size) else None
 
     def _known(self, node: Node) -> tuple[Match, KnownFailure] | None:
-        document, keys = self._document, ("match", "reason", "status")
+        document, keys = self._document, ("match", "reason", "status", "size")
         fields = document.mapping(node, "a known failure")
         if not isinstance(node, MappingNode):
             return None
@@ -105,7 +108,8 @@ class _Reader:
         if "match" not in fields:
             document.complain(node, "a known failure has no `match`. Add the settings of its cases under that key")
             return None
-        return self._match(fields["match"].value, "match"), known
+        match = self._match(fields["match"].value, "match")
+        return (match, known) if self._sizes.admit(fields.get("size")) else None
 
     def _reason(self, reason: Field | None, owner: Node) -> str:
         text = "" if reason is None else self._document.text(reason.value, "the reason of a known failure")
@@ -133,11 +137,16 @@ class _Reader:
             if key in axes:
                 self._document.complain(item.key, f"{key!r} is given twice, first at {axes[key][0].place}. Remove one")
             elif self._problems.is_setting(key, self._document.place(item.key), also):
-                axes[key] = self._problems.axis(key, [self._entry(key, n) for n in self._document.items(item.value)])
-                if not axes[key]:
-                    self._document.complain(item.key, f"{key} is empty. Give it a value, or remove it")
-                    axes[key] = [Entry("", self._document.place(item.key), self._folder, valid=False)]
+                for node, is_chosen in self._sizes.values(item.value, key):
+                    axis = self._axis(key, Field(item.key, node))  # which reports the mistakes of other sizes too
+                    axes |= {key: axis} if is_chosen else {}
         return axes
+
+    def _axis(self, key: str, item: Field) -> list[Entry]:
+        if axis := self._problems.axis(key, [self._entry(key, node) for node in self._document.items(item.value)]):
+            return axis
+        self._document.complain(item.key, f"{key} is empty. Give it a value, or remove it")
+        return [Entry("", self._document.place(item.key), self._folder, valid=False)]
 
     def _entry(self, key: str, node: Node) -> Entry:
         place = self._document.place(node)

@@ -28,6 +28,7 @@ class Choice:
     settings: flags.Given
     keywords: Sequence[str] = ()
     pass_env: Sequence[str] = ()
+    size: str | None = None
 
 
 def make(choice: Choice, threads: int) -> Plan:
@@ -49,7 +50,9 @@ class Planner:
         self.overrides = flags.axes(choice.settings, "--set", self.problems)
         for name in choice.pass_env:
             file.check_variable(name, "--pass-env", self.problems)
-        self.suite = file.Suite() if choice.suite is None else file.read(choice.suite, self.problems)
+        if choice.suite is None and choice.size is not None:
+            raise InputError("--size chooses among a suite's sizes. Give a suite file, or use --set param.size=...")
+        self.suite = file.Suite() if choice.suite is None else file.read(choice.suite, choice.size, self.problems)
         self.pass_env = [*self.suite.pass_env, *choice.pass_env]
 
     def drafts(self, later: Collection[str] = ()) -> list[Draft]:

@@ -17,7 +17,7 @@ from jitlap.worker.errors import suggest
 
 _LEAST = {"batch": 1, "seq": 1, "tokens": 2, "cache": 2, "steps": 1, "seed": 0, "resolution": 8}
 _LEAST |= dict.fromkeys(("m", "n", "k", "side", "width"), 1)
-_LONG = ("model", "prompt")
+_IMPLIED = ("model", "prompt", "size")
 
 
 def interpreter(text: str, folder: Path) -> str | None:
@@ -77,10 +77,11 @@ class Resolver:
             return None
         self._fit_params(entries, origin)
         settings = self.settings(entries)
-        # The workload's name already stands for its default model and prompt.
+        # The workload's name already stands for its default model, prompt and size.
         implied = {"threads"} - set(entries)
         if origin.is_plugin:
-            implied |= {f"param.{k}" for k in _LONG if settings.get(f"param.{k}") == origin.signature.defaults.get(k)}
+            defaults = origin.signature.defaults
+            implied |= {f"param.{key}" for key in _IMPLIED if settings.get(f"param.{key}") == defaults.get(key)}
         return self._case(entries, folder, draft, implied)
 
     def finish(self) -> None:

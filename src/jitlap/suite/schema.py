@@ -12,14 +12,16 @@ Schema = dict[str, Any]
 def schema() -> Schema:
     settings = {"$ref": "#/definitions/settings"}
     reason = {"type": "string", "minLength": 1, "description": "Why it is known to fail."}
+    size = _axis({"type": "string"}, "The only sizes that have this.", by_size=False)
     matrix = _settings(
         include=_several(settings, "Adds settings to the cases that an item matches, or else adds a case."),
         exclude=_several(settings, "Removes the cases that an item matches."),
         known_failure=reason,
+        size=size,
     )
     known_failure = {
         "type": "object",
-        "properties": {"match": settings, "reason": reason, "status": {"enum": list(KNOWN_STATUSES)}},
+        "properties": {"match": settings, "reason": reason, "status": {"enum": list(KNOWN_STATUSES)}, "size": size},
         "required": ["match", "reason"],
         "additionalProperties": False,
     }
@@ -30,6 +32,7 @@ def schema() -> Schema:
         "properties": {
             "$schema": {"type": "string"},
             "name": {"type": "string", "description": "Recorded with each run. Default: the file's name."},
+            "sizes": _several({"type": "string"}, "The names that --size takes. The first is the default."),
             "defaults": {"description": "Settings for every case that does not give its own.", "allOf": [settings]},
             **{key: _axis(SETTINGS[key].schema, SETTINGS[key].description) for key in SUITE_SETTINGS},
             "pass_env": _several(
@@ -65,8 +68,10 @@ def _settings(**more: Schema) -> Schema:
     }
 
 
-def _axis(item: Schema, description: str) -> Schema:
-    return {"description": description, "anyOf": [item, {"type": "array", "items": item, "minItems": 1}]}
+def _axis(item: Schema, description: str, by_size: bool = True) -> Schema:
+    forms = [item, {"type": "array", "items": item, "minItems": 1}]
+    sized = [{"type": "object", "additionalProperties": {"anyOf": forms}}] * by_size
+    return {"description": description, "anyOf": [*forms, *sized]}
 
 
 def _several(item: Schema, description: str) -> Schema:

@@ -210,6 +210,7 @@ GROUPS = {
     "metric": Setting(
         "A pattern in the command's output, with `{}` for the number.", _parses(figures.pattern), _STRING
     ),
+    "unit": Setting("The unit of a metric whose numbers are printed without one.", _parses(figures.unit), _STRING),
     "skip": Setting("How many of a metric's first matches are warm-up.", _count, {"type": "integer", "minimum": 0}),
     "last": Setting("How many of a metric's last matches to keep.", _count, {"type": "integer", "minimum": 1}),
     "better": Setting(

@@ -45,6 +45,7 @@ def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple
             arguments = flags.arguments({key: [entry] for key, entry in draft.entries.items()}, picks=True)
         else:
             given = [*flags.arguments(planner.picks, picks=True), *flags.arguments(planner.overrides)]
+            given += ["--size", choice.size] if choice.size else []
             arguments = [str(choice.suite), *given, "-k", f"^{both.name}$"]
         arguments += [word for name in choice.pass_env for word in ("--pass-env", name)]
         if "git" in first.settings | second.settings:

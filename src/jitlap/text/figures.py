@@ -72,6 +72,13 @@ def parse(text: str) -> Figure:
     return figure
 
 
+def unit(text: str) -> tuple[float, str]:
+    """The scale of a unit such as `ms`, and the unit in which it is stored."""
+    if not (found := _unit(text.strip()))[1]:
+        raise ValueError("but it takes a unit of time or size, a rate or %, such as ms, MiB or GFLOPS")
+    return found
+
+
 def _figure(match: re.Match[str]) -> Figure:
     digits = match["number"]
     number = Decimal(digits.replace(",", "" if _THOUSANDS.fullmatch(digits) else "."))

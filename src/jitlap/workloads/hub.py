@@ -18,7 +18,7 @@ def resnet50(batch: int = 1, model: str = "microsoft/resnet-50") -> Workload:
 
 def bert(batch: int = 1, seq: int = 128, model: str = "google-bert/bert-base-uncased") -> Workload:
     """BERT text encoder."""
-    return _workload(model, "AutoModel", batch, seq)
+    return _workload(model, "AutoModel", batch, seq, stretches=True)
 
 
 def vit(batch: int = 1, model: str = "google/vit-base-patch16-224") -> Workload:
@@ -56,7 +56,7 @@ class _Decoder(torch.nn.Module):
         return {"logits": self.network(encoder_outputs=(encoded,), **given).logits}
 
 
-def _workload(name: str, kind: str | None, batch: int, seq: int | None) -> Workload:
+def _workload(name: str, kind: str | None, batch: int, seq: int | None, stretches: bool = False) -> Workload:
     config, notes = pretrained.config(name), list[str]()
     import transformers
 
@@ -66,4 +66,15 @@ def _workload(name: str, kind: str | None, batch: int, seq: int | None) -> Workl
         if hasattr(part, "use_cache"):
             part.use_cache = False
     model = pretrained.model(model_class, name, config, notes)
+    if stretches and config.model_type == "bert" and seq and seq > (known := config.max_position_embeddings):
+        _repeat_positions(model, seq)
+        notes.append(f"the model has {known} positions, which are repeated to fill {seq}")
     return Workload({"main": Stage(model, hub_inputs.make(model, batch, seq, notes))}, notes=notes)
+
+
+def _repeat_positions(model: Any, seq: int) -> None:
+    embeddings, positions = model.embeddings, torch.arange(seq)
+    table = embeddings.position_embeddings.weight.detach()
+    embeddings.position_embeddings = torch.nn.Embedding.from_pretrained(table[positions % len(table)])
+    embeddings.position_ids, embeddings.token_type_ids = positions[None], torch.zeros_like(positions[None])
+    model.config.max_position_embeddings = seq

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -22,9 +24,10 @@ def gpt2(
     batch: int = 1,
     cache: int | None = None,
     model: str = "openai-community/gpt2",
+    size: Literal["full", "tiny"] = "full",
 ) -> LanguageModel:
     """GPT-2, generating from a prompt."""
-    return _generating(model, prompt, tokens, batch, cache)
+    return _generating(_tiny("gpt2") if size == "tiny" else _pretrained(model), prompt, tokens, batch, cache)
 
 
 def llama(
@@ -33,23 +36,55 @@ def llama(
     batch: int = 1,
     cache: int | None = None,
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    size: Literal["full", "tiny"] = "full",
 ) -> LanguageModel:
     """A model of LLaMA's architecture, generating from a prompt."""
-    return _generating(model, prompt, tokens, batch, cache)
+    return _generating(_tiny("llama") if size == "tiny" else _pretrained(model), prompt, tokens, batch, cache)
 
 
-def _generating(name: str, prompt: str, tokens: int, batch: int, cache: int | None) -> LanguageModel:
+class _Source(NamedTuple):
+    config: Any
+    tokenizer: Any
+    load: Callable[[list[str]], Any]  # is given the notes, and called once the text is known to fit
+
+
+def _pretrained(name: str) -> _Source:
     config = pretrained.config(name)
     import transformers
 
     is_causal = not config.is_encoder_decoder and type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     if not (is_causal and hasattr(config, "num_attention_heads")):
         raise Unsupported(f"{name} is a {config.model_type} model, not a decoder with a KV cache. Use hf:{name}")
-    tokenizer = pretrained.fetch(_tokenizer, name)
+    load = functools.partial(pretrained.model, transformers.AutoModelForCausalLM, name, config)
+    return _Source(config, pretrained.fetch(_tokenizer, name), load)
+
+
+def _tiny(family: str) -> _Source:
+    """Its tokens are bytes."""
+    pretrained.prepare()
+    import tokenizers
+    import transformers
+
+    words = ["<|endoftext|>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
+    sizes = {"vocab_size": len(words), "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 8}
+    sizes |= {"intermediate_size": 128, "num_key_value_heads": 4} if family == "llama" else {}
+    config = transformers.AutoConfig.for_model(family, bos_token_id=0, eos_token_id=0, initializer_range=0.1, **sizes)
+
+    def load(notes: list[str]) -> Any:
+        notes.append("this is a tiny model with seeded weights, in place of param.model")
+        return transformers.AutoModelForCausalLM.from_config(config).eval()
+
+    return _Source(config, transformers.GPT2Tokenizer({word: index for index, word in enumerate(words)}, []), load)
+
+
+def _generating(source: _Source, prompt: str, tokens: int, batch: int, cache: int | None) -> LanguageModel:
+    import transformers
+
+    config, tokenizer, load = source
     ids = tokenizer(prompt, return_tensors="pt").input_ids.long().repeat(batch, 1)
     size = _cache_size(ids.shape[1], tokens, cache, config)
     notes = [f"the prompt takes {ids.shape[1]} of the cache's {size} positions"]
-    network = pretrained.model(transformers.AutoModelForCausalLM, name, config, notes)
+    network = load(notes)
     for layer in network.modules():
         if getattr(layer, "rope_type", None) == "dynamic":  # it rescales only past the model's positions
             layer.rope_type = "default"
