@@ -10,11 +10,13 @@ from typing import Any
 import torch
 
 from jitlap.backends import torch_model
+from jitlap.backends.torch_gpu import Gpu
 from jitlap.capture import aten_ops
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend, as_flag
 from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed
 from jitlap.worker.kernels import Call, Event, Launch
 
@@ -24,10 +26,19 @@ class Eager(Backend):
 
     graph = "module"
     package = "torch"
+    devices = ("cpu", "cuda", "rocm", "metal")
     sets_threads = True
 
     def start(self) -> None:
         self.options = {"inference_mode": True, "channels_last": False, **self.options}
+        self._open_device()
+
+    def _open_device(self) -> None:
+        self._gpu = None if self.setup.kind == "cpu" else Gpu(self.setup)
+        self._tf32 = self.settle_tf32()
+        self._synchronize = self._gpu.synchronize if self._gpu else None
+        if self._gpu:
+            self.wait = self._gpu.wait  # type: ignore[method-assign]
         self._gpu_allocations = _gpu_allocations()
 
     def load(self, bundle: Bundle) -> None:
@@ -38,7 +49,9 @@ class Eager(Backend):
         # Applied after the build, because a workload's file may change these settings too.
         torch.set_num_threads(self.setup.threads)
         torch.set_grad_enabled(False)
-        for name, value in self.options.items():
+        if self._gpu:
+            self._gpu.take(self.workload, self._tf32)
+        for name, value in self.native_options.items():
             self.apply(name, value)
         self._gpu_allocations = _gpu_allocations()
 
@@ -65,16 +78,28 @@ class Eager(Backend):
         return torch_model.flat_call(source, source.module)
 
     def upload(self, array: Array) -> Any:
-        return torch_model.from_numpy(array)
+        tensor = torch_model.from_numpy(array)
+        return self._gpu.upload(tensor) if self._gpu else tensor
 
     def download(self, tensor: Any) -> Array:
-        if not tensor.is_cpu or _gpu_allocations() > self._gpu_allocations:
+        if self._gpu:
+            self._gpu.check(tensor)
+        elif not tensor.is_cpu or _gpu_allocations() > self._gpu_allocations:
             used = "cuda" if tensor.is_cpu else tensor.device.type
             raise Failed(f"the model moves its work to {used}, in a case for the cpu. Take that move out of forward")
         return torch_model.to_numpy(tensor)
 
     def unpack(self, result: Any) -> Sequence[Any]:
         return [tensor for _, tensor in torch_model.tensors(result)]
+
+    def describe_device(self) -> Device | None:
+        return self._gpu.describe() if self._gpu else None
+
+    def device_seconds(self, stage: StageSpec, call: Call) -> float | None:
+        return self._gpu.seconds(stage, call) if self._gpu else None
+
+    def device_memory(self) -> int | None:
+        return self._gpu.memory() if self._gpu else None
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         return self._record(stage, call)[0]
@@ -87,7 +112,7 @@ class Eager(Backend):
         return "", self._record(stage, Call(lambda: uncompiled(*call.inputs), call.inputs))[0]
 
     def _record(self, stage: StageSpec, call: Call) -> tuple[list[Launch], list[Event]]:
-        return aten_ops.record(self.workload.stages[stage.name].module, call, call.inputs)
+        return aten_ops.record(self.workload.stages[stage.name].module, call, call.inputs, self._synchronize)
 
     def reset(self) -> None:
         for name in self.bundle.written:

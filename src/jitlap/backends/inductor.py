@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -26,6 +27,9 @@ class Inductor(Eager):
     """torch.compile with Inductor, weights frozen."""
 
     def start(self) -> None:
+        self._open_device()
+        if self.setup.kind in ("cuda", "rocm") and importlib.util.find_spec("triton") is None:
+            raise Unavailable("Inductor needs Triton on a GPU. Install PyTorch again, with its dependencies")
         compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
         self.c_compiler = program_version(compiler)
         if self.c_compiler is None:
@@ -87,7 +91,7 @@ class Inductor(Eager):
         return found
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
-        with inductor_wrapper.timing(set(self._files[stage.name])) as events:
+        with inductor_wrapper.timing(set(self._files[stage.name]), self._synchronize) as events:
             call(count)
         return events
 

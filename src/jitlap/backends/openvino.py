@@ -35,7 +35,8 @@ class OpenVino(Backend):
         self._models: dict[Path, tuple[Any, Any]] = {}  # as read, and as compiled for inspection
         self._counters: dict[str, openvino_graph.Counters] = {}
         known = list(self._core.get_property("CPU", "SUPPORTED_PROPERTIES"))
-        for name in self.options:
+        self.settle_tf32()
+        for name in self.native_options:
             if name not in known:
                 raise Failed(f"unknown option opt.{name}. {suggest(name, known)}")
         self.options = {
@@ -67,7 +68,7 @@ class OpenVino(Backend):
         return call
 
     def _compile(self, path: Path) -> Any:
-        config = {name: _spell(value) for name, value in self.options.items()}
+        config = {name: _spell(value) for name, value in self.native_options.items()}
         read = self._core.read_model(path)
         model = self._core.compile_model(read, "CPU", config)
         if self.setup.captures:

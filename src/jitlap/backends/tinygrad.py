@@ -15,73 +15,98 @@ from unittest import mock
 
 import numpy as np
 
-from jitlap.backends import onnx_weights, tinygrad_targets
-from jitlap.capture import onnx_ops, tinygrad_linear
+from jitlap.backends import onnx_weights, sharding, tinygrad_devices, tinygrad_options, tinygrad_shard, tinygrad_targets
+from jitlap.backends.device_time import DeviceTimes
+from jitlap.capture import onnx_file, onnx_ops, tinygrad_linear
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend, program_version
-from jitlap.worker.bundle import StageSpec
-from jitlap.worker.errors import Failed, Unavailable
+from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.devices import Device
+from jitlap.worker.errors import Unavailable, Unsupported
 from jitlap.worker.kernels import Call, Event, Launch
 
 
 class Tinygrad(Backend):
-    """tinygrad's ONNX runner under TinyJit, with kernels compiled by clang, or only rendered for a target."""
+    """tinygrad's ONNX runner under TinyJit, on a device, or with its kernels only rendered for a target."""
 
     graph = "onnx"
     package = "tinygrad"
+    devices = tuple(tinygrad_devices.DEFAULTS)
     sets_threads = True
     has_targets = True
+    shards = True
 
     def start(self) -> None:
         spec = importlib.util.find_spec("tinygrad")
         if spec is None or spec.origin is None:
             raise ModuleNotFoundError("No module named 'tinygrad'", name="tinygrad")
-        _check_names(list(self.options), Path(spec.origin).parent)
-        if self.setup.target:
-            self.options = {**tinygrad_targets.variables(self.setup.target, self.warnings), **self.options}
-        else:
-            self._use_cpu()
-        for name, value in self.options.items():
+        tinygrad_options.check_names(list(self.native_options), Path(spec.origin).parent)
+        runtime = self._choose_target() if self.setup.target else self._choose_device()
+        if self.settle_tf32(self.setup.kind == "cuda" or ":sm_" in str(self.options["DEV"])):
+            self.options["ALLOW_TF32"] = 1
+        for name, value in self.native_options.items():
             os.environ[name] = {"true": "1", "false": "0"}.get(str(value).lower(), str(value))
         os.environ.setdefault("CACHEDB", str(self.setup.cache / "tinygrad.db"))
         self._tiny = importlib.import_module("tinygrad")
         self._onnx = importlib.import_module("tinygrad.nn.onnx")
-        self._device = self._tiny.Device["NULL" if self.setup.target else "CPU"]
+        self._described = None
         if self.setup.target:
-            tinygrad_targets.stop_at_source(self._device)
+            self._devices = [self._tiny.Device[f"NULL:{index}"] for index in self.setup.indices]
+            for device in self._devices:
+                tinygrad_targets.stop_at_source(device)
+        else:
+            self._devices = tinygrad_devices.open_all(self._tiny, runtime, self.setup)
+            self._described = tinygrad_devices.describe(self._devices[0], self.setup, self.notes)
+        self._device, self._names = self._devices[0], tuple(device.device for device in self._devices)
+        if self.setup.shard > 1:
+            self.wait = self._wait_for_all  # type: ignore[method-assign]
+        self.warnings += tinygrad_options.idle(self.setup, self._device.renderer)
         self._traces = 0
-        self._shared: dict[onnx_weights.Weight, Any] = {}
+        self._shared: dict[tuple[onnx_weights.Weight, int | None], Any] = {}
         self._jits: dict[str, Any] = {}
+        self._axes: dict[str, dict[str, int]] = {}  # of each stage's split weights
+        self._split_inputs, self._times = sharding.SplitInputs(self.setup.shard), DeviceTimes()
 
-    def _use_cpu(self) -> None:
-        threads = self.setup.threads
+    def _choose_target(self) -> str:
+        assert self.setup.target
+        if self.setup.device:
+            raise Unsupported("on a device, tinygrad compiles for that device's own chip. Remove target")
+        self.options = {**tinygrad_targets.variables(self.setup.target, self.warnings), **self.options}
+        return "NULL"
+
+    def _choose_device(self) -> str:
+        dev = self.options.get("DEV", os.environ.get("DEV", tinygrad_devices.DEFAULTS[self.setup.kind]))
+        runtime, threads = tinygrad_devices.runtime_of(str(dev), self.setup), self.setup.threads
+        self.options = {"DEV": dev, **self.options}
         # CPU_COUNT is the name of NUM_CPU_THREADS before 0.14.
-        defaults = {"DEV": "CPU", "CC": _clang(), "NUM_CPU_THREADS": threads, "CPU_COUNT": threads}
-        if self.setup.precision == "bf16" and _lacks_bf16():
+        defaults = {"CC": _clang(), "NUM_CPU_THREADS": threads, "CPU_COUNT": threads}
+        if runtime == "CPU" and self.setup.precision == "bf16" and _lacks_bf16():
             defaults["EMULATED_DTYPES"] = "bfloat16"  # or clang calls __truncsfbf2, which 0.14 cannot link
+        # Other devices need clang too, since tinygrad reads a graph's scalars and its results through the CPU's.
         self.options = {name: os.environ.get(name, value) for name, value in defaults.items()} | self.options
-        if str(self.options["DEV"]).upper().partition(":")[0] != "CPU":
-            raise Failed(f"DEV={self.options['DEV']} is not the case's device, which is {self.setup.device}")
         self.c_compiler = program_version(str(self.options["CC"]))
         if "clang" not in (self.c_compiler or ""):
             mend = "xcode-select --install" if sys.platform == "darwin" else "sudo apt-get install clang"
             raise Unavailable(f"tinygrad needs clang, and {self.options['CC']} is missing or not clang. Run: {mend}")
+        return runtime
+
+    def load(self, bundle: Bundle) -> None:
+        super().load(bundle)
+        if self.setup.shard > 1:
+            for stage in bundle.stages:
+                graph = onnx_file.read(self.graph_path(stage))
+                self._axes[stage.name] = tinygrad_shard.weight_axes(graph, self.setup.shard)
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        tensor_type = self._tiny.Tensor
-        runner = self._read(stage).to(self._device.device)
-        for name, shared in onnx_weights.shared(self.graph_path(stage)).items():
-            runner.graph_values[name] = self._shared.setdefault(shared, runner.graph_values[name])
-        for weight in runner.graph_values.values():
-            if isinstance(weight, tensor_type):
-                weight.realize()
+        tensor_type, runner = self._tiny.Tensor, self._read(stage)
+        self._place(runner, stage)
         names, kept = list(runner.graph_inputs), stage.state_outputs
 
         def trace(*arguments: Any) -> list[Any]:
             self._traces += 1
             homes = dict(zip(kept, arguments[len(names) :], strict=True))
             results = runner(dict(zip(names, arguments, strict=False))).values()
-            outputs = [homes[i].assign(out) if i in homes else out.contiguous() for i, out in enumerate(results)]
+            outputs = [self._kept(out, homes[i]) if i in homes else out.contiguous() for i, out in enumerate(results)]
             tensor_type.realize(*outputs)
             return outputs
 
@@ -103,9 +128,34 @@ class Tinygrad(Backend):
 
         return call
 
+    def _place(self, runner: Any, stage: StageSpec) -> None:
+        """Moves the weights to the devices. Stages that share one, and split it alike, share its copy."""
+        axes, read = self._axes.get(stage.name, {}), runner.graph_values
+        runner.to(self._names if self.setup.shard > 1 else self._device.device)
+        values = runner.graph_values
+        values |= {name: read[name].to(self._device.device).shard(self._names, axis) for name, axis in axes.items()}
+        for name, shared in onnx_weights.shared(self.graph_path(stage)).items():
+            values[name] = self._shared.setdefault((shared, axes.get(name)), values[name])
+        weights = {name: value for name, value in values.items() if isinstance(value, self._tiny.Tensor)}
+        for weight in weights.values():
+            weight.realize()
+        if axes:
+            split, whole = (sum(weights[name].nbytes() for name in names) for names in (axes, weights))
+            self.notes.append(sharding.weights_note(self.setup.shard, split, whole))
+        elif any(self._axes.values()):
+            self.notes.append(f"{stage.name} has no weight to split, so each device does all of that stage")
+        elif self.setup.shard > 1:
+            self.notes.append(self._split_inputs.add(self.bundle, stage))
+
+    def _kept(self, output: Any, home: Any) -> Any:
+        """State is whole on every device. A split output would fill only each device's own part of it."""
+        if self.setup.shard > 1 and output.uop.axis is not None:
+            output = self._tiny.Tensor(output.uop.copy_to_device(self._names))
+        return home.assign(output)
+
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         if captured := self._capture(stage, call):
-            return tinygrad_linear.launches(captured.linear)
+            return tinygrad_linear.launches(captured.linear, wired=self.setup.shard == 1)
         realize, linears = importlib.import_module(tinygrad_linear.REALIZE), list[Any]()
         with mock.patch.object(realize, "compile_linear", tinygrad_linear.watcher(realize, linears.append)):
             call()
@@ -125,12 +175,14 @@ class Tinygrad(Backend):
             # In 0.13 and 0.14, the parser reads each scalar with item(), which fails on bf16.
             with mock.patch.object(tensor_type, "item", lambda one, item=tensor_type.item: item(self._no_bf16(one))):
                 runner = self._onnx.OnnxRunner(self.graph_path(stage))
+            if tinygrad_options.is_on("WINO"):
+                tinygrad_options.allow_winograd(runner, self.warnings)
             values = dict(runner.graph_values)
             # In 0.13 and 0.14, Gather's path for constant indices fails on more than one dimension, as in BERT.
             runner.const_names -= {name for name, value in values.items() if getattr(value, "ndim", 0) > 1}
             if target:
                 # Nothing can be read back from the NULL device. A lazy call here makes the runner cache its shapes.
-                inputs = {name: self.upload(self.bundle.input(stage, i)) for i, name in enumerate(runner.graph_inputs)}
+                inputs = {name: self._tensor(self.bundle.input(stage, i)) for i, name in enumerate(runner.graph_inputs)}
                 with tinygrad_targets.constants_on_host(self._onnx):
                     runner(inputs)
                 runner.graph_values = values
@@ -147,6 +199,15 @@ class Tinygrad(Backend):
         return tensor.float() if tensor.dtype == self._tiny.dtypes.bfloat16 else tensor
 
     def upload(self, array: Array) -> Any:
+        if self.setup.shard == 1:
+            tensor = self._tensor(array)
+        else:
+            tensor = self._tensor(array).shard(self._names, self._split_inputs.axis(array)).contiguous().realize()
+        if self._described:
+            self._wait_for_all(tensor)
+        return tensor
+
+    def _tensor(self, array: Array) -> Any:
         if array.dtype == BFLOAT16:
             return self._tiny.Tensor(array.view(np.uint16)).bitcast(self._tiny.dtypes.bfloat16).clone().realize()
         return self._tiny.Tensor(array).clone().realize()
@@ -159,8 +220,29 @@ class Tinygrad(Backend):
     def wait(self, result: Any) -> None:
         self._device.synchronize()
 
+    def _wait_for_all(self, result: Any) -> None:
+        for device in self._devices:
+            device.synchronize()
+
+    def describe_device(self) -> Device | None:
+        return self._described
+
+    def device_seconds(self, stage: StageSpec, call: Call) -> float | None:
+        def profile(count: int) -> list[float]:
+            with tinygrad_linear.timing(self._capture(stage, call), self._device.device) as events:
+                call(count)
+            return [event.seconds for event in events]
+
+        return None if self.setup.kind == "cpu" else self._times.next(stage, profile)
+
+    def device_memory(self) -> int | None:
+        """tinygrad keeps no peak, but the JIT holds all its buffers between calls."""
+        if self.setup.kind == "cpu" or not self._tiny.helpers.JIT:
+            return None
+        return int(self._tiny.GlobalCounters.mem_used_per_device[self._device.device])
+
     def autotunes(self) -> bool:
-        return any(os.environ.get(name, "0") != "0" for name in ("BEAM", "JITBEAM"))
+        return any(map(tinygrad_options.is_on, ("BEAM", "JITBEAM")))
 
     def compilations(self) -> int:
         # With the JIT off, tracing on every call is the thing being measured.
@@ -176,13 +258,3 @@ def _lacks_bf16() -> bool:
     """Known only on Linux."""
     cpuinfo = Path("/proc/cpuinfo")
     return cpuinfo.exists() and "bf16" not in cpuinfo.read_text()
-
-
-def _check_names(names: list[str], package: Path) -> None:
-    """tinygrad ignores a variable that it does not know, so look for each name in its source."""
-    if not names:
-        return
-    source = "".join(path.read_text("utf-8") for path in package.rglob("*.py") if "autogen" not in path.parts)
-    for name in names:
-        if not name.isupper() or (f'"{name}"' not in source and f"'{name}'" not in source):
-            raise Failed(f"tinygrad does not read opt.{name}. Its options are its variables, such as opt.BEAM=2")

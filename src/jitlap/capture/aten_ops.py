@@ -13,9 +13,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from jitlap.worker.kernels import SMALL, Event, Flow, Launch, short_type, signature, tensor
 
 
-def record(module: Any, call: Callable[[], None], inputs: Sequence[Any]) -> tuple[list[Launch], list[Event]]:
-    """Of one call. A launch's key is its position."""
-    recorder = _Recorder(inputs)
+def record(
+    module: Any, call: Callable[[], None], inputs: Sequence[Any], wait: Callable[[], None] | None = None
+) -> tuple[list[Launch], list[Event]]:
+    """Of one call. A launch's key is its position. On a GPU, each op's time ends with `wait()`."""
+    recorder = _Recorder(inputs, wait)
     names = {id(part): name for name, part in module.named_modules()}
     hooks = torch.nn.modules.module
     # Hooks on the modules themselves would turn PyTorch's fused attention off.
@@ -31,8 +33,9 @@ def record(module: Any, call: Callable[[], None], inputs: Sequence[Any]) -> tupl
 class _Recorder(TorchDispatchMode):
     supports_higher_order_operators = True  # such as torch.cond, which then counts as one op
 
-    def __init__(self, inputs: Sequence[Any]) -> None:
+    def __init__(self, inputs: Sequence[Any], wait: Callable[[], None] | None) -> None:
         super().__init__()
+        self._wait = wait
         self.flow = Flow()
         self.events: list[Event] = []
         self.layers: list[str | None] = []
@@ -47,6 +50,8 @@ class _Recorder(TorchDispatchMode):
         kwargs = kwargs or {}
         start = perf_counter()
         result = op(*args, **kwargs)
+        if self._wait:
+            self._wait()
         key = len(self.events)
         self.events.append(Event(key, perf_counter() - start, start))
         reads, writes = _tensors((args, kwargs)), _tensors(result)

@@ -215,7 +215,7 @@ def files_run(call: Callable[[], None], files: set[str]) -> list[str]:
 
 
 @contextlib.contextmanager
-def timing(files: set[str]) -> Iterator[list[Event]]:
+def timing(files: set[str], wait: Callable[[], None] | None = None) -> Iterator[list[Event]]:
     """Times each line that runs in these files. So the very code that is timed is profiled, with no second compile."""
     events: list[Event] = []
 
@@ -226,6 +226,8 @@ def timing(files: set[str]) -> Iterator[list[Event]]:
 
         def on_line(frame: FrameType, *_: object) -> Any:
             nonlocal line, start
+            if wait:  # a GPU's launch returns at once
+                wait()
             end = perf_counter()
             if line:
                 events.append(Event((file, line), end - start, start))

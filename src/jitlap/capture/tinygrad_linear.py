@@ -68,6 +68,8 @@ def _launch(program: Any, ins: list[Any], outs: list[Any]) -> Launch:
     if program.op.name == "COPY":
         return Launch("copy", f"copy {shapes}", "library", shapes=shapes)
     info, source = program.arg, next(part.arg for part in program.src if part.op.name == "SOURCE")
+    if is_emulated := not re.search(r"\s", source):  # the emulator's source is a pickle in base64
+        source = _listing(next(part.src for part in program.src if part.op.name == "LINEAR"))
     # 0.13 tells kernels of one name apart by a count, which depends on the order in which they were made.
     name = re.sub(r"(?<=[\dEr])n\d+$", "", info.function_name)
     sizes = [",".join(map(_spelled, size or ())) for size in (info.global_size, info.local_size)]
@@ -76,10 +78,20 @@ def _launch(program: Any, ins: list[Any], outs: list[Any]) -> Launch:
     return Launch(
         name,
         _COLOURS.sub("", text),
-        language=_language(source),
+        language="ir" if is_emulated else _language(source),
         shapes=shapes,
         key=program.key,
         work=work if isinstance(work, int) else None,
+    )
+
+
+def _listing(uops: Any) -> str:
+    names = {uop: f"%{index}" for index, uop in enumerate(uops)}
+    return "\n".join(
+        f"{name} = {uop.op.name} {uop.dtype.name} ({', '.join(names.get(source, '_') for source in uop.src)})"
+        + f" {uop.arg}" * (uop.arg is not None)
+        for uop, name in names.items()
+        if uop.op.name != "SINK"
     )
 
 
@@ -118,9 +130,14 @@ def watcher(realize: Any, on_linear: Callable[[Any], None]) -> Callable[..., Any
 
 
 @contextlib.contextmanager
-def timing(captured: Any) -> Iterator[list[Event]]:
-    """Meanwhile, a JIT launches its kernels one by one and waits for each."""
-    runtimes, events = importlib.import_module(REALIZE).runtime_cache, []
+def timing(captured: Any, device: str | None = None) -> Iterator[list[Event]]:
+    """Meanwhile, a JIT launches its kernels one by one and waits for each. With `device`, only its own count."""
+    realize = importlib.import_module(REALIZE)
+    runtimes, events = realize.runtime_cache, []
+    for call in calls(captured.linear) if captured else ():  # a kernel that ran only in a GPU's graph may have none
+        if call.src[0].op.name == "PROGRAM":
+            for name in [place] if isinstance(place := call.src[1].device, str) else place:
+                realize.get_runtime(name, call.src[0])
 
     def timed(key: Any, runtime: Any) -> Callable[..., Any]:
         def launch(*arguments: Any, **keywords: Any) -> Any:
@@ -132,7 +149,8 @@ def timing(captured: Any) -> Iterator[list[Event]]:
         return launch
 
     with contextlib.ExitStack() as patches:
-        patches.enter_context(mock.patch.dict(runtimes, {key: timed(key[0], one) for key, one in runtimes.items()}))
+        watched = {key: timed(key[0], one) for key, one in runtimes.items() if device in (None, key[1])}
+        patches.enter_context(mock.patch.dict(runtimes, watched))
         if captured:
             flat = captured.linear.replace(src=tuple(calls(captured.linear)))
             patches.enter_context(mock.patch.object(captured, "linear", flat))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -14,6 +15,8 @@ from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, Unsupported
 from jitlap.worker.kernels import Call, Event, Launch
+
+TF32 = "tf32"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,17 @@ class Setup:
     def cache(self) -> Path:
         """Where compiled code belongs."""
         return self.store or self.scratch
+
+    @property
+    def kind(self) -> str:
+        """The device without its index."""
+        return self.device.partition(":")[0]
+
+    @property
+    def indices(self) -> range:
+        """Those of the devices to use, in the compiler's own order."""
+        first = int(self.device.partition(":")[2] or 0)
+        return range(first, first + self.shard)
 
 
 class Backend(ABC):
@@ -60,6 +74,7 @@ class Backend(ABC):
         self.warnings: list[str] = []
         self.notes: list[str] = []
         self.c_compiler: str | None = None
+        _prepare_drivers(setup)
         self.start()
 
     def start(self) -> None:  # noqa: B027
@@ -131,8 +146,38 @@ class Backend(ABC):
         """The compiler's own text of the whole program. Without it, the launches are listed."""
         return None
 
+    def settle_tf32(self, is_possible: bool | None = None) -> bool:
+        """Whether fp32 products may round to TF32. By default that is possible on cuda and rocm."""
+        if is_possible is None:
+            is_possible = self.setup.kind in ("cuda", "rocm")
+        is_asked = as_flag(TF32, self.options.get(TF32, False))
+        if is_possible:
+            self.options[TF32] = is_asked
+        elif is_asked:
+            self.warnings.append("opt.tf32 had no effect, since this backend has no TF32 on this device")
+        if self.setup.kind == "cuda" and not is_asked:
+            os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # binds cuBLAS and cuDNN, whatever the compiler asks of them
+        return is_possible and is_asked
+
+    @property
+    def native_options(self) -> dict[str, Any]:
+        """Those that the compiler itself knows."""
+        return {name: value for name, value in self.options.items() if name != TF32}
+
     def graph_path(self, stage: StageSpec) -> Path:
         return self.bundle.graph_path(self.bundle.recipe.file_kind or self.graph, stage)
+
+
+def _prepare_drivers(setup: Setup) -> None:
+    """Drivers compile too, and their caches must be as cold as the compiler's. Software ones have thread pools."""
+    cache, threads = str(setup.cache / "driver"), str(setup.threads)
+    variables = {
+        "cuda": {"CUDA_CACHE_PATH": cache},
+        "vulkan": {"MESA_SHADER_CACHE_DIR": cache, "__GL_SHADER_DISK_CACHE_PATH": cache, "LP_NUM_THREADS": threads},
+        "opencl": {"POCL_CACHE_DIR": cache, "CUDA_CACHE_PATH": cache, "POCL_MAX_PTHREAD_COUNT": threads},
+    }
+    for name, value in variables.get(setup.kind, {}).items():
+        os.environ.setdefault(name, value)
 
 
 def as_flag(name: str, value: object) -> bool:
