@@ -45,7 +45,8 @@ class Builder:
         return self._seal(folder)
 
     def export(self, bundle: str, graph: str, folder: str) -> str:
-        """Writes each stage of a bundle as a graph."""
+        """Writes each stage of a bundle as a graph. Its exporter is told the variant, as in `stablehlo-cuda`."""
+        graph, *variant = graph.split("-")
         if graph not in _EXPORTERS:
             raise Unsupported(f"the backend asks for a graph in {graph!r}, and jitlap exports {', '.join(_EXPORTERS)}")
         title, module = _EXPORTERS[graph]
@@ -54,7 +55,7 @@ class Builder:
         from jitlap.backends import torch_model
 
         contents = Bundle.read(Path(bundle))
-        exporter.export(torch_model.rebuild(contents), contents, Path(folder))
+        exporter.export(torch_model.rebuild(contents), contents, Path(folder), *variant)
         return self._seal(folder)
 
     def spell(self, bundle: str, tokens: list[int]) -> str:

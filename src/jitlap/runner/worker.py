@@ -84,7 +84,8 @@ class Worker:
             assert facts.recipe is not None
             if (kind := facts.recipe.file_kind) not in (None, opened["graph"], *opened["files"]):
                 raise Fault("unsupported", f"this backend cannot take {_FILES[str(kind)]}")
-            facts.bundle = self.source.get(self.launcher, facts.recipe, opened["graph"], facts.holds)
+            graph = "-".join(filter(None, [opened["graph"], opened["variant"]]))
+            facts.bundle = self.source.get(self.launcher, facts.recipe, graph, facts.holds)
             _refuse_idle_checkout(self.launcher, facts.compiler, facts.bundle)
         self.child.send("compile", bundle=str(facts.bundle.folder), outputs=str(self._outputs))
 

@@ -74,6 +74,7 @@ class Backend(ABC):
         self.warnings: list[str] = []
         self.notes: list[str] = []
         self.c_compiler: str | None = None
+        self.variant = ""  # of the export, for a graph that differs by device
         _prepare_drivers(setup)
         self.start()
 

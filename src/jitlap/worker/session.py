@@ -63,6 +63,7 @@ class Session:
         device = self._backend.describe_device()
         return {
             "graph": adapter.graph,
+            "variant": self._backend.variant,
             "files": list(adapter.files),
             "compiler": self._compiler(),
             "device": device and asdict(device),
