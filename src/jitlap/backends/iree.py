@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -14,17 +16,20 @@ import iree.runtime as runtime
 import numpy as np
 from iree.compiler.tools.binaries import find_tool
 
-from jitlap.backends import iree_import, iree_weights
+from jitlap.backends import iree_devices, iree_import, iree_weights
+from jitlap.backends.device_time import DeviceTimes
 from jitlap.capture import iree_dumps, onnx_ops
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, Unsupported, means_out_of_memory
 from jitlap.worker.kernels import Call, Event, Launch, short_type
 
 # At O2, fused layer norms in BERT and ViT need more than the default 32 KiB of stack. The threads get room to match.
 _STACK_LIMIT = 1 << 20
+_TUNING_SPEC = "iree-codegen-tuning-spec-path"
 
 _FLAGS = {
     "iree-hal-target-device": "local",
@@ -39,27 +44,37 @@ _FLAGS = {
 
 
 class Iree(Backend):
-    """IREE's llvm-cpu target for the host CPU, on the local-task driver, or a GPU target to only compile for."""
+    """IREE, on the host CPU or on a GPU, or with a target to only compile for."""
 
     graph = "onnx"
     files = ("mlir",)
     package = "iree.compiler"
+    devices = tuple(iree_devices.DRIVERS)
     sets_threads = True
     has_targets = True
 
     def start(self) -> None:
         if importlib.util.find_spec("onnx") is None:
             raise ModuleNotFoundError("IREE's importer needs the module 'onnx'", name="onnx")
-        self._given = {name.lstrip("-"): value for name, value in self.options.items()}
-        own = _target_flags(self.setup.target) if self.setup.target else _FLAGS
-        self.options = {**own, "task_topology_max_group_count": self.setup.threads, **self._given}
+        self.settle_tf32(False)
+        self._given = {name.lstrip("-"): value for name, value in self.native_options.items()}
+        self._files, self._times = _fingerprint(self._given), DeviceTimes()
+        is_cpu = self.setup.kind == "cpu"
+        self.options = {**(_FLAGS if is_cpu else {}), "task_topology_max_group_count": self.setup.threads}
+        self.options |= self._given
         runtime.flags.parse_flags(*self._flags(of_runtime=True))
-        self._config = runtime.Config("local-task")
+        self._gpu = iree_devices.open_gpu(self.setup, self.notes) if self.setup.device and not is_cpu else None
+        if not is_cpu:
+            own = self._gpu.flags if self._gpu else iree_devices.target_flags(str(self.setup.target))
+            if "iree-vulkan-target" in self._given and self.setup.kind == "vulkan":
+                own["iree-hal-target-device"] = "vulkan"  # or the flag would have no effect
+            self.options = own | self.options
+        self._config = runtime.Config(device=self._gpu.device) if self._gpu else runtime.Config("local-task")
         self._weights: iree_weights.Weights | None = None
 
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
-        if bundle.shares_weights and not self.setup.target:
+        if bundle.shares_weights and self.setup.kind == "cpu":
             self._weights = iree_weights.Weights()
             if "iree-opt-data-tiling" not in self._given:
                 self.options |= iree_weights.FLAGS | self._given
@@ -81,7 +96,7 @@ class Iree(Backend):
                 source = imported
             _run([find_tool("iree-compile"), source, "-o", compiled, *flags])
             Path(imported).unlink(missing_ok=True)
-        if self.setup.target:
+        if not self.setup.device:
             return lambda *_: None
         instance = self._config.vm_instance
         served = [self._weights.module(instance, archive)] if self._weights and archive.exists() else []
@@ -106,37 +121,51 @@ class Iree(Backend):
             command.append(f"--input={'x'.join([*map(str, array.shape), kind])}=@{raw}")
         if (archive := self._path(stage, "irpa")).exists():
             command += [f"--parameters={iree_weights.SCOPE}={archive}", "--parameter_mode=file"]
-        command += ["--device=local-task", *self._flags(of_runtime=True), f"--benchmark_min_time={count + 1}x"]
-        profiling = ["--device_profiling_mode=host-execution,executable-metadata", f"--device_profiling_output={trace}"]
+        uri, mode = (self._gpu.uri, "dispatch-events") if self._gpu else ("local-task", "host-execution")
+        command += [f"--device={uri}", *self._flags(of_runtime=True), f"--benchmark_min_time={count + 1}x"]
+        profiling = [f"--device_profiling_mode={mode},executable-metadata", f"--device_profiling_output={trace}"]
         _run([*command, *profiling])
         listed = _run([str(tools / "iree-profile"), "dispatch", "--format=jsonl", "--dispatch_events", str(trace)])
         return iree_dumps.events(listed, count + 1)
+
+    def describe_device(self) -> Device | None:
+        return self._gpu.described if self._gpu else None
+
+    def device_seconds(self, stage: StageSpec, call: Call) -> float | None:
+        if self.bundle.sweeps:  # each shape would take two more processes
+            return None
+        return self._times.next(stage, lambda count: [event.seconds for event in self.profile(stage, call, count)])
+
+    def device_memory(self) -> int | None:
+        return self._gpu.device.allocator.statistics.get("device_bytes_peak") if self._gpu else None
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]] | None:
         return onnx_ops.imported(path) if (path := self.graph_path(stage)).suffix == ".onnx" else None
 
     def _path(self, stage: StageSpec, kind: str) -> Path:
-        return self.setup.cache / f"{stage.name}.{kind}"
+        return self.setup.cache / f"{stage.name}-{self._files}.{kind}"
 
     def upload(self, array: Array) -> Any:
         return runtime.asdevicearray(self._config.device, arrays.untag(array))
 
     def download(self, tensor: Any) -> Array:
+        if self.setup.kind == "vulkan":
+            return iree_devices.read(self._config.device, tensor)
         return np.array(tensor.to_host())
 
     def unpack(self, result: Any) -> Sequence[Any]:
         return result if isinstance(result, tuple) else [result]
 
 
-def _target_flags(target: str) -> dict[str, object]:
-    """A family of GPUs, such as rdna3, is a target of the Vulkan backend."""
-    if re.match(r"gfx|mi\d", target):
-        return {"iree-hal-target-device": "hip", "iree-rocm-target": target, "iree-opt-level": "O2"}
-    if target.startswith("sm_"):
-        return {"iree-hal-target-device": "cuda", "iree-cuda-target": target, "iree-opt-level": "O2"}
-    if re.match(r"rdna|valhall|adreno|ampere|turing|pascal", target):
-        return {"iree-hal-target-device": "vulkan", "iree-vulkan-target": target, "iree-opt-level": "O2"}
-    raise Unsupported(f"IREE has no target {target}. It takes those like gfx90a (HIP), sm_80 (CUDA) and rdna3 (Vulkan)")
+def _fingerprint(options: dict[str, Any]) -> str:
+    """Of the files that options name, such as a tuning spec. A relative path starts at the case's folder."""
+    digest = hashlib.sha256()
+    for name, value in options.items():
+        if os.path.isfile(str(value)):
+            digest.update(Path(str(value)).read_bytes())
+        elif name == _TUNING_SPEC and value != "default":
+            raise Failed(f"opt.{name} is {value}, but {os.path.abspath(str(value))} is no file. Correct the path")
+    return digest.hexdigest()[:12]
 
 
 def _spell(value: object) -> str:

@@ -12,12 +12,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jitlap.backends.stablehlo import Export
+from jitlap.backends import jax_devices, stablehlo
+from jitlap.backends.device_time import DeviceTimes
 from jitlap.capture import hlo
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, suggest
 from jitlap.worker.kernels import Call, Event, Launch
 
@@ -27,19 +29,22 @@ class Jax(Backend):
 
     graph = "stablehlo"
     package = "jax"
+    devices = ("cpu", "cuda", "rocm")
     sets_threads = True
+    shards = True
 
     def start(self) -> None:
         # XLA sizes its CPU thread pools from this variable. The better known Eigen flag does nothing.
         os.environ["PJRT_NPROC"] = str(self.setup.threads)
-        jax.config.update("jax_platforms", "cpu")
+        self._tf32 = self.settle_tf32()
+        self.variant = stablehlo.variant(self.setup, self._tf32)
         if self.setup.store:
             jax.config.update("jax_compilation_cache_dir", str(self.setup.store))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        self._compiler_options = {}
+        self._compiler_options: dict[str, Any] = {}
         self._lowered: dict[str, Any] = {}
         self._executables: dict[str, Any] = {}
-        for name, value in self.options.items():
+        for name, value in self.native_options.items():
             value = {"true": True, "false": False}.get(str(value).lower(), value)
             if name.startswith("xla_"):
                 self._compiler_options[name] = value
@@ -47,19 +52,21 @@ class Jax(Backend):
                 jax.config.update(name, value)
             else:
                 raise Failed(f"opt.{name} is no xla_ flag and no JAX setting. {suggest(name, jax.config.values)}")
-        self._device = jax.devices()[0]
+        devices = jax_devices.open_all(self.setup)
+        self._device, self._layout, self._times = devices[0], jax_devices.Layout(devices), DeviceTimes()
 
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
-        self._export = Export(bundle, self.upload)
+        self._export = stablehlo.Export(bundle, self.variant, lambda one: _put(one, self._layout.of_weight(one)))
         jax.config.update("jax_enable_x64", self._export.x64)
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        exported = jax.export.deserialize(bytearray(self.graph_path(stage).read_bytes()))
+        exported = jax.export.deserialize(bytearray(self._export.serialized(stage).read_bytes()))
         weights = self._weights(stage)
         shapes = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in exported.in_avals]
         donated = [len(weights) + index for index in self.consumed(stage)]
-        lowered = jax.jit(exported.call, donate_argnums=donated).lower(*shapes)
+        shardings = self._layout.arrange(self.bundle, stage, weights, self.notes)
+        lowered = jax.jit(exported.call, donate_argnums=donated, **shardings).lower(*shapes)
         compiled = lowered.compile(self._compiler_options)
         if self.setup.captures:
             self._lowered[stage.name], self._executables[stage.name] = lowered, compiled.runtime_executable()
@@ -73,20 +80,44 @@ class Jax(Backend):
         return hlo.launches(hlo.text_of(module), self._inputs(stage))
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        """Of the first device."""
+        events = [
+            Event(stats["hlo_op"], event.duration_ns / 1e9, event.start_ns / 1e9, thread)
+            for thread, event, stats in self._traced(call, count)
+            if stats.get("hlo_op") and (self.setup.kind != "cpu" or not int(stats.get("device_ordinal", 0)))
+        ]
+        return sorted(events, key=lambda event: event.start or 0)
+
+    def _traced(self, call: Call, count: int) -> list[tuple[int, Any, dict[str, Any]]]:
+        """Each event with its thread. A GPU's are those of its streams, since the host's only time the launches."""
         options = jax.profiler.ProfileOptions()
         options.python_tracer_level, options.enable_hlo_proto = 0, False
         with tempfile.TemporaryDirectory() as folder:
             with jax.profiler.trace(folder, profiler_options=options):
                 call(count)
             (path,) = Path(folder).rglob("*.xplane.pb")
-            lines = [line for plane in jax.profiler.ProfileData.from_file(str(path)).planes for line in plane.lines]
-            events = [
-                Event(op, event.duration_ns / 1e9, event.start_ns / 1e9, thread)
-                for thread, line in enumerate(lines)
-                for event in line.events
-                if (op := dict(event.stats).get("hlo_op"))
+            profile, gpu = jax.profiler.ProfileData.from_file(str(path)), f"/device:GPU:{self.setup.indices.start}"
+            lines = [
+                line
+                for plane in profile.planes
+                for line in plane.lines
+                if self.setup.kind == "cpu" or (plane.name == gpu and line.name.startswith("Stream"))
             ]
-        return sorted(events, key=lambda event: event.start or 0)
+            return [(thread, event, dict(event.stats)) for thread, line in enumerate(lines) for event in line.events]
+
+    def describe_device(self) -> Device | None:
+        return jax_devices.describe(self.setup, self.notes)
+
+    def device_seconds(self, stage: StageSpec, call: Call) -> float | None:
+        def profile(count: int) -> list[float]:
+            """A copy from the host renews an input that the call before used up."""
+            events = [event for _, event, _ in self._traced(call, count) if "MemcpyH2D" not in event.name]
+            return [event.duration_ns / 1e9 for event in sorted(events, key=lambda event: event.start_ns)]
+
+        return None if self.setup.kind == "cpu" else self._times.next(stage, profile)
+
+    def device_memory(self) -> int | None:
+        return None if self.setup.kind == "cpu" else (self._device.memory_stats() or {}).get("peak_bytes_in_use")
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
         lowered = self._lowered[stage.name]
@@ -103,7 +134,7 @@ class Jax(Backend):
         return slice(len(self._weights(stage)), None)
 
     def upload(self, array: Array) -> Any:
-        return jax.device_put(arrays.untag(array), self._device).block_until_ready()
+        return _put(array, self._layout.of_input(array))
 
     def download(self, tensor: Any) -> Array:
         return np.asarray(tensor)
@@ -111,3 +142,7 @@ class Jax(Backend):
     def wait(self, result: Any) -> None:
         for tensor in result:
             tensor.block_until_ready()
+
+
+def _put(array: Array, place: Any) -> Any:
+    return jax.device_put(arrays.untag(array), place).block_until_ready()

@@ -13,21 +13,23 @@ import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as native
 
 from jitlap.backends import onnx_weights
+from jitlap.backends.device_time import DeviceTimes
+from jitlap.backends.onnxruntime_gpu import ASSIGNMENTS, ONNX_BFLOAT16, Gpu
 from jitlap.capture import onnx_ops, onnxruntime_trace
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend, as_flag
 from jitlap.worker.bundle import StageSpec
+from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, Unsupported, suggest
 from jitlap.worker.kernels import Call, Event, Launch
 
-_ONNX_BFLOAT16 = 16  # TensorProto.BFLOAT16; the worker does not have the onnx package
-
 
 class OnnxRuntime(Backend):
-    """ONNX Runtime's CPU provider, all graph optimisations on."""
+    """ONNX Runtime's provider for the device, all graph optimisations on."""
 
     graph = "onnx"
     package = "onnxruntime"
+    devices = ("cpu", "cuda", "rocm")
     sets_threads = True
 
     def start(self) -> None:
@@ -37,10 +39,12 @@ class OnnxRuntime(Backend):
             "inter_op_num_threads": 1,
             **self.options,
         }
+        tf32 = self.settle_tf32(self.setup.kind == "cuda")
+        self._gpu, self._times = None if self.setup.kind == "cpu" else Gpu(self.setup, tf32), DeviceTimes()
         self._session_options = self._configured()
         self._sessions: dict[Path, Any] = {}
         self._runs: dict[str, Callable[..., Any]] = {}
-        if self.setup.precision == "fp16":
+        if self.setup.precision == "fp16" and not self._gpu:
             self.warnings.append("ONNX Runtime computes in fp32 wherever its CPU provider has no fp16 kernel")
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
@@ -57,12 +61,20 @@ class OnnxRuntime(Backend):
             options, path = self._configured(), Path(folder, "optimised.onnx")
             options.optimized_model_filepath = str(path)
             options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimised.bin")
-            (run,) = self._traced(stage, call, 1, options)
+            (run,) = onnxruntime_trace.runs(self._traced(stage, call, 1, options))
             return onnxruntime_trace.launches(self.graph_path(stage), path, run)
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
-        _, *warm = self._traced(stage, call, count + 1, self._configured())
-        return [event for run in warm for event in onnxruntime_trace.events(run)]
+        trace = self._traced(stage, call, count + 1, self._configured())
+        if self._gpu:
+            return onnxruntime_trace.gpu_events(trace)
+        return [event for run in onnxruntime_trace.runs(trace)[1:] for event in onnxruntime_trace.events(run)]
+
+    def describe_device(self) -> Device | None:
+        return self._gpu.described if self._gpu else None
+
+    def device_seconds(self, stage: StageSpec, call: Call) -> float | None:
+        return self._times.next(stage, lambda count: [event.seconds for event in self.profile(stage, call, count)])
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
         return onnx_ops.imported(self.graph_path(stage))
@@ -72,23 +84,30 @@ class OnnxRuntime(Backend):
 
     def _configured(self) -> Any:
         options = ort.SessionOptions()
-        for name, value in self.options.items():
+        for name, value in self.native_options.items():
             _apply(options, name, value)
+        if self._gpu:
+            options.add_session_config_entry(ASSIGNMENTS, "1")
         return options
 
     def _session(self, stage: StageSpec, options: Any) -> Any:
+        provider = self._gpu.provider if self._gpu else "CPUExecutionProvider"
         try:
-            session = ort.InferenceSession(self.graph_path(stage), options, ["CPUExecutionProvider"])
+            session = ort.InferenceSession(self.graph_path(stage), options, [provider])
         except native.NotImplemented as error:
             raise Unsupported(f"ONNX Runtime lacks a kernel at {self.setup.precision}: {error}") from error
         session.disable_fallback()
+        if self._gpu:
+            self._gpu.check(session, self.warnings)
         return session
 
     def _run(self, session: Any) -> Any:
         """On the CPU, run() reads NumPy arrays in place and is the fastest call. It cannot pass bf16."""
+        if self._gpu:
+            return self._gpu.runner(session)
         return session.run_with_ort_values if self.setup.precision == "bf16" else session.run
 
-    def _traced(self, stage: StageSpec, call: Call, count: int, options: Any) -> list[list[dict[str, Any]]]:
+    def _traced(self, stage: StageSpec, call: Call, count: int, options: Any) -> Path:
         """A session profiles from its start until it is told to stop for good, so this takes one of its own."""
         options.enable_profiling, options.profile_file_prefix = True, str(self.setup.scratch / "trace")
         session, timed = self._session(stage, options), self._runs[stage.name]
@@ -97,18 +116,21 @@ class OnnxRuntime(Backend):
             call(count)
         finally:
             self._runs[stage.name] = timed
-        return onnxruntime_trace.runs(Path(session.end_profiling()))
+        return Path(session.end_profiling())
 
     def upload(self, array: Array) -> Any:
+        if self._gpu:
+            return self._gpu.upload(array)
         if array.dtype == BFLOAT16:
-            return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(np.uint16), _ONNX_BFLOAT16)
+            return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(np.uint16), ONNX_BFLOAT16)
         return ort.OrtValue.ortvalue_from_numpy(array) if self.setup.precision == "bf16" else array
 
     def download(self, tensor: Any) -> Array:
         if not isinstance(tensor, ort.OrtValue):
             return np.asarray(tensor)
-        if tensor.element_type() != _ONNX_BFLOAT16:
+        if tensor.element_type() != ONNX_BFLOAT16:
             return np.asarray(tensor.numpy())
+        tensor = self._gpu.to_host(tensor) if self._gpu else tensor
         words = ctypes.string_at(tensor.data_ptr(), tensor.tensor_size_in_bytes())
         return np.frombuffer(words, BFLOAT16).reshape(tensor.shape())
 

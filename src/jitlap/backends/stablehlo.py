@@ -9,18 +9,28 @@ from typing import Any
 
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
+from jitlap.worker.backend import Setup
 from jitlap.worker.bundle import Bundle, StageSpec
 
 INDEX = "export.json"
 BYTECODE = ".mlirbc"
+EXACT = "exact"
+
+
+def variant(setup: Setup, tf32: bool) -> str:
+    """On a GPU, XLA rounds an fp32 product to TF32 unless the op itself asks for the highest precision."""
+    if setup.kind == "cpu":
+        return ""
+    return f"{setup.kind}-{EXACT}" if setup.precision == "fp32" and not tf32 else setup.kind
 
 
 class Export:
     """Each stage is a function of its weights and then its inputs."""
 
-    def __init__(self, bundle: Bundle, upload: Callable[[Array], Any]) -> None:
+    def __init__(self, bundle: Bundle, variant: str, upload: Callable[[Array], Any]) -> None:
         self._bundle, self._upload = bundle, upload
-        self._index = json.loads((bundle.folder / "stablehlo" / INDEX).read_text("utf-8"))
+        self._folder = bundle.folder / "-".join(filter(None, ["stablehlo", variant]))
+        self._index = json.loads((self._folder / INDEX).read_text("utf-8"))
         self._uploaded: dict[int, Any] = {}
         self.x64: bool = self._index["x64"]  # without it, 64-bit types are narrowed
         self.version: int = self._index["version"]  # of JAX's calling convention
@@ -36,5 +46,9 @@ class Export:
         """The type and the shape of each."""
         return [(dtype, shape) for dtype, shape in self._index["results"][stage.name]]
 
+    def serialized(self, stage: StageSpec) -> Path:
+        """As `jax.export` writes it."""
+        return self._folder / self._bundle.graph_path("stablehlo", stage).name
+
     def bytecode(self, stage: StageSpec) -> Path:
-        return self._bundle.graph_path("stablehlo", stage).with_suffix(BYTECODE)
+        return self.serialized(stage).with_suffix(BYTECODE)

@@ -12,16 +12,19 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
-from jitlap.backends.stablehlo import Export
+from jitlap.backends import gpu_drivers, stablehlo
+from jitlap.backends.device_time import DeviceTimes
 from jitlap.capture import hlo, tensorflow_protos
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
-from jitlap.worker.errors import Failed, suggest
+from jitlap.worker.devices import Device
+from jitlap.worker.errors import Failed, Unavailable, suggest
 from jitlap.worker.kernels import Call, Event, Launch
 
 _NARROWED = {"int64": "int32", "float64": "float32", "complex128": "complex64"}
+_GPU = "GPU:0"  # among those that are visible
 _POOLS = ("intra_op_parallelism_threads", "inter_op_parallelism_threads")
 
 
@@ -30,11 +33,12 @@ class TensorFlow(Backend):
 
     graph = "stablehlo"
     package = "tensorflow"
+    devices = ("cpu", "cuda", "rocm")
     sets_threads = True
 
     def start(self) -> None:
         self.options = {_POOLS[0]: self.setup.threads, _POOLS[1]: 1, **self.options}
-        for name, value in self.options.items():
+        for name, value in self.native_options.items():
             if name in _POOLS:
                 getattr(tf.config.threading, f"set_{name}")(int(value))
             elif name.startswith(("xla_", "tf_xla_")):
@@ -43,13 +47,38 @@ class TensorFlow(Backend):
                 os.environ[variable] = f"{os.environ.get(variable, '')} --{name}={spelt}".strip()
             else:
                 raise Failed(f"opt.{name} is no xla_ or tf_xla_ flag, and no thread pool. {suggest(name, _POOLS)}")
-        tf.config.set_visible_devices([], "GPU")
+        tf32 = self.settle_tf32()
+        self.variant, self._times = stablehlo.variant(self.setup, tf32), DeviceTimes()
+        if self.setup.kind == "cpu":
+            tf.config.set_visible_devices([], "GPU")
+        else:
+            self._open_gpu(tf32)
         self._functions: dict[str, Any] = {}
         self._optimised: dict[str, str] = {}
 
+    def _open_gpu(self, tf32: bool) -> None:
+        """It becomes the only one, and so the default. A module for a GPU refuses to run anywhere else."""
+        kind, index = self.setup.kind, self.setup.indices.start
+        if not (tf.test.is_built_with_cuda() if kind == "cuda" else tf.test.is_built_with_rocm()):
+            package = "tensorflow[and-cuda]" if kind == "cuda" else "tensorflow-rocm"
+            raise Unavailable(
+                f"TensorFlow {tf.__version__} was not built for {kind}. "
+                f"Install {package} in its place, or set python to an environment that has it"
+            )
+        gpus = tf.config.list_physical_devices("GPU")
+        gpu_drivers.find(self.setup, "TensorFlow")
+        if (gpu := next((one for one in gpus if one.name.endswith(f":{index}")), None)) is None:
+            raise Unavailable(f"TensorFlow cannot use {self.setup.device}. Install the libraries that its log names")
+        tf.config.set_visible_devices([gpu], "GPU")
+        tf.config.experimental.set_memory_growth(gpu, True)
+        tf.config.experimental.enable_tensor_float_32_execution(tf32)
+        self.wait = lambda result: tf.test.experimental.sync_devices()  # type: ignore[method-assign]
+
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
-        self._export = Export(bundle, lambda array: tf.Variable(self.upload(array), trainable=False))
+        self._export = stablehlo.Export(
+            bundle, self.variant, lambda one: tf.Variable(self.upload(one), trainable=False)
+        )
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         weights, results = self._export.weights(stage), self._export.results(stage)
@@ -59,7 +88,7 @@ class TensorFlow(Backend):
             "version": self._export.version,
             "Tout": [dtype for dtype, _ in results],
             "Sout": [shape for _, shape in results],
-            "platforms": ["CPU"],
+            "platforms": [self.setup.kind.upper()],
         }
 
         def model(*inputs: Any) -> Any:
@@ -80,7 +109,7 @@ class TensorFlow(Backend):
             with tf.profiler.experimental.Profile(folder):
                 call(count)
             (path,) = Path(folder).rglob("*.xplane.pb")
-            return tensorflow_protos.events(path.read_bytes())
+            return tensorflow_protos.events(path.read_bytes(), on_gpu=self.setup.kind != "cpu")
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
         text = self._functions[stage.name].experimental_get_compiler_ir(*call.inputs)(stage="hlo")
@@ -92,10 +121,23 @@ class TensorFlow(Backend):
     def upload(self, array: Array) -> Any:
         if not self._export.x64 and array.dtype.name in _NARROWED:
             array = array.astype(_NARROWED[array.dtype.name])
-        return tf.constant(arrays.untag(array))
+        tensor = tf.constant(arrays.untag(array))
+        if self.setup.kind != "cpu":
+            with tf.device(_GPU):
+                self.wait(tensor := tf.identity(tensor))
+        return tensor
 
     def download(self, tensor: Any) -> Array:
         return np.asarray(tensor.numpy())
+
+    def describe_device(self) -> Device | None:
+        return None if self.setup.kind == "cpu" else gpu_drivers.find(self.setup, "TensorFlow").device
+
+    def device_seconds(self, stage: StageSpec, call: Call) -> float | None:
+        return self._times.next(stage, lambda count: [event.seconds for event in self.profile(stage, call, count)])
+
+    def device_memory(self) -> int | None:
+        return None if self.setup.kind == "cpu" else int(tf.config.experimental.get_memory_info(_GPU)["peak"])
 
     def compilations(self) -> int:
         return sum(function.experimental_get_tracing_count() for function in self._functions.values())

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from jaxlib import _jax as native
 
 from jitlap.backends.jax import Jax
@@ -17,12 +18,15 @@ from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.errors import Unsupported
 from jitlap.worker.kernels import Call, Launch
 
+_TRITON = "xla_gpu_enable_triton_gemm"
+
 
 class Xla(Jax):
     """StableHLO compiled and executed by XLA's own client, with no framework in the timed path."""
 
     package = "jaxlib"
     files = ("mlir",)
+    shards = False
 
     def load(self, bundle: Bundle) -> None:
         if bundle.recipe.file_kind is None:
@@ -30,11 +34,16 @@ class Xla(Jax):
         if bundle.is_for_iree:
             raise Unsupported("XLA takes only StableHLO and HLO, and this file has other dialects. Run it on iree")
         jax.config.update("jax_enable_x64", True)
+        if self.setup.kind == "cuda" and not self._tf32:
+            # A file's products may allow TF32. cuBLAS has been told to refuse it, but Triton cannot be.
+            self.options.setdefault(_TRITON, self._compiler_options.setdefault(_TRITON, False))
         return Backend.load(self, bundle)
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         client, devices, options = self._device.client, native.DeviceList((self._device,)), native.CompileOptions()
         options.env_option_overrides = list(self._compiler_options.items())
+        if self.setup.kind != "cpu":  # the default is the GPU numbered 0
+            options.device_assignment = native.DeviceAssignment.create(np.array([[self._device.id]]))
         code = self._source(stage).read_bytes()
         if b"lapack_" in code:  # JAX would do this as it lowers such a call
             importlib.import_module("jaxlib.lapack")._lapack.initialize()

@@ -24,7 +24,8 @@ from jitlap.worker.errors import Unsupported
 from jitlap.worker.workload import Workload
 
 
-def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
+def export(workload: Workload, bundle: Bundle, folder: Path, platform: str = "cpu", products: str = "") -> None:
+    """JAX lowers some ops differently for each platform, and needs no GPU to do so."""
     with torch.no_grad():
         programs = [
             torch.export.export(exportable(workload, bundle, stage), torch_model.example_inputs(bundle, stage))
@@ -40,6 +41,8 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
     x64 = any(map(_needs_64_bits, [*present.values(), *(tensor for group in inputs for tensor in group)]))
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", x64)
+    if products == stablehlo.EXACT:
+        jax.config.update("jax_default_matmul_precision", "highest")
 
     used, results = {}, {}
     lowered = [_as_jax(one.run_decompositions().run_decompositions(DECOMPOSITIONS), index_of) for one in programs]
@@ -47,7 +50,7 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
         used[stage.name] = [index_of[_identity(weight)] for weight in weights]
         donated = [len(weights) + index for index in bundle.cache_inputs(stage)]
         jitted = jax.jit(function, keep_unused=True, donate_argnums=donated)
-        exported = jax.export.export(jitted)(*map(_shape, [*weights, *examples]))
+        exported = jax.export.export(jitted, platforms=[platform])(*map(_shape, [*weights, *examples]))
         results[stage.name] = [(value.dtype.name, value.shape) for value in exported.out_avals]
         (path := folder / bundle.graph_path("stablehlo", stage).name).write_bytes(exported.serialize())
         path.with_suffix(stablehlo.BYTECODE).write_bytes(exported.mlir_module_serialized)

@@ -80,13 +80,17 @@ def events(lines: str, calls: int) -> list[Event]:
     """From what `iree-profile dispatch` prints, without the first call. Dispatches that overlap get a thread each."""
     found: list[Event] = []
     ends: list[int] = []
-    rows = [row for row in map(json.loads, lines.splitlines()) if row["type"] == "host_dispatch_event"]
+    told = list(map(json.loads, lines.splitlines()))
+    rows = [row for row in told if row["type"] == "host_dispatch_event"]
+    rows = rows or [row for row in told if row["type"] == "dispatch_event" and "duration_ns" in row]
     cold = {key: count // calls for key, count in Counter(row["key"] for row in rows).items()}
-    for row in sorted(rows, key=lambda row: row["start_host_time_ns"]):
+    for row in sorted(rows, key=lambda row: row.get("start_host_time_ns") or row["start_tick"]):
         cold[row["key"]] -= 1
         if cold[row["key"]] >= 0:
             continue
-        start = row["start_host_time_ns"]
+        if (start := row.get("start_host_time_ns")) is None:  # a device's clock counts in ticks of its own
+            found.append(Event(row["key"], row["duration_ns"] / 1e9))
+            continue
         lane = next((lane for lane, end in enumerate(ends) if end <= start), len(ends))
         ends[lane : lane + 1] = [row["end_host_time_ns"]]
         found.append(Event(row["key"], row["duration_ns"] / 1e9, start / 1e9, lane))

@@ -33,6 +33,18 @@ def events(run: list[dict[str, Any]]) -> list[Event]:
     return [Event(one["name"], one["dur"] / 1e6, one["ts"] / 1e6, one["tid"]) for one in run]
 
 
+def gpu_events(trace: Path) -> list[Event]:
+    """The kernels after the first run, each under its op's name. An op's own event only times the launch."""
+    told = json.loads(trace.read_text("utf-8", "replace"))
+    trace.unlink()
+    warm = min(one["ts"] + one["dur"] for one in told if one["name"] == "model_run")
+    return [
+        Event(one["args"].get("parent_name", one["name"]), one["dur"] / 1e6, one["ts"] / 1e6)
+        for one in sorted(told, key=lambda one: one["ts"])
+        if one["cat"] == "Kernel" and one["ts"] >= warm
+    ]
+
+
 def launches(imported: Path, optimised: Path, run: list[dict[str, Any]]) -> list[Launch]:
     """The optimised file lacks the shapes of the values that optimising made. One `run` has them."""
     graph = onnx_file.read(optimised, weights_in=[optimised.parent, imported.parent])
