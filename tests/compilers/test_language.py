@@ -9,7 +9,7 @@ import in_process
 import numpy as np
 import pytest
 import sabotage
-from backends import ALL, hurried
+from backends import ALL, TINYGRAD, hurried
 
 from jitlap.analysis.tokens import judge_choice
 from jitlap.worker.errors import Failed, Unsupported
@@ -60,6 +60,16 @@ def test_the_text_is_that_of_transformers_and_the_latency_is_a_tokens(regular, t
     assert figures["weight_bandwidth"] == pytest.approx(weights / figures["latency"], rel=0.02)
     assert figures["time_to_first_token"] > figures["prefill.latency"]
     assert figures["latency"] > figures["decode.latency"]
+
+
+@pytest.mark.parametrize("backend", ["jax", TINYGRAD])
+def test_with_its_weights_split_over_four_devices_the_text_is_the_same(regular, texts, backend):
+    # A device's share of an MLP's weights, 48 by 32, has 384 elements.
+    share = {"jax": r"f32\[12.32\]", "tinygrad": r"data\d+_384\b"}[backend]
+    result = regular.run(*LLAMA, "-b", backend, "--set", "shard=4", "--set", f"expect_kernel={share}").ok()
+    assert result["output"] == texts["llama"]
+    assert result["processes"][0]["recompiles"] == 0
+    assert re.search(r"[89]\d% of the weights' bytes are split over 4 devices", " ".join(result["notes"]))
 
 
 def test_the_stages_graphs_share_one_file_of_weights(regular, texts):

@@ -39,12 +39,6 @@ def test_an_option_is_passed_on_and_recorded(regular, backend, name, value):
     assert result["case"].endswith(f" opt.{name}={value}")
 
 
-def test_an_absent_device_is_never_the_cpu(regular):
-    done = regular.run("-w", "zoo.py:mlp", "-b", "eager,onnxruntime", "--set", "device=cuda:7")
-    assert [(result["status"], result["metrics"]) for result in done.results] == [("unavailable", {})] * 2
-    assert done.status == 3
-
-
 def test_a_model_that_compiles_during_the_timed_calls_gets_a_warning(user):
     user.write(
         "restless.py",

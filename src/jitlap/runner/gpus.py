@@ -5,6 +5,7 @@ import json
 import platform
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import pynvml
@@ -44,26 +45,32 @@ def nvidia() -> list[Gpu]:
 def amd(sysfs: Path) -> list[Gpu]:
     """From the topology that the kernel's compute driver publishes."""
     found = []
-    for path in sorted(sysfs.glob("class/kfd/kfd/topology/nodes/*/properties"), key=lambda path: int(path.parent.name)):
-        words = _read(path).split()
-        node = {name: int(value) for name, value in zip(words[::2], words[1::2], strict=False) if value.isdigit()}
+    for _, node in kfd_nodes(sysfs):
         if not node.get("simd_count"):  # a CPU
             continue
         version = node.get("gfx_target_version", 0)
         architecture = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}" if version else None
         device = sysfs / f"class/drm/renderD{node.get('drm_render_minor')}/device"
-        memory = _read(device / "mem_info_vram_total")
+        memory = read_text(device / "mem_info_vram_total")
         found.append(
             Gpu(
                 vendor="amd",
-                name=_read(device / "product_name") or f"AMD {architecture or 'GPU'}",
+                name=read_text(device / "product_name") or f"AMD {architecture or 'GPU'}",
                 architecture=architecture,
                 compute_units=node["simd_count"] // node["simd_per_cu"] if node.get("simd_per_cu") else None,
                 memory=int(memory) if memory.isdigit() else None,
-                driver=_read(sysfs / "module/amdgpu/version") or platform.release(),
+                driver=read_text(sysfs / "module/amdgpu/version") or platform.release(),
             )
         )
     return found
+
+
+def kfd_nodes(sysfs: Path) -> Iterator[tuple[Path, dict[str, int]]]:
+    """Each one's folder and properties."""
+    for path in sorted(sysfs.glob("class/kfd/kfd/topology/nodes/*/properties"), key=lambda path: int(path.parent.name)):
+        words = read_text(path).split()
+        pairs = zip(words[::2], words[1::2], strict=False)
+        yield path.parent, {name: int(value) for name, value in pairs if value.isdigit()}
 
 
 def _apple() -> list[Gpu]:
@@ -84,7 +91,7 @@ def _apple() -> list[Gpu]:
     ]
 
 
-def _read(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         return path.read_text(errors="replace").strip()
     except OSError:

@@ -1,0 +1,100 @@
+"""The parts of running on a GPU that need none: its export, its way of calling, and reading its profilers."""
+
+import json
+
+import in_process
+import numpy as np
+import pytest
+
+from jitlap.backends import stablehlo
+from jitlap.capture import onnxruntime_trace, tensorflow_protos
+from jitlap.worker.arrays import BFLOAT16
+from jitlap.worker.backend import Setup
+from jitlap.worker.errors import Unavailable, Unsupported
+
+
+def test_a_gpus_stablehlo_forbids_tf32_unless_it_is_asked_for(user):
+    import jax
+
+    built = in_process.bundle(user.folder, "gemm", m=4, n=4, k=4)
+    variants = [stablehlo.variant(Setup("cuda:1", "fp32", 1, {}, user.folder), tf32) for tf32 in (True, False)]
+    user.python(f"""
+import os
+from jitlap.bundle.builder import Builder
+builder = Builder(lambda *_: None)
+builder.watch("cache", 2**40)
+for variant in {variants}:
+    os.mkdir(folder := f"{built.folder}/stablehlo-{{variant}}")
+    builder.export("{built.folder}", f"stablehlo-{{variant}}", folder)
+""")
+    paths = [stablehlo.Export(built, variant, np.asarray).serialized(built.stages[0]) for variant in variants]
+    rounded, exact = (jax.export.deserialize(bytearray(path.read_bytes())) for path in paths)
+    assert rounded.platforms == exact.platforms == ("cuda",)
+    assert ("HIGHEST" in rounded.mlir_module(), "HIGHEST" in exact.mlir_module()) == (False, True)
+
+
+@pytest.fixture
+def pretender(monkeypatch, tmp_path):
+    """ONNX Runtime's adapter for cuda:1, with the CPU's memory for the GPU's, and a session that the CPU took."""
+    import onnx
+    import onnxruntime as ort
+
+    from jitlap.backends import gpu_drivers, onnxruntime_gpu
+
+    monkeypatch.setattr(ort, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(ort, "preload_dlls", lambda: None)
+    monkeypatch.setattr(gpu_drivers, "cuda", lambda: [gpu_drivers.Gpu(name, None) for name in ("first", "second")])
+    gpu = onnxruntime_gpu.Gpu(Setup("cuda:1", "fp32", 1, {}, tmp_path), tf32=False)
+    assert (gpu.described, gpu.provider[1], gpu.place) == ("second", {"device_id": 1, "use_tf32": 0}, ("cuda", 1))
+    gpu.place = ("cpu", 0)
+    model = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["": 20]> g (float[2] x) => (float[2] y) {y = Neg(x)}'
+    )
+    options = ort.SessionOptions()
+    options.add_session_config_entry(onnxruntime_gpu.ASSIGNMENTS, "1")
+    return gpu, ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+
+
+def test_onnx_runtimes_bound_outputs_outlive_the_next_call(pretender):
+    gpu, session = pretender
+    run = gpu.runner(session)
+    (first,) = run(["y"], {"x": gpu.upload(np.array([1, 2], np.float32))})
+    (second,) = run(["y"], {"x": first})
+    assert (first.numpy().tolist(), second.numpy().tolist()) == ([-1, -2], [1, 2])
+
+
+def test_onnx_runtime_moves_bf16_unchanged(pretender):
+    import ctypes
+
+    gpu, words = pretender[0], np.array([0x3F80, 0xC000], np.uint16)
+    back = gpu.to_host(gpu.upload(words.view(BFLOAT16)))
+    assert ctypes.string_at(back.data_ptr(), back.tensor_size_in_bytes()) == words.tobytes()
+
+
+def test_onnx_runtimes_fall_back_to_the_cpu_is_refused(pretender):
+    gpu, session = pretender
+    with pytest.raises(Unavailable, match="could not start its CUDAExecutionProvider"):
+        gpu.check(session, [])
+    session.get_providers = lambda: ["CUDAExecutionProvider"]
+    with pytest.raises(Unsupported, match="whole model on the CPU, not on cuda: Neg"):
+        gpu.check(session, [])
+
+
+def test_onnx_runtimes_device_time_is_that_of_the_warm_kernels(user):
+    told = [("Session", "model_run", 0, 50), ("Kernel", "sgemm", 10, 30), ("Session", "model_run", 60, 20)]
+    told += [("Node", "mm_kernel_time", 61, 2), ("Kernel", "sgemm", 65, 9)]
+    rows = [dict(zip(("cat", "name", "ts", "dur"), row, strict=True), args={"parent_name": "mm"}) for row in told]
+    (event,) = onnxruntime_trace.gpu_events(user.write("trace.json", json.dumps(rows)))
+    assert (event.key, event.seconds) == ("mm", 9e-6)
+
+
+def test_tensorflows_device_time_is_that_of_the_gpus_streams():
+    from tensorflow.tsl.profiler.protobuf import xplane_pb2
+
+    space = xplane_pb2.XSpace()
+    for place, line, picoseconds in [("/host:CPU", "python", 1), ("/device:GPU:0", "Stream #7(Compute)", 5 * 10**6)]:
+        plane = space.planes.add(name=place)
+        plane.stat_metadata[1].name, plane.stat_metadata[2].name = "hlo_op", "dot.1"
+        plane.lines.add(name=line).events.add(duration_ps=picoseconds).stats.add(metadata_id=1, ref_value=2)
+    (event,) = tensorflow_protos.events(space.SerializeToString(), on_gpu=True)
+    assert (event.key, event.seconds) == ("dot.1", 5e-6)
