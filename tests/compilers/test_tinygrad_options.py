@@ -3,7 +3,7 @@
 import pytest
 from backends import TINYGRAD
 
-pytestmark = TINYGRAD.marks
+pytestmark = list(TINYGRAD.marks)
 
 ON = ("-b", "tinygrad", "--set", "threads=1")
 GEMM = ("-w", "gemm", "--set", "param.m=16", "--set", "param.n=16", "--set", "param.k=16", "--set", "precision=fp16")

@@ -91,7 +91,7 @@ def _chip_flags(kind: str, chip: str | None) -> dict[str, object]:
 
 
 def _vulkan_flags(facts: dict[str, str]) -> dict[str, object]:
-    """IREE's default is a phone with only 32-bit types. This one has the device's, and limits that any desktop meets."""
+    """IREE's default is a phone with only 32-bit types. This one has the device's, and any desktop's limits."""
     has = {name for name, value in re.findall(r"(\w+)=(\w+)", facts.get("features", "")) if value == "yes"}
     group = {name: int(value, 0) for name, value in re.findall(r"(\w+)=(\d\w*)", facts.get("subgroup", ""))}
     if not has or "size" not in group:  # older runtimes do not tell

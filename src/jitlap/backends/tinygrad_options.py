@@ -35,9 +35,9 @@ def idle(setup: Setup, renderer: Any) -> list[str]:
         found.append("BEAM cannot time its candidates without a device, so its choice is arbitrary")
     if (names := [name for name in ("TC", "TC_OPT", "TC_SELECT") if is_on(name)]) and not renderer.tensor_cores:
         found.append(f"{' and '.join(names)} had no effect, since tinygrad has no tensor cores on this device")
-    if (kind := {"fp16": "half", "bf16": "__bf16"}.get(setup.precision)) and hasattr(renderer, "supported_dtypes"):
-        if kind not in {dtype.name for dtype in renderer.supported_dtypes()}:
-            found.append(f"this device lacks {setup.precision}, so tinygrad stores it and computes in fp32")
+    kind = {"fp16": "half", "bf16": "__bf16"}.get(setup.precision) if hasattr(renderer, "supported_dtypes") else None
+    if kind and kind not in {dtype.name for dtype in renderer.supported_dtypes()}:
+        found.append(f"this device lacks {setup.precision}, so tinygrad stores it and computes in fp32")
     return found
 
 
