@@ -4,6 +4,7 @@ A jitlap worker and the hand-written script take turns in random order, the wait
 processes gives one ratio: the median, over its rounds, of the ratio of the two blocks' medians.
 """
 
+import math
 import statistics
 import tempfile
 from pathlib import Path
@@ -16,11 +17,11 @@ from jitlap.record.units import format_seconds
 from jitlap.runner import timing
 from jitlap.runner.bench import Bench
 
-ROUNDS, BLOCK_S = 40, 0.03
+ROUNDS, BLOCK_S, LONGEST_S = 40, 0.03, 5
 
 
-def pair(backend, bench, log):
-    (case,) = choose(None, "encoder", backend, {"threads": 1}, ()).cases
+def pair(workload, start_script, backend, bench, log):
+    (case,) = choose(None, workload, backend, {"threads": 1}, ()).cases
     with bench.trial(case, log, lambda _: None) as trial, trial.start_worker(trial.launcher.allowance(), None) as ours:
         ours.begin_compile()
         ours.finish_compile()
@@ -29,24 +30,24 @@ def pair(backend, bench, log):
         def through_jitlap():
             return [ns / 1e9 for ns in ours.child.ask("measure", budget_s=BLOCK_S)["latency"]]
 
-        count = len(through_jitlap())
-        theirs, _ = by_hand(backend, "encoder", trial.facts.bundle.folder)
-        ask(theirs, 10 * count)
-        mine, plain = take_turns(ours, through_jitlap, theirs, count, ROUNDS)
+        count, block_s = len(first := through_jitlap()), sum(first)
+        theirs, _ = start_script(backend, trial.facts.bundle.folder)
+        ask(theirs, count * min(10, math.ceil(0.3 / block_s)))
+        mine, plain = take_turns(ours, through_jitlap, theirs, count, min(ROUNDS, math.ceil(LONGEST_S / block_s)))
         theirs.communicate()
     return statistics.median(a / b for a, b in zip(mine, plain, strict=True)), statistics.median(plain)
 
 
-def main():
-    options = arguments(__doc__, repeats=10)
+def compare(workload, start_script, options):
     with tempfile.TemporaryDirectory() as folder, Bench.open(job.cache()) as bench:
         log = Path(folder) / "log"
         for backend in options.backends:
-            ratios, latencies = zip(*(pair(backend, bench, log) for _ in range(options.repeats)), strict=True)
+            pairs = [pair(workload, start_script, backend, bench, log) for _ in range(options.repeats)]
+            ratios, latencies = zip(*pairs, strict=True)
             ratio, low, high = geometric_interval(ratios)
             latency = format_seconds(statistics.median(latencies))
             print(f"{backend:12} by hand {latency:>8}  ratio {ratio:.3f} ({low:.3f}–{high:.3f})", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    compare("encoder", lambda backend, bundle: by_hand(backend, "encoder", bundle), arguments(__doc__, repeats=10))

@@ -17,20 +17,21 @@ from jitlap.runner.machine import machine
 
 HERE = Path(__file__).parent
 BACKENDS = ["eager", "inductor", "onnxruntime", "openvino", "jax", "iree", "tinygrad"]
+EVERY_BACKEND = [*BACKENDS, "tensorflow", "xla"]
 
 
-def arguments(description, repeats):
+def arguments(description, repeats, backends=BACKENDS):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("backends", nargs="*", default=BACKENDS)
+    parser.add_argument("backends", nargs="*", default=backends)
     parser.add_argument("--repeats", type=int, default=repeats)
     parsed = parser.parse_args()
     print(words.machine(machine()), flush=True)
     return parsed
 
 
-def by_hand(backend, workload, bundle, script="by_hand.py"):
+def by_hand(backend, *given, script="by_hand.py"):
     """Starts a hand-written script, and returns its process and its first line."""
-    command = [sys.executable, HERE / script, backend, workload, bundle]
+    command = [sys.executable, HERE / script, backend, *given]
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen(command, text=True, bufsize=1, **streams)
     return process, json.loads(process.stdout.readline())

@@ -50,7 +50,7 @@ def pair(bench, backend, folder, earlier):
     """With the bundle of an `earlier` pair, the script starts first."""
 
     def script(bundle):
-        return by_hand(backend, bundle.recipe.params["model"], bundle.folder, "decode_by_hand.py")
+        return by_hand(backend, bundle.recipe.params["model"], bundle.folder, script="decode_by_hand.py")
 
     def through_jitlap():
         block = ours.child.ask("block", untimed=0, passes=TOKENS_A_TURN, cpu=None)

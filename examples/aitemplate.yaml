@@ -13,10 +13,16 @@ x-seq: &seq {quick: [64, 1024], full: [64, 128, 384, 512, 1024]}
 x-ait: &ait
   size: full
   backend: aitemplate
-  launcher: docker run --rm --gpus all -v .:/host -w /host ait
+  launcher: docker run --rm --gpus all -v .:/host -v ./../../../ait_profile.py:/ait_profile.py -w /host ait
   env.LOGLEVEL: DEBUG  # which dumps the graph after each pass
   artifacts: "tmp/**/*_graph.txt"
-x-model: &model {<<: *ait, param.batch: *batch, metric.latency: "latency: {}", unit.latency: ms}
+x-model: &model
+  <<: *ait
+  command: python3 /ait_profile.py benchmark_ait.py --batch-size {batch}
+  param.batch: *batch
+  metric.latency: "latency: {}"
+  unit.latency: ms
+  artifacts: ["tmp/**/*_graph.txt", op_profile.json]
 
 matrix:
   - {<<: *others, workload: [resnet50, vit], param.batch: *batch}
@@ -27,17 +33,15 @@ matrix:
     name: resnet50
     cwd: AITemplate/examples/01_resnet-50
     setup: python3 -c "import benchmark_ait as b; b.compile_module('resnet50', {batch}, use_fp16_acc=True)"
-    command: python3 benchmark_ait.py --batch-size {batch}
   - <<: *model
     name: vit
     cwd: AITemplate/examples/04_vit
     setup: python3 -c "import benchmark_ait as b; b.compile_vit('vit_base_patch16_224', {batch})"
-    command: python3 benchmark_ait.py --batch-size {batch}
   - <<: *model
     name: bert
     cwd: AITemplate/examples/03_bert
     param.seq: *seq
-    command: python3 benchmark_ait.py --batch-size {batch} --seq-length {seq}
+    command: python3 /ait_profile.py benchmark_ait.py --batch-size {batch} --seq-length {seq}
   - <<: *ait
     name: sd
     cwd: AITemplate/examples/05_stable_diffusion

@@ -92,7 +92,10 @@ class Iree(Backend):
             flags += iree_dumps.flags(Path(dumps)) if self.setup.captures else []
             flags += [f"--iree-parameter-export={iree_weights.SCOPE}={archive}"] if self._weights else []
             if source.endswith(".onnx"):
-                _run([sys.executable, iree_import.__file__, source, imported])
+                if self.bundle.sweeps:  # it has no weights, and a process for each shape would double the time
+                    iree_import.main(source, imported)
+                else:
+                    _run([sys.executable, iree_import.__file__, source, imported])
                 source = imported
             _run([find_tool("iree-compile"), source, "-o", compiled, *flags])
             Path(imported).unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """The module that exporters get for a stage."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -33,7 +34,7 @@ def _convolution(gradient: Any, image: Any, kernel: Any, _: Any, stride: Any, pa
     dilation, is_transposed, _, groups, wanted = rest
     assert {*stride, *dilation, groups} == {1} and not is_transposed
     full = [size - 1 - pad for size, pad in zip(kernel.shape[2:], padding, strict=True)]
-    parts = (
+    parts: tuple[Callable[[], Any], ...] = (
         lambda: functional.conv2d(gradient, kernel.transpose(0, 1).flip(2, 3), padding=full),
         lambda: functional.conv2d(image.transpose(0, 1), gradient.transpose(0, 1), padding=padding).transpose(0, 1),
         lambda: gradient.sum((0, 2, 3)),

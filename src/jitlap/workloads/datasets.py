@@ -14,7 +14,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from jitlap.worker.arrays import Array
 from jitlap.worker.errors import Failed
 from jitlap.worker.workload import Dataset, Split
 from jitlap.workloads import inert_pickle
+
+_Role = TypeVar("_Role")
 
 _DIGIT, _PHOTO = (1, 28, 28), (3, 32, 32)
 _MOST_BYTES = 1 << 30
@@ -50,7 +52,7 @@ def mnist(data: str | None) -> Dataset:
                 raise Failed(f"param.data: {data} has no {name}. Give a folder with MNIST's four files, or mnist.npz")
         images, labels = paths[is_train, "images"], paths[is_train, "labels"]
         splits.append(_split(_idx(images), _idx(labels), _DIGIT, f"{images} with {labels.name}"))
-    return _dataset(*splits)
+    return _dataset(splits[0], splits[1])
 
 
 def cifar(data: str | None) -> Dataset:
@@ -114,9 +116,9 @@ def _files(place: Path, depth: int = _DEEPEST) -> list[Path]:
     return [file for path in inside if depth or not path.is_dir() for file in _files(path, depth - 1)]
 
 
-def _of_one_folder(roles: dict[Path, object], data: str) -> dict[object, Path]:
+def _of_one_folder(roles: dict[Path, _Role], data: str) -> dict[_Role, Path]:
     """The file for each role. MNIST and Fashion-MNIST name theirs alike, so two whole sets are not chosen between."""
-    folders: dict[Path, dict[object, Path]] = {}
+    folders: dict[Path, dict[_Role, Path]] = {}
     for path, role in roles.items():
         folders.setdefault(path.parent, {})[role] = path
     whole = [folder for folder, paths in folders.items() if len(paths) == len(set(roles.values()))]
@@ -157,7 +159,8 @@ def _npz(path: Path) -> Dataset:
             with archive.open(f"{name}.npy") as file:
                 return np.lib.format.read_array(file, allow_pickle=False)
 
-        return _dataset(*(_split(array(f"x_{key}"), array(f"y_{key}"), _DIGIT, str(path)) for key in ("train", "test")))
+        train, test = (_split(array(f"x_{key}"), array(f"y_{key}"), _DIGIT, str(path)) for key in ("train", "test"))
+    return _dataset(train, test)
 
 
 def _batch(file: IO[bytes], name: str) -> Split:
