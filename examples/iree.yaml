@@ -12,9 +12,9 @@ matrix:
   - workload: bert
     param.model: {full: google-bert/bert-large-uncased}
     param.seq: {quick: 32, full: 384}
-    param.batch: {quick: [1, 2], full: [1, 16, 24, 32, 48, 64]}
+    param.batch: {quick: 2, full: [1, 16, 24, 32, 48, 64]}
 
   - workload: t5
     param.model: {full: google-t5/t5-large}
     param.seq: {quick: 32, full: 512}
-    param.batch: {quick: [1, 2], full: [1, 16, 24, 32, 48, 64]}
+    param.batch: {quick: 2, full: [1, 16, 24, 32, 48, 64]}

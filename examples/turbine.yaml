@@ -17,7 +17,7 @@ x-llama: &llama
   param: {size: {quick: tiny}, tokens: {quick: 3, full: 32}}
 x-images: &images
   workload: [sd, sdxl, sd3]
-  param: {size: {quick: tiny}, steps: 5, batch: [1, 2]}
+  param: {size: {quick: tiny}, steps: 5, batch: {quick: 2, full: [1, 2]}}
   include:
     - {workload: sdxl, param.vae: {full: madebyollin/sdxl-vae-fp16-fix}}  # SDXL's own overflows in fp16
 x-zoo: &zoo
