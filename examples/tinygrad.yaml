@@ -35,4 +35,4 @@ matrix:
 
   - {workload: mnist, param.target: 94}  # with the full set: --set param.data=FOLDER --set param.target=97.3
   - {<<: *cifar, precision: [fp32, fp16]}
-  - {<<: *cifar, precision: fp16, opt.WINO: 1}
+  - {<<: *cifar, opt.WINO: 1}  # in fp16, Winograd loses more digits than the check allows

@@ -160,6 +160,7 @@ def weights(workload: Workload) -> dict[str, torch.Tensor]:
 
 def load_weights(workload: Workload, bundle: Bundle, dtype: torch.dtype | None = None) -> None:
     """Replaces the weights one at a time, so that only one copy of the model is in memory."""
+    _forget_bases(workload)
     present = weights(workload)
     for index, name in enumerate(bundle.weights):
         stored = cast(from_numpy(arrays.load(bundle.weight_path(index))), dtype)
@@ -171,6 +172,16 @@ def load_weights(workload: Workload, bundle: Bundle, dtype: torch.dtype | None =
             )
         same_layout = stored if weight.is_contiguous() else torch.empty_like(weight, dtype=stored.dtype).copy_(stored)
         weight.data = same_layout
+
+
+def _forget_bases(workload: Workload) -> None:
+    """A buffer made by `view` would keep its old base when its data is replaced, and torch.export refuses that."""
+    plain: dict[torch.Tensor, torch.Tensor] = {}
+    for module in (module for stage in workload.stages.values() for module in stage.module.modules()):
+        for place in (module._buffers, vars(module)):
+            for name, value in place.items():
+                if type(value) is torch.Tensor and value._base is not None:
+                    place[name] = plain.setdefault(value, value.data)
 
 
 def cast(tensor: torch.Tensor, dtype: torch.dtype | None) -> torch.Tensor:
