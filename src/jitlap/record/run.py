@@ -9,12 +9,20 @@ from jitlap.record.result import RAN, Record, Result
 FORMAT = 1
 
 
+class Origin(Record):
+    """Where an imported run came from. `copy_of` is the run of which that file is an export."""
+
+    format: str
+    file: str
+    copy_of: str | None = None
+
+
 class Header(Record):
     """What the record of every job has."""
 
     format: int = FORMAT
     id: str
-    started: datetime
+    started: datetime | None
     finished: datetime | None = None
     jitlap: str
     suite: str | None = None
@@ -22,10 +30,12 @@ class Header(Record):
     source: Source
     notes: list[str] = []
     pending: list[str] = []
+    history_error: str | None = None
 
 
 class Run(Header):
     kind: Literal["run"] = "run"
+    imported: Origin | None = None
     results: list[Result] = []
 
     def exit_status(self, strict: bool = False) -> int:

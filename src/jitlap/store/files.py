@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from jitlap.record.run import FORMAT
 from jitlap.text.errors import InputError
 
 
@@ -22,12 +21,6 @@ def write_whole(path: Path, content: str | bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def check_format(path: Path, data: object) -> object:
-    if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
-        raise InputError(f"{path}: has format {data['format']}, which is newer than this jitlap. Upgrade jitlap")
-    return data
 
 
 @contextlib.contextmanager

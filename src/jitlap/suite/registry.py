@@ -1,4 +1,4 @@
-"""Finds backends and workloads through entry points, without importing them."""
+"""Finds backends, workloads and formats through entry points, without importing them."""
 
 import functools
 import importlib.metadata
@@ -37,6 +37,11 @@ def backends() -> dict[str, Plugin]:
 @functools.cache
 def workloads() -> dict[str, Plugin]:
     return _plugins("jitlap.workloads")
+
+
+@functools.cache
+def formats() -> dict[str, Plugin]:
+    return _plugins("jitlap.formats")
 
 
 def origins(*targets: str) -> dict[str, str]:

@@ -23,7 +23,7 @@ def read_text(path: Path, limit: int) -> str:
         raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path") from None
     if len(data) > limit:
         raise InputError(f"{path}: is larger than the limit of {limit:,} bytes. Check the path, or split the file")
-    for encoding in _encodings(data):
+    for encoding in encodings(data):
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError:
@@ -33,7 +33,7 @@ def read_text(path: Path, limit: int) -> str:
     raise InputError(f"{path}: is not a text file. Check the path, or save it as UTF-8")
 
 
-def _encodings(data: bytes) -> list[str]:
+def encodings(data: bytes) -> list[str]:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return [encoding]

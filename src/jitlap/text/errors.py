@@ -1,4 +1,4 @@
-"""The error for bad input."""
+"""The errors that a user can mend."""
 
 
 class InputError(Exception):
@@ -7,3 +7,7 @@ class InputError(Exception):
     def __init__(self, *problems: str) -> None:
         super().__init__("\n".join(problems))
         self.problems = problems
+
+
+class HistoryError(Exception):
+    """The history's database could not be reached or used. Nothing in it was changed."""

@@ -29,6 +29,9 @@ _TIMES = {
 }
 _SIZES = {f"{prefix}b": scale for prefix, scale in (_PREFIXES | _BINARY).items()} | {"bytes": 1}
 _FLOPS = {f"{prefix}flop{end}": scale for prefix, scale in _PREFIXES.items() for end in ("s", "/s", "s/s")}
+_OPERATIONS = {f"{prefix}flop": scale for prefix, scale in _PREFIXES.items()}
+_SPELT = {"percent": "%", "byte": "B", "kilobytes": "kB", "megabytes": "MB", "gigabytes": "GB", "minute": "min"}
+_SPELT |= {f"{prefix}second": f"{prefix}seconds" for prefix in ("nano", "micro", "milli")}
 
 
 @dataclass(frozen=True)
@@ -74,9 +77,20 @@ def parse(text: str) -> Figure:
 
 def unit(text: str) -> tuple[float, str]:
     """The scale of a unit such as `ms`, and the unit in which it is stored."""
-    if not (found := _unit(text.strip()))[1]:
+    if (found := known_unit(text)) is None:
         raise ValueError("but it takes a unit of time or size, a rate or %, such as ms, MiB or GFLOPS")
     return found
+
+
+def known_unit(text: str) -> tuple[float, str] | None:
+    """For a unit that stands by itself, and so may be spelt out."""
+    word = re.sub(r"\s*/\s*|[ _]per[ _]", "/", text.strip())
+    word = _SPELT.get(word.lower(), word)
+    if word.lower() in _OPERATIONS:
+        return _OPERATIONS[word.lower()], "FLOP"
+    if word.lower().partition("/")[0] in _SIZES and word.lower().partition("/")[2] not in ("", "op", "iter", *_TIMES):
+        return None  # such as B/token
+    return found if (found := _unit(word))[1] else None
 
 
 def _figure(match: re.Match[str]) -> Figure:

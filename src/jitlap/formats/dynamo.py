@@ -1,0 +1,62 @@
+"""The CSV files of PyTorch's dynamo benchmarks, for performance and for accuracy."""
+
+from jitlap.analysis.direction import Better
+from jitlap.formats.reading.draft import Subject
+from jitlap.formats.reading.format import Format
+from jitlap.text.errors import InputError
+from jitlap.text.tables import Table
+
+_FIGURES: dict[str, tuple[str, str, Better]] = {
+    "abs_latency": ("latency", "ms", "lower"),
+    "speedup": ("speedup", "", "higher"),
+    "compilation_latency": ("compile_time", "s", "lower"),
+    "compression_ratio": ("compression_ratio", "", "higher"),
+    "eager_peak_mem": ("eager_peak_memory", "GB", "lower"),
+    "dynamo_peak_mem": ("peak_memory", "GB", "lower"),
+    "calls_captured": ("calls_captured", "", "higher"),
+}
+_LABELS = ("", "dev", "name", "batch_size", "accuracy", "tag")
+_BACKENDS = "inductor|aot_eager|eager|onnxrt|tvm|openvino|openxla|ipex|nvfuser"
+_PRECISIONS = {"amp": "amp", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+_VARIANTS = "training|inference|no_cudagraphs|cudagraphs|dynamic|max_autotune|cpp_wrapper|freezing|aot_inductor"
+
+
+class Dynamo(Format):
+    """PyTorch's dynamo benchmarks."""
+
+    columns = ("dev", "name", "batch_size")
+
+    def read_table(self, table: Table) -> None:
+        # Only the file's name says how the models were run.
+        backend = next(iter(self.words_of_name(_BACKENDS)), "dynamo")
+        precision = next((_PRECISIONS[word] for word in self.words_of_name("|".join(_PRECISIONS))), None)
+        variant = self.hints.name or "+".join(self.words_of_name(_VARIANTS))
+        for row in table:
+            self.place = table.place
+            batch = table.number(row, "batch_size") or 0
+            labels = {"batch": int(batch) if 0 < batch < 1e9 else None, "tag": row.get("tag"), "variant": variant}
+            name = self.required(row, "name")
+            self._read(self.case(name, backend=backend, device=row.get("dev"), precision=precision, **labels), row, table)
+
+    def _read(self, case: Subject, row: dict[str, str], table: Table) -> None:
+        if (verdict := row.get("accuracy", "").lower()) == "pass":
+            self.mark(case, "ok")
+        elif verdict and not verdict.startswith("pass"):
+            return self.mark(case, "wrong" if verdict == "fail_accuracy" else "failed", f"its accuracy is {verdict}")
+        elif verdict:
+            self.mark(case, "unchecked", f"its accuracy is {verdict}")
+        elif (said := row.get("speedup", "")).replace("_", "").isalpha():  # such as infra_error
+            return self.mark(case, "failed", f"its speedup is {said}")
+        elif not any(table.number(row, column) for column in ("speedup", "abs_latency")):
+            return self.mark(case, "failed", "its row has no speedup and no latency")
+        for column in (column for column in row if column not in _LABELS):
+            metric, unit, better = _FIGURES.get(column, (column, "", "lower"))
+            try:
+                value = table.number(row, column)
+            except InputError:
+                if column in _FIGURES:
+                    raise
+                self.run.notes.append(f"the column {column} is not all numbers, so its other cells are not read")
+            else:
+                self.add(case, metric, (value or None) if unit else value, unit, better=better)  # 0 is not measured
+        return None

@@ -1,0 +1,168 @@
+"""Google Benchmark's JSON, CSV and console output, which iree-benchmark-module prints too."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from jitlap.formats.reading import loose
+from jitlap.formats.reading.format import Format, Hints
+from jitlap.formats.reading.lines import NUMBER
+from jitlap.formats.reading.loose import Loose, Number
+from jitlap.record.result import Status
+from jitlap.text.errors import InputError
+from jitlap.text.tables import Table
+
+_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
+_TIME = rf"{NUMBER} ?(ns|us|ms|s)"
+_ROW = re.compile(rf"\n(\S++(?: \S++)*?) ++(?:{_TIME} +{_TIME} +\d+(.*)|(ERROR OCCURRED|SKIPPED): '(.*)')")
+_HEADING = re.compile(r"\nBenchmark +Time +CPU +Iterations")
+_CONTEXT = re.compile(r"\n(?:(\d[\d/:TZ+ -]{7,30})\n(?:Running .*\n)?)?Run on \((\d{1,6}) X ")
+_COUNTER = re.compile(rf"(?<!\S)(?:([^\s=]++)=)?{NUMBER}([kKMGTPmunp]?)(i?)(B/s| items/s|/s|s|%)?(?!\S)")
+_PREFIXES = {"k": 1, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5, "": 0, "m": -1, "u": -2, "n": -3, "p": -4}
+_RATES = {"items_per_second": "items/s", "bytes_per_second": "B/s"}
+_NO_COUNTERS = {"iterations", "family_index", "per_family_instance_index", "repetitions", "repetition_index", "threads"}
+_NO_COUNTERS |= {"", "name", "real_time", "cpu_time", "time_unit", "label", "error_occurred", "error_message"}
+
+
+class _Row(Loose):
+    name: str
+    run_name: str | None = None
+    run_type: str | None = None
+    aggregate_name: str | None = None
+    real_time: Number = None
+    cpu_time: Number = None
+    time_unit: str = "ns"
+    error_occurred: bool = False
+    error_message: str | None = None
+    skipped: bool = False
+    skip_message: str | None = None
+
+
+class _Context(Loose):
+    date: str | None = None
+    host_name: str | None = None
+    num_cpus: int | None = None
+
+
+class _File(Loose):
+    context: _Context = _Context()
+    benchmarks: list[_Row]
+
+
+@dataclass
+class _Rows:
+    """All with one name. Whether they are aggregates may show only at the file's end."""
+
+    role: tuple[str, str] | None = None  # the case and the aggregate's name, where the file says
+    count: int = 0
+    figures: dict[tuple[str, str, float], list[float]] = field(default_factory=dict)  # by metric, unit and step
+    failure: tuple[Status, str | None] | None = None
+
+    def add(self, metric: str, value: float | None, unit: str, step: float = 0) -> None:
+        if value is not None:
+            self.figures.setdefault((metric, unit, step), []).append(value)
+
+
+class GoogleBenchmark(Format):
+    """Google Benchmark's JSON, CSV and console output."""
+
+    columns = ("name", "iterations", "real_time", "cpu_time")
+
+    def __init__(self, file: str, hints: Hints) -> None:
+        super().__init__(file, hints)
+        self._rows: dict[str, _Rows] = {}
+        self._has_heading = False
+
+    @classmethod
+    def is_json(cls, data: Any) -> bool:
+        return any("real_time" in row or "error_occurred" in row for row in loose.items(data, "benchmarks"))
+
+    def read_json(self, data: Any) -> None:
+        file = _File.model_validate(data)
+        self.run.time = self.time(file.context.date)
+        self.run.machine.host, self.run.machine.logical_cores = file.context.host_name, file.context.num_cpus
+        for row in file.benchmarks:
+            extra = (row.model_extra or {}).items()
+            self._add(row, {name: loose.number(value) for name, value in extra if not isinstance(value, str)})
+        self.finish()
+
+    def read_table(self, table: Table) -> None:
+        self._read_context(table.title)
+        spelt = dict(zip(table.header.names, table.header.cells, strict=True))
+        for cells in table:
+            self.place = table.place
+            row = _Row(
+                name=self.required(cells, "name"),
+                time_unit=cells.get("time_unit") or "ns",
+                error_occurred=cells.get("error_occurred", "").lower() in ("true", "1"),
+                error_message=cells.get("error_message"),
+                skipped=cells.get("error_occurred", "").lower() == "false" and not cells.get("real_time"),
+                skip_message=cells.get("error_message"),
+            )
+            if row.name.endswith("_BigO"):  # its unit is a formula
+                continue
+            row.real_time, row.cpu_time = table.number(cells, "real_time"), table.number(cells, "cpu_time")
+            counters = [name for name in cells if name not in _NO_COUNTERS]
+            self._add(row, {name if name in _RATES else spelt.get(name, name): table.number(cells, name) for name in counters})
+        self.finish()
+
+    def read_text(self, text: str) -> None:
+        text = f"\n{text}"
+        self._read_context(text)
+        self._has_heading = self._has_heading or _HEADING.search(text) is not None
+        if not self._has_heading and "\nBM_" not in text:
+            return
+        for name, real, real_unit, cpu, cpu_unit, counters, fault, message in _ROW.findall(text):
+            rows = self._rows.get(name) or self._rows.setdefault(name, _Rows())
+            rows.count += 1
+            if fault:
+                rows.failure = "unsupported" if fault == "SKIPPED" else "failed", message
+                continue
+            rows.add("latency", float(real), real_unit, 10.0 ** -len(real.partition(".")[2]))
+            rows.add("cpu_time", float(cpu), cpu_unit)
+            for label, number, prefix, binary, unit in _COUNTER.findall(counters):
+                label = label or {"B/s": "bytes_per_second", " items/s": "items_per_second"}.get(unit, "")
+                base = 1024.0 if binary or label == "bytes_per_second" else 1000.0  # also where it prints no i
+                if label and unit != "%":
+                    rows.add(label, float(number) * base ** _PREFIXES[prefix], _RATES.get(label) or {"/s": "1/s"}.get(unit, unit))
+
+    def finish(self) -> None:
+        suffixed = {name: match for name in self._rows if (match := _AGGREGATE.fullmatch(name))}
+        siblings = Counter(match[1] for match in suffixed.values())
+        for name, rows in self._rows.items():
+            base, aggregate = rows.role or (name, "")
+            # A benchmark may itself be called BM_reduce_mean. Aggregates come in sets, or follow repetitions.
+            if (match := suffixed.get(name)) and not rows.role:
+                if siblings[match[1]] > 1 or self._rows.get(match[1], _Rows()).count > 1 or match[2] == "RMS":
+                    base, aggregate = match[1], match[2]
+            has_median = f"{base}_median" in self._rows
+            if aggregate not in ("", "median" if has_median else "mean"):
+                continue
+            if rows.failure:
+                self.mark(self.case(base), *rows.failure)
+            for (metric, unit, step), values in rows.figures.items():
+                if metric == "latency" and (self.unit(unit) or (1, ""))[1] != "s":
+                    raise InputError(f"{self.file}: {name} is in {unit!r}. Say which unit that is: --unit {unit}=ms")
+                self.add_all(self.case(base), metric, values, unit, step=step, is_summary=bool(aggregate))
+
+    def _read_context(self, text: str) -> None:
+        if "Run on (" in text and (context := _CONTEXT.search(f"\n{text}")):
+            self.run.time = self.run.time or self.time(context[1])
+            self.run.machine.logical_cores = int(context[2])
+
+    def _add(self, row: _Row, counters: dict[str, float | None]) -> None:
+        rows = self._rows.setdefault(row.name, _Rows())
+        rows.count += 1
+        if row.run_type == "aggregate" and row.run_name and row.aggregate_name:
+            rows.role = row.run_name, row.aggregate_name
+        elif row.run_type == "iteration":
+            rows.role = row.name, ""
+        if row.error_occurred or row.skipped:
+            rows.failure = ("failed", row.error_message) if row.error_occurred else ("unsupported", row.skip_message)
+            return
+        rows.add("latency", row.real_time or 0, row.time_unit)
+        rows.add("cpu_time", row.cpu_time, row.time_unit)
+        for name, value in counters.items():
+            if name not in _NO_COUNTERS:
+                rows.add(name, value, _RATES.get(name, ""))

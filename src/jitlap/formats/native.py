@@ -1,0 +1,27 @@
+"""jitlap's own records, as a run's folder and --json have them."""
+
+import os
+from typing import Any
+
+from jitlap.formats.reading import loose
+from jitlap.formats.reading.format import Format
+from jitlap.record.kinds import record_of
+
+
+class Native(Format):
+    """jitlap's own records."""
+
+    @classmethod
+    def is_json(cls, data: Any) -> bool:
+        return any({"format", "id", "machine"} <= one.keys() for one in _records(data))
+
+    def read_json(self, data: Any) -> None:
+        for one in _records(data):
+            self.records.append(record := record_of(self.file, one))
+            record.history_error = None
+        if os.path.basename(self.file) == "run.json":  # its logs are not results of their own
+            self.covers = ["logs/", "artifacts/", "results/", "plan.json", ".lock"]
+
+
+def _records(data: Any) -> list[dict[str, Any]]:
+    return loose.items(data, "runs") or loose.items(data) or loose.items([data])

@@ -1,0 +1,172 @@
+"""The plain table, with a row for each figure, as CSV or JSON Lines. `export` writes it with more columns."""
+
+import csv
+import json
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import IO, Any, get_args
+
+from pydantic import TypeAdapter
+
+from jitlap.analysis.direction import Better
+from jitlap.formats.reading import loose
+from jitlap.formats.reading.draft import Draft, Series, Subject
+from jitlap.formats.reading.format import Format, Hints
+from jitlap.formats.reading.loose import Loose
+from jitlap.record.case import Settings, spell
+from jitlap.record.machine import Gpu, Machine, Source
+from jitlap.record.result import Status
+from jitlap.record.rows import COLUMNS, RUN_COLUMNS, Row, is_setting
+from jitlap.suite.settings import is_typed, number_or_text
+from jitlap.text import dates
+from jitlap.text.errors import InputError
+from jitlap.text.tables import Table, as_text, from_text
+from jitlap.worker.errors import suggest
+
+_BLANK = dict.fromkeys((*RUN_COLUMNS, "case", "metric", "unit", "better", "process", "status", "reason"), "")
+_ORIGIN = operator.itemgetter(*RUN_COLUMNS)
+_SERIES = operator.itemgetter("case", "metric", "unit", "better", "process")
+_STATUSES = get_args(Status)
+_COUNTS = ("threads", "shard", "timeout", "tolerance", "skip.", "last.")
+
+
+class _Figures(Loose):
+    value: float | None = None
+    samples: list[list[float]] | None = None
+
+
+class PlainTable(Format):
+    """The plain table, as CSV or JSON Lines."""
+
+    columns = ("case", "metric", "value")
+
+    def __init__(self, file: str, hints: Hints) -> None:
+        super().__init__(file, hints)
+        self._drafts: dict[tuple[str, ...], tuple[Draft, str]] = {}  # with the place of its first row
+        self._known: dict[tuple[str, ...], Series] = {}
+
+    @classmethod
+    def is_json(cls, data: Any) -> bool:
+        return any(set(cls.columns) <= row.keys() for row in loose.items(data) or loose.items([data]))
+
+    def read_table(self, table: Table) -> None:
+        spelt = {name: from_text(cell) for name, cell in zip(table.header.names, table.header.cells, strict=True)}
+        others = [name for name in spelt if is_setting(name)]
+        is_export = {"run", "workload"} <= spelt.keys()
+
+        def settings() -> Settings:
+            return {spelt[name]: _typed(spelt[name], from_text(row[name])) for name in others if is_export and row.get(name)}
+
+        for cells in table:
+            row, value = _BLANK | cells, table.number(cells, "value")
+            draft, series = self._find(row, lambda: table.place, settings, from_text)
+            if value is not None and series:
+                draft.add(series, value)
+            elif not row["status"]:
+                self._lacks_value(draft, series, from_text(row["case"]), from_text(row["metric"]))
+        self._finish([] if is_export else [spelt[name] for name in others])
+
+    def read_json(self, data: Any) -> None:
+        rows = TypeAdapter(list[dict[str, Any]]).validate_python(data if isinstance(data, list) else [data])
+        unread: dict[str, None] = {}
+        for number, given in enumerate(rows, 1):
+            self.place = f"{self.file}: row {number}"
+            figures, row = _Figures.model_validate(given), {key: _text(given.get(key)) for key in _BLANK}
+            others = {key: value for key, value in given.items() if is_setting(key) and value is not None}
+            is_export = {"run", "workload"} <= given.keys()
+            unread |= {} if is_export else dict.fromkeys(others)
+            settings = TypeAdapter(Settings).validate_python
+            draft, series = self._find(row, lambda: self.place, lambda: settings(others) if is_export else {}, str)  # noqa: B023
+            if series is None or figures.value is None:
+                if not row["status"]:
+                    self._lacks_value(draft, series, row["case"], row["metric"])
+                continue
+            how = {"case": series.subject, "metric": series.metric, "unit": row["unit"], "better": series.better}
+            for process, samples in enumerate(figures.samples or []):
+                draft.samples(self.series(**how, process=process)).extend(samples)  # type: ignore[arg-type]
+            draft.add(self.series(**how, is_summary=figures.samples is not None), figures.value)  # type: ignore[arg-type]
+        self._finish(list(unread))
+
+    def _find(
+        self, row: dict[str, str], place: Callable[[], str], settings: Callable[[], Settings], text: Callable[[str], str]
+    ) -> tuple[Draft, Series | None]:
+        """The row's run, in which it marks the row's status, and its series if it names a metric."""
+        draft = (self._drafts.get(origin := _ORIGIN(row)) or self._drafts.setdefault(origin, (Draft(), place())))[0]
+        if (series := self._known.get(key := _SERIES(row))) is None:
+            self.place = place()
+            case = self.named(text(row["case"]), settings())
+            if row["metric"] and (row.get("value", True) or not row["status"]):
+                series = self._known[key] = self._series_of(case, text(row["metric"]), text(row["unit"]), row)
+            elif row.get("value"):
+                raise InputError(f"{self.place}: the row has a value and no metric. Name one, such as latency")
+        if row["status"]:
+            if (status := row["status"].lower()) not in _STATUSES:
+                raise InputError(f"{place()}: the status is {row['status'][:60]!r}. {suggest(status, _STATUSES)}")
+            draft.mark(self.named(text(row["case"])), status, text(row["reason"]) or None)  # type: ignore[arg-type]
+        return draft, series
+
+    def _series_of(self, case: Subject, metric: str, unit: str, row: dict[str, str]) -> Series:
+        ways: dict[str, Better | None] = {"": None, "lower": "lower", "higher": "higher"}
+        if (way := row["better"].lower()) not in ways:
+            raise InputError(f"{self.place}: better is {row['better'][:60]!r}. Write lower or higher")
+        if row["process"] and not (row["process"].isdecimal() and len(row["process"]) < 10):
+            raise InputError(f"{self.place}: process is {row['process'][:60]!r}. Write a whole number")
+        metric = "latency" if metric.lower() == "latency" else metric
+        if row.get("value", True) and not (ways[way] and row["run"]):  # an export's are settled
+            self.settle(case, metric, unit, ways[way])
+        return self.series(case, metric, unit, ways[way], process=int(row["process"] or 0))
+
+    def _lacks_value(self, draft: Draft, series: Series | None, case: str, metric: str) -> None:
+        if series is None:
+            draft.mark(self.named(case), "failed", "its row has no value")
+        else:
+            draft.add(series, float("nan"))  # which fails a latency, and gives any other metric a warning
+
+    def _finish(self, unread: list[str]) -> None:
+        notes = self.run.notes + [f"the column {name!r} is not read" for name in unread]
+        order = dates.order_of({origin[1] for origin in self._drafts})
+        self.runs = []
+        for origin, (draft, self.place) in self._drafts.items():
+            told = {name: from_text(text) or None for name, text in zip(RUN_COLUMNS, origin, strict=True)}
+            if (cores := told["cores"]) and not (cores.isdecimal() and len(cores) < 10):
+                raise InputError(f"{self.place}: cores is {cores[:60]!r}. Write a whole number")
+            gpus = [Gpu(vendor="", name=name) for name in told["gpu"].split(", ")] if told["gpu"] else []
+            draft.machine = Machine(host=told["machine"], cpu=told["cpu"], usable_cores=cores and int(cores) or None, gpus=gpus)
+            draft.source = Source(commit=told["commit"], branch=told["branch"], dirty=(told["dirty"] or "").lower() in ("true", "1"))
+            draft.time, draft.suite, draft.copy_of, draft.notes = self.time(told["time"], order), told["suite"], told["run"], list(notes)
+            self.runs.append(draft)
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value)
+
+
+def _typed(key: str, text: str) -> Any:
+    if key == "pipefail" or (is_typed(key) and text in ("true", "false")):
+        return text == "true"
+    return number_or_text(text) if is_typed(key) or key.startswith(_COUNTS) else text
+
+
+def write_csv(rows: Iterable[Row], file: IO[str], settings: Sequence[str], by_sample: bool) -> None:
+    """`settings` are all that the rows have."""
+    columns = [*COLUMNS, *["process"] * by_sample, *(name for name in settings if name not in COLUMNS)]
+    writer = csv.writer(file)
+    writer.writerow(map(as_text, columns))
+    for row in rows:
+        row = row | {"time": row["time"] and row["time"].isoformat()}
+        cells = [_cell(row.get(name)) for name in columns]
+        if not (by_sample and row["samples"]):
+            writer.writerow(cells)
+            continue
+        for cells[len(COLUMNS)], process in enumerate(row["samples"]):
+            for cells[COLUMNS.index("value")] in process:
+                writer.writerow(cells)
+
+
+def write_json_lines(rows: Iterable[Row], file: IO[str]) -> None:
+    for row in rows:
+        file.write(json.dumps(row | {"time": row["time"] and row["time"].isoformat()}) + "\n")
+
+
+def _cell(value: Any) -> Any:
+    return as_text(value) if isinstance(value, str) else spell(value) if isinstance(value, bool) else value

@@ -1,0 +1,169 @@
+"""The base class of the readers."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ClassVar
+
+from jitlap.analysis import direction
+from jitlap.analysis.direction import Better
+from jitlap.formats.reading.draft import Draft, Series, Subject
+from jitlap.record.case import Case, Settings, Value
+from jitlap.record.kinds import Stored
+from jitlap.record.result import Status
+from jitlap.text import dates, figures
+from jitlap.text.errors import InputError
+from jitlap.text.tables import Mark, Table
+from jitlap.worker.clock import WHOLE
+
+MOST_CASES = 200_000
+
+_SETTINGS = ("backend", "device", "precision", "threads")
+_PLAIN_UNITS = ("", "1", "count", "x", "×", "ratio")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says of files that leave it open. The key "" stands for all the rest."""
+
+    name: str | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
+    better: Mapping[str, Better] = field(default_factory=dict)
+    date_order: dates.Order | None = None
+    decimal: Mark | None = None
+
+
+class Format:
+    """Reads one file of another tool's results. A subclass has `read_json`, `read_table` or `read_text`."""
+
+    columns: ClassVar[Sequence[str]] = ()
+    """Those that its table always has, in lower case."""
+
+    def __init__(self, file: str, hints: Hints) -> None:
+        self.file, self.hints = file, hints
+        self.place = file  # for errors
+        self.runs = [Draft()]
+        self.records: list[Stored] = []  # for a file that has whole ones
+        self.covers: list[str] = []  # the files and the folders/ beside it that hold nothing more
+        self._subjects: dict[str, Subject] = {}
+        self._cases: dict[object, Subject] = {}
+        self._series: dict[object, Series] = {}
+
+    @classmethod
+    def is_json(cls, data: Any) -> bool:
+        """Whether this parsed JSON is its own."""
+        return False
+
+    @classmethod
+    def is_header(cls, names: list[str]) -> bool:
+        return bool(cls.columns) and set(cls.columns) <= set(names)
+
+    def read_json(self, data: Any) -> None:
+        """A pydantic ValidationError becomes a message with the place."""
+
+    def read_table(self, table: Table) -> None:
+        """Gets the rows under a header for which `is_header` is true."""
+
+    def read_text(self, text: str) -> None:
+        """Gets every other file, in blocks of whole lines. The file is its own if it adds a case."""
+
+    def finish(self) -> None:
+        """Called after the last block."""
+
+    @property
+    def run(self) -> Draft:
+        """Its `time`, `source`, `machine`, `suite` and `notes` are the reader's to fill in."""
+        return self.runs[-1]
+
+    def start_run(self) -> Draft:
+        """For a file that holds several."""
+        if len(self.run):
+            self.runs.append(Draft())
+        return self.run
+
+    def case(self, workload: str, /, **labels: Value | None) -> Subject:
+        """Any label but `backend`, `device`, `precision` and `threads` is a param. One that is None is left out."""
+        key = (workload, *labels.items())
+        if key not in self._cases:
+            known = {name: value for name, value in labels.items() if value is not None and value != ""}
+            settings: Settings = {n if n in _SETTINGS else f"param.{n.removeprefix('param.')}": known[n] for n in known}
+            case = Case({"workload": workload, **settings}, Path())
+            self._cases[key] = self.named(case.name, case.public_settings)
+        return self._cases[key]
+
+    def named(self, name: str, settings: Settings | None = None) -> Subject:
+        """A case whose whole name is known."""
+        if name not in self._subjects:
+            if not name.strip():
+                raise InputError(f"{self.place}: a case has no name. Give it one")
+            if len(self._subjects) == MOST_CASES:
+                raise InputError(f"{self.place}: the file has over the limit of {MOST_CASES:,} cases. Split it")
+            self._subjects[name] = Subject(name, settings or {"workload": name}, len(self._subjects))
+        return self._subjects[name]
+
+    def add(self, case: Subject, metric: str, value: float | None, unit: str = "", **how: Any) -> None:
+        """Adds one sample. `better` is by default what the unit or the name says, or else lower."""
+        if value is not None:
+            self.run.add(self.series(case, metric, unit, **how), value)
+
+    def add_all(self, case: Subject, metric: str, values: Iterable[float], unit: str = "", **how: Any) -> None:
+        self.run.samples(self.series(case, metric, unit, **how)).extend(values)
+
+    def add_summary(self, case: Subject, metric: str, value: float | None, unit: str = "", **how: Any) -> None:
+        """Adds a median or a mean. It counts only if the metric gets no samples."""
+        self.add(case, metric, value, unit, is_summary=True, **how)
+
+    def mark(self, case: Subject, status: Status, reason: str | None = None) -> None:
+        """A case is `unchecked` unless it is marked."""
+        self.run.mark(case, status, reason)
+
+    def series(self, case: Subject, metric: str, unit: str, better: Better | None = None, **how: Any) -> Series:
+        key = (case, metric, unit, better, *how.items())
+        if (series := self._series.get(key)) is None:
+            scale, stored = self.unit(unit) or (1, unit)
+            told = next(filter(None, map(self.hints.better.get, (metric, case.name, unit or metric))), None)
+            better = told or better or direction.better(metric, stored) or self.hints.better.get("", "lower")
+            series = self._series[key] = Series(case, metric, stored, scale, better, **how)
+        return series
+
+    def unit(self, word: str) -> tuple[float, str] | None:
+        """Its scale and the unit in which it is stored, if it is known."""
+        word = self.hints.units.get(word, word)
+        return (1, "") if word.lower() in _PLAIN_UNITS else figures.known_unit(word)
+
+    def settle(self, case: Subject, metric: str, unit: str, better: Better | None) -> None:
+        """For a format whose units are free text. Refuses what only the user can tell, and notes what it assumed."""
+        known, hints = self.unit(unit), self.hints.better
+        is_told = any(name in hints for name in (metric, case.name, unit, ""))
+        if metric.rpartition(".")[2] == WHOLE and (known is None or known[1] != "s"):
+            flag = f"--unit {unit}=ms" if unit else "--unit ms"
+            said = f"is in {unit!r}, which is no unit of time" if unit else "has no unit"
+            raise InputError(f"{self.place}: {metric} {said}. Say which it is, as in {flag}")
+        if known is None and not (better or is_told):
+            raise InputError(
+                f"{self.place}: {unit!r} is not a unit that jitlap knows. If it stands for one, say which, as in "
+                f"--unit '{unit}=ms'. To keep it as it is, give --better '{unit}=lower' or --better '{unit}=higher'"
+            )
+        if known is None and not is_told:
+            self.run.notes.append(f"the unit {unit!r} is kept as it is. If it stands for another, give --unit")
+        elif known and not (better or is_told or direction.better(metric, known[1])):
+            self.run.notes.append(f"lower is taken to be better for {metric}. If not, give --better '{metric}=higher'")
+
+    def required(self, row: Mapping[str, str], column: str) -> str:
+        if not row.get(column):
+            raise InputError(f"{self.place}: the row has no {column}. Fill it in, or remove the row")
+        return row[column]
+
+    def time(self, value: object, order: dates.Order | None = None) -> datetime | None:
+        try:
+            return None if value in (None, "") else dates.parse(str(value), self.hints.date_order or order)
+        except ValueError as error:
+            raise InputError(f"{self.place}: the time is {str(value)[:60]!r}, {error}") from None
+
+    def words_of_name(self, known: str, name: str | None = None) -> list[str]:
+        """The words of the file's name that match `known`. Others, such as a date, must not start a new series."""
+        stem = os.path.basename(self.file if name is None else name).lower()
+        return list(dict.fromkeys(re.findall(rf"(?<![a-z0-9])(?:{known})(?![a-z0-9])", stem)))

@@ -1,0 +1,23 @@
+"""For the readers of logs."""
+
+import re
+
+NUMBER = r"(-?\d++(?:\.\d++)?+(?:e[-+]?\d++)?+|nan|inf)"
+
+
+class Unread:
+    """Counts the lines that look like a result and do not match its pattern, such as one that was cut off."""
+
+    def __init__(self) -> None:
+        self._count, self._first = 0, ""
+
+    def check(self, text: str, mark: str, pattern: re.Pattern[str], matches: int) -> None:
+        """`mark` is a text that each such line has once."""
+        if (missed := text.count(mark) - matches) > 0:
+            self._count += missed
+            lines = (line for line in text.split("\n") if mark in line and not pattern.search(f"\n{line}"))
+            self._first = self._first or next(lines, mark)
+
+    def notes(self) -> list[str]:
+        lines = "line looks like a result and was" if self._count == 1 else "lines look like results and were"
+        return [f"{self._count:,} {lines} not read, such as {self._first.strip()[:120]!r}"] * bool(self._count)

@@ -1,0 +1,173 @@
+"""Tells a file's format from its content, and has it read."""
+
+import contextlib
+import functools
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import pydantic_core
+from pydantic import ValidationError
+
+from jitlap.formats.reading.format import Format, Hints
+from jitlap.suite import registry
+from jitlap.text import streams, tables
+from jitlap.text.errors import InputError
+from jitlap.worker.errors import suggest
+from jitlap.worker.sources import import_object
+
+MOST_JSON = streams.LONGEST_LINE
+
+_JSON = re.compile(r'\s*(window\.BENCHMARK_DATA\s*=\s*)?(?=\{\s*(["}]|\Z)|\[\s*([{\]]|\Z))')
+_MOST_AROUND_JSON = 16 << 20
+_MOST_JSON_STARTS = 20
+
+Formats = dict[str, type[Format]]
+Read = dict[str, Format]
+
+
+class Unrecognised(Exception):
+    """The message goes on from the file's name."""
+
+
+def formats(name: str | None = None) -> Formats:
+    """All, or the one with that name."""
+    if name is not None and name not in registry.formats():
+        raise InputError(f"--format: {name!r} is not a format. {suggest(name, registry.formats())}")
+    return {one: _load(one) for one in registry.formats() if name in (None, one)}
+
+
+def read(file: str, stream: IO[bytes], known: Formats, hints: Hints) -> Read:
+    """The readers that found results, by their format's name. A log can have those of several."""
+    if not streams.is_text(start := stream.read(streams.BLOCK)):
+        raise Unrecognised("is not a text file")
+    rest = streams.blocks(start, stream, file)
+    head = "".join(itertools.islice(rest, 3))
+    if not head.strip():
+        raise Unrecognised("is empty")
+    blocks = itertools.chain([head], rest)
+    if opening := _JSON.match(head):
+        first, _, more = head[opening.end() :].partition("\n")
+        if not more.strip() or not _is_json(first):
+            return _document(file, _parsed(file, _whole(file, blocks), opening.end()), known, hints)
+        if _JSON.match(more) and (owner := _owner([json.loads(first)], known)):
+            return _document(file, _json_lines(file, blocks), {owner: known[owner]}, hints)
+    for header in tables.headers(head):
+        for name, kind in known.items():
+            if kind.is_header(header.names):
+                reader = kind(file, hints)
+                with _blamed(reader):
+                    reader.read_table(tables.Table(file, header, blocks, hints.decimal, kind.is_header))
+                return _with_results({name: reader}, "has a header and no rows")
+    return _log(file, blocks, known, hints)
+
+
+@functools.cache
+def _load(name: str) -> type[Format]:
+    plugin = registry.formats()[name]
+    try:
+        kind = import_object(plugin.target)
+    except Exception as error:
+        raise InputError(f"the format {name} does not load: {error}. Mend or uninstall {plugin.distribution}") from None
+    if not (isinstance(kind, type) and issubclass(kind, Format)):
+        raise InputError(f"{plugin.target} is not a subclass of jitlap.Format. Mend or uninstall {plugin.distribution}")
+    return kind
+
+
+def _log(file: str, blocks: Iterable[str], known: Formats, hints: Hints) -> Read:
+    readers = {name: kind(file, hints) for name, kind in known.items() if kind.read_text is not Format.read_text}
+    kept, size = [], 0
+    for block in blocks:
+        for reader in readers.values():
+            with _blamed(reader):
+                reader.read_text(block)
+        kept += [block] * ((size := size + len(block)) <= _MOST_AROUND_JSON)
+    for reader in readers.values():
+        with _blamed(reader):
+            reader.finish()
+    if not any(len(run) for reader in readers.values() for run in reader.runs):
+        for data in _json_among("".join(kept)):
+            if _owner(data, known):
+                return _document(file, data, known, hints)
+    return _with_results(readers, "has no results in a format that jitlap knows")
+
+
+def _document(file: str, data: Any, known: Formats, hints: Hints) -> Read:
+    if (name := _owner(data, known)) is None:
+        raise Unrecognised("is JSON, but of no format that jitlap knows")
+    reader = known[name](file, hints)
+    with _blamed(reader):
+        reader.read_json(data)
+    return _with_results({name: reader}, f"is in the format {name}, but has no results")
+
+
+def _owner(data: Any, known: Formats) -> str | None:
+    return next((name for name, kind in known.items() if kind.is_json(data)), None)
+
+
+def _with_results(readers: Read, otherwise: str) -> Read:
+    for reader in readers.values():
+        reader.runs = list(filter(len, reader.runs))
+    if not (found := {name: reader for name, reader in readers.items() if reader.runs or reader.records}):
+        raise Unrecognised(otherwise)
+    return found
+
+
+def _whole(file: str, blocks: Iterable[str]) -> str:
+    kept, size = [], 0
+    for block in blocks:
+        if (size := size + len(block)) > MOST_JSON:
+            raise InputError(f"{file}: is JSON over the limit of {MOST_JSON >> 20} MiB. Split it")
+        kept.append(block)
+    return "".join(kept)
+
+
+def _parsed(file: str, text: str, start: int = 0, line: int = 0) -> Any:
+    """What comes before `start` turns to blanks, so that an error has its true place."""
+    try:
+        return pydantic_core.from_json(re.sub(r"\S", " ", text[:start]) + text[start:].rstrip("; \n\t"))
+    except ValueError as error:
+        cause, _, place = str(error).partition(" at line ")
+        row, _, column = place.partition(" column ")
+        if cause.startswith("trailing char") and not line:  # what a program printed after it
+            rest = "\n".join(text.split("\n")[int(row) - 1 :])[int(column) - 1 :]
+            if not re.search(r'^\s*[\]\[{}",]', rest, re.MULTILINE):
+                return _parsed(file, text[: -len(rest)], start)
+        advice = "Correct the JSON there"
+        if cause.startswith("EOF"):
+            cause, advice = "the JSON is cut off here", "Copy or write the file again, or leave it out"
+        elif cause.startswith("recursion"):
+            cause, advice = "the JSON is nested beyond the limit of 200 levels", "Check that this is the right file"
+        raise InputError(f"{file}:{line or row}:{column}: {cause}. {advice}") from None
+
+
+def _json_lines(file: str, blocks: Iterable[str]) -> list[Any]:
+    lines = enumerate(_whole(file, blocks).split("\n"), 1)
+    return [_parsed(file, text, line=number) for number, text in lines if text.strip()]
+
+
+def _json_among(text: str) -> Iterator[Any]:
+    """For a program that prints its JSON between other lines."""
+    for match in itertools.islice(re.finditer(r"^[{\[]", text, re.MULTILINE), _MOST_JSON_STARTS):
+        with contextlib.suppress(ValueError, RecursionError):
+            yield pydantic_core.from_json(text[match.start() : json.JSONDecoder().raw_decode(text, match.start())[1]])
+
+
+def _is_json(text: str) -> bool:
+    try:
+        pydantic_core.from_json(text)
+    except ValueError:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _blamed(reader: Format) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the top level"
+        raise InputError(f"{reader.place}: {where}: {first['msg']}. Correct it, or leave the file out") from None

@@ -1,0 +1,165 @@
+"""What tinygrad's examples and speed tests print, and its kernels at DEBUG=2."""
+
+import re
+from array import array
+from typing import Any, NamedTuple
+
+from jitlap.formats.reading.draft import Subject
+from jitlap.formats.reading.format import Format, Hints
+from jitlap.formats.reading.lines import NUMBER as X
+from jitlap.formats.reading.lines import Unread
+
+_STEP = 0.01  # it prints two decimals
+
+
+class _Line(NamedTuple):
+    model: str
+    mark: str  # which every such line has
+    pattern: re.Pattern[str]
+    figures: list[tuple[str, str]]  # each group's metric and unit
+
+
+_WORK = rf"(?:, +{X} ms on [^,\n]+)?(?:, +{X} GOPS)?(?:, +{X} GB(?!/))?(?:, +{X} GB/s)?"
+_WORK_FIGURES = [("device_time", "ms"), ("operations", "GFLOP"), ("traffic", "GB"), ("kernel_bandwidth", "GB/s")]
+_TOTAL = r"[^\n]*+\n+total +[\d.]+ ms, "
+_LINES = [
+    # LLaMA once had GPT-2's line before its own, for the time that it now calls "enqueue".
+    _Line(
+        "gpt2",
+        "ran model in ",
+        re.compile(rf"ran model in +{X} ms(?!{_TOTAL}){_WORK}"),
+        [("latency", "ms"), *_WORK_FIGURES],
+    ),
+    _Line(
+        "llama",
+        " tok/s",
+        re.compile(rf"total +{X} ms, +{X} tok/s(?:ec)?(?:, +{X} GB/s, param +{X} GB/s)?"),
+        [("latency", "ms"), ("tokens_per_second", "tokens/s"), ("bandwidth", "GB/s"), ("weight_bandwidth", "GB/s")],
+    ),
+    _Line("llama", "enqueue in ", re.compile(rf"enqueue in +{X} ms{_WORK}"), [("enqueue_time", "ms"), *_WORK_FIGURES]),
+    _Line(
+        "stable_diffusion",
+        "step in ",
+        re.compile(rf"step in +{X} ms(?:, using +{X} GB)?"),
+        [("latency", "ms"), ("device_memory", "GB")],
+    ),
+    _Line(
+        "cifar",
+        " ms run, ",
+        re.compile(
+            rf"\n *\d+ +{X} ms run, +{X} ms python,(?: +[\d.]+ ms fetch data,)? +{X} ms [^,\n]+, +{X} loss,"
+            rf"(?: +[\d.]+ acc,)?(?: +[\d.]+ LR,)? +{X} GB used, +{X} GFLOPS(?:, +{X} GOPS)?"
+        ),
+        [
+            *[("latency", "ms"), ("python_time", "ms"), ("device_time", "ms"), ("loss", "")],
+            *[("device_memory", "GB"), ("flops", "GFLOPS"), ("operations", "GFLOP")],
+        ],
+    ),
+]
+_OLD_ENQUEUE = re.compile(rf"ran model in +{X} ms(?={_TOTAL}){_WORK}")
+_NAME = r"(\S++(?: ++(?!{})\S++)*+)"
+_KERNEL = re.compile(
+    rf"\*\*\* (\S*) *+\d++ ++{_NAME.format('arg ')} ++arg [^\n]*? tm +{X}([mu]?s) */ *[\d.]+ms "
+    rf"\( *{X} ([GT])FLOPS,? +{X}(?:\|[\d.]+)? +([GT])B/s"
+)
+_RATES = rf"{X} ms \( *{X} GFLOPS +{X} GB/s\)"
+_AGAINST_TORCH = re.compile(rf"^[ .]*+(\S[^\n]{{0,200}}?) ++{_RATES} in torch, +{_RATES} in tinygrad", re.MULTILINE)
+_ACCURACY = re.compile(rf"(test_acc|eval_acc_pct)=(?:np\.float\d+\()?{X}\)? (>=|<) {X}")
+_MNIST_BAR = re.compile(rf"test_accuracy: +{X}%: 100%[^\n]*? {X} ?(it/s|s/it)\]")
+_TRACEBACK = re.compile(r"^(Exception ignored.*\n)?Traceback \(most recent call last\):\n(?:[ \t].*\n)*+(.*)", re.M)
+_CI_STEP = re.compile(r"##\[group\]Run (.*)")
+_MODELS = {"llama": r"llama[23]?|mixtral", "stable_diffusion": "sdxl"}
+_VARIANTS = r"unjitted|jitted|beam|half|bf16|wino|int8|nf4|no_fp16|fp16|\d{1,3}b|(?:one|two|four|six|eight)_gpu"
+
+
+class TinygradLog(Format):
+    """tinygrad's logs: GPT-2, LLaMA, Stable Diffusion, CIFAR, MNIST, DEBUG=2 and speed against torch."""
+
+    def __init__(self, file: str, hints: Hints) -> None:
+        super().__init__(file, hints)
+        self._label, self._held, self._unread = file, "", Unread()
+        self._seen: dict[str, Subject] = {}  # by model, in this step of a CI job
+        self._kernels: dict[tuple[str, ...], list[array[float]]] = {}
+        self._bars: dict[Subject, tuple[str, ...]] = {}
+        self._accurate: set[Subject] = set()
+
+    def read_text(self, text: str) -> None:
+        text, self._held = self._held + text, ""
+        if (last := text.rstrip("\n").rpartition("\n")[2]).startswith("ran model in"):  # the next line tells whose
+            text, self._held = text[: text.rindex(last)], f"{last}\n"
+        for index, part in enumerate(_CI_STEP.split(text)):
+            if index % 2:
+                self._label, self._seen = kept[1] if (kept := re.search(r"\btee (?:-a )?(\S+)", part)) else self.file, {}
+            else:
+                self._read(f"\n{part}")
+
+    def finish(self) -> None:
+        self._read(self._held)
+        for case, (accuracy, rate, unit) in self._bars.items():
+            self.add_summary(case, "latency", float(rate) if unit == "s/it" else 1 / (float(rate) or -1), "s")
+            self.add(case, "test_accuracy", None if case in self._accurate else float(accuracy), "%")
+        self.run.notes += self._unread.notes()
+
+    def _model(self, model: str) -> Subject:
+        """The lines do not say how a model was run, but the names of tinygrad's own logs do."""
+        named = self.words_of_name(_MODELS.get(model, model), self._label)
+        variant = "+".join(self.words_of_name(_VARIANTS, self._label))
+        case = self.case(named[0] if named else model, backend="tinygrad", variant=self.hints.name or variant)
+        return self._seen.setdefault(model, case)
+
+    def _read(self, text: str) -> None:
+        for line in _LINES:
+            if line.mark in text:
+                count = self._add_rows(line, line.pattern.findall(text))
+                if line.model == "gpt2" and " tok/s" in text:
+                    count += self._add_rows(_LINES[2], _OLD_ENQUEUE.findall(text))
+                self._unread.check(text, line.mark, line.pattern, count)
+        if "*** " in text and " GB tm " in text:
+            self._read_kernels(text)
+        if ") in torch, " in text:
+            self._read_against_torch(text)
+        if "test_accuracy: " in text and (bars := _MNIST_BAR.findall(text)):
+            self._bars[self._model("mnist")] = bars[-1]
+        self._read_verdicts(text)
+
+    def _add_rows(self, line: _Line, rows: list[tuple[str, ...]]) -> int:
+        for index, (metric, unit) in enumerate(line.figures if rows else ()):
+            if printed := [row[index] for row in rows if row[index]]:
+                self.add_all(self._model(line.model), metric, map(float, printed), unit, step=_STEP)
+        return len(rows)
+
+    def _read_kernels(self, text: str) -> None:
+        rows = _KERNEL.findall(text)
+        for device, name, time, unit, flops, flops_prefix, bandwidth, bandwidth_prefix in rows:
+            if (kept := self._kernels.get(key := (device, name, unit, flops_prefix, bandwidth_prefix))) is None:
+                case = self.case(" ".join(name.split()), backend="tinygrad", device=device, variant=self.hints.name)
+                figures: list[Any] = [("latency", unit, _STEP), ("flops", f"{flops_prefix}FLOPS", 1)]
+                figures.append(("bandwidth", f"{bandwidth_prefix}B/s", 1))
+                kept = self._kernels[key] = [self.run.samples(self.series(case, m, u, step=s)) for m, u, s in figures]
+            kept[0].append(float(time))
+            kept[1].append(float(flops))
+            kept[2].append(float(bandwidth))
+        self._unread.check(text, " GB tm ", _KERNEL, len(rows))
+
+    def _read_against_torch(self, text: str) -> None:
+        rows = _AGAINST_TORCH.findall(text)
+        for name, *figures in rows:
+            for backend, (time, flops, bandwidth) in (("torch", figures[:3]), ("tinygrad", figures[3:])):
+                case = self.case(" ".join(name.split()), backend=backend, variant=self.hints.name)
+                if float(time):  # 0.00 ms is too quick to print, and the rates still hold
+                    self.add(case, "latency", float(time), "ms", step=_STEP)
+                self.add(case, "flops", float(flops), "GFLOPS", step=_STEP)
+                self.add(case, "bandwidth", float(bandwidth), "GB/s", step=_STEP)
+        self._unread.check(text, ") in torch, ", _AGAINST_TORCH, len(rows))
+
+    def _read_verdicts(self, text: str) -> None:
+        for name, accuracy, sign, target in _ACCURACY.findall(text) if "_acc" in text else ():
+            self._accurate.add(case := self._model("mnist" if name == "test_acc" else "cifar"))
+            self.add(case, "test_accuracy", float(accuracy), "%")
+            missed = f"its accuracy is {float(accuracy):.4g}%, and the target is {target}%"
+            self.mark(case, "ok" if sign == ">=" else "wrong", None if sign == ">=" else missed)
+        for case in self._seen.values() if "\noutput validated" in text else ():
+            self.mark(case, "ok")
+        for is_ignored, error in _TRACEBACK.findall(text) if "Traceback (" in text else ():
+            for case in () if is_ignored else self._seen.values():
+                self.mark(case, "failed", f"the log has a traceback: {error[:300]}".removesuffix(": "))
