@@ -14,7 +14,7 @@ MODELS = Path(__file__).parent / "models"
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
 # Without bytecode, each of the many processes that the tests start would compile jitlap again.
-for name in ("FORCE_COLOR", "JITLAP_CACHE_LIMIT", "PYTHONDONTWRITEBYTECODE"):
+for name in ("FORCE_COLOR", "JITLAP_CACHE_LIMIT", "JITLAP_DB", "JITLAP_SSH", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(name, None)
 # A background job starts with SIGINT ignored, and would pass that on to the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -13,14 +13,18 @@ if TYPE_CHECKING:
     from jitlap.api.ab import ab
     from jitlap.api.bisect import bisect
     from jitlap.api.cache import cache_usage
-    from jitlap.api.catalog import list_backends, list_cases, list_workloads
+    from jitlap.api.catalog import list_backends, list_cases, list_formats, list_workloads
     from jitlap.api.doctor import doctor
+    from jitlap.api.export import export, rows
+    from jitlap.api.history import sync
+    from jitlap.api.import_ import import_files
     from jitlap.api.init import init, suite_schema
     from jitlap.api.noise import noise
     from jitlap.api.profile import profile
     from jitlap.api.replay import replay
     from jitlap.api.run import load_run, run
-    from jitlap.text.errors import InputError
+    from jitlap.formats.reading.format import Format
+    from jitlap.text.errors import HistoryError, InputError
     from jitlap.worker.backend import Backend
     from jitlap.worker.devices import Device
     from jitlap.worker.errors import Unavailable, Unsupported
@@ -31,6 +35,8 @@ _HOMES = {
     "Backend": "worker.backend",
     "Device": "worker.devices",
     "Event": "worker.kernels",
+    "Format": "formats.reading.format",
+    "HistoryError": "text.errors",
     "InputError": "text.errors",
     "Launch": "worker.kernels",
     "Stage": "worker.workload",
@@ -41,22 +47,29 @@ _HOMES = {
     "bisect": "api.bisect",
     "cache_usage": "api.cache",
     "doctor": "api.doctor",
+    "export": "api.export",
+    "import_files": "api.import_",
     "init": "api.init",
     "list_backends": "api.catalog",
     "list_cases": "api.catalog",
+    "list_formats": "api.catalog",
     "list_workloads": "api.catalog",
     "load_run": "api.run",
     "noise": "api.noise",
     "profile": "api.profile",
     "replay": "api.replay",
+    "rows": "api.export",
     "run": "api.run",
     "suite_schema": "api.init",
+    "sync": "api.history",
 }
 
 __all__ = [
     "Backend",
     "Device",
     "Event",
+    "Format",
+    "HistoryError",
     "InputError",
     "Launch",
     "Stage",
@@ -67,16 +80,21 @@ __all__ = [
     "bisect",
     "cache_usage",
     "doctor",
+    "export",
+    "import_files",
     "init",
     "list_backends",
     "list_cases",
+    "list_formats",
     "list_workloads",
     "load_run",
     "noise",
     "profile",
     "replay",
+    "rows",
     "run",
     "suite_schema",
+    "sync",
 ]
 
 

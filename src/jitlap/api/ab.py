@@ -4,8 +4,9 @@ import shlex
 
 from jitlap.analysis.comparing import summarise
 from jitlap.analysis.verdicts import ERROR_RATE
-from jitlap.api import job
+from jitlap.api import history, job
 from jitlap.api.choice import Names, SuitePath, choice
+from jitlap.api.history import Db
 from jitlap.record.ab import Ab, Sides
 from jitlap.record.case import Case, spell
 from jitlap.record.progress import Progress
@@ -37,6 +38,7 @@ def ab(
     explain: bool = False,
     max_memory: int | None = None,
     pass_env: Names = (),
+    db: Db = None,
     progress: Progress | None = None,
 ) -> Ab:
     """Compares each chosen case under the settings in `base` with the same under those in `head`.
@@ -47,6 +49,7 @@ def ab(
     The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
     job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
+    place = history.address(db)
     chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
     plan = siding.make(chosen, usable_cores(), base or {}, head or {}, ("--base", "--head"))
     cache, folder = job.cache(), RunFolder.create()
@@ -58,7 +61,7 @@ def ab(
         pending=[matchup.name for matchup in plan.cases],
     )
     terms = Terms(margin, ERROR_RATE / len(plan.cases), budget, compile_time)
-    with job.recording(folder, record), Bench.open(cache, plan.pass_env, max_memory) as bench:
+    with job.recording(folder, record, place), Bench.open(cache, plan.pass_env, max_memory) as bench:
         for index, matchup in enumerate(plan.cases):
             log, tell = folder.log_path(index, matchup.name), job.teller(progress, matchup.name, index, len(plan.cases))
             sides, rows = compare(bench, matchup, terms, log, tell)

@@ -1,9 +1,10 @@
 """Finds the commit that made a case slower or wrong, or that changed its kernels."""
 
 from jitlap.analysis.verdicts import ERROR_RATE
-from jitlap.api import job
+from jitlap.api import history, job
 from jitlap.api.ab import DEFAULT_MARGIN
 from jitlap.api.choice import Names, SuitePath, choice
+from jitlap.api.history import Db
 from jitlap.api.search_kernels import KernelSearch
 from jitlap.api.search_results import ResultSearch
 from jitlap.record.bisection import Bisection
@@ -33,6 +34,7 @@ def bisect(
     kernels: bool = False,
     max_memory: int | None = None,
     pass_env: Names = (),
+    db: Db = None,
     progress: Progress | None = None,
 ) -> Bisection:
     """Searches the commits from `good` to `bad`, in the repository of the working directory.
@@ -42,6 +44,7 @@ def bisect(
     With `kernels`, nothing is timed, and a commit is bad if its kernels differ from the good end's.
     """
     job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
+    place = history.address(db)
     if "git" in (settings or {}):
         raise InputError("--set: bisect chooses git itself. Give the ends as --good and --bad")
     chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
@@ -54,7 +57,7 @@ def bisect(
         raise InputError(f"--bad {bad} has no commit that --good {good} lacks. Give the older one as --good")
     cache, folder = job.cache(), RunFolder.create()
     record = Bisection(**job.header(folder, plan.suite, plan.pass_env), good=first, bad=last)
-    with job.recording(folder, record), Bench.open(cache, plan.pass_env, max_memory) as bench:
+    with job.recording(folder, record, place), Bench.open(cache, plan.pass_env, max_memory) as bench:
         record.reason = "it was interrupted"
         if kernels:
             KernelSearch(bench, folder, record, commits, progress).run(plan.cases)

@@ -13,7 +13,7 @@ class WorkloadInfo(Record):
     params: dict[str, Value | None]
 
 
-class BackendInfo(Record):
+class PluginInfo(Record):
     name: str
     summary: str
 
@@ -36,9 +36,14 @@ def list_workloads() -> list[WorkloadInfo]:
     ]
 
 
-def list_backends() -> list[BackendInfo]:
+def list_backends() -> list[PluginInfo]:
     """The backends that jitlap has an adapter for. `doctor` says which of them work here."""
-    return [BackendInfo(name=name, summary=plugin.signature.summary) for name, plugin in registry.backends().items()]
+    return [PluginInfo(name=name, summary=plugin.signature.summary) for name, plugin in registry.backends().items()]
+
+
+def list_formats() -> list[PluginInfo]:
+    """The formats that `import_files` and command cases read."""
+    return [PluginInfo(name=name, summary=plugin.signature.summary) for name, plugin in registry.formats().items()]
 
 
 def list_cases(

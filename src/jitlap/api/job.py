@@ -9,13 +9,16 @@ from datetime import UTC, datetime
 from typing import Any
 
 from jitlap import __version__
+from jitlap.api import history
 from jitlap.bundle.cache import Cache
+from jitlap.record.kinds import Stored
 from jitlap.record.progress import Progress, Step
 from jitlap.record.result import Result
 from jitlap.runner import environment
-from jitlap.runner.folder import RunFolder, Stored
+from jitlap.runner.folder import RunFolder
 from jitlap.runner.machine import machine, source
 from jitlap.runner.worker import REFUSED
+from jitlap.store.address import Address
 from jitlap.text.errors import InputError
 
 Teller = Callable[..., None]
@@ -63,15 +66,20 @@ def teller(progress: Progress | None, case: str, index: int, total: int) -> Tell
 
 
 @contextlib.contextmanager
-def recording(folder: RunFolder, record: Stored) -> Iterator[None]:
-    """Saves the record at the end, or what was finished at Ctrl-C."""
+def recording(folder: RunFolder, record: Stored, place: Address) -> Iterator[None]:
+    """Saves and stores the record at the end. At Ctrl-C, it saves what was finished."""
     try:
         yield
     except KeyboardInterrupt:
         folder.save(record)
         raise Interrupted(record) from None
+    finish(folder, record, place)
+
+
+def finish(folder: RunFolder, record: Stored, place: Address) -> None:
     record.finished = datetime.now(UTC)
     folder.save(record)
+    history.keep(place, record)
 
 
 def refuse_if_idle(cases: Sequence[Mapping[str, Result]], folder: RunFolder) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from jitlap.analysis import ops
-from jitlap.api import job
+from jitlap.api import history, job
 from jitlap.api.choice import Names, SuitePath, choose
+from jitlap.api.history import Db
 from jitlap.formats import chrome_trace, graph_picture, graph_text
 from jitlap.record.case import Case
 from jitlap.record.kernels import Capture
@@ -31,6 +32,7 @@ def profile(
     size: str | None = None,
     max_memory: int | None = None,
     pass_env: Names = (),
+    db: Db = None,
     progress: Progress | None = None,
 ) -> Profile:
     """Checks each chosen case, and gives the time of each op or kernel in one call of the model.
@@ -38,10 +40,11 @@ def profile(
     The record, a Chrome trace, and the graphs as text and as pictures are written to `.jitlap/runs/ID/`.
     """
     job.check_positive(max_memory=max_memory)
+    place = history.address(db)
     plan = choose(suite, workloads, backends, settings, keywords, pass_env, size)
     cache, folder = job.cache(), RunFolder.create()
     record = Profile(**job.header(folder, plan.suite, plan.pass_env), pending=[case.name for case in plan.cases])
-    with job.recording(folder, record), Bench.open(cache, plan.pass_env, max_memory) as bench:
+    with job.recording(folder, record, place), Bench.open(cache, plan.pass_env, max_memory) as bench:
         for index, case in enumerate(plan.cases):
             tell = job.teller(progress, case.name, index, len(plan.cases))
             record.cases.append(found := _profile(bench, case, folder.log_path(index, case.name), tell))

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from jitlap.api import job
+from jitlap.api import history, job
 from jitlap.api.choice import Names, SuitePath, choice
+from jitlap.api.history import Db
 from jitlap.record.case import WORKING_TREE, Case
 from jitlap.record.kernels import Difference
 from jitlap.record.progress import Progress
@@ -38,6 +39,7 @@ def replay(
     references: str | os.PathLike[str] | None = None,
     max_memory: int | None = None,
     pass_env: Names = (),
+    db: Db = None,
     progress: Progress | None = None,
 ) -> Replay:
     """Compiles each chosen case under the settings in `base` and those in `head`, and compares the kernels.
@@ -47,6 +49,7 @@ def replay(
     The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
     job.check_positive(max_memory=max_memory)
+    place = history.address(db)
     if against is not None and base:
         raise InputError("--base and --against both give the base. Keep one")
     has_base = against is None and (save is None or bool(base and head))
@@ -73,7 +76,7 @@ def replay(
     if reference and reference.machine.cpu != record.machine.cpu:
         record.notes.append(f"the reference is from another CPU, {reference.machine.cpu}, whose kernels may differ")
     kept: list[Kept] = []
-    with job.recording(folder, record), Bench.open(cache, plan.pass_env, max_memory) as bench:
+    with job.recording(folder, record, place), Bench.open(cache, plan.pass_env, max_memory) as bench:
         for index, matchup in enumerate(plan.cases):
             log, tell = folder.log_path(index, matchup.name), job.teller(progress, matchup.name, index, len(plan.cases))
             before = _take(bench, matchup, "base", log, tell) if has_base else _recall(reference, matchup)

@@ -1,19 +1,21 @@
 """Runs cases: checks them, times them and records them."""
 
 import os
-from datetime import UTC, datetime
 from pathlib import Path
 
-from jitlap.api import job
+from jitlap.api import history, job
 from jitlap.api.choice import Names, SuitePath, choose
+from jitlap.api.history import Db
+from jitlap.record.kinds import Stored
 from jitlap.record.progress import Progress
 from jitlap.record.run import Run
 from jitlap.runner import resume as resuming
 from jitlap.runner.bench import Bench, Method
-from jitlap.runner.folder import RunFolder, Stored, read_run
+from jitlap.runner.folder import RunFolder, read_run
 from jitlap.runner.machine import machine, source
 from jitlap.suite.flags import Given
 from jitlap.suite.plan import Plan
+from jitlap.text.errors import InputError
 
 
 def run(
@@ -29,6 +31,7 @@ def run(
     max_memory: int | None = None,
     pass_env: Names = (),
     resume: bool | str = False,
+    db: Db = None,
     progress: Progress | None = None,
 ) -> Run:
     """Runs the chosen cases, and returns the record that it also writes to `.jitlap/runs/ID/`.
@@ -37,9 +40,11 @@ def run(
     `size` is one of the suite's `sizes`, by default its first.
     Each case is timed for `budget` seconds in each of `processes` fresh workers, which may take `max_memory` bytes.
     `resume` goes on with the latest unfinished run, or the one with that id, by the method that it began with.
+    The record goes into the history `db` too. If that fails, its `history_error` says why.
     Raises `InputError` before anything runs. A case that fails is a result, never an exception.
     """
     job.check_positive(processes=processes, budget=budget, max_memory=max_memory)
+    place = history.address(db)
     method = Method(processes, budget, max_memory)
     chosen = suite is not None or workloads or backends or settings or keywords or size
     given = choose(suite, workloads, backends, settings, keywords, pass_env, size) if chosen or not resume else None
@@ -65,18 +70,26 @@ def run(
             record = folder.load_run()  # what is on disk is whole, wherever the interrupt fell
             folder.save(record)
             raise job.Interrupted(record) from None
-        record.finished = datetime.now(UTC)
-        folder.save(record)
+        job.finish(folder, record, place)
     return record
 
 
-def load_run(run: str | os.PathLike[str] | None = None) -> Stored:
-    """Reads the record of a run, an A/B or a bisection by its id, its folder or its file. The default is the latest."""
+def load_run(run: str | os.PathLike[str] | None = None, *, db: Db = None) -> Stored:
+    """Reads any job's record by its id, its folder or its file. The default is this folder's latest.
+
+    An id that has no folder here is looked for in the history.
+    """
     if run is not None and os.path.isfile(run) and Path(run).name != "run.json":
         return read_run(Path(run))
     if run is not None and os.path.isfile(run):
         return RunFolder(Path(run).parent).load()
-    return RunFolder.find(None if run is None else os.fspath(run)).load()
+    try:
+        folder = RunFolder.find(None if run is None else os.fspath(run))
+    except InputError:
+        if run is None or (record := history.stored_record(history.address(db), os.fspath(run))) is None:
+            raise
+        return record
+    return folder.load()
 
 
 def _run_pending(

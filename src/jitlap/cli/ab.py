@@ -6,6 +6,7 @@ from jitlap.cli.options import (
     case_options,
     child_options,
     chosen,
+    db_option,
     full_option,
     json_option,
     side_options,
@@ -21,6 +22,7 @@ from jitlap.cli.options import (
 @click.option("--compile-time", is_flag=True, help="Compile cold in every process, and judge that time too.")
 @click.option("--explain", is_flag=True, help="Show the kernels behind each case that is slower or faster.")
 @child_options
+@db_option
 @full_option
 @click.option(
     "--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases, and changed kernels, as findings."

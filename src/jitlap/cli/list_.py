@@ -5,15 +5,15 @@ import click
 
 from jitlap.cli.options import case_options, chosen, json_option
 
-_KINDS = ("workloads", "backends")
+_KINDS = ("workloads", "backends", "formats")
 
 
 @click.command("list")
-@click.argument("what", required=False, metavar="[workloads|backends|SUITE]")
+@click.argument("what", required=False, metavar="[workloads|backends|formats|SUITE]")
 @case_options
 @json_option
 def list_(what: str | None, json_file: str | None, **options: Any) -> None:
-    """List workloads, backends or a suite's cases.
+    """List workloads, backends, formats or a suite's cases.
 
     Listing a suite also reports every mistake in it.
 
@@ -38,12 +38,15 @@ def list_(what: str | None, json_file: str | None, **options: Any) -> None:
         listings.show_cases(output.console, cases)
         return
     answer: dict[str, Any] = {}
-    if what != "backends":
+    if what in (None, "workloads"):
         answer["workloads"] = catalog.list_workloads()
         listings.show_workloads(output.console, answer["workloads"])
     if what is None:
         output.console.print()
-    if what != "workloads":
+    if what in (None, "backends"):
         answer["backends"] = catalog.list_backends()
-        listings.show_backends(output.console, answer["backends"])
+        listings.show_plugins(output.console, "backend", answer["backends"])
+    if what == "formats":
+        answer["formats"] = catalog.list_formats()
+        listings.show_plugins(output.console, "format", answer["formats"])
     output.json(answer)

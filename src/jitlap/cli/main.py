@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from jitlap import __version__
-from jitlap.cli import ab, bisect, cache, doctor, init, list_, profile, replay, run, schema, show
-from jitlap.text.errors import InputError
+from jitlap.cli import ab, bisect, cache, doctor, export, import_, init, list_, profile, replay, run, schema, show, sync
+from jitlap.text.errors import HistoryError, InputError
 from jitlap.text.printable import printable
 
 
@@ -23,6 +23,8 @@ class _Jitlap(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             _leave(2, *error.problems)
+        except HistoryError as error:
+            _leave(3, str(error))
         except KeyboardInterrupt:
             _leave(130, "interrupted")
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
@@ -51,6 +53,9 @@ def _leave(status: int, *problems: str) -> None:
         replay.replay,
         profile.profile,
         show.show,
+        import_.import_,
+        export.export,
+        sync.sync,
         list_.list_,
         init.init,
         schema.schema,

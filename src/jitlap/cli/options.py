@@ -28,7 +28,7 @@ SIZE = _Parsed("size", parse_bytes)
 SHARE = _Parsed("percent", parse_share)
 
 
-def _writable(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
+def writable(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
     """Checked before the job, so that a slip in the path does not cost an hour's results."""
     if path is None or path == "-":
         return path
@@ -42,9 +42,19 @@ def _writable(ctx: click.Context, param: click.Parameter, path: str | None) -> s
 
 
 json_option = click.option(
-    "--json", "json_file", metavar="FILE", callback=_writable, help="Also write the answer as JSON. - is stdout."
+    "--json", "json_file", metavar="FILE", callback=writable, help="Also write the answer as JSON. - is stdout."
 )
-full_option = click.option("--full", is_flag=True, help="Show every kernel or op, and fold nothing.")
+full_option = click.option("--full", is_flag=True, help="Show everything, and fold nothing.")
+db_option = click.option(
+    "--db", metavar="URL", help="The history: a URL or a SQLite file.  [default: JITLAP_DB, or .jitlap/history.db]"
+)
+keyword_option = click.option(
+    "-k",
+    "keywords",
+    multiple=True,
+    metavar="TEXT",
+    help="Keep the cases with TEXT in their name. ^ and $ mark its ends.",
+)
 backend_option = click.option(
     "-b", "--backend", "backends", multiple=True, metavar="NAMES", help="Compilers. Repeats, and takes a comma list."
 )
@@ -67,13 +77,7 @@ case_options = _together(
     click.option("--expect", multiple=True, metavar="TEXT", help="Text that it must print."),
     click.option("--build", multiple=True, metavar="LINE", help="A shell line that builds each git checkout."),
     set_option,
-    click.option(
-        "-k",
-        "keywords",
-        multiple=True,
-        metavar="TEXT",
-        help="Keep the cases with TEXT in their name. ^ and $ mark its ends.",
-    ),
+    keyword_option,
     click.option("--size", metavar="NAME", help="One of the suite's sizes.  [default: its first]"),
 )
 side_options = _together(

@@ -1,7 +1,8 @@
 """Where a command's answer goes."""
 
+import itertools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NoReturn
 
@@ -9,12 +10,12 @@ import pydantic_core
 from rich.console import Console
 
 from jitlap.api.job import Interrupted
+from jitlap.record.kinds import Stored
 from jitlap.record.progress import Progress
 from jitlap.record.run import Run
 from jitlap.report.layout import show
 from jitlap.report.progress import showing
 from jitlap.report.record import show_record
-from jitlap.runner.folder import Stored
 
 
 class Output:
@@ -37,15 +38,18 @@ class Output:
         if interrupted:
             resume = f" Go on with: jitlap run --resume {record.id}" if isinstance(record, Run) else ""
             show(self.progress, f"Interrupted.{resume}")
-        sys.exit(130 if interrupted else record.exit_status(strict))
+        if record.history_error:
+            show(self.progress, f"error: {record.history_error}")
+        sys.exit(130 if interrupted else record.exit_status(strict) or (3 if record.history_error else 0))
 
     def json(self, answer: object) -> None:
-        if self._json_file is None:
-            return
-        data = pydantic_core.to_json(answer) + b"\n"
+        self.write(map(pydantic_core.to_json, [answer]))
+
+    def write(self, json: Iterable[bytes]) -> None:
         if self._json_file == "-":
-            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.writelines(itertools.chain(json, [b"\n"]))
             sys.stdout.buffer.flush()
-        else:
+        elif self._json_file is not None:
             Path(self._json_file).parent.mkdir(parents=True, exist_ok=True)
-            Path(self._json_file).write_bytes(data)
+            with open(self._json_file, "wb") as file:
+                file.writelines(itertools.chain(json, [b"\n"]))

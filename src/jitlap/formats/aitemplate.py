@@ -42,7 +42,7 @@ class AITemplate(Format):
     def read_json(self, data: Any) -> None:
         for name, op in RootModel[dict[str, _Op]].model_validate(data).root.items():
             shapes = "+".join("x".join(map(str, shape)) for shape in op.input_sizes)
-            case = self.case(name, backend="aitemplate", inputs=shapes, model=self.hints.name)
+            case = self.case(name, backend="aitemplate", inputs=shapes)
             self.add(case, "latency", op.ms_per_iter, "ms")
             self.add(case, "throughput", op.qps, "calls/s")
 
@@ -69,12 +69,12 @@ class AITemplate(Format):
                 samples.append(float(time))
             self._unread.check(text, ", latency:", _LATENCY, len(rows))
         for time in _WHOLE_PIPELINE.findall(text):
-            self.add(self.case("sd", backend="aitemplate", variant=self.hints.name), "latency", float(time), "ms")
+            self.add(self.case("sd", backend="aitemplate"), "latency", float(time), "ms")
 
     def _case(self, part: str, batch: str, length: str) -> Subject:
         labels = {"backend": "aitemplate", "batch": batch and int(batch), "seq": length and int(length)}
         if part:
-            return self.case(part, variant=self.hints.name, **labels)
+            return self.case(part, **labels)
         model = self.hints.name or next(iter(self.words_of_name("resnet50|resnet|bert|vit|sdiff")), length and "bert")
         if not model:
             self.run.notes.append("neither the log nor its name says which model it is. Give --name")

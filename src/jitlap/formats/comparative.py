@@ -110,9 +110,15 @@ def write(rows: Iterable[Row], file: IO[str]) -> list[str]:
     trigger: dict[str, str] = {}
     lost: dict[str, None] = {}
     for row in rows:
-        told = {"timestamp": row["time"] and str(int(row["time"].timestamp())), "commit": row["commit"], "branch": row["branch"]}
+        told = {
+            "timestamp": row["time"] and str(int(row["time"].timestamp())),
+            "commit": row["commit"],
+            "branch": row["branch"],
+        }
         trigger = {name: value for name, value in told.items() if value}
-        level = "compiler_level" if row.get("param.level") == "compiler" or row["backend"] == "xla" else "framework_level"
+        level = (
+            "compiler_level" if row.get("param.level") == "compiler" or row["backend"] == "xla" else "framework_level"
+        )
         one = benchmarks.setdefault(row["case"], {"definition": _definition(row), "metrics": {level: {}}})
         figures = one["metrics"][level]
         if row["status"] not in RAN:

@@ -30,13 +30,15 @@ class Dynamo(Format):
         # Only the file's name says how the models were run.
         backend = next(iter(self.words_of_name(_BACKENDS)), "dynamo")
         precision = next((_PRECISIONS[word] for word in self.words_of_name("|".join(_PRECISIONS))), None)
-        variant = self.hints.name or "+".join(self.words_of_name(_VARIANTS))
+        variant = "+".join(self.words_of_name(_VARIANTS))
         for row in table:
             self.place = table.place
             batch = table.number(row, "batch_size") or 0
             labels = {"batch": int(batch) if 0 < batch < 1e9 else None, "tag": row.get("tag"), "variant": variant}
             name = self.required(row, "name")
-            self._read(self.case(name, backend=backend, device=row.get("dev"), precision=precision, **labels), row, table)
+            self._read(
+                self.case(name, backend=backend, device=row.get("dev"), precision=precision, **labels), row, table
+            )
 
     def _read(self, case: Subject, row: dict[str, str], table: Table) -> None:
         if (verdict := row.get("accuracy", "").lower()) == "pass":

@@ -74,8 +74,12 @@ class GithubAction(Format):
             metric = _METRICS.get(stored, "throughput" if stored.endswith("/s") else "value")
             way = (better or direction.better(name, "")) if metric == "value" else None
             if own := _OWN_EXTRA.fullmatch(str(bench.extra)):
-                name, metric, way = name.removesuffix(f" | {own[1]}"), own[1], "higher" if own[2] == "higher" else "lower"
-            case = self.case(name, suite=suite) if suite else self.named(name)
+                name, metric, way = (
+                    name.removesuffix(f" | {own[1]}"),
+                    own[1],
+                    "higher" if own[2] == "higher" else "lower",
+                )
+            case = self.case(name, suite=suite)
             if bench.value is None:
                 self.mark(case, "failed", "its value is not a number")
                 continue

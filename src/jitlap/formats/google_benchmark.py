@@ -104,7 +104,9 @@ class GoogleBenchmark(Format):
                 continue
             row.real_time, row.cpu_time = table.number(cells, "real_time"), table.number(cells, "cpu_time")
             counters = [name for name in cells if name not in _NO_COUNTERS]
-            self._add(row, {name if name in _RATES else spelt.get(name, name): table.number(cells, name) for name in counters})
+            self._add(
+                row, {name if name in _RATES else spelt.get(name, name): table.number(cells, name) for name in counters}
+            )
         self.finish()
 
     def read_text(self, text: str) -> None:
@@ -125,7 +127,11 @@ class GoogleBenchmark(Format):
                 label = label or {"B/s": "bytes_per_second", " items/s": "items_per_second"}.get(unit, "")
                 base = 1024.0 if binary or label == "bytes_per_second" else 1000.0  # also where it prints no i
                 if label and unit != "%":
-                    rows.add(label, float(number) * base ** _PREFIXES[prefix], _RATES.get(label) or {"/s": "1/s"}.get(unit, unit))
+                    rows.add(
+                        label,
+                        float(number) * base ** _PREFIXES[prefix],
+                        _RATES.get(label) or {"/s": "1/s"}.get(unit, unit),
+                    )
 
     def finish(self) -> None:
         suffixed = {name: match for name in self._rows if (match := _AGGREGATE.fullmatch(name))}
@@ -133,9 +139,9 @@ class GoogleBenchmark(Format):
         for name, rows in self._rows.items():
             base, aggregate = rows.role or (name, "")
             # A benchmark may itself be called BM_reduce_mean. Aggregates come in sets, or follow repetitions.
-            if (match := suffixed.get(name)) and not rows.role:
-                if siblings[match[1]] > 1 or self._rows.get(match[1], _Rows()).count > 1 or match[2] == "RMS":
-                    base, aggregate = match[1], match[2]
+            match = None if rows.role else suffixed.get(name)
+            if match and (siblings[match[1]] > 1 or self._rows.get(match[1], _Rows()).count > 1 or match[2] == "RMS"):
+                base, aggregate = match[1], match[2]
             has_median = f"{base}_median" in self._rows
             if aggregate not in ("", "median" if has_median else "mean"):
                 continue

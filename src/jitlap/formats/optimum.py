@@ -80,16 +80,23 @@ class Optimum(Format):
         main = next((name for name in _MAIN if name in sections and sections[name].latency), None)
         for name, section in sections.items():
             self._add(case, "" if name == main else f"{name}.", section)
-        self.mark(case, "unchecked")
+        if not len(self.run):
+            self.mark(case, "failed", "its report is empty")
 
     def _case(self, config: _Config) -> Subject:
         backend, host, shapes = config.backend, config.environment, config.scenario.input_shapes
         gpus = [Gpu(vendor="", name=name) for name in ([host.gpu] if isinstance(host.gpu, str) else host.gpu or [])]
         cpu = host.cpu and host.cpu.strip()
-        self.run.machine = Machine(cpu=cpu, logical_cores=host.cpu_count, architecture=host.machine, os=host.platform, gpus=gpus)
+        self.run.machine = Machine(
+            cpu=cpu, logical_cores=host.cpu_count, architecture=host.machine, os=host.platform, gpus=gpus
+        )
         if not (backend.model or self.hints.name):
-            self.run.notes.append("a report alone does not say which model it is. Import benchmark.json, or give --name")
-        batch, length = (size if isinstance(size := shapes.get(key), int) else None for key in ("batch_size", "sequence_length"))
+            self.run.notes.append(
+                "a report alone does not say which model it is. Import benchmark.json, or give --name"
+            )
+        batch, length = (
+            size if isinstance(size := shapes.get(key), int) else None for key in ("batch_size", "sequence_length")
+        )
         return self.case(
             backend.model or self.hints.name or "model",
             backend=backend.name,
@@ -100,7 +107,7 @@ class Optimum(Format):
             seq=length,
             compiled=backend.torch_compile or None,
             quantization=backend.quantization_scheme,
-            variant=backend.model and (self.hints.name or config.name),
+            variant=config.name,
         )
 
     def _add(self, case: Subject, prefix: str, section: _Section) -> None:

@@ -55,7 +55,9 @@ class PlainTable(Format):
         is_export = {"run", "workload"} <= spelt.keys()
 
         def settings() -> Settings:
-            return {spelt[name]: _typed(spelt[name], from_text(row[name])) for name in others if is_export and row.get(name)}
+            return {
+                spelt[name]: _typed(spelt[name], from_text(row[name])) for name in others if is_export and row.get(name)
+            }
 
         for cells in table:
             row, value = _BLANK | cells, table.number(cells, "value")
@@ -88,7 +90,11 @@ class PlainTable(Format):
         self._finish(list(unread))
 
     def _find(
-        self, row: dict[str, str], place: Callable[[], str], settings: Callable[[], Settings], text: Callable[[str], str]
+        self,
+        row: dict[str, str],
+        place: Callable[[], str],
+        settings: Callable[[], Settings],
+        text: Callable[[str], str],
     ) -> tuple[Draft, Series | None]:
         """The row's run, in which it marks the row's status, and its series if it names a metric."""
         draft = (self._drafts.get(origin := _ORIGIN(row)) or self._drafts.setdefault(origin, (Draft(), place())))[0]
@@ -124,16 +130,27 @@ class PlainTable(Format):
 
     def _finish(self, unread: list[str]) -> None:
         notes = self.run.notes + [f"the column {name!r} is not read" for name in unread]
+        notes += ["--name does not rename a table's cases"] * bool(self.hints.name)
         order = dates.order_of({origin[1] for origin in self._drafts})
         self.runs = []
-        for origin, (draft, self.place) in self._drafts.items():
+        for origin, (draft, place) in self._drafts.items():
+            self.place = place
             told = {name: from_text(text) or None for name, text in zip(RUN_COLUMNS, origin, strict=True)}
             if (cores := told["cores"]) and not (cores.isdecimal() and len(cores) < 10):
                 raise InputError(f"{self.place}: cores is {cores[:60]!r}. Write a whole number")
             gpus = [Gpu(vendor="", name=name) for name in told["gpu"].split(", ")] if told["gpu"] else []
-            draft.machine = Machine(host=told["machine"], cpu=told["cpu"], usable_cores=cores and int(cores) or None, gpus=gpus)
-            draft.source = Source(commit=told["commit"], branch=told["branch"], dirty=(told["dirty"] or "").lower() in ("true", "1"))
-            draft.time, draft.suite, draft.copy_of, draft.notes = self.time(told["time"], order), told["suite"], told["run"], list(notes)
+            draft.machine = Machine(
+                host=told["machine"], cpu=told["cpu"], usable_cores=(cores and int(cores)) or None, gpus=gpus
+            )
+            draft.source = Source(
+                commit=told["commit"], branch=told["branch"], dirty=(told["dirty"] or "").lower() in ("true", "1")
+            )
+            draft.time, draft.suite, draft.copy_of, draft.notes = (
+                self.time(told["time"], order),
+                told["suite"],
+                told["run"],
+                list(notes),
+            )
             self.runs.append(draft)
 
 

@@ -61,7 +61,11 @@ class PytestBenchmark(Format):
         host, cpu, commit = file.machine_info, file.machine_info.cpu, file.commit_info
         self.run.time = self.time(file.datetime)
         self.run.machine = Machine(
-            host=host.node, cpu=cpu.brand_raw or cpu.brand, architecture=host.machine, logical_cores=cpu.count, os=host.system
+            host=host.node,
+            cpu=cpu.brand_raw or cpu.brand,
+            architecture=host.machine,
+            logical_cores=cpu.count,
+            os=host.system,
         )
         known = [None if text in _UNKNOWN else text for text in (commit.id, commit.branch)]
         self.run.source = Source(commit=known[0], branch=known[1], dirty=commit.dirty)

@@ -89,7 +89,10 @@ class TinygradLog(Format):
             text, self._held = text[: text.rindex(last)], f"{last}\n"
         for index, part in enumerate(_CI_STEP.split(text)):
             if index % 2:
-                self._label, self._seen = kept[1] if (kept := re.search(r"\btee (?:-a )?(\S+)", part)) else self.file, {}
+                self._label, self._seen = (
+                    kept[1] if (kept := re.search(r"\btee (?:-a )?(\S+)", part)) else self.file,
+                    {},
+                )
             else:
                 self._read(f"\n{part}")
 
@@ -104,7 +107,7 @@ class TinygradLog(Format):
         """The lines do not say how a model was run, but the names of tinygrad's own logs do."""
         named = self.words_of_name(_MODELS.get(model, model), self._label)
         variant = "+".join(self.words_of_name(_VARIANTS, self._label))
-        case = self.case(named[0] if named else model, backend="tinygrad", variant=self.hints.name or variant)
+        case = self.case(named[0] if named else model, backend="tinygrad", variant=variant)
         return self._seen.setdefault(model, case)
 
     def _read(self, text: str) -> None:
@@ -132,7 +135,7 @@ class TinygradLog(Format):
         rows = _KERNEL.findall(text)
         for device, name, time, unit, flops, flops_prefix, bandwidth, bandwidth_prefix in rows:
             if (kept := self._kernels.get(key := (device, name, unit, flops_prefix, bandwidth_prefix))) is None:
-                case = self.case(" ".join(name.split()), backend="tinygrad", device=device, variant=self.hints.name)
+                case = self.case(" ".join(name.split()), backend="tinygrad", device=device)
                 figures: list[Any] = [("latency", unit, _STEP), ("flops", f"{flops_prefix}FLOPS", 1)]
                 figures.append(("bandwidth", f"{bandwidth_prefix}B/s", 1))
                 kept = self._kernels[key] = [self.run.samples(self.series(case, m, u, step=s)) for m, u, s in figures]
@@ -145,7 +148,7 @@ class TinygradLog(Format):
         rows = _AGAINST_TORCH.findall(text)
         for name, *figures in rows:
             for backend, (time, flops, bandwidth) in (("torch", figures[:3]), ("tinygrad", figures[3:])):
-                case = self.case(" ".join(name.split()), backend=backend, variant=self.hints.name)
+                case = self.case(" ".join(name.split()), backend=backend)
                 if float(time):  # 0.00 ms is too quick to print, and the rates still hold
                     self.add(case, "latency", float(time), "ms", step=_STEP)
                 self.add(case, "flops", float(flops), "GFLOPS", step=_STEP)

@@ -13,7 +13,7 @@ class Turbine(Format):
     def read_table(self, table: Table) -> None:
         for row in table:
             self.place = table.place
-            case = self.case(self.required(row, "model"), backend="iree", variant=self.hints.name)
+            case = self.case(self.required(row, "model"), backend="iree")
             if not (latency := table.number(row, "avg_latency")):
                 self.mark(case, "failed", "its row has no latency")
             elif (numerics := row.get("numerics", "").lower()) in ("true", "pass", "passed"):

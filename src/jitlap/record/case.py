@@ -1,7 +1,7 @@
 """A case: a workload with all its settings."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ WORKING_TREE = "."
 
 PROMPT = "param.prompt"
 
-COMMAND_KEYS = ("command", "name", "setup", "cwd", "pipefail", "expect", "artifacts")
+COMMAND_KEYS = ("command", "name", "setup", "cwd", "pipefail", "expect", "artifacts", "format", "format_file")
 COMMAND_GROUPS = ("metric", "unit", "skip", "last", "better", "min", "max")
 
 _LONGEST_PROMPT = 32
@@ -65,6 +65,11 @@ def named_params(settings: Mapping[str, Value]) -> list[str]:
         start = " ".join(prompt.split())[: _LONGEST_PROMPT - 9].rstrip()
         params["prompt"] = f"{start}…{hashlib.sha256(prompt.encode()).hexdigest()[:8]}"
     return [f"{key}={value}" for key, value in params.items()]
+
+
+def has_keyword(name: str, keywords: Iterable[str]) -> bool:
+    """Only a keyword that starts with ^ or ends with $ can match those marks."""
+    return any(word in f"^{name}$" for word in keywords)
 
 
 def is_for_commands(key: str) -> bool:

@@ -32,7 +32,7 @@ def format_bytes(count: float) -> str:
 def format_value(value: float, unit: str) -> str:
     if value > 0 and unit in ("s", "B"):
         return format_seconds(value) if unit == "s" else format_bytes(value)
-    if value > 0 and unit in ("B/s", "FLOP/s"):
+    if value > 0 and unit in ("B/s", "FLOP/s", "FLOP"):
         return format_bytes(value)[:-1] + unit
     if unit == "tokens/s":
         return f"{float(f'{value:.3g}'):g} {unit}"

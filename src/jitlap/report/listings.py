@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from jitlap.api.catalog import BackendInfo, CaseInfo, WorkloadInfo
+from jitlap.api.catalog import CaseInfo, PluginInfo, WorkloadInfo
 from jitlap.api.doctor import Health
 from jitlap.record.case import spell
 from jitlap.report import words
@@ -22,8 +22,8 @@ def show_workloads(console: Console, workloads: list[WorkloadInfo]) -> None:
     show_columns(console, rows)
 
 
-def show_backends(console: Console, backends: list[BackendInfo]) -> None:
-    show_columns(console, [[text("backend", "bold"), ""], *([backend.name, backend.summary] for backend in backends)])
+def show_plugins(console: Console, kind: str, plugins: list[PluginInfo]) -> None:
+    show_columns(console, [[text(kind, "bold"), ""], *([plugin.name, plugin.summary] for plugin in plugins)])
 
 
 def show_cases(console: Console, cases: list[CaseInfo]) -> None:

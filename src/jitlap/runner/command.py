@@ -3,12 +3,16 @@
 import glob
 import os
 import shutil
+import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from jitlap.record.case import Settings, spell
-from jitlap.runner import environment
+from jitlap.runner import environment, formatted
 from jitlap.runner.child import Allowance, Fault
+from jitlap.runner.formatted import Formatted
 from jitlap.runner.launch import Launcher
 from jitlap.runner.readings import Readings
 from jitlap.runner.timing import Timed
@@ -16,10 +20,11 @@ from jitlap.runner.worker import Facts
 from jitlap.suite import commands, shell_line
 
 _EXPECTATIONS = ("expect", "artifacts", "min.", "max.")
+_MOST_IN_MEMORY = 1 << 24
 
 
-def is_checked(settings: Settings) -> bool:
-    return any(key.startswith(_EXPECTATIONS) for key in settings)
+def is_checked(settings: Settings, facts: Facts) -> bool:
+    return facts.is_validated or any(key.startswith(_EXPECTATIONS) for key in settings)
 
 
 def measure(launcher: Launcher, allowance: Allowance, facts: Facts, keep_in: Path) -> Timed:
@@ -29,7 +34,7 @@ def measure(launcher: Launcher, allowance: Allowance, facts: Facts, keep_in: Pat
     settings = case.settings | {
         key: shell_line.fill_text(spell(value), values)
         for key, value in case.settings.items()
-        if key.startswith(("cwd", "expect", "artifacts", "env."))
+        if key.startswith(("cwd", "expect", "artifacts", "format_file", "env."))
     }
     launcher = replace(launcher, case=replace(case, settings=settings))
     folder = _folder(launcher)
@@ -38,28 +43,49 @@ def measure(launcher: Launcher, allowance: Allowance, facts: Facts, keep_in: Pat
     if "python" in settings or "pip" in settings:
         variables = environment.with_python(variables, launcher.python)
 
-    def run(key: str, phase: str, doing: str, allowance: Allowance, readings: Readings | None) -> float:
+    def run(key: str, phase: str, doing: str, allowance: Allowance, on_line: Callable[[bytes], None]) -> float:
         line, filled = shell_line.fill(str(settings[key]), values)
         pipefail = ["-o", "pipefail"] if settings.get("pipefail", True) else []
         plain = {name: value for name, value in filled.items() if value not in chosen.secrets}
         command = launcher.prefixed(["bash", "-e", *pipefail, "-c", line], chosen.plain | plain)
-        on_line = readings.take if readings else lambda _: None
         return launcher.run(command, folder, phase, doing, variables | filled, allowance, on_line)
 
     before = _matches(settings, folder)
     if "setup" in settings:  # before every run, since the other side of an A/B may have set the folder up its way
-        run("setup", "setup", "running the set-up", launcher.allowance(), None)
+        run("setup", "setup", "running the set-up", launcher.allowance(), lambda _: None)
     readings = Readings(settings)
-    seconds = run("command", "run", "running the command", allowance, readings)
-    written = {
-        name: [p for p, at in now.items() if before[name].get(p) != at]
-        for name, now in _matches(settings, folder).items()
-    }
-    facts.artifacts = _keep([path for paths in written.values() for path in paths], folder, keep_in)
-    metrics = readings.metrics(seconds)
+    keeps_output = "format" in settings and "format_file" not in settings
+    with tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY) as output:
+
+        def take(line: bytes) -> None:
+            readings.take(line)
+            output.write(line * keeps_output)
+
+        seconds = run("command", "run", "running the command", allowance, take)
+        written = {
+            name: [p for p, at in now.items() if before[name].get(p) != at]
+            for name, now in _matches(settings, folder).items()
+        }
+        facts.artifacts = _keep([path for paths in written.values() for path in paths], folder, keep_in)
+        found = _formatted(settings, output, written)
+    facts.is_validated = found.is_validated
+    metrics = readings.metrics(seconds, found.metrics)
     if missing := [name for name, paths in written.items() if not paths]:
         raise Fault("failed", f"it wrote no file {missing[0]} in {folder}", "check", "keeping the artifacts")
-    return Timed(metrics)
+    return Timed(metrics, warnings=found.warnings)
+
+
+def _formatted(settings: Settings, output: IO[bytes], written: dict[str, list[Path]]) -> Formatted:
+    if "format" not in settings:
+        return Formatted()
+    if (name := settings.get("format_file")) is None:
+        output.seek(0)
+        return formatted.read(settings, "its output", output)
+    if len(paths := written[str(name)]) != 1:
+        said = f"{len(paths)} files that match" if paths else "no file"
+        raise Fault("failed", f"it wrote {said} {name}. Check format_file", "check", "reading the command's results")
+    with paths[0].open("rb") as file:
+        return formatted.read(settings, paths[0].name, file)
 
 
 def _folder(launcher: Launcher) -> Path:
@@ -80,7 +106,8 @@ def _matches(settings: Settings, folder: Path) -> dict[str, dict[Path, int]]:
             for path in [folder / match, *((folder / match).rglob("*") if (folder / match).is_dir() else ())]
             if path.is_file()
         }
-        for name in str(settings.get("artifacts", "")).splitlines()
+        for key in ("artifacts", "format_file")
+        for name in str(settings.get(key, "")).splitlines()
     }
 
 

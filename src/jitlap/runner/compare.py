@@ -10,6 +10,7 @@ from jitlap.analysis import comparing, verdicts
 from jitlap.analysis.comparing import Evidence, Rule
 from jitlap.analysis.timing import merged
 from jitlap.record.ab import Comparison, Sides
+from jitlap.record.case import Settings
 from jitlap.record.result import RAN
 from jitlap.runner.bench import Bench
 from jitlap.runner.duel import Duel
@@ -75,7 +76,7 @@ def compare(
                     evidence = Evidence(matchup.name, measured[0], measured[1], duel.rounds, spent / pairs, is_over)
                     if clash := _clash(evidence):
                         break
-                    rule = _rule(evidence, terms, base.is_command or head.is_command)
+                    rule = _rule(evidence, terms, base.launcher.case.settings | head.launcher.case.settings)
                     if terms.stops(evidence, rule):
                         rows = comparing.compare(evidence, rule)
                         break
@@ -105,11 +106,15 @@ def _clash(evidence: Evidence) -> str | None:
     return None
 
 
-def _rule(evidence: Evidence, terms: Terms, is_command: bool) -> Rule:
+def _rule(evidence: Evidence, terms: Terms, settings: Settings) -> Rule:
     shared = [name for name in evidence.base if name in evidence.head]
     if terms.only:
         return Rule(terms.margin, terms.error_rate, [name for name in shared if name == terms.only])
-    if is_command:
+    if "format" in settings and (times := [name for name in shared if name.rpartition(".")[2] == WHOLE]):
+        # A format's other figures restate the time, or are no cost at all, as a loss is.
+        named = [name for name in shared if f"metric.{name}" in settings or f"better.{name}" in settings]
+        shared = [name for name in shared if name in (*times, *named, f"{WHOLE}_tail")]
+    if "command" in settings:
         primary = [name for name in shared if name != f"{WHOLE}_tail" or len(shared) == 1]
         return Rule(terms.margin, terms.error_rate, primary, [name for name in shared if name not in primary])
     if WHOLE not in shared:

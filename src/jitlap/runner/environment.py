@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jitlap.record import secrets
 from jitlap.record.case import Case, group
+from jitlap.store import address
 from jitlap.suite import git
 from jitlap.worker.sources import IMPORT_ROOTS
 
@@ -86,7 +87,8 @@ def of_case(
 
 def for_tools() -> dict[str, str]:
     """For git, uv and a build command, which are not timed and may need anything."""
-    return git.environment() | {"GIT_TERMINAL_PROMPT": "0", "NO_COLOR": "1"}
+    shell = {name: value for name, value in git.environment().items() if name != address.VARIABLE}  # with its password
+    return shell | {"GIT_TERMINAL_PROMPT": "0", "NO_COLOR": "1"}
 
 
 def with_python(variables: dict[str, str], python: str) -> dict[str, str]:

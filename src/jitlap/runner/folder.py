@@ -12,25 +12,30 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from jitlap.record.ab import Ab
-from jitlap.record.bisection import Bisection
-from jitlap.record.profile import Profile
-from jitlap.record.replay import Replay
+from jitlap.record.kinds import Stored, record_of
 from jitlap.record.result import Result
 from jitlap.record.run import Header, Run
-from jitlap.store.files import check_format, reading, write_whole
+from jitlap.store.files import reading, write_whole
 from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 
-Stored = Run | Ab | Bisection | Replay | Profile
-
-_KINDS: dict[str, type[Stored]] = {"ab": Ab, "bisect": Bisection, "replay": Replay, "profile": Profile}
 _RECORD = "run.json"
 _SHARE_OF_TIME = 0.02  # rewriting the whole record after each of thousands of results would take longer than they do
 
 
 def project_folder() -> Path:
     return Path.cwd() / ".jitlap"
+
+
+def prepare_project_folder(inside: Path | None = None) -> None:
+    """Makes it, with a folder inside it, and keeps it out of git."""
+    try:
+        (inside or project_folder()).mkdir(parents=True, exist_ok=inside is None)
+        if not (ignore := project_folder() / ".gitignore").exists():
+            ignore.write_text("*\n")
+    except OSError as error:
+        place = inside.parent if inside else project_folder()
+        raise InputError(f"cannot write to {place}: {error.strerror}. Run from another folder") from None
 
 
 def runs_folder() -> Path:
@@ -54,12 +59,7 @@ class RunFolder:
     @classmethod
     def create(cls) -> "RunFolder":
         path = runs_folder() / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-        try:
-            path.mkdir(parents=True)
-            if not (ignore := path.parents[1] / ".gitignore").exists():
-                ignore.write_text("*\n")
-        except OSError as error:
-            raise InputError(f"cannot write to {path.parent}: {error.strerror}. Run from another folder") from None
+        prepare_project_folder(path)
         return cls(path)
 
     @classmethod
@@ -132,8 +132,7 @@ class RunFolder:
 
 def read_run(path: Path) -> Stored:
     with _reading(path):
-        data = check_format(path, json.loads(path.read_bytes()))
-        return _KINDS.get(str(data.get("kind")) if isinstance(data, dict) else "", Run).model_validate(data)
+        return record_of(path, json.loads(path.read_bytes()))
 
 
 def _reading(path: Path) -> contextlib.AbstractContextManager[None]:

@@ -3,18 +3,18 @@
 import math
 import re
 from dataclasses import replace
+from typing import Any
 
-from jitlap.analysis import timing
-from jitlap.record.case import Settings, group
+from jitlap.analysis import direction, timing
+from jitlap.record.case import COMMAND_GROUPS, Settings, group
 from jitlap.record.result import Metric
 from jitlap.record.units import format_value
 from jitlap.runner.child import Fault
 from jitlap.text import figures
 from jitlap.text.figures import Figure
 from jitlap.worker.clock import WHOLE
+from jitlap.worker.errors import suggest
 
-_HIGHER_IS_BETTER = re.compile(r"acc(uracy|$|_)|throughput|speed|score|flops|bandwidth|per_s|[ftq]ps|rate$|top_?[15]")
-_LOWER_IS_BETTER = re.compile(r"err|loss|miss|fail|drop|inacc")
 _RATE_LABEL = re.compile(r"(/|\bper )s(ec|econd)?\b\W*\{\}")  # as in the pattern `tokens/s: {}`
 _CALLS_FOR_A_TAIL = 20
 _MOST_MATCHES = 1_000_000
@@ -26,6 +26,7 @@ class Readings:
         self._settings = settings
         self._patterns = {name: figures.pattern(str(text)) for name, text in group(settings, "metric").items()}
         self._found: dict[str, list[Figure]] = {name: [] for name in self._patterns}
+        self._ways: dict[str, str] = {}  # of the metrics that a format gave
         self._unseen = [text for text in str(settings.get("expect", "")).splitlines() if text]
 
     def take(self, data: bytes) -> None:
@@ -38,11 +39,13 @@ class Readings:
                 if len(self._found[name]) > _MOST_MATCHES:
                     raise _failed(f"metric.{name} has over {_MOST_MATCHES:,} matches. Print fewer")
 
-    def metrics(self, seconds: float) -> dict[str, Metric]:
-        """With no pattern, the wall time is the latency. Raises a Fault unless every expectation is met."""
+    def metrics(self, seconds: float, formatted: dict[str, Metric]) -> dict[str, Metric]:
+        """With no pattern or format, the wall time is the latency. Raises a Fault unless every expectation is met."""
         if self._unseen:
             raise Fault("wrong", f"it lacks the expected text {self._unseen[0]!r}", "check", _DOING)
-        kept = {name: self._kept(name) for name in self._patterns} or {WHOLE: [Figure(seconds, 0, 1, "s")]}
+        if "format" in self._settings:
+            self._take_formatted(formatted)
+        kept = {name: self._kept(name) for name in self._found} or {WHOLE: [Figure(seconds, 0, 1, "s")]}
         found = {name: self._metric(name, figures) for name, figures in kept.items()}
         for name, metric in found.items():
             self._check_bounds(name, metric, kept[name][0].scale)
@@ -50,14 +53,30 @@ class Readings:
             found.setdefault(f"{WHOLE}_tail", timing.median_metric([[timing.tail(calls)]], "s"))
         return found
 
+    def _take_formatted(self, formatted: dict[str, Metric]) -> None:
+        for name, metric in formatted.items():
+            if name not in self._patterns:
+                values = [value for process in metric.samples for value in process] or [metric.value]
+                self._found[name] = [Figure(value, metric.resolution or 0, 1, metric.unit) for value in values]
+                self._ways[name] = metric.better
+        known = {*self._found, *(name.rpartition(".")[2] for name in self._ways)}
+        for key in self._settings:
+            if key.partition(".")[0] in COMMAND_GROUPS and (name := key.partition(".")[2]) not in known:
+                raise _failed(f"{key} names no metric of this command. {suggest(name, sorted(known))}")
+
+    def _setting(self, kind: str, name: str, default: Any = None) -> Any:
+        """Of a format's metrics, `skip.latency` is also for each case's `CASE.latency`."""
+        general = self._settings.get(f"{kind}.{name.rpartition('.')[2]}", default) if name in self._ways else default
+        return self._settings.get(f"{kind}.{name}", general)
+
     def _kept(self, name: str) -> list[Figure]:
-        found, skip = self._found[name], int(self._settings.get(f"skip.{name}", 0))
+        found, skip = self._found[name], int(self._setting("skip", name, 0))
         if not found:
             raise _failed(f"the pattern of {name}, {self._settings[f'metric.{name}']!r}, never matched")
         if len(found) <= skip:
             raise _failed(f"{name} matched only {len(found)} times, and skip.{name} drops {skip}")
-        kept = found[skip:][-int(self._settings.get(f"last.{name}", 0)) :]
-        if (given := self._settings.get(f"unit.{name}")) is not None:
+        kept = found[skip:][-int(self._setting("last", name, 0)) :]
+        if (given := self._setting("unit", name)) is not None:
             scale, unit = figures.unit(str(given))
             kept = [figure if figure.unit else replace(figure, scale=scale, unit=unit) for figure in kept]
         if odd := [figure for figure in kept if not math.isfinite(figure.value)]:
@@ -68,10 +87,9 @@ class Readings:
 
     def _metric(self, name: str, kept: list[Figure]) -> Metric:
         metric = timing.median_metric([[figure.value for figure in kept]], kept[0].unit)
-        is_cost = metric.unit in ("s", "B") or _LOWER_IS_BETTER.search(name.lower())
-        is_rate = metric.unit.endswith("/s") or _RATE_LABEL.search(str(self._settings.get(f"metric.{name}")))
-        higher = not is_cost and (is_rate or _HIGHER_IS_BETTER.search(name.lower()))
-        if self._settings.get(f"better.{name}", "higher" if higher else "lower") == "higher":
+        is_rate = _RATE_LABEL.search(str(self._settings.get(f"metric.{name}")))
+        usual = self._ways.get(name) or direction.better(name, metric.unit) or ("higher" if is_rate else "lower")
+        if self._setting("better", name, usual) == "higher":
             metric.better = "higher"
         if metric.unit == "s" or metric.unit.endswith("/s"):  # other figures may be exact counts
             metric.resolution = min(figure.step * figure.scale for figure in kept) or None
@@ -79,7 +97,7 @@ class Readings:
 
     def _check_bounds(self, name: str, metric: Metric, printed_scale: float) -> None:
         for kind, sign, word in (("min", 1, "least"), ("max", -1, "most")):
-            if (text := self._settings.get(f"{kind}.{name}")) is None:
+            if (text := self._setting(kind, name)) is None:
                 continue
             bound = figures.parse(str(text))
             if bound.unit not in ("", metric.unit):

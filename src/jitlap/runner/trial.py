@@ -106,6 +106,7 @@ class Trial:
         else:
             result.metrics = merged([process.metrics for process in processes])
             result.processes = [process.conditions for process in processes if process.conditions]
+            result.warnings = [warning for process in processes for warning in process.warnings]
             if not self.is_command:
                 result.warnings = timing.warnings(processes, int(case.settings["threads"]), paired)
                 if self.is_compile_only:
@@ -113,7 +114,7 @@ class Trial:
                         "compiled",
                         f"for {case.settings['target']}, with no device to run on",
                     )
-            elif not command.is_checked(case.settings):
+            elif not command.is_checked(case.settings, self.facts):
                 result.status, result.reason = "unchecked", "nothing is expected of the command"
         result.build = builds.describe(self.launcher)
         result.warnings += builds.warnings(self.launcher)

@@ -52,6 +52,7 @@ class Facts:
     capture: Capture | None = None
     autotunes: bool = False
     can_pause: bool = False
+    is_validated: bool = False  # by a command's own word
     artifacts: list[Path] = field(default_factory=list)
     text: str | None = None  # what a language model generated
     training: Training | None = None

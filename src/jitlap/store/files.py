@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, Any
 
 from pydantic import ValidationError
 
@@ -12,10 +13,24 @@ from jitlap.text.errors import InputError
 
 def write_whole(path: Path, content: str | bytes) -> None:
     """After a crash or a power cut, the file has its old content or all of the new."""
+    with _whole(path, "wb") as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def whole_text(path: Path) -> contextlib.AbstractContextManager[IO[str]]:
+    """As `write_whole`, for a user's file that is written bit by bit. A pipe or a device is not replaced."""
+    if path.exists() and not path.is_file():
+        return path.open("w", encoding="utf-8", newline="")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return _whole(path.resolve(), "w", encoding="utf-8", newline="")
+
+
+@contextlib.contextmanager
+def _whole(path: Path, mode: str, **how: Any) -> Iterator[IO[Any]]:
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+        with partial.open(mode, **how) as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -9,8 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from jitlap.record.kinds import check_format
 from jitlap.record.replay import Kept, Reference
-from jitlap.store.files import check_format, reading, write_whole
+from jitlap.store.files import reading, write_whole
 from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 

@@ -11,7 +11,7 @@ from jitlap.worker.errors import suggest
 
 T = TypeVar("T")
 
-_FILLED = ("command", "setup", "cwd", "expect", "artifacts", "env.")
+_FILLED = ("command", "setup", "cwd", "expect", "artifacts", "format_file", "env.")
 _FILLERS = ("workload", "backend", "device", "target", "precision", "threads", "python", "param.", "opt.", "env.")
 
 
@@ -26,7 +26,9 @@ def check(entries: dict[str, Entry], problems: Problems) -> set[str]:
     metrics = [key.removeprefix("metric.") for key in entries if key.startswith("metric.")] or [WHOLE]
     for key, entry in entries.items():
         prefix, _, name = key.partition(".")
-        if prefix in COMMAND_GROUPS and name not in metrics:
+        if key == "format_file" and "format" not in entries:
+            problems.add(entry.place, "format_file needs the file's format. Set format too")
+        if prefix in COMMAND_GROUPS and name not in metrics and "format" not in entries:  # its metrics show only later
             problems.add(entry.place, f"{key} names no metric of this command. {suggest(name, metrics)}")
         for placeholder in shell_line.placeholders(spell(entry.value)) if key.startswith(_FILLED) else []:
             if found := shell_line.key_of(placeholder, known):

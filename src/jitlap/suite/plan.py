@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from jitlap.record.case import Case, spell
+from jitlap.record.case import Case, has_keyword, spell
 from jitlap.suite import file, flags, matrix
 from jitlap.suite.draft import Axes, Draft, Problems
 from jitlap.suite.resolve import Resolver
@@ -97,8 +97,7 @@ class Planner:
         keywords = self._choice.keywords
         if not names:
             raise InputError(f"{self._choice.suite}: leaves no case to run. Exclude fewer, or pick others")
-        # Only a keyword that starts with ^ or ends with $ can match those marks.
-        if not (chosen := [name for name in names if not keywords or any(word in f"^{name}$" for word in keywords)]):
+        if not (chosen := [name for name in names if not keywords or has_keyword(name, keywords)]):
             wanted = " or ".join(map(repr, keywords))
             raise InputError(f"-k: no case has {wanted} in its name. Names look like {next(iter(names))!r}")
         return chosen

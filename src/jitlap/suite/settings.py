@@ -9,6 +9,7 @@ from typing import Any
 
 from jitlap.record.case import PROMPT, Value, spell
 from jitlap.record.units import parse_seconds
+from jitlap.suite import registry
 from jitlap.text import figures
 from jitlap.worker.errors import suggest
 
@@ -202,6 +203,12 @@ SETTINGS = {
     "artifacts": Setting(
         "Files that the command must write, which are kept. `*` matches.", _text, _STRING, is_list=True
     ),
+    "format": Setting(
+        "The format of the command's results, in place of patterns: one of `jitlap list formats`.",
+        lambda value: _choice(value, list(registry.formats())),
+        _STRING,
+    ),
+    "format_file": Setting("The file in that format, which the command writes. Default: its output.", _text, _STRING),
 }
 GROUPS = {
     "param": Setting("An argument of the workload.", _scalar, _SCALAR),

@@ -1,4 +1,4 @@
-"""Reads text of any size in blocks of whole lines, as it stood before a terminal, a shell or a CI service touched it."""
+"""Reads text of any size in blocks of whole lines, without what a terminal, a shell or a CI service added."""
 
 import codecs
 import re

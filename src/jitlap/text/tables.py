@@ -21,8 +21,12 @@ _SPACES = re.compile(r"(?<=\d)[ \xa0\u202f\u2009'\u2019](?=\d{3}(?!\d))")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _WRITTEN = {
-    "point": re.compile(rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:,\d{{3}})+|\d+)\.?|(?:[1-9]\d{{0,2}}(?:,\d{{3}})+|\d*)\.\d+){_EXPONENT}"),
-    "comma": re.compile(rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+|\d+),?|(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+|\d*),\d+){_EXPONENT}"),
+    "point": re.compile(
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:,\d{{3}})+|\d+)\.?|(?:[1-9]\d{{0,2}}(?:,\d{{3}})+|\d*)\.\d+){_EXPONENT}"
+    ),
+    "comma": re.compile(
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+|\d+),?|(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+|\d*),\d+){_EXPONENT}"
+    ),
 }
 _EVIDENCE_LINES = 500
 
@@ -63,7 +67,12 @@ class Table:
     """Iterating gives each row that is not blank, by the header's names in lower case. Short rows lack the rest."""
 
     def __init__(
-        self, file: str, header: Header, blocks: Iterable[str], mark: Mark | None, is_header: Callable[[list[str]], bool]
+        self,
+        file: str,
+        header: Header,
+        blocks: Iterable[str],
+        mark: Mark | None,
+        is_header: Callable[[list[str]], bool],
     ) -> None:
         self._file, self.header, self._is_header = file, header, is_header
         lines = (line + "\n" for block in blocks for line in block[:-1].split("\n"))

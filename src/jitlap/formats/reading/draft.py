@@ -118,9 +118,12 @@ class Draft:
                 raise InputError(f"{file}: {name} of {subject.name} is in both {both} in one run. Rename one of them")
             if metric := _metric(name, parts, warnings):
                 metrics[name] = metric
-        if status in RAN and (WHOLE in printed or not metrics) and WHOLE not in metrics:
-            if WHOLE in printed or status == "unchecked":
-                status, reason, warnings = "failed", "the file has no time above zero for it", []
+        if status in RAN and WHOLE not in metrics and (WHOLE in printed or (printed and not metrics)):
+            status, reason, warnings = (
+                "failed",
+                f"the file has no usable {WHOLE if WHOLE in printed else next(iter(printed))} for it",
+                [],
+            )
         if status not in RAN:
             if WHOLE in metrics and metrics[WHOLE]["unit"] == "s":
                 warnings.append(f"the file also has a latency of {format_seconds(metrics[WHOLE]['value'])} for it")
@@ -135,7 +138,11 @@ class Draft:
             "warnings": warnings,
             "metrics": metrics,
             # Given here because pydantic's deep copies of these defaults would double the time of an import.
-            **{"notes": (), "failing_shapes": (), "environment": {}, "processes": (), "artifacts": ()},
+            "notes": (),
+            "failing_shapes": (),
+            "environment": {},
+            "processes": (),
+            "artifacts": (),
         }
 
 
@@ -160,7 +167,8 @@ def _metric(name: str, parts: dict[Series, Any], warnings: list[str]) -> dict[st
             if is_sound.any():
                 processes[series.process].append(stored if is_sound.all() else stored[is_sound])
     if dropped:
-        warnings.append(f"{name} leaves out {dropped:,} values that are not {'above zero' if floor == 0 else 'finite'}")
+        values = "1 value that is" if dropped == 1 else f"{dropped:,} values that are"
+        warnings.append(f"{name} leaves out {values} not {'above zero' if floor == 0 else 'finite'}")
     if not (samples := [_joined(processes[index]) for index in sorted(processes)]):
         return None
     pooled = _joined(samples)

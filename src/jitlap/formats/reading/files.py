@@ -36,6 +36,10 @@ _TAR_BLOCK = 512
 _ZSTANDARD_STEP = 512  # which can hold 16 MiB
 
 
+class Unreadable(InputError):
+    """The walk cannot go on."""
+
+
 @dataclass(frozen=True)
 class Entry:
     """The stream is good until the next entry is asked for. Without one, `remark` says what stands there."""
@@ -78,7 +82,7 @@ class Walk:
                 stream.seek(at)
             self._room = min(max(MOST_GROWTH * size, FREE_GROWTH), MOST_BYTES)
             if size > MOST_BYTES:
-                raise InputError(f"{name}: is over the limit of {MOST_BYTES >> 30} GiB. Split it")
+                raise Unreadable(f"{name}: is over the limit of {MOST_BYTES >> 30} GiB. Split it")
             yield from self._open(name, stream, 0)
 
     def _open(self, name: str, whole: IO[bytes], depth: int) -> Iterator[Entry]:
@@ -88,7 +92,7 @@ class Walk:
             if not _is_packed(start):
                 yield Entry(name, stream)
             elif depth == DEEPEST:
-                raise InputError(f"{name}: is packed beyond the limit of {DEEPEST} layers. Unpack the outer ones")
+                raise Unreadable(f"{name}: is packed beyond the limit of {DEEPEST} layers. Unpack the outer ones")
             elif _is_tar(start):
                 yield from self._tar(name, stream, depth + 1)
             elif start.startswith(b"PK"):
@@ -132,12 +136,12 @@ class Walk:
     def _count(self, name: str) -> None:
         self._files += 1
         if self._files > MOST_FILES:
-            raise InputError(f"{name}: is past the limit of {MOST_FILES:,} files. Import fewer at a time")
+            raise Unreadable(f"{name}: is past the limit of {MOST_FILES:,} files. Import fewer at a time")
 
     def _spend(self, name: str, size: int) -> None:
         self._room -= size
         if self._room < 0:
-            raise InputError(
+            raise Unreadable(
                 f"{name}: unpacks beyond the limit, which is {MOST_GROWTH} times an archive's size, at least "
                 f"{FREE_GROWTH >> 20} MiB and at most {MOST_BYTES >> 30} GiB. If that is right, unpack it yourself"
             )
@@ -156,8 +160,8 @@ def reading(name: str) -> Iterator[None]:
         yield
     except _DAMAGE as error:
         if isinstance(error, OSError) and error.strerror:
-            raise InputError(f"{name}: cannot be read: {error.strerror}. Check the path") from None
-        raise InputError(f"{name}: cannot be unpacked: {error}. Download it again, or unpack it yourself") from None
+            raise Unreadable(f"{name}: cannot be read: {error.strerror}. Check the path") from None
+        raise Unreadable(f"{name}: cannot be unpacked: {error}. Download it again, or unpack it yourself") from None
 
 
 class _Pipe(io.RawIOBase):

@@ -88,6 +88,8 @@ class Format:
         """Any label but `backend`, `device`, `precision` and `threads` is a param. One that is None is left out."""
         key = (workload, *labels.items())
         if key not in self._cases:
+            if self.hints.name not in (None, workload):
+                labels["variant"] = self.hints.name
             known = {name: value for name, value in labels.items() if value is not None and value != ""}
             settings: Settings = {n if n in _SETTINGS else f"param.{n.removeprefix('param.')}": known[n] for n in known}
             case = Case({"workload": workload, **settings}, Path())

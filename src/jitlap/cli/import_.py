@@ -1,0 +1,52 @@
+from typing import Any
+
+import click
+
+from jitlap.cli.options import db_option, full_option, json_option
+
+
+def _named(texts: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name, _, value in (text.rpartition("=") for text in texts)}
+
+
+@click.command("import")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option("--dry-run", is_flag=True, help="Show what would be stored, and store nothing.")
+@click.option("--format", metavar="NAME", help="One of `jitlap list formats`.  [default: by content]")
+@click.option("--commit", metavar="ID", help="The commit that was measured.")
+@click.option("--branch", metavar="NAME", help="Its branch.")
+@click.option("--time", metavar="TIME", help="When it was measured. With no zone, it is UTC.")
+@click.option("--machine", metavar="NAME", help="Where it was measured.")
+@click.option("--name", metavar="TEXT", help="The model or its variant, for a file that does not say.")
+@click.option("--unit", "units", multiple=True, metavar="[WORD=]UNIT", help="What an unknown or missing unit is.")
+@click.option("--better", multiple=True, metavar="[NAME=]WAY", help="lower or higher, for a metric, case or unit.")
+@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 03/04/2026.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark in 1,234 or 1.234.")
+@db_option
+@full_option
+@json_option
+def import_(
+    files: tuple[str, ...],
+    units: tuple[str, ...],
+    better: tuple[str, ...],
+    full: bool,
+    json_file: str | None,
+    **options: Any,
+) -> None:
+    """Store the results of other tools in the history.
+
+    A FILE may be a folder, an archive, or - for stdin. Nothing is stored unless all can be read.
+
+    \b
+    Examples:
+      jitlap import data.js old-logs.tar.gz
+      python bench.py | jitlap import - --commit "$(git rev-parse HEAD)" --machine lab-3
+    """
+    from jitlap.api.import_ import import_files
+    from jitlap.cli.output import Output
+    from jitlap.report.imports import imported_json, show_imported
+
+    answer = import_files(files, units=_named(units), better=_named(better), **options)
+    output = Output(json_file)
+    output.write(imported_json(answer))
+    show_imported(output.console, answer, full)

@@ -1,0 +1,70 @@
+"""The history's tables as the newest migration leaves them. docs/history.md describes them."""
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+VERSION_TABLE = "jitlap_version"
+VERSIONS = ("1",)
+"""Every migration, in order. They are listed here since importing Alembic to ask would slow each command."""
+
+metadata = sa.MetaData()
+
+_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_TEXT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql")
+
+
+def _keyed(name: str, *columns: sa.Column) -> sa.Table:  # type: ignore[type-arg]
+    """`digest` is of what tells the rows apart. No database then has a say in which texts are equal."""
+    identity = sa.Column("id", _ID, primary_key=True, autoincrement=False)
+    return sa.Table(name, metadata, identity, sa.Column("digest", sa.String(32), nullable=False, unique=True), *columns)
+
+
+version = sa.Table(VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
+runs = _keyed(
+    "jitlap_runs",
+    sa.Column("name", _TEXT, nullable=False),
+    sa.Column("kind", sa.String(32), nullable=False),
+    sa.Column("started", sa.DateTime().with_variant(mysql.DATETIME(fsp=6), "mysql")),
+    sa.Column("commit_id", _TEXT),
+    sa.Column("branch", _TEXT),
+    sa.Column("dirty", sa.Boolean, nullable=False),
+    sa.Column("suite", _TEXT),
+    sa.Column("host", _TEXT),
+    sa.Column("cpu", _TEXT),
+    sa.Column("cores", sa.Integer),
+    sa.Column("gpu", _TEXT),
+    sa.Column("pending", sa.Integer, nullable=False),
+)
+cases = _keyed("jitlap_cases", sa.Column("name", _TEXT, nullable=False), sa.Column("settings", _TEXT, nullable=False))
+metrics = _keyed(
+    "jitlap_metrics",
+    sa.Column("name", _TEXT, nullable=False),
+    sa.Column("unit", _TEXT, nullable=False),
+    sa.Column("better", sa.String(8), nullable=False),
+)
+parts = sa.Table(
+    "jitlap_parts",
+    metadata,
+    sa.Column("run_id", _ID, sa.ForeignKey(runs.c.id), primary_key=True),
+    sa.Column("place", sa.Integer, primary_key=True),
+    sa.Column("data", sa.LargeBinary().with_variant(mysql.MEDIUMBLOB(), "mysql"), nullable=False),
+)
+results = sa.Table(
+    "jitlap_results",
+    metadata,
+    sa.Column("run_id", _ID, sa.ForeignKey(runs.c.id), primary_key=True),
+    sa.Column("place", sa.Integer, primary_key=True),
+    sa.Column("case_id", _ID, sa.ForeignKey(cases.c.id), nullable=False),
+    sa.Column("status", sa.String(32), nullable=False),
+    sa.Column("reason", _TEXT),
+    sa.Index("jitlap_results_by_case", "case_id"),
+)
+figures = sa.Table(
+    "jitlap_figures",
+    metadata,
+    sa.Column("run_id", _ID, primary_key=True),
+    sa.Column("place", sa.Integer, primary_key=True),
+    sa.Column("metric_id", _ID, sa.ForeignKey(metrics.c.id), primary_key=True),
+    sa.Column("value", sa.Double, nullable=False),
+    sa.ForeignKeyConstraint(["run_id", "place"], [results.c.run_id, results.c.place]),
+)

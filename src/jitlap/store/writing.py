@@ -1,0 +1,147 @@
+"""Adds records to the history. Each is kept whole, and a run's figures also go into tables that can be searched."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Iterator
+from datetime import UTC
+from typing import Any
+
+import sqlalchemy as sa
+import zstandard
+
+from jitlap.record.case import Settings
+from jitlap.record.parcel import Parcel
+from jitlap.record.result import RAN, Result
+from jitlap.record.run import Header, Run
+from jitlap.store import schema
+
+_PART = 1 << 20  # well under any server's limit on a packet
+_ROWS_AT_ONCE = 20_000
+_KEYS_AT_ONCE = 500
+_TABLES = (schema.runs, schema.parts, schema.cases, schema.metrics, schema.results, schema.figures)
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+class Writer:
+    """For the length of one transaction that holds the writers' lock."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+        self._waiting: dict[sa.Table, list[dict[str, Any]]] = {table: [] for table in _TABLES}
+        self._last = {t: connection.scalar(sa.select(sa.func.max(t.c.id))) or 0 for t in _TABLES if "id" in t.c}
+        self._cases: dict[str, tuple[Settings, int]] = {}
+        self._metrics: dict[tuple[str, str, str], int] = {}
+        self._added: dict[str, tuple[int, int]] = {}
+
+    def add(self, parcel: Parcel) -> bool:
+        """False if it is there already. A run that was stored unfinished gives way to one that got further."""
+        record = parcel.record
+        copy_of = record.imported.copy_of if isinstance(record, Run) and record.imported else None
+        if copy_of and self.find(copy_of):
+            return False
+        if stored := self.find(record.id):
+            if stored[1] <= len(record.pending):
+                return False
+            self._remove(stored[0])
+        run_id = self._new(schema.runs, digest(record.id), _described(record))
+        self._added[record.id] = run_id, len(record.pending)
+        for place, data in enumerate(_compressed(parcel.json())):
+            self._waiting[schema.parts].append({"run_id": run_id, "place": place, "data": data})
+            if len(data) == _PART:
+                self.flush()
+        if isinstance(record, Run):
+            self._add_results(run_id, record.results)
+        if sum(map(len, self._waiting.values())) > _ROWS_AT_ONCE or len(self._waiting[schema.parts]) > 100:
+            self.flush()
+        return True
+
+    def find(self, name: str) -> tuple[int, int] | None:
+        """The row's id, and how many cases the run had left."""
+        runs = schema.runs.c
+        query = sa.select(runs.id, runs.pending).where(runs.digest == digest(name))
+        return self._added.get(name) or next(((row.id, row.pending) for row in self._connection.execute(query)), None)
+
+    def flush(self) -> None:
+        for table, rows in self._waiting.items():
+            if rows:
+                self._connection.execute(table.insert(), rows)
+                rows.clear()
+
+    def _add_results(self, run_id: int, results: list[Result]) -> None:
+        rows, figures = self._waiting[schema.results], self._waiting[schema.figures]
+        for place, (result, case_id) in enumerate(zip(results, self._case_ids(results), strict=True)):
+            status, reason = result.status, _text(result.reason)
+            rows.append({"run_id": run_id, "place": place, "case_id": case_id, "status": status, "reason": reason})
+            for name, metric in result.metrics.items() if status in RAN else ():
+                metric_id = self._metrics.get(key := (name, metric.unit, metric.better)) or self._metric_id(key)
+                if math.isfinite(metric.value):
+                    figures.append({"run_id": run_id, "place": place, "metric_id": metric_id, "value": metric.value})
+
+    def _case_ids(self, results: list[Result]) -> list[int]:
+        ids = [known[1] if (known := self._cases.get(one.case)) and known[0] == one.settings else 0 for one in results]
+        new = {place: json.dumps(results[place].settings, sort_keys=True) for place, id_ in enumerate(ids) if not id_}
+        keys = {place: digest(results[place].case, settings) for place, settings in new.items()}
+        found = self._look_up(schema.cases, list(keys.values()))
+        for place, key in keys.items():
+            if key not in found:
+                found[key] = self._new(schema.cases, key, {"name": _text(results[place].case), "settings": new[place]})
+            ids[place] = found[key]
+            self._cases[results[place].case] = results[place].settings, found[key]
+        return ids
+
+    def _metric_id(self, metric: tuple[str, str, str]) -> int:
+        row, key = dict(zip(("name", "unit", "better"), map(_text, metric), strict=True)), digest(*metric)
+        self._metrics[metric] = self._look_up(schema.metrics, [key]).get(key) or self._new(schema.metrics, key, row)
+        return self._metrics[metric]
+
+    def _look_up(self, table: sa.Table, keys: list[str]) -> dict[str, int]:
+        found = {row["digest"]: row["id"] for row in self._waiting[table]} if keys else {}
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            query = sa.select(table.c.digest, table.c.id).where(table.c.digest.in_(keys[start : start + _KEYS_AT_ONCE]))
+            found |= {key: id_ for key, id_ in self._connection.execute(query)}  # noqa: C416
+        return found
+
+    def _new(self, table: sa.Table, key: str, row: dict[str, Any]) -> int:
+        self._last[table] += 1
+        self._waiting[table].append({"id": self._last[table], "digest": key, **row})
+        return self._last[table]
+
+    def _remove(self, run_id: int) -> None:
+        self.flush()
+        for table in (schema.figures, schema.results, schema.parts):
+            self._connection.execute(table.delete().where(table.c.run_id == run_id))
+        self._connection.execute(schema.runs.delete().where(schema.runs.c.id == run_id))
+
+
+def _described(record: Header) -> dict[str, Any]:
+    machine, source, started = record.machine, record.source, record.started
+    texts = {"name": record.id, "commit_id": source.commit, "branch": source.branch, "suite": record.suite}
+    texts |= {"host": machine.host, "cpu": machine.cpu, "gpu": ", ".join(gpu.name for gpu in machine.gpus) or None}
+    cores = machine.usable_cores or machine.logical_cores
+    return {name: _text(text) for name, text in texts.items()} | {
+        "kind": getattr(record, "kind", "run"),
+        "started": started.astimezone(UTC).replace(tzinfo=None) if started and started.tzinfo else started,
+        "dirty": source.dirty,
+        "cores": cores if cores and 0 < cores < 2**31 else None,
+        "pending": len(record.pending),
+    }
+
+
+def _text(text: str | None) -> str | None:
+    """PostgreSQL has no NUL. The record itself keeps it."""
+    return text and text.replace("\0", "\ufffd")
+
+
+def _compressed(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    compressor, ready = zstandard.ZstdCompressor(level=1, write_checksum=True).compressobj(), bytearray()
+    for chunk in chunks:
+        ready += compressor.compress(chunk)
+        while len(ready) >= _PART:
+            yield bytes(ready[:_PART])
+            del ready[:_PART]
+    ready += compressor.flush()
+    yield from (bytes(ready[start : start + _PART]) for start in range(0, len(ready), _PART))
