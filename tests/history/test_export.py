@@ -99,7 +99,7 @@ def stored(regular):
 
 
 def test_text_stays_text_in_a_spreadsheet(stored):
-    rows = list(csv.DictReader(io.StringIO(stored.jitlap("export", "-k", "=1").out)))
+    rows = list(csv.DictReader(io.StringIO(stored.jitlap("export", "-k", "=1+1").out)))
     assert [(row["case"], row["branch"], row["value"]) for row in rows] == [
         ("'=1+1", "'@x", "2.0"),
         ("'=1+1", "'@x", "-3.0"),

@@ -17,7 +17,7 @@ _AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
 _TIME = rf"{NUMBER} ?(ns|us|ms|s)"
 _ROW = re.compile(rf"\n(\S++(?: \S++)*?) ++(?:{_TIME} +{_TIME} +\d+(.*)|(ERROR OCCURRED|SKIPPED): '(.*)')")
 _HEADING = re.compile(r"\nBenchmark +Time +CPU +Iterations")
-_CONTEXT = re.compile(r"\n(?:(\d[\d/:TZ+ -]{7,30})\n(?:Running .*\n)?)?Run on \((\d{1,6}) X ")
+_CONTEXT = re.compile(r"\n(?:(\d[\d/:TZ+ -]{7,30})\n++(?:.++\n++){0,3}?)?Run on \((\d{1,6}) X ")
 _COUNTER = re.compile(rf"(?<!\S)(?:([^\s=]++)=)?{NUMBER}([kKMGTPmunp]?)(i?)(B/s| items/s|/s|s|%)?(?!\S)")
 _PREFIXES = {"k": 1, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5, "": 0, "m": -1, "u": -2, "n": -3, "p": -4}
 _RATES = {"items_per_second": "items/s", "bytes_per_second": "B/s"}

@@ -66,7 +66,7 @@ class PlainTable(Format):
                 draft.add(series, value)
             elif not row["status"]:
                 self._lacks_value(draft, series, from_text(row["case"]), from_text(row["metric"]))
-        self._finish([] if is_export else [spelt[name] for name in others])
+        self._finish([] if is_export else [spelt[name] for name in others], from_text)
 
     def read_json(self, data: Any) -> None:
         rows = TypeAdapter(list[dict[str, Any]]).validate_python(data if isinstance(data, list) else [data])
@@ -87,7 +87,7 @@ class PlainTable(Format):
             for process, samples in enumerate(figures.samples or []):
                 draft.samples(self.series(**how, process=process)).extend(samples)  # type: ignore[arg-type]
             draft.add(self.series(**how, is_summary=figures.samples is not None), figures.value)  # type: ignore[arg-type]
-        self._finish(list(unread))
+        self._finish(list(unread), str)
 
     def _find(
         self,
@@ -101,7 +101,7 @@ class PlainTable(Format):
         if (series := self._known.get(key := _SERIES(row))) is None:
             self.place = place()
             case = self.named(text(row["case"]), settings())
-            if row["metric"] and (row.get("value", True) or not row["status"]):
+            if row["metric"] and (row.get("value") != "" or not row["status"]):
                 series = self._known[key] = self._series_of(case, text(row["metric"]), text(row["unit"]), row)
             elif row.get("value"):
                 raise InputError(f"{self.place}: the row has a value and no metric. Name one, such as latency")
@@ -118,7 +118,7 @@ class PlainTable(Format):
         if row["process"] and not (row["process"].isdecimal() and len(row["process"]) < 10):
             raise InputError(f"{self.place}: process is {row['process'][:60]!r}. Write a whole number")
         metric = "latency" if metric.lower() == "latency" else metric
-        if row.get("value", True) and not (ways[way] and row["run"]):  # an export's are settled
+        if row.get("value") != "" and not (ways[way] and row["run"]):  # an export's are settled
             self.settle(case, metric, unit, ways[way])
         return self.series(case, metric, unit, ways[way], process=int(row["process"] or 0))
 
@@ -128,14 +128,14 @@ class PlainTable(Format):
         else:
             draft.add(series, float("nan"))  # which fails a latency, and gives any other metric a warning
 
-    def _finish(self, unread: list[str]) -> None:
+    def _finish(self, unread: list[str], text: Callable[[str], str]) -> None:
         notes = self.run.notes + [f"the column {name!r} is not read" for name in unread]
         notes += ["--name does not rename a table's cases"] * bool(self.hints.name)
         order = dates.order_of({origin[1] for origin in self._drafts})
         self.runs = []
         for origin, (draft, place) in self._drafts.items():
             self.place = place
-            told = {name: from_text(text) or None for name, text in zip(RUN_COLUMNS, origin, strict=True)}
+            told = {name: text(cell) or None for name, cell in zip(RUN_COLUMNS, origin, strict=True)}
             if (cores := told["cores"]) and not (cores.isdecimal() and len(cores) < 10):
                 raise InputError(f"{self.place}: cores is {cores[:60]!r}. Write a whole number")
             gpus = [Gpu(vendor="", name=name) for name in told["gpu"].split(", ")] if told["gpu"] else []

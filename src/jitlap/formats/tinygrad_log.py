@@ -21,15 +21,8 @@ class _Line(NamedTuple):
 
 _WORK = rf"(?:, +{X} ms on [^,\n]+)?(?:, +{X} GOPS)?(?:, +{X} GB(?!/))?(?:, +{X} GB/s)?"
 _WORK_FIGURES = [("device_time", "ms"), ("operations", "GFLOP"), ("traffic", "GB"), ("kernel_bandwidth", "GB/s")]
-_TOTAL = r"[^\n]*+\n+total +[\d.]+ ms, "
 _LINES = [
-    # LLaMA once had GPT-2's line before its own, for the time that it now calls "enqueue".
-    _Line(
-        "gpt2",
-        "ran model in ",
-        re.compile(rf"ran model in +{X} ms(?!{_TOTAL}){_WORK}"),
-        [("latency", "ms"), *_WORK_FIGURES],
-    ),
+    _Line("gpt2", "ran model in ", re.compile(rf"ran model in +{X} ms{_WORK}"), [("latency", "ms"), *_WORK_FIGURES]),
     _Line(
         "llama",
         " tok/s",
@@ -56,7 +49,10 @@ _LINES = [
         ],
     ),
 ]
-_OLD_ENQUEUE = re.compile(rf"ran model in +{X} ms(?={_TOTAL}){_WORK}")
+# LLaMA once had GPT-2's line shortly before its own, for the time that it now calls "enqueue".
+_SHORTLY = r"[^\n]*+\n++(?:(?![^\n]*?(?:ran model|enqueue) in )[^\n]++\n++){0,3}?"
+_OLD_ENQUEUE = re.compile(rf"ran model in (?={_SHORTLY}total +[\d.]+ ms, )")
+_UNDECIDED = re.compile(rf"ran model in {_SHORTLY}\Z")
 _NAME = r"(\S++(?: ++(?!{})\S++)*+)"
 _KERNEL = re.compile(
     rf"\*\*\* (\S*) *+\d++ ++{_NAME.format('arg ')} ++arg [^\n]*? tm +{X}([mu]?s) */ *[\d.]+ms "
@@ -85,19 +81,23 @@ class TinygradLog(Format):
 
     def read_text(self, text: str) -> None:
         text, self._held = self._held + text, ""
-        if (last := text.rstrip("\n").rpartition("\n")[2]).startswith("ran model in"):  # the next line tells whose
-            text, self._held = text[: text.rindex(last)], f"{last}\n"
+        if " tok/s" in text:
+            text = _OLD_ENQUEUE.sub("enqueue in ", text)
+        if (last := text.rfind("ran model in ")) >= 0 and _UNDECIDED.match(text, last):  # the next block tells whose
+            cut = text.rfind("\n", 0, last) + 1
+            text, self._held = text[:cut], re.sub("\n+", "\n", text[cut:])
+        self._read_steps(text)
+
+    def _read_steps(self, text: str) -> None:
         for index, part in enumerate(_CI_STEP.split(text)):
             if index % 2:
-                self._label, self._seen = (
-                    kept[1] if (kept := re.search(r"\btee (?:-a )?(\S+)", part)) else self.file,
-                    {},
-                )
+                kept = re.search(r"\btee (?:-a )?(\S+)", part)
+                self._label, self._seen = kept[1] if kept else self.file, {}
             else:
                 self._read(f"\n{part}")
 
     def finish(self) -> None:
-        self._read(self._held)
+        self._read_steps(self._held)
         for case, (accuracy, rate, unit) in self._bars.items():
             self.add_summary(case, "latency", float(rate) if unit == "s/it" else 1 / (float(rate) or -1), "s")
             self.add(case, "test_accuracy", None if case in self._accurate else float(accuracy), "%")
@@ -114,8 +114,6 @@ class TinygradLog(Format):
         for line in _LINES:
             if line.mark in text:
                 count = self._add_rows(line, line.pattern.findall(text))
-                if line.model == "gpt2" and " tok/s" in text:
-                    count += self._add_rows(_LINES[2], _OLD_ENQUEUE.findall(text))
                 self._unread.check(text, line.mark, line.pattern, count)
         if "*** " in text and " GB tm " in text:
             self._read_kernels(text)

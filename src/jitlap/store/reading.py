@@ -41,7 +41,8 @@ def record(connection: sa.Connection, name: str) -> Stored | None:
 def latest(connection: sa.Connection) -> str | None:
     """The id of the newest run with results."""
     query = sa.select(_runs.name).where(_runs.kind == "run").order_by(*(key.desc() for key in _OLDEST_FIRST))
-    return connection.scalar(query.limit(1))
+    name: str | None = connection.scalar(query.limit(1))
+    return name
 
 
 class Rows:
@@ -75,8 +76,8 @@ class Rows:
         step = max(1, _ROWS_AT_ONCE // max(len(cases), 1))
         for some in (runs[start : start + step] for start in range(0, len(runs), step)):
             found: dict[int, list[Any]] = {run.id: [] for run in some}
-            for row in self._connection.execute(self._query(found, len(some) < len(runs))):
-                found.get(row[0], []).append(row)  # another writer may have added a run since
+            for figure in self._connection.execute(self._query(found, len(some) < len(runs))):
+                found.get(figure[0], []).append(figure)  # another writer may have added a run since
             for run in some:
                 head = _run_columns(run)
                 kept = _parsed(self._connection, run.id, run.name)["results"] if self._samples else None

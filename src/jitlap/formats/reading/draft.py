@@ -101,11 +101,16 @@ class Draft:
                 if metric["samples"] and not isinstance(metric["samples"][0], list):
                     packed[len(results), name], metric["samples"] = metric["samples"], []
             results.append(result)
-        origin = [self.time and self.time.timestamp(), self.suite, self.source.commit, self.source.branch]
+        origin: list[Any] = [self.time and self.time.timestamp(), self.suite, self.source.commit, self.source.branch]
         origin += [self.machine.host, self.machine.cpu, [gpu.name for gpu in self.machine.gpus]]
         identity = hashlib.sha256(json.dumps(origin).encode() + b"".join(sorted(digests))).hexdigest()[:20]
-        header = {"id": f"import-{identity}", "started": self.time, "jitlap": __version__, "suite": self.suite}
-        header |= {"machine": self.machine, "source": self.source, "notes": list(dict.fromkeys(self.notes))}
+        header: dict[str, Any] = {"id": f"import-{identity}", "started": self.time, "jitlap": __version__}
+        header |= {
+            "suite": self.suite,
+            "machine": self.machine,
+            "source": self.source,
+            "notes": list(dict.fromkeys(self.notes)),
+        }
         imported = Origin(format=format, file=file, copy_of=self.copy_of)
         return Parcel(Run.model_validate({**header, "imported": imported, "results": results}), packed)
 

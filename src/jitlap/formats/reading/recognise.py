@@ -20,7 +20,8 @@ from jitlap.worker.sources import import_object
 
 MOST_JSON = streams.LONGEST_LINE
 
-_JSON = re.compile(r'\s*(window\.BENCHMARK_DATA\s*=\s*)?(?=\{\s*(["}]|\Z)|\[\s*([{\]]|\Z))')
+_ASSIGNMENT = r"(?:window\.BENCHMARK_DATA\s*=\s*)?"
+_JSON = re.compile(rf"\s*{_ASSIGNMENT}" r'(?=\{\s*(["}]|\Z)|\[\s*([{\]]|\Z))')
 _MOST_AROUND_JSON = 16 << 20
 _MOST_JSON_STARTS = 20
 
@@ -150,9 +151,9 @@ def _json_lines(file: str, blocks: Iterable[str]) -> list[Any]:
 
 def _json_among(text: str) -> Iterator[Any]:
     """For a program that prints its JSON between other lines."""
-    for match in itertools.islice(re.finditer(r"^[{\[]", text, re.MULTILINE), _MOST_JSON_STARTS):
+    for match in itertools.islice(re.finditer(rf"^{_ASSIGNMENT}(?=[{{\[])", text, re.MULTILINE), _MOST_JSON_STARTS):
         with contextlib.suppress(ValueError, RecursionError):
-            yield pydantic_core.from_json(text[match.start() : json.JSONDecoder().raw_decode(text, match.start())[1]])
+            yield pydantic_core.from_json(text[match.end() : json.JSONDecoder().raw_decode(text, match.end())[1]])
 
 
 def _is_json(text: str) -> bool:
