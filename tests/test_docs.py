@@ -36,11 +36,23 @@ def test_an_example_runs_or_if_its_models_are_large_is_accepted(reader, command)
         assert reader.jitlap("list", *arguments).json["cases"]
 
 
-def test_the_example_backend_works(reader):
-    (toml,) = (text for kind, text in BLOCKS if kind == "toml")
-    (target,) = tomllib.loads(toml)["project"]["entry-points"]["jitlap.backends"].items()
+def install(reader, group):
+    (toml,) = (text for kind, text in BLOCKS if kind == "toml" and group in text)
+    (target,) = tomllib.loads(toml)["project"]["entry-points"][group].items()
     reader.write("mine-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: mine\nVersion: 1\n")
-    reader.write("mine-1.dist-info/entry_points.txt", f"[jitlap.backends]\n{' = '.join(target)}\n")
+    reader.write("mine-1.dist-info/entry_points.txt", f"[{group}]\n{' = '.join(target)}\n")
+
+
+def test_the_example_format_works(reader):
+    install(reader, "jitlap.formats")
+    (imported,) = reader.jitlap("import", reader.write("lab.log", "LAB resnet batch 8: 12.5 ms\n")).json["runs"]
+    assert [(one["case"], one["metrics"]["latency"]["value"]) for one in imported["results"]] == [
+        ("resnet[batch=8]", 0.0125)
+    ]
+
+
+def test_the_example_backend_works(reader):
+    install(reader, "jitlap.backends")
     assert reader.run("-w", "recurrent.py:build", "-b", "reference").ok()["compiler"]["name"] == "onnx"
 
 
