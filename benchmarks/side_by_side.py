@@ -8,6 +8,8 @@ import signal
 import statistics
 import subprocess
 import sys
+import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from scipy import stats
@@ -62,3 +64,29 @@ def geometric_interval(ratios):
     logs = [math.log(ratio) for ratio in ratios]
     centre, half = statistics.fmean(logs), stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
     return math.exp(centre), math.exp(centre - half), math.exp(centre + half)
+
+
+_COUNTING = """
+import atexit, re, sys
+from jitlap.cli.main import main
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
+main()
+"""
+
+
+def command_cost(*arguments):
+    """The seconds and the peak bytes of a whole jitlap command. The kernel's own count would include its parent's."""
+    start = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", _COUNTING, *arguments], capture_output=True, text=True)
+    assert done.returncode in (0, 1), done.stderr
+    return time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024
+
+
+def write_history(path, series):
+    """As a plain table. Series N is `case N`, and each commit's id starts with its place."""
+    with path.open("w") as file:
+        file.write("commit,time,case,metric,value,unit\n")
+        for place, values in enumerate(zip(*series, strict=True)):
+            run = f"{place:07}{'a' * 33},{(datetime(2025, 1, 1, tzinfo=UTC) + timedelta(hours=place)).isoformat()}"
+            file.writelines(f"{run},case {case},latency,{value},s\n" for case, value in enumerate(values))
+    return path

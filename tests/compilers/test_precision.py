@@ -20,6 +20,23 @@ def test_half_precision_works_wherever_the_compiler_has_it(regular, backend, pre
         assert ROUNDOFF[precision] / 10 < result["accuracy"]["error"] < 4 * ROUNDOFF[precision]
 
 
+def test_a_buffer_that_is_a_view_is_exported_at_half_precision(regular):
+    model = """
+import torch
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("scale", torch.rand(4).view(1, 4))
+    def forward(self, x):
+        return x * self.scale
+def build():
+    return Model(), (torch.randn(2, 4),)
+"""
+    regular.write("views.py", model)
+    result = regular.run("-w", "views.py:build", "-b", "onnxruntime", "--set", "precision=fp16").ok()
+    assert result["accuracy"]["error"] < 4 * ROUNDOFF["fp16"]
+
+
 @pytest.mark.needs("g++")
 def test_inductor_runs_bf16(regular):
     result = regular.run("-w", "zoo.py:mlp", "-b", "inductor", *hurried("inductor"), "--set", "precision=bf16").ok()

@@ -1,6 +1,8 @@
 """Reads other tools' results into the history."""
 
+import contextlib
 import functools
+import gc
 import os
 import posixpath
 import sys
@@ -76,6 +78,18 @@ class Imported:
     stored: list[str] = field(default_factory=list)
 
 
+@contextlib.contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Records have no cycles, and looking for some among millions takes a third of a large import's time."""
+    before = gc.get_threshold()
+    gc.set_threshold(200_000, *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
+@_seldom_collecting()
 def import_files(
     paths: Paths,
     *,

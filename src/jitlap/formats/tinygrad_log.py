@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from jitlap.formats.reading.draft import Subject
 from jitlap.formats.reading.format import Format, Hints
 from jitlap.formats.reading.lines import NUMBER as X
-from jitlap.formats.reading.lines import Unread
+from jitlap.formats.reading.lines import Unread, columns
 
 _STEP = 0.01  # it prints two decimals
 
@@ -113,7 +113,7 @@ class TinygradLog(Format):
     def _read(self, text: str) -> None:
         for line in _LINES:
             if line.mark in text:
-                count = self._add_rows(line, line.pattern.findall(text))
+                count = self._add_rows(line, columns(line.pattern, text))
                 self._unread.check(text, line.mark, line.pattern, count)
         if "*** " in text and " GB tm " in text:
             self._read_kernels(text)
@@ -123,11 +123,11 @@ class TinygradLog(Format):
             self._bars[self._model("mnist")] = bars[-1]
         self._read_verdicts(text)
 
-    def _add_rows(self, line: _Line, rows: list[tuple[str, ...]]) -> int:
-        for index, (metric, unit) in enumerate(line.figures if rows else ()):
-            if printed := [row[index] for row in rows if row[index]]:
-                self.add_all(self._model(line.model), metric, map(float, printed), unit, step=_STEP)
-        return len(rows)
+    def _add_rows(self, line: _Line, found: list[list[str]]) -> int:
+        for column, (metric, unit) in zip(found, line.figures, strict=True):
+            if printed := list(map(float, filter(None, column))):
+                self.add_all(self._model(line.model), metric, printed, unit, step=_STEP)
+        return len(found[0])
 
     def _read_kernels(self, text: str) -> None:
         rows = _KERNEL.findall(text)

@@ -31,7 +31,7 @@ class Writer:
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
-        self._waiting: dict[sa.Table, list[dict[str, Any]]] = {table: [] for table in _TABLES}
+        self._waiting: dict[sa.Table, list[Any]] = {table: [] for table in _TABLES}
         self._last = {t: connection.scalar(sa.select(sa.func.max(t.c.id))) or 0 for t in _TABLES if "id" in t.c}
         self._cases: dict[str, tuple[Settings, int]] = {}
         self._metrics: dict[tuple[str, str, str], int] = {}
@@ -67,19 +67,22 @@ class Writer:
 
     def flush(self) -> None:
         for table, rows in self._waiting.items():
-            if rows:
+            if rows and isinstance(rows[0], tuple):  # there are millions, and these go to the driver as they are
+                marks = ", ".join(["?" if self._connection.dialect.name == "sqlite" else "%s"] * len(table.c))
+                statement = f"INSERT INTO {table.name} ({', '.join(table.c.keys())}) VALUES ({marks})"
+                self._connection.exec_driver_sql(statement, rows)
+            elif rows:
                 self._connection.execute(table.insert(), rows)
-                rows.clear()
+            rows.clear()
 
     def _add_results(self, run_id: int, results: list[Result]) -> None:
         rows, figures = self._waiting[schema.results], self._waiting[schema.figures]
         for place, (result, case_id) in enumerate(zip(results, self._case_ids(results), strict=True)):
-            status, reason = result.status, _text(result.reason)
-            rows.append({"run_id": run_id, "place": place, "case_id": case_id, "status": status, "reason": reason})
-            for name, metric in result.metrics.items() if status in RAN else ():
+            rows.append((run_id, place, case_id, result.status, _text(result.reason)))
+            for name, metric in result.metrics.items() if result.status in RAN else ():
                 metric_id = self._metrics.get(key := (name, metric.unit, metric.better)) or self._metric_id(key)
                 if math.isfinite(metric.value):
-                    figures.append({"run_id": run_id, "place": place, "metric_id": metric_id, "value": metric.value})
+                    figures.append((run_id, place, metric_id, metric.value))
 
     def _case_ids(self, results: list[Result]) -> list[int]:
         ids = [known[1] if (known := self._cases.get(one.case)) and known[0] == one.settings else 0 for one in results]

@@ -5,7 +5,7 @@ import json
 import math
 from array import array
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -86,6 +86,7 @@ class Draft:
 
     def parcel(self, format: str, file: str) -> Parcel:
         """The id comes from what was read, so it is the same however the file was saved or named."""
+        self._long = dict(map(_converted, self._long, self._long.values()))
         found: dict[Subject, dict[str, dict[Series, Any]]] = defaultdict(dict, {one: {} for one in self._marks})
         for series, printed in zip(self._series, self._values, strict=True):
             found[series.subject].setdefault(series.metric, {}).setdefault(series, []).append(printed)
@@ -149,6 +150,15 @@ class Draft:
             "processes": (),
             "artifacts": (),
         }
+
+
+def _converted(series: Series, values: "array[float]") -> tuple[Series, "array[float]"]:
+    """In place, since a large log has no room for a second copy."""
+    if series.scale == 1:
+        return series, values
+    with np.errstate(all="ignore"):
+        np.asarray(values)[:] = series.stored(np.asarray(values))
+    return replace(series, scale=1, step=series.step * series.scale), values
 
 
 def _metric(name: str, parts: dict[Series, Any], warnings: list[str]) -> dict[str, Any] | None:

@@ -112,7 +112,7 @@ class Format:
             self.run.add(self.series(case, metric, unit, **how), value)
 
     def add_all(self, case: Subject, metric: str, values: Iterable[float], unit: str = "", **how: Any) -> None:
-        self.run.samples(self.series(case, metric, unit, **how)).extend(values)
+        self.run.samples(self.series(case, metric, unit, **how)).fromlist(list(values))
 
     def add_summary(self, case: Subject, metric: str, value: float | None, unit: str = "", **how: Any) -> None:
         """Adds a median or a mean. It counts only if the metric gets no samples."""

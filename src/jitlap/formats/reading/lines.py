@@ -5,6 +5,12 @@ import re
 NUMBER = r"(-?\d++(?:\.\d++)?+(?:e[-+]?\d++)?+|nan|inf)"
 
 
+def columns(pattern: re.Pattern[str], text: str) -> list[list[str]]:
+    """What each group matched, with None where it took no part. Quicker than `findall`, which makes a tuple a line."""
+    parts = pattern.split(text)
+    return [parts[group :: pattern.groups + 1] for group in range(1, pattern.groups + 1)]
+
+
 class Unread:
     """Counts the lines that look like a result and do not match its pattern, such as one that was cut off."""
 
