@@ -30,7 +30,7 @@ x-zoo: &zoo
 matrix:
   - {<<: [*llama, *nightly], device: [cpu, vulkan]}
   - {<<: [*llama, *gfx90a]}
-  - {<<: [*images, *nightly], device: [cpu, vulkan]}
+  - {<<: [*images, *nightly], device: {quick: cpu, full: [cpu, vulkan]}}  # Vulkan in software is too slow for these
   - {<<: [*images, *gfx90a]}
 
   # The table gives each model's speed-up over eager.
