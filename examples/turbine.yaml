@@ -31,7 +31,8 @@ matrix:
   - {<<: [*llama, *nightly], device: [cpu, vulkan]}
   - {<<: [*llama, *gfx90a]}
   - {<<: [*images, *nightly], device: {quick: cpu, full: [cpu, vulkan]}}  # Vulkan in software is too slow for these
-  - {<<: [*images, *gfx90a]}
+  - <<: [*images, *gfx90a]
+    opt.iree-codegen-llvmgpu-use-tile-and-fuse-matmul: false  # or IREE 3.14 picks an instruction that gfx90a lacks
 
   # The table gives each model's speed-up over eager.
   - {<<: *zoo, backend: eager}
