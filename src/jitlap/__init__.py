@@ -14,9 +14,13 @@ if TYPE_CHECKING:
     from jitlap.api.bisect import bisect
     from jitlap.api.cache import cache_usage
     from jitlap.api.catalog import list_backends, list_cases, list_formats, list_workloads
+    from jitlap.api.changes import changes
+    from jitlap.api.compare import compare
+    from jitlap.api.browse import history
+    from jitlap.api.gc import gc
     from jitlap.api.doctor import doctor
     from jitlap.api.export import export, rows
-    from jitlap.api.history import sync
+    from jitlap.api.sync import sync
     from jitlap.api.import_ import import_files
     from jitlap.api.init import init, suite_schema
     from jitlap.api.noise import noise
@@ -46,8 +50,12 @@ _HOMES = {
     "ab": "api.ab",
     "bisect": "api.bisect",
     "cache_usage": "api.cache",
+    "changes": "api.changes",
+    "compare": "api.compare",
     "doctor": "api.doctor",
     "export": "api.export",
+    "gc": "api.gc",
+    "history": "api.browse",
     "import_files": "api.import_",
     "init": "api.init",
     "list_backends": "api.catalog",
@@ -61,7 +69,7 @@ _HOMES = {
     "rows": "api.export",
     "run": "api.run",
     "suite_schema": "api.init",
-    "sync": "api.history",
+    "sync": "api.sync",
 }
 
 __all__ = [
@@ -79,6 +87,10 @@ __all__ = [
     "ab",
     "bisect",
     "cache_usage",
+    "changes",
+    "compare",
+    "history",
+    "gc",
     "doctor",
     "export",
     "import_files",

@@ -47,7 +47,11 @@ class Rule:
         )
 
     def margin_of(self, metric: str) -> float:
-        return max(self.margin, _MARGINS.get(metric, 0))
+        return margin_of(metric, self.margin)
+
+
+def margin_of(metric: str, margin: float) -> float:
+    return max(margin, _MARGINS.get(metric, 0))
 
 
 def compare(evidence: Evidence, rule: Rule) -> list[Comparison]:

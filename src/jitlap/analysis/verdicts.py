@@ -67,10 +67,10 @@ def trimmed(values: Sequence[float]) -> tuple[float, float, int]:
 
 def interval(values: Sequence[float], error_rate: float) -> Interval:
     centre, error, freedom = trimmed(values)
-    return Interval(centre, _t(freedom, error_rate) * error)
+    return Interval(centre, t(freedom, error_rate) * error)
 
 
-def _t(freedom: int, error_rate: float) -> float:
+def t(freedom: int, error_rate: float) -> float:
     from scipy.special import stdtrit  # only now, since the import takes longer than a small case
 
     return -float(stdtrit(freedom, error_rate / 2))
@@ -98,7 +98,7 @@ def pairs_needed(
     for look in looks(_MOST_PAIRS):
         freedom = look.pairs - 2 * int(_TRIMMED * look.pairs) - 1
         error = spread / math.sqrt(look.pairs)
-        found = Interval(centre - bad_luck * error, _t(freedom, error_rate * look.share) * error)
+        found = Interval(centre - bad_luck * error, t(freedom, error_rate * look.share) * error)
         if look.pairs > more_than and verdict(found, margin) != "unsure":
             return look.pairs
     return None

@@ -59,7 +59,7 @@ def run(
             resuming.refuse_if_unlike(record, machine(), source())
         else:
             assert given is not None
-            plan, record = given, Run(**job.header(folder, given.suite, given.pass_env))
+            plan, record = given, Run(**job.header(folder, given.suite, given.pass_env), arguments=given.arguments)
             record.pending = [case.name for case in plan.cases]
             resuming.save(folder, plan, method)
             folder.save(record)

@@ -36,7 +36,13 @@ def hold(folder: Path) -> bool:
 
 def sources(folder: Path) -> list[Path]:
     """The files that a bundle was made from."""
-    return [Path(name) for name in json.loads((folder / _NAME).read_text("utf-8")) if os.path.isabs(name)]
+    return list(digests(folder))
+
+
+def digests(folder: Path) -> dict[Path, str]:
+    """Of each of its sources."""
+    prints = json.loads((folder / _NAME).read_text("utf-8"))
+    return {Path(name): digest for name, (_, digest) in prints.items() if os.path.isabs(name)}
 
 
 def _take(path: Path) -> tuple[list[int], str]:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from jitlap import __version__
-from jitlap.cli import ab, bisect, cache, doctor, export, import_, init, list_, profile, replay, run, schema, show, sync
+from jitlap.cli import ab, bisect, cache, changes, compare, doctor, export, gc, history, import_, init, list_, profile, replay, run, schema, show, sync
 from jitlap.text.errors import HistoryError, InputError
 from jitlap.text.printable import printable
 
@@ -53,9 +53,13 @@ def _leave(status: int, *problems: str) -> None:
         replay.replay,
         profile.profile,
         show.show,
+        history.history,
+        compare.compare,
+        changes.changes,
         import_.import_,
         export.export,
         sync.sync,
+        gc.gc,
         list_.list_,
         init.init,
         schema.schema,

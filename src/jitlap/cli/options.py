@@ -90,8 +90,15 @@ child_options = _together(
     click.option("--max-memory", type=SIZE, help="Memory that a case may take.  [default: 90% of what is free]"),
     click.option("--pass-env", multiple=True, metavar="NAMES", help="More variables that workers may see."),
 )
+margin_option = click.option("--margin", type=SHARE, default="2%", show_default=True, help="A smaller change counts as none.")
+hardware_option = click.option("--any-hardware", is_flag=True, help="Take all machines to be alike.")
+series_options = _together(
+    click.option("--metric", "metrics", multiple=True, metavar="NAME", help="Keep this metric. Repeats."),
+    click.option("--branch", metavar="NAME", help="The branch to follow.  [default: the main one]"),
+    hardware_option,
+)
 verdict_options = _together(
-    click.option("--margin", type=SHARE, default="2%", show_default=True, help="A smaller change counts as none."),
+    margin_option,
     click.option("--budget", type=TIME, help="Time to measure a case for, at most.  [default: 60s, or five pairs]"),
 )
 

@@ -23,7 +23,7 @@ from jitlap.text.errors import InputError
 from jitlap.text.tables import Table, as_text, from_text
 from jitlap.worker.errors import suggest
 
-_BLANK = dict.fromkeys((*RUN_COLUMNS, "case", "metric", "unit", "better", "process", "status", "reason"), "")
+_BLANK = dict.fromkeys((*RUN_COLUMNS, "case", "metric", "unit", "better", "process", "compiler", "status", "reason"), "")
 _ORIGIN = operator.itemgetter(*RUN_COLUMNS)
 _SERIES = operator.itemgetter("case", "metric", "unit", "better", "process")
 _STATUSES = get_args(Status)
@@ -105,6 +105,8 @@ class PlainTable(Format):
                 series = self._known[key] = self._series_of(case, text(row["metric"]), text(row["unit"]), row)
             elif row.get("value"):
                 raise InputError(f"{self.place}: the row has a value and no metric. Name one, such as latency")
+        if row["compiler"]:
+            draft.compilers[self.named(text(row["case"]))] = text(row["compiler"])
         if row["status"]:
             if (status := row["status"].lower()) not in _STATUSES:
                 raise InputError(f"{place()}: the status is {row['status'][:60]!r}. {suggest(status, _STATUSES)}")

@@ -132,6 +132,7 @@ class Result(Record):
     environment: dict[str, str] = {}
     processes: list[Process] = []
     bundle: str | None = None
+    workload_digest: str | None = None
     log: str | None = None
     artifacts: list[str] = []
     seconds: float | None = None

@@ -9,7 +9,7 @@ Row = dict[str, Any]
 
 RUN_COLUMNS = ("run", "time", "commit", "branch", "dirty", "suite", "machine", "cpu", "cores", "gpu")
 MAIN_SETTINGS = ("workload", "backend", "device", "precision")
-FIGURE_COLUMNS = ("status", "reason", "metric", "value", "unit", "better")
+FIGURE_COLUMNS = ("compiler", "status", "reason", "metric", "value", "unit", "better")
 COLUMNS = (*RUN_COLUMNS, "case", *MAIN_SETTINGS, *FIGURE_COLUMNS)
 
 _NO_SETTINGS = {*RUN_COLUMNS, "case", *FIGURE_COLUMNS, "samples", "process", ""}

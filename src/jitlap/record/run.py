@@ -36,6 +36,7 @@ class Header(Record):
 class Run(Header):
     kind: Literal["run"] = "run"
     imported: Origin | None = None
+    arguments: list[str] | None = None
     results: list[Result] = []
 
     def exit_status(self, strict: bool = False) -> int:

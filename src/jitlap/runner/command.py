@@ -17,6 +17,7 @@ from jitlap.runner.launch import Launcher
 from jitlap.runner.readings import Readings
 from jitlap.runner.timing import Timed
 from jitlap.runner.worker import Facts
+from jitlap.runner import edits
 from jitlap.suite import commands, shell_line
 
 _EXPECTATIONS = ("expect", "artifacts", "min.", "max.")
@@ -38,6 +39,7 @@ def measure(launcher: Launcher, allowance: Allowance, facts: Facts, keep_in: Pat
     }
     launcher = replace(launcher, case=replace(case, settings=settings))
     folder = _folder(launcher)
+    facts.workload_digest = edits.of_command(case.public_settings, folder)
     chosen = launcher.environment(launcher.python, int(settings.get("threads", 0)))
     facts.environment, variables = chosen.recorded, chosen.variables
     if "python" in settings or "pip" in settings:

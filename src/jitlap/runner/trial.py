@@ -136,7 +136,7 @@ def _add_facts(result: Result, facts: Facts) -> None:
     result.output, result.training, result.failing_shapes = facts.text, facts.training, facts.failing_shapes
     if result.metrics and facts.training and (score := facts.training.test_accuracy) is not None:
         result.metrics["test_accuracy"] = Metric(value=score, unit="%", better="higher", samples=[[score]])
-    result.artifacts = [shown(path) for path in facts.artifacts]
+    result.artifacts, result.workload_digest = [shown(path) for path in facts.artifacts], facts.workload_digest
     if facts.bundle:
         result.bundle, result.notes = facts.bundle.folder.name, [*facts.bundle.notes, *facts.notes]
         result.warnings += facts.bundle.warnings

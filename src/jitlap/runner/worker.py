@@ -14,6 +14,7 @@ from jitlap.record.case import group
 from jitlap.record.kernels import Capture
 from jitlap.record.result import Compiler, Device, FailingShape, Training
 from jitlap.runner import bundles, checks, sweep, training
+from jitlap.runner import edits
 from jitlap.runner.bundles import Bundles
 from jitlap.runner.checks import Check
 from jitlap.runner.child import Allowance, Child, Fault
@@ -48,6 +49,7 @@ class Facts:
     environment: dict[str, str] = field(default_factory=dict)
     recipe: Recipe | None = None
     bundle: Bundle | None = None
+    workload_digest: str | None = None
     check: Check | None = None
     capture: Capture | None = None
     autotunes: bool = False
@@ -87,6 +89,7 @@ class Worker:
                 raise Fault("unsupported", f"this backend cannot take {_FILES[str(kind)]}")
             graph = "-".join(filter(None, [opened["graph"], opened["variant"]]))
             facts.bundle = self.source.get(self.launcher, facts.recipe, graph, facts.holds)
+            facts.workload_digest = edits.of_bundle(facts.bundle)
             _refuse_idle_checkout(self.launcher, facts.compiler, facts.bundle)
         self.child.send("compile", bundle=str(facts.bundle.folder), outputs=str(self._outputs))
 

@@ -19,7 +19,7 @@ from jitlap.text.errors import HistoryError, InputError
 
 _runs, _cases, _results, _figures = (table.c for table in (schema.runs, schema.cases, schema.results, schema.figures))
 _NO_METRIC = {"metric": None, "unit": None, "better": None}
-_OLDEST_FIRST = (sa.case((_runs.started.is_(None), 0), else_=1), _runs.started, _runs.id)
+OLDEST_FIRST = (sa.case((_runs.started.is_(None), 0), else_=1), _runs.started, _runs.id)
 _ROWS_AT_ONCE = 10_000
 
 
@@ -40,7 +40,7 @@ def record(connection: sa.Connection, name: str) -> Stored | None:
 
 def latest(connection: sa.Connection) -> str | None:
     """The id of the newest run with results."""
-    query = sa.select(_runs.name).where(_runs.kind == "run").order_by(*(key.desc() for key in _OLDEST_FIRST))
+    query = sa.select(_runs.name).where(_runs.kind == "run").order_by(*(key.desc() for key in OLDEST_FIRST))
     name: str | None = connection.scalar(query.limit(1))
     return name
 
@@ -52,17 +52,19 @@ class Rows:
         self._connection, self._samples = connection, samples
         self._conditions: list[sa.ColumnElement[bool]] = []
         if wanted.runs:
-            self._conditions.append(_among(_results.run_id, [self._run_id(name) for name in wanted.runs]))
+            self._conditions.append(among(_results.run_id, [self._run_id(name) for name in wanted.runs]))
         if wanted.keywords:
             names = connection.execute(sa.select(_cases.id, _cases.name))
             kept = [id_ for id_, name in names if has_keyword(name, wanted.keywords)]
-            self._conditions.append(_among(_results.case_id, kept))
+            self._conditions.append(among(_results.case_id, kept))
         self._metrics: dict[int | None, dict[str, Any]] = {
             row.id: {"metric": row.name, "unit": row.unit, "better": row.better}
             for row in connection.execute(sa.select(schema.metrics))
             if (not wanted.metrics or row.name in wanted.metrics) and wanted.better in (None, row.better)
         }
         self._metrics[None] = _NO_METRIC
+        contexts = {row.id: json.loads(row.data) for row in self._used(schema.contexts, "context_id")}
+        self._contexts = {id_: _build_columns(context) for id_, context in contexts.items()}
         self._cases = {row.id: (row.name, json.loads(row.settings)) for row in self._used(schema.cases, "case_id")}
 
     @property
@@ -71,7 +73,7 @@ class Rows:
         return sorted({name for _, settings in self._cases.values() for name in settings})
 
     def __iter__(self) -> Iterator[Row]:
-        runs = self._used(schema.runs, "run_id", *_OLDEST_FIRST)
+        runs = self._used(schema.runs, "run_id", *OLDEST_FIRST)
         cases = {id_: {"case": name, **dict.fromkeys(MAIN_SETTINGS), **own} for id_, (name, own) in self._cases.items()}
         step = max(1, _ROWS_AT_ONCE // max(len(cases), 1))
         for some in (runs[start : start + step] for start in range(0, len(runs), step)):
@@ -81,9 +83,10 @@ class Rows:
             for run in some:
                 head = _run_columns(run)
                 kept = _parsed(self._connection, run.id, run.name)["results"] if self._samples else None
-                for _, place, case_id, status, reason, metric_id, value in found[run.id]:
+                for _, place, case_id, status, reason, context_id, metric_id, value in found[run.id]:
                     if (metric := self._metrics.get(metric_id)) and case_id in cases:
-                        row = {**head, **cases[case_id], "status": status, "reason": reason, **metric, "value": value}
+                        row = {**head, **cases[case_id], "compiler": None, **self._contexts.get(context_id, {})}
+                        row |= {"status": status, "reason": reason, **metric, "value": value}
                         if kept is not None:
                             row["samples"] = kept[place]["metrics"].get(metric["metric"], {}).get("samples", [])
                         yield row
@@ -91,8 +94,8 @@ class Rows:
     def _query(self, run_ids: Collection[int], is_part: bool) -> sa.Select[Any]:
         joined = schema.results.outerjoin(schema.figures)
         columns = (_results.run_id, _results.place, _results.case_id, _results.status, _results.reason)
-        query = sa.select(*columns, _figures.metric_id, _figures.value).select_from(joined)
-        conditions = [*self._conditions, *[_among(_results.run_id, run_ids)] * is_part]
+        query = sa.select(*columns, _results.context_id, _figures.metric_id, _figures.value).select_from(joined)
+        conditions = [*self._conditions, *[among(_results.run_id, run_ids)] * is_part]
         return query.where(*conditions).order_by(_results.run_id, _results.place, _figures.metric_id)
 
     def _used(self, table: sa.Table, column: str, *order: Any) -> Sequence[Any]:
@@ -114,10 +117,16 @@ class Rows:
         return int(row.id)
 
 
-def _among(column: Any, ids: Collection[int]) -> sa.ColumnElement[bool]:
+def among(column: Any, ids: Collection[int]) -> sa.ColumnElement[bool]:
     """The ids are written into the statement, since a server takes only so many parameters."""
     found: sa.ColumnElement[bool] = column.in_(sa.bindparam(None, list(ids), expanding=True, literal_execute=True))
     return found
+
+
+def _build_columns(context: dict[str, Any]) -> Row:
+    """A case with `git` measured that commit, whatever was checked out."""
+    commit = {"commit": context["commit"], "dirty": False} if context["commit"] else {}
+    return {"compiler": context["build"], **commit}
 
 
 def _run_columns(run: Any) -> Row:

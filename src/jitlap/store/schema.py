@@ -34,7 +34,10 @@ runs = _keyed(
     sa.Column("cores", sa.Integer),
     sa.Column("gpu", _TEXT),
     sa.Column("pending", sa.Integer, nullable=False),
+    sa.Column("details", _TEXT, nullable=False),
 )
+contexts = _keyed("jitlap_contexts", sa.Column("data", _TEXT, nullable=False))
+acceptances = _keyed("jitlap_acceptances", sa.Column("data", _TEXT, nullable=False))
 cases = _keyed("jitlap_cases", sa.Column("name", _TEXT, nullable=False), sa.Column("settings", _TEXT, nullable=False))
 metrics = _keyed(
     "jitlap_metrics",
@@ -57,6 +60,7 @@ results = sa.Table(
     sa.Column("case_id", _ID, sa.ForeignKey(cases.c.id), nullable=False),
     sa.Column("status", sa.String(32), nullable=False),
     sa.Column("reason", _TEXT),
+    sa.Column("context_id", _ID, sa.ForeignKey(contexts.c.id)),
     sa.Index("jitlap_results_by_case", "case_id"),
 )
 figures = sa.Table(

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 import zstandard
 
 from jitlap.record.case import Settings
+from jitlap.record.measured import context_of, environment_of
 from jitlap.record.parcel import Parcel
 from jitlap.record.result import RAN, Result
 from jitlap.record.run import Header, Run
@@ -19,7 +20,7 @@ from jitlap.store import schema
 _PART = 1 << 20  # well under any server's limit on a packet
 _ROWS_AT_ONCE = 20_000
 _KEYS_AT_ONCE = 500
-_TABLES = (schema.runs, schema.parts, schema.cases, schema.metrics, schema.results, schema.figures)
+_TABLES = (schema.runs, schema.parts, schema.cases, schema.contexts, schema.metrics, schema.results, schema.figures)
 
 
 def digest(*parts: str) -> str:
@@ -35,6 +36,7 @@ class Writer:
         self._last = {t: connection.scalar(sa.select(sa.func.max(t.c.id))) or 0 for t in _TABLES if "id" in t.c}
         self._cases: dict[str, tuple[Settings, int]] = {}
         self._metrics: dict[tuple[str, str, str], int] = {}
+        self._contexts: dict[str, int] = {}
         self._added: dict[str, tuple[int, int]] = {}
 
     def add(self, parcel: Parcel) -> bool:
@@ -78,7 +80,7 @@ class Writer:
     def _add_results(self, run_id: int, results: list[Result]) -> None:
         rows, figures = self._waiting[schema.results], self._waiting[schema.figures]
         for place, (result, case_id) in enumerate(zip(results, self._case_ids(results), strict=True)):
-            rows.append((run_id, place, case_id, result.status, _text(result.reason)))
+            rows.append((run_id, place, case_id, result.status, _text(result.reason), self._context_id(result)))
             for name, metric in result.metrics.items() if result.status in RAN else ():
                 metric_id = self._metrics.get(key := (name, metric.unit, metric.better)) or self._metric_id(key)
                 if math.isfinite(metric.value):
@@ -95,6 +97,14 @@ class Writer:
             ids[place] = found[key]
             self._cases[results[place].case] = results[place].settings, found[key]
         return ids
+
+    def _context_id(self, result: Result) -> int | None:
+        if (context := context_of(result)) is None:
+            return None
+        if (data := json.dumps(vars(context), sort_keys=True)) not in self._contexts:
+            found = self._look_up(schema.contexts, [key := digest(data)]).get(key)
+            self._contexts[data] = found or self._new(schema.contexts, key, {"data": data})
+        return self._contexts[data]
 
     def _metric_id(self, metric: tuple[str, str, str]) -> int:
         row, key = dict(zip(("name", "unit", "better"), map(_text, metric), strict=True)), digest(*metric)
@@ -131,6 +141,7 @@ def _described(record: Header) -> dict[str, Any]:
         "dirty": source.dirty,
         "cores": cores if cores and 0 < cores < 2**31 else None,
         "pending": len(record.pending),
+        "details": json.dumps({"environment": environment_of(record), "arguments": getattr(record, "arguments", None)}),
     }
 
 

@@ -81,6 +81,10 @@ def arguments(given: Axes, picks: bool = False) -> list[str]:
     return found
 
 
+def passed(variables: Iterable[str]) -> list[str]:
+    return [word for name in variables for word in ("--pass-env", name)]
+
+
 def _typed(key: str, value: str) -> Value:
     return number_or_text(value) if is_typed(key) else value
 

@@ -1,7 +1,9 @@
 """Asks git about the repository in the working directory, and changes nothing in it."""
 
 import os
+import re
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from jitlap.worker.errors import suggest
@@ -14,12 +16,11 @@ def environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _POINTERS}
 
 
-def ask(*arguments: str | Path, folder: Path | None = None) -> str:
+def ask(*arguments: str | Path, folder: Path | None = None, lines: Iterable[str] = ()) -> str:
     """What git prints, or nothing if it fails."""
     try:
-        done = subprocess.run(
-            ["git", "--no-optional-locks", *arguments], cwd=folder, env=environment(), capture_output=True
-        )
+        command, given = ["git", "--no-optional-locks", *arguments], "".join(f"{line}\n" for line in lines).encode()
+        done = subprocess.run(command, cwd=folder, env=environment(), input=given, capture_output=True)
     except OSError:
         return ""
     return os.fsdecode(done.stdout).rstrip("\n") if done.returncode == 0 else ""
@@ -59,3 +60,18 @@ def between(good: str, bad: str) -> dict[str, list[str]]:
 def ancestors(ref: str) -> list[str]:
     """The commit itself first, and none before its children."""
     return ask("rev-list", "--date-order", ref, "--").split()
+
+
+def known(recorded: Iterable[str | None]) -> dict[str, str]:
+    """The full id of each of these commits that the repository has. Unlike cat-file, this fetches none that it lacks."""
+    ids = [text for text in dict.fromkeys(recorded) if text and re.fullmatch(r"[0-9a-f]{7,64}", text)]
+    options = ("--no-walk", "--missing=allow-any", "--ignore-missing", "--stdin")
+    found = ask("rev-list", *options, lines=ids).split() if ids else []
+    starts = {commit[:length]: commit for length in set(map(len, ids)) for commit in found}
+    return {text: starts[text] for text in ids if text in starts}
+
+
+def graph(commits: Iterable[str]) -> dict[str, list[str]]:
+    """These commits and all their ancestors, with their parents, each after its own."""
+    lines = ask("rev-list", "--date-order", "--reverse", "--parents", "--stdin", lines=commits).splitlines()
+    return {first: parents for first, *parents in map(str.split, lines)}

@@ -1,7 +1,7 @@
 """Chooses the cases of a run from a suite file and flags."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jitlap.record.case import Case, has_keyword, spell
@@ -16,6 +16,7 @@ class Plan:
     cases: list[Case]
     pass_env: list[str]
     suite: str | None = None
+    arguments: list[str] = field(default_factory=list)  # those that choose these cases again, at any commit
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ def make(choice: Choice, threads: int) -> Plan:
     for draft in planner.drafts():
         if case := planner.case(draft):
             planner.add(cases, case, draft.place)
-    return Plan([cases[name] for name in planner.finish(cases)], planner.pass_env, planner.suite.name)
+    chosen = [cases[name] for name in planner.finish(cases)]
+    arguments = [*planner.arguments(without="git"), *flags.passed(choice.pass_env)]
+    return Plan(chosen, planner.pass_env, planner.suite.name, arguments)
 
 
 class Planner:
@@ -65,6 +68,12 @@ class Planner:
             advice = "Give a suite file, --command, or -w, as in: -w resnet50"
             raise InputError(*self.problems.found, f"no workload is chosen. {advice}")
         return [Draft(row, "--command" if "command" in row else "-w") for row in matrix.product(axes, "--set")]
+
+    def arguments(self, without: str | None = None) -> list[str]:
+        suite, size = self._choice.suite, self._choice.size
+        overrides = {key: entries for key, entries in self.overrides.items() if key != without}
+        given = [*flags.arguments(self.picks, picks=True), *flags.arguments(overrides)]
+        return [str(suite)] * (suite is not None) + given + (["--size", size] if size else [])
 
     def case(self, draft: Draft) -> Case | None:
         if (case := self._resolver.case(draft)) is None:

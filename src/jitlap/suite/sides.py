@@ -44,10 +44,8 @@ def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple
         if choice.suite is None:
             arguments = flags.arguments({key: [entry] for key, entry in draft.entries.items()}, picks=True)
         else:
-            given = [*flags.arguments(planner.picks, picks=True), *flags.arguments(planner.overrides)]
-            given += ["--size", choice.size] if choice.size else []
-            arguments = [str(choice.suite), *given, "-k", f"^{both.name}$"]
-        arguments += [word for name in choice.pass_env for word in ("--pass-env", name)]
+            arguments = [*planner.arguments(), "-k", f"^{both.name}$"]
+        arguments += flags.passed(choice.pass_env)
         if "git" in first.settings | second.settings:
             first, second = (replace(c, settings={"git": WORKING_TREE} | c.settings) for c in (first, second))
         found.setdefault(both.name, Matchup(both.name, first, second, arguments, planner.name(draft)))

@@ -60,6 +60,7 @@ class Draft:
         self.suite: str | None = None
         self.copy_of: str | None = None
         self.notes: list[str] = []
+        self.compilers: dict[Subject, str] = {}  # each a name and a version
         self._series: list[Series] = []
         self._values = array("d")
         self._long: dict[Series, array[float]] = {}
@@ -98,6 +99,9 @@ class Draft:
         for subject in sorted(found, key=lambda one: one.order):
             result = self._result(subject, found[subject], file)
             digests.append(_digest(result))
+            if compiler := self.compilers.get(subject):
+                result["compiler"] = dict(zip(("name", "version"), compiler.split(" ", 1), strict=False))
+                digests[-1] += compiler.encode()
             for name, metric in result["metrics"].items():
                 if metric["samples"] and not isinstance(metric["samples"][0], list):
                     packed[len(results), name], metric["samples"] = metric["samples"], []

@@ -20,7 +20,11 @@ def _table(name: str, *parts: Any, **options: Any) -> None:
 def _keyed(name: str, *columns: Any) -> None:
     identity = sa.Column("id", _ID, primary_key=True, autoincrement=False)
     digest = sa.Column("digest", sa.String(32), nullable=False, unique=True)
-    _table(name, identity, digest, sa.Column("name", _TEXT, nullable=False), *columns)
+    _table(name, identity, digest, *columns)
+
+
+def _texts(*names: str) -> list[Any]:
+    return [sa.Column(name, _TEXT, nullable=False) for name in names]
 
 
 def _place(*reference: Any) -> list[Any]:
@@ -30,6 +34,7 @@ def _place(*reference: Any) -> list[Any]:
 def upgrade() -> None:
     _keyed(
         "jitlap_runs",
+        *_texts("name", "details"),
         sa.Column("kind", sa.String(32), nullable=False),
         sa.Column("started", sa.DateTime().with_variant(mysql.DATETIME(fsp=6), "mysql")),
         *(sa.Column(name, _TEXT) for name in ("commit_id", "branch", "suite", "host", "cpu", "gpu")),
@@ -37,10 +42,10 @@ def upgrade() -> None:
         sa.Column("cores", sa.Integer),
         sa.Column("pending", sa.Integer, nullable=False),
     )
-    _keyed("jitlap_cases", sa.Column("settings", _TEXT, nullable=False))
-    _keyed(
-        "jitlap_metrics", sa.Column("unit", _TEXT, nullable=False), sa.Column("better", sa.String(8), nullable=False)
-    )
+    _keyed("jitlap_cases", *_texts("name", "settings"))
+    _keyed("jitlap_contexts", *_texts("data"))
+    _keyed("jitlap_acceptances", *_texts("data"))
+    _keyed("jitlap_metrics", *_texts("name", "unit"), sa.Column("better", sa.String(8), nullable=False))
     _table(
         "jitlap_parts",
         *_place(sa.ForeignKey("jitlap_runs.id")),
@@ -52,6 +57,7 @@ def upgrade() -> None:
         sa.Column("case_id", _ID, sa.ForeignKey("jitlap_cases.id"), nullable=False),
         sa.Column("status", sa.String(32), nullable=False),
         sa.Column("reason", _TEXT),
+        sa.Column("context_id", _ID, sa.ForeignKey("jitlap_contexts.id")),
         sqlite_with_rowid=False,
     )
     if "jitlap_results_by_case" not in {one["name"] for one in sa.inspect(op.get_bind()).get_indexes("jitlap_results")}:

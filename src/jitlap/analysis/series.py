@@ -1,0 +1,138 @@
+"""Sorts the history's rows into series of points, in the order of one branch."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jitlap.analysis import subjects
+from jitlap.analysis.levels import Matrix, Whole
+from jitlap.analysis.lineage import Line, plain
+from jitlap.analysis.subjects import Subject, codes, groups
+from jitlap.record.measured import STATUSES, Measured, MetricFacts, RunFacts
+
+_WRONG, _UNAVAILABLE = STATUSES.index("wrong"), STATUSES.index("unavailable")
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """A run, or the part of it that had one commit and one build of a compiler."""
+
+    run: RunFacts
+    commit: str | None
+    branch: str | None
+    build: str | None
+    is_dirty: bool
+
+    @property
+    def state(self) -> str:
+        """The source that was measured. Without a commit of its own, it is like no other run's."""
+        return self.commit if self.commit and not self.is_dirty else f"run {self.run.id}"
+
+    @property
+    def point(self) -> str:
+        """Stored acceptances rest on this."""
+        return f"{self.state} {self.build or ''}"
+
+
+@dataclass(frozen=True)
+class Series:
+    """`rows` has a row of each point's newest run. Series that were measured together have equal `moments`."""
+
+    subject: Subject
+    metric: MetricFacts
+    values: Matrix
+    rows: Whole
+    moments: Whole
+
+
+class Arranged:
+    def __init__(self, measured: Measured, line: Line, any_hardware: bool = False) -> None:
+        self.measured, self.line, self.subjects = measured, line, subjects.find(measured, any_hardware)
+        builds = codes([(context.commit, context.build) for context in measured.contexts])[measured.context]
+        firsts, self.occasion_of = groups(measured.run, builds)
+        self.occasions = [self._occasion(row) for row in firsts]
+        runs = measured.run[firsts].tolist()
+        first_runs = {one.state: run for one, run in reversed(list(zip(self.occasions, runs, strict=True)))}
+        ranks = line.ancestry.ranks(first_runs)
+        self.rank = self._by_row([ranks[one.state] for one in self.occasions])
+        self.point = codes([one.point for one in self.occasions])[self.occasion_of]
+        on_line = [line.has(one.commit, one.branch, run) for one, run in zip(self.occasions, runs, strict=True)]
+        self.is_on_line = self._by_row(on_line) > 0
+        self.is_dirty = self._by_row([one.is_dirty for one in self.occasions]) > 0
+
+    def occasion(self, row: int) -> Occasion:
+        return self.occasions[int(self.occasion_of[row])]
+
+    def subject(self, row: int) -> Subject:
+        return self.subjects.all[int(self.subjects.of_row[row])]
+
+    @cached_property
+    def kept(self) -> Whole:
+        """The rows that count. Uncommitted changes do only for a case that mostly has some, as when CI patches it."""
+        of_row, count = self.subjects.of_row, len(self.subjects.all)
+        dirty, every = (np.bincount(of_row[self.is_on_line & mask], minlength=count) for mask in (self.is_dirty, True))
+        is_kept = self.is_on_line & (~self.is_dirty | (2 * dirty > every)[of_row])
+        return np.flatnonzero(is_kept & (self.measured.status != _UNAVAILABLE))
+
+    def left_out(self) -> list[str]:
+        is_dropped = self.is_dirty & self.is_on_line
+        is_dropped[self.kept] = False
+        others = [self.occasions[index] for index in np.unique(self.occasion_of[~self.is_on_line])]
+        branches = Counter(plain(branch or "none") for _, branch in {(one.run.id, one.branch) for one in others})
+        named = ", ".join(name for name, _ in branches.most_common(3)) + ", ..." * (len(branches) > 3)
+        notes = [f"runs left out for being on other branches ({named}): {branches.total():,}. See --branch"] * bool(others)
+        dirty = len(np.unique(self.measured.run[is_dropped]))
+        return notes + [f"runs left out for having uncommitted changes: {dirty:,}"] * bool(dirty)
+
+    def series(self) -> list[Series]:
+        """A point's value is the median of its runs."""
+        measured, rows = self.measured, self.kept[self.measured.metric[self.kept] >= 0]
+        if not len(rows):
+            return []
+        series = groups(self.subjects.of_row[rows], measured.metric[rows])[1]
+        firsts, point = groups(series, self.point[rows])
+        ordered, counts = measured.value[rows][np.lexsort((measured.value[rows], point))], np.bincount(point)
+        starts = np.cumsum(counts) - counts
+        values = ordered[starts + (counts - 1) // 2] / 2 + ordered[starts + counts // 2] / 2
+        newest = rows[np.argsort(point, kind="stable")[starts + counts - 1]]
+
+        order = np.lexsort((firsts, self.rank[newest], series[firsts]))
+        series, first, newest, values = series[firsts][order], rows[firsts][order], newest[order], values[order]
+        starts, alike = groups(series, self.rank[first], measured.run[first])  # one run may have several builds
+        moments = groups(self.rank[first], measured.run[first], np.arange(len(first)) - starts[alike])[1]
+        found = []
+        for part in _runs_of(series):
+            subject, metric = self.subject(row := first[part.start]), measured.metrics[measured.metric[row]]
+            found.append(Series(subject, metric, values[part], newest[part], moments[part]))
+        return found
+
+    def points(self, wanted: Whole) -> Iterator[list[list[int]]]:
+        """For each of these subjects, all the rows of each of its points, whether it ran there or not."""
+        rows = self.kept[np.isin(self.subjects.of_row[self.kept], wanted)]
+        rows = rows[np.lexsort((rows, self.rank[rows], self.subjects.of_row[rows]))]
+        for part in _runs_of(self.subjects.of_row[rows]):
+            found: dict[int, list[int]] = {}
+            for row, point in zip(rows[part].tolist(), self.point[rows[part]].tolist(), strict=True):
+                found.setdefault(point, []).append(row)
+            yield list(found.values())
+
+    def telling(self, rows: list[int]) -> int:
+        """The row whose status stands for a point. A second try can clear a crash, but never a wrong answer."""
+        return next((row for row in rows if self.measured.status[row] == _WRONG), rows[-1])
+
+    def _by_row(self, values: list[int] | list[bool]) -> Whole:
+        return np.array(values, int)[self.occasion_of]
+
+    def _occasion(self, row: int) -> Occasion:
+        run, context = self.measured.runs[self.measured.run[row]], self.measured.contexts[self.measured.context[row]]
+        commit, own = self.line.ancestry.full(context.commit or run.commit), self.line.ancestry.full(run.commit)
+        return Occasion(run, commit, run.branch if commit == own else None, context.build, run.dirty and not context.commit)
+
+
+def _runs_of(values: Whole) -> list[slice]:
+    ends = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)] if len(values) else []
+    return [slice(*pair) for pair in itertools.pairwise(ends)]

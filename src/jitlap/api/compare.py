@@ -1,0 +1,189 @@
+"""Compares two runs, commits or branches of the history."""
+
+import contextlib
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import numpy.typing as npt
+
+from jitlap.analysis import lineage, run_to_run, subjects
+from jitlap.analysis.comparing import summarise
+from jitlap.analysis.levels import Whole
+from jitlap.analysis.series import Arranged, Occasion
+from jitlap.analysis.verdicts import ERROR_RATE
+from jitlap.api import arranging, history, job
+from jitlap.api.choice import Names, listed
+from jitlap.api.history import Db
+from jitlap.record.case import Settings, has_keyword
+from jitlap.record.changes import Compared, Side
+from jitlap.store import measured as reading
+from jitlap.store.database import opened
+from jitlap.suite import git
+from jitlap.text.errors import InputError
+
+_SHORTEST_ID = 4
+
+
+def compare(
+    base: str | None = None,
+    head: str | None = None,
+    *,
+    db: Db = None,
+    keywords: Names = (),
+    margin: float = 0.02,
+    any_hardware: bool = False,
+) -> Compared:
+    """Compares two runs, commits or branches of the history, by each series' own noise from run to run.
+
+    The default `head` is what is checked out, and the default `base` its merge base with the main branch.
+    Raises `InputError` if a side has no results, or none on like hardware unless `any_hardware` is given.
+    """
+    job.check_positive(margin=margin)
+
+    def wants(name: str, settings: Settings) -> bool:
+        return has_keyword(subjects.watched_name(name, settings), listed(keywords))
+
+    with opened(history.address(db), writes=False) as connection:
+        measured = reading.load(connection, wants if keywords else None)
+    if not len(measured.run):
+        raise InputError(f"the history has no {'such case. Check -k' if keywords else 'results yet. Start with `jitlap run`'}")
+    named = list(filter(None, map(_in_git, (base, head or "HEAD"))))
+    finder = _Finder(Arranged(measured, arranging.line(measured, None, named), any_hardware))
+    after = finder.named(head) if head else finder.checked_out()
+    before = finder.named(base) if base else finder.baseline(after)
+    before, after = finder.on_like_hardware(before, after)
+    sides = finder.side(base or "the baseline", before), finder.side(head or "the newest", after)
+    answer = Compared(base=sides[0], head=sides[1], error_rate=ERROR_RATE)
+    run_to_run.contrast(finder.arranged, before, after, margin, answer)
+    answer.summary, answer.notes = summarise(answer.comparisons), [*dict.fromkeys(finder.notes), *finder.edits(before, after)]
+    return answer
+
+
+def _in_git(ref: str | None) -> str | None:
+    with contextlib.suppress(ValueError):
+        return git.commit(ref) if ref else None
+    return None
+
+
+@dataclass
+class _Finder:
+    """Gives each side's rows."""
+
+    arranged: Arranged
+    notes: list[str] = field(default_factory=list)
+
+    def named(self, text: str) -> Whole:
+        occasions, commit = self.arranged.occasions, _in_git(text)
+        if len(rows := self._rows([one.run.id == text for one in occasions])):
+            return rows
+        branch = lineage.plain(text)
+        is_on = [not one.is_dirty and lineage.plain(one.branch or "") == branch for one in occasions]
+        if any(is_on) or arranging.tips(branch):
+            own = arranging.line(self.arranged.measured, branch).chain
+            main = self.arranged.line.chain if branch != self.arranged.line.main else set()
+            is_in = [not one.is_dirty and one.commit in own and (one.commit == commit or one.commit not in main) for one in occasions]
+            rows = self._newest(self._rows([any(pair) for pair in zip(is_on, is_in, strict=True)]))
+            if len(rows) and commit and (found := self.arranged.occasion(rows[0]).commit) != commit:
+                self.notes.append(f"{text} is at {commit[:10]} here, but its newest results are from {str(found)[:10]}")
+        else:
+            commits = {one.commit for one in occasions if one.commit and _is_named(one.commit, commit or text)}
+            if len(commits) > 1:
+                raise InputError(f"{text!r} is the start of {len(commits)} commits in the history. Give more of it")
+            rows = self._rows([one.state in commits for one in occasions])
+            rows = rows if len(rows) else self._newest(self._rows([one.commit in commits for one in occasions]))
+        if not len(rows):
+            said = f"is commit {commit[:10]}, which has no results" if commit else "is no run, commit or branch"
+            raise InputError(f"{text!r} {said} in the history. `jitlap history` lists its runs")
+        return rows
+
+    def checked_out(self) -> Whole:
+        """The newest run of this commit says whether uncommitted changes are meant."""
+        commit, occasions = _in_git("HEAD"), self.arranged.occasions
+        here = [one for one in occasions if one.commit == commit]
+        if commit and not here and any(one.commit in self.arranged.line.ancestry.parents for one in occasions):
+            raise InputError(f"the history has no results for {commit[:10]}, which is checked out. Run it, or name a side")
+        state = (here or occasions)[-1].state
+        return self._rows([one.state == state for one in occasions])
+
+    def baseline(self, head: Whole) -> Whole:
+        """For each hardware and suite, main's newest results that the head has in its past."""
+        arranged, last = self.arranged, self.arranged.occasion(head[-1])
+        line, fork = arranged.line, None
+        if last.commit in line.ancestry.parents and line.tips:
+            fork = git.ask("merge-base", str(last.commit), *line.tips)
+        if fork:
+            past = set(line.ancestry.first_parents(fork))
+            is_past = self._mask([one.commit in past for one in arranged.occasions])
+        else:
+            is_past = (arranged.rank <= arranged.rank[head].min()) & arranged.is_on_line
+            self.notes.append(f"git has no merge base here, so the baseline is the last results of {line.main or 'all'} before the head")
+        is_past &= ~arranged.is_dirty & (arranged.rank != arranged.rank[head[-1]])
+        if not is_past.any():
+            raise InputError(f"the history has no results from {line.main or 'any commit'} before the head. Run the base, or name it")
+        kinds = subjects.groups(arranged.subjects.hardware[arranged.subjects.of_row], self._suites)[1]
+        is_like = np.isin(arranged.subjects.of_row, arranged.subjects.of_row[head])
+        parts = [self._newest(np.flatnonzero(is_past & (kinds == kind))) for kind in np.unique(kinds[head])]
+        rows = np.sort(np.concatenate(parts))
+        for mask in (is_like, True):  # a suite may have been renamed
+            rows = rows if len(rows) else self._newest(np.flatnonzero(is_past & mask))
+        for commit in {str(one.commit) for one in self._occasions(rows)} - {fork} if fork and fork != last.commit else ():
+            self.notes.append(f"the merge base {str(fork)[:10]} has no like results, so its ancestor {commit[:10]} stands in")
+        return rows
+
+    def on_like_hardware(self, base: Whole, head: Whole) -> tuple[Whole, Whole]:
+        """Also keeps one suite from seeming to have lost the cases of another."""
+        every = self.arranged.subjects
+        before, after = (every.hardware[every.of_row[rows]] for rows in (base, head))
+        names = dict(zip(every.hardware.tolist(), (subject.hardware for subject in every.all), strict=True))
+        if not len(shared := np.intersect1d(before, after)):
+            raise InputError(
+                f"the base ran on {names[before[-1]]}, and the head on {names[after[-1]]}. "
+                "Run both on like hardware, or give --any-hardware"
+            )
+        for side, own in (("base", before), ("head", after)):
+            self.notes += [f"only the {side} ran on {names[one]}, so that is left out" for one in np.setdiff1d(own, shared)]
+        base, head = base[np.isin(before, shared)], head[np.isin(after, shared)]
+        is_asked = np.isin(self._suites[base], self._suites[head]) | np.isin(every.of_row[base], every.of_row[head])
+        for suite in {one.run.suite for one in self._occasions(base[~is_asked])} if is_asked.any() else ():
+            self.notes.append(f"only the base ran the suite {suite or 'with no name'}, so that is left out")
+        return base[is_asked] if is_asked.any() else base, head
+
+    def side(self, name: str, rows: Whole) -> Side:
+        runs = list(dict.fromkeys(one.run.id for one in self._occasions(rows)))
+        return Side(name=name, commit=self.arranged.occasion(rows[-1]).commit, runs=runs)
+
+    def edits(self, base: Whole, head: Whole) -> list[str]:
+        measured, of_row = self.arranged.measured, self.arranged.subjects.of_row
+        before, after = ({of_row[row]: measured.contexts[measured.context[row]] for row in rows} for rows in (base, head))
+        notes = []
+        for subject in (subject for subject in after if subject in before):
+            old, new = before[subject], after[subject]
+            if old.workload and new.workload and old.workload != new.workload:
+                notes.append(f"the workload of {self.arranged.subjects.all[subject].name} was edited between the sides")
+            if old.build and new.build and old.build != new.build:
+                notes.append(f"the base has {old.build}, and the head {new.build}")
+        return list(dict.fromkeys(notes))
+
+    @property
+    def _suites(self) -> Whole:
+        return subjects.codes([run.suite for run in self.arranged.measured.runs])[self.arranged.measured.run]
+
+    def _occasions(self, rows: Whole) -> list[Occasion]:
+        return [self.arranged.occasions[index] for index in np.unique(self.arranged.occasion_of[rows])]
+
+    def _mask(self, by_occasion: list[bool]) -> npt.NDArray[np.bool_]:
+        return np.array(by_occasion, bool)[self.arranged.occasion_of]
+
+    def _rows(self, by_occasion: list[bool]) -> Whole:
+        return np.flatnonzero(self._mask(by_occasion))
+
+    def _newest(self, rows: Whole) -> Whole:
+        found: Whole = rows[self.arranged.rank[rows] == self.arranged.rank[rows].max(initial=0)]
+        return found
+
+
+def _is_named(commit: str, text: str) -> bool:
+    """Either may be cut short."""
+    is_id = re.fullmatch(rf"[0-9a-f]{{{_SHORTEST_ID},}}", min(commit, text, key=len))
+    return commit == text or bool(is_id and (commit.startswith(text) or text.startswith(commit)))

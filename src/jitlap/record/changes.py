@@ -1,0 +1,168 @@
+"""What `changes`, `compare` and `history` answer. docs/changes.md describes each field."""
+
+from datetime import datetime
+from typing import Literal
+
+from jitlap.record.ab import Comparison, Summary
+from jitlap.record.result import FAILURES, Record, Status
+
+State = Literal["suspected", "open", "accepted", "fixed"]
+Way = Literal["slower", "faster", "broken"]
+
+STATUS = "status"
+"""In place of a metric, in a change from running to failing."""
+
+WORSE: tuple[Way, ...] = ("slower", "broken")
+
+
+class Altered(Record):
+    name: str
+    before: str | None
+    after: str | None
+
+
+class Change(Record):
+    id: str
+    case: str
+    metric: str
+    hardware: str
+    verdict: Way
+    state: State
+    event: str
+    commit: str | None
+    build: str | None
+    time: datetime | None
+    run: str
+    good: str | None
+    bad: str | None
+    ratio: float | None = None
+    before: float | None = None
+    after: float | None = None
+    unit: str | None = None
+    better: str | None = None
+    status: Status | None = None
+    reason: str | None = None
+    environment: list[Altered] = []
+    edited: bool = False
+    note: str | None = None
+    fixed_by: str | None = None
+    command: str | None = None
+
+
+class Event(Record):
+    event: str
+    commit: str | None
+    time: datetime | None
+    changes: int
+    series: int
+
+
+class Changes(Record):
+    branch: str | None
+    series: int
+    changes: list[Change] = []
+    events: list[Event] = []
+    notes: list[str] = []
+
+    def exit_status(self, strict: bool = False) -> int:
+        """1 if a change for the worse is open, or with `strict` suspected."""
+        states = ("open", "suspected") if strict else ("open",)
+        return int(any(change.verdict in WORSE and change.state in states for change in self.changes))
+
+
+class Acceptance(Record):
+    """As the history stores it. `good` and `bad` are the keys of points, and `size` is in the series' logarithms."""
+
+    id: str
+    series: str
+    verdict: Way
+    good: str
+    bad: str
+    size: float
+    note: str
+    time: datetime
+
+
+class Side(Record):
+    name: str
+    commit: str | None
+    runs: list[str]
+
+
+class Contrast(Comparison):
+    hardware: str
+    base: float | None = None
+    head: float | None = None
+    unit: str | None = None
+    better: str | None = None
+    history: int = 0
+
+
+class Turned(Record):
+    case: str
+    hardware: str
+    base: Status | None
+    head: Status | None
+    reason: str | None = None
+
+
+class Compared(Record):
+    base: Side
+    head: Side
+    error_rate: float
+    comparisons: list[Contrast] = []
+    summary: Summary = Summary()
+    new_failures: list[Turned] = []
+    vanished: list[Turned] = []
+    mended: list[Turned] = []
+    added: list[Turned] = []
+    notes: list[str] = []
+
+    def exit_status(self, strict: bool = False) -> int:
+        """1 for a finding, 3 if something could not be compared, else 0."""
+        verdicts = {row.verdict for row in self.comparisons if row.primary or row.verdict == "slower"}
+        statuses = {one.head for one in self.new_failures}
+        if "slower" in verdicts or statuses - {"unavailable"} or any(one.head in FAILURES for one in self.added):
+            return 1
+        if strict and ("unsure" in verdicts or self.vanished):
+            return 1
+        return 3 if statuses or not verdicts - {"broken"} else 0
+
+
+class Listed(Record):
+    id: str
+    time: datetime | None
+    commit: str | None
+    branch: str | None
+    dirty: bool
+    suite: str | None
+    machine: str | None
+    hardware: str
+    statuses: dict[str, int]
+
+
+class Point(Record):
+    commit: str | None
+    build: str | None
+    time: datetime | None
+    runs: list[str]
+    status: Status
+    reason: str | None = None
+    value: float | None = None
+    edited: bool = False
+
+
+class Course(Record):
+    case: str
+    metric: str
+    hardware: str
+    unit: str
+    better: str
+    points: list[Point]
+
+
+class History(Record):
+    branch: str | None = None
+    runs: list[Listed] = []
+    series: list[Course] = []
+    notes: list[str] = []

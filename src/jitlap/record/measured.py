@@ -1,0 +1,106 @@
+"""The history's figures as columns, with what is needed to sort them into series and points."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+import numpy.typing as npt
+
+from jitlap.record.case import WORKING_TREE, Settings, spell
+from jitlap.record.result import RAN, Result, Status
+from jitlap.record.run import Header
+from jitlap.record.units import format_bytes
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+BUILD_KEYS = ("git", "pip", "python")
+
+_OF_THE_HOST = ("PYTHONPATH", "PATH", "LD_LIBRARY_PATH")
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a result ran with, besides its settings and its machine."""
+
+    commit: str | None = None  # that `git` named
+    build: str | None = None
+    device: str | None = None
+    workload: str | None = None  # its digest
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    id: str
+    time: datetime | None
+    commit: str | None
+    branch: str | None
+    dirty: bool
+    suite: str | None
+    host: str | None
+    cpu: str | None
+    cores: int | None
+    gpu: str | None
+    environment: dict[str, str]
+    arguments: list[str] | None
+
+
+class MetricFacts(NamedTuple):
+    name: str
+    unit: str
+    better: str
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A row for each figure, and one for each result with none. Runs are the oldest first, and rows in their order."""
+
+    runs: list[RunFacts]
+    cases: list[tuple[str, Settings]]
+    contexts: list[Context]
+    metrics: list[MetricFacts]
+    reasons: dict[int, str]  # by row, of the results that did not run
+    run: npt.NDArray[np.int64]
+    case: npt.NDArray[np.int64]
+    context: npt.NDArray[np.int64]
+    status: npt.NDArray[np.int64]
+    metric: npt.NDArray[np.int64]  # -1 for none
+    value: npt.NDArray[np.float64]
+
+    @property
+    def ran(self) -> npt.NDArray[np.bool_]:
+        return np.isin(self.status, [STATUSES.index(status) for status in RAN])
+
+    def environment(self, row: int) -> dict[str, str]:
+        return self.runs[self.run[row]].environment | self.contexts[self.context[row]].environment
+
+
+def context_of(result: Result) -> Context | None:
+    compiler, build, settings = result.compiler, result.build, result.settings
+    if not (compiler or build or result.workload_digest or result.environment):
+        return None
+    found: dict[str, Any] = {f"env.{name}": text for name, text in result.environment.items() if name not in _OF_THE_HOST}
+    found |= {f"package {pin.partition('==')[0]}": pin.partition("==")[2] for pin in (build.packages if build else ())}
+    found |= {"interpreter": settings.get("python")}
+    label = None
+    if compiler:
+        label = " ".join(filter(None, [compiler.name, compiler.version]))
+        found |= {"compiler": label, "Python": compiler.python, "C compiler": compiler.c_compiler}
+        found |= {f"opt.{name}": value for name, value in compiler.options.items()}
+    elif build and build.packages:
+        asked = str(settings.get("pip", "")).lower().replace("_", "-")
+        named = [pin for pin in build.packages if pin.partition("==")[0].lower().replace("_", "-") in asked]
+        label = " ".join(named or build.packages)
+    elif "python" in settings:
+        label = f"python={settings['python']}"
+    commit = build.commit if build and settings.get("git") != WORKING_TREE else None
+    environment = {name: spell(value) for name, value in found.items() if value is not None}
+    return Context(commit, label, result.device and result.device.name, result.workload_digest, environment)
+
+
+def environment_of(record: Header) -> dict[str, str]:
+    machine = record.machine
+    found = {"system": machine.os, "governor": machine.governor, "memory": machine.memory and format_bytes(machine.memory)}
+    found["GPU driver"] = ", ".join(dict.fromkeys(gpu.driver for gpu in machine.gpus if gpu.driver))
+    found["jitlap"] = None if getattr(record, "imported", None) else record.jitlap
+    return {name: str(text) for name, text in found.items() if text}
