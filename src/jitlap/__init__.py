@@ -12,23 +12,23 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from jitlap.api.ab import ab
     from jitlap.api.bisect import bisect
+    from jitlap.api.browse import history
     from jitlap.api.cache import cache_usage
     from jitlap.api.catalog import list_backends, list_cases, list_formats, list_workloads
     from jitlap.api.changes import changes
     from jitlap.api.compare import compare
-    from jitlap.api.browse import history
-    from jitlap.api.gc import gc
     from jitlap.api.doctor import doctor
     from jitlap.api.export import export, rows
-    from jitlap.api.sync import sync
+    from jitlap.api.gc import gc
     from jitlap.api.import_ import import_files
     from jitlap.api.init import init, suite_schema
     from jitlap.api.noise import noise
     from jitlap.api.profile import profile
     from jitlap.api.replay import replay
     from jitlap.api.run import load_run, run
+    from jitlap.api.sync import sync
     from jitlap.formats.reading.format import Format
-    from jitlap.text.errors import HistoryError, InputError
+    from jitlap.text.errors import ArtifactError, HistoryError, InputError
     from jitlap.worker.backend import Backend
     from jitlap.worker.devices import Device
     from jitlap.worker.errors import Unavailable, Unsupported
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from jitlap.worker.workload import Stage, Workload
 
 _HOMES = {
+    "ArtifactError": "text.errors",
     "Backend": "worker.backend",
     "Device": "worker.devices",
     "Event": "worker.kernels",
@@ -73,6 +74,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "ArtifactError",
     "Backend",
     "Device",
     "Event",
@@ -89,10 +91,10 @@ __all__ = [
     "cache_usage",
     "changes",
     "compare",
-    "history",
-    "gc",
     "doctor",
     "export",
+    "gc",
+    "history",
     "import_files",
     "init",
     "list_backends",

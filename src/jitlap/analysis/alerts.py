@@ -71,7 +71,9 @@ def events(arranged: Arranged, series: Sequence[Series], alerts: Sequence[Alert]
     for alert in (alert for alert in alerts if alert.change.event not in found):
         change, count = alert.change, counts[alert.change.event]
         among = max(int(measured[arranged.rank[alert.rows[alert.step.at]]]), count)
-        found[change.event] = Event(event=change.event, commit=change.commit, time=change.time, changes=count, series=among)
+        found[change.event] = Event(
+            event=change.event, commit=change.commit, time=change.time, changes=count, series=among
+        )
     return list(found.values())
 
 
@@ -92,7 +94,9 @@ def _of_steps(arranged: Arranged, series: Series, scale: Scale, steps: list[Step
         change.unit, change.better = unit, better
         change.ratio = change.after / change.before if change.before > 0 and change.after >= 0 else None
         near = min(margin, step.size / 3)
-        undoing = (later for later in steps[index + 1 :] if later.is_lasting and sign * (later.after - step.before) < near)
+        undoing = (
+            later for later in steps[index + 1 :] if later.is_lasting and sign * (later.after - step.before) < near
+        )
         if verdict == "slower" and (fix := next(undoing, None)):
             change.state, change.fixed_by = "fixed", arranged.occasion(series.rows[fix.at]).commit
     return alerts
@@ -110,7 +114,9 @@ def _of_failures(arranged: Arranged) -> Iterator[list[Alert]]:
             is_lasting = end - at > 1 or statuses[at] == "wrong"
             if statuses[at] in RAN or not (is_lasting or end == len(rows)):
                 continue
-            alerts.append(alert := _alert(arranged, key, rows, Step(at, at - 1, at, 0, 0, is_lasting), STATUS, "broken"))
+            alerts.append(
+                alert := _alert(arranged, key, rows, Step(at, at - 1, at, 0, 0, is_lasting), STATUS, "broken")
+            )
             alert.change.status, alert.change.reason = statuses[at], measured.reasons.get(int(rows[at]))
             if end < len(rows):
                 alert.change.state, alert.change.fixed_by = "fixed", arranged.occasion(rows[end]).commit

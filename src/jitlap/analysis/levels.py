@@ -117,7 +117,9 @@ def _grid(values: Matrix, scale: Matrix) -> Matrix:
     ordered = np.nan_to_num(np.fmax.accumulate(ordered, axis=1))
     along = np.cumsum(np.minimum(np.diff(ordered, axis=1, prepend=ordered[:, :1]), scale), axis=1)
     marks = along[:, -1:] * np.linspace(0, 1, _LEVELS)
-    return np.take_along_axis(ordered, np.array([np.searchsorted(*pair) for pair in zip(along, marks, strict=True)]), axis=1)
+    return np.take_along_axis(
+        ordered, np.array([np.searchsorted(*pair) for pair in zip(along, marks, strict=True)]), axis=1
+    )
 
 
 def _cheapest(costs: Matrix, prices: Matrix) -> Whole:
@@ -137,7 +139,9 @@ def _refined(values: Matrix, levels: Matrix, widths: Matrix, noise: Noise) -> Ma
     """Moves each stretch off the grid, to where it fits best."""
     stretch = np.cumsum(np.diff(levels, axis=1, prepend=np.inf).ravel() != 0) - 1
     shifts = np.linspace(-1, 1, 11)
-    totals = [np.bincount(stretch, noise.cost((values - levels - shift * noise.scale) / widths).ravel()) for shift in shifts]
+    totals = [
+        np.bincount(stretch, noise.cost((values - levels - shift * noise.scale) / widths).ravel()) for shift in shifts
+    ]
     return levels + shifts[np.argmin(totals, axis=0)][stretch].reshape(levels.shape) * noise.scale
 
 

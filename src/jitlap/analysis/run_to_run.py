@@ -46,7 +46,9 @@ def contrast(arranged: Arranged, base: Whole, head: Whole, margin: float, answer
                 if metric >= 0 and len(values[1]):
                     pairs[subject, metric] = values
                 elif metric >= 0:
-                    answer.vanished.append(turned.model_copy(update={"reason": f"it lacks {measured.metrics[metric].name}"}))
+                    answer.vanished.append(
+                        turned.model_copy(update={"reason": f"it lacks {measured.metrics[metric].name}"})
+                    )
     noises = _noises(arranged, list(pairs), head, margin)
     for (key, values), noise in zip(pairs.items(), noises, strict=True):
         answer.comparisons.append(_contrast(arranged, key, values, noise, margin, answer.error_rate / len(pairs)))
@@ -115,7 +117,9 @@ def _contrast(
     else:
         found = Interval(centre, min(_reach(noise, error_rate) * math.sqrt(sum(1 / len(side) for side in values)), 100))
         row.low, row.high = math.exp(found.low), math.exp(found.high)
-        row.verdict = verdicts.verdict(Interval(centre * (1 if better == "lower" else -1), found.half_width), row.margin)
+        row.verdict = verdicts.verdict(
+            Interval(centre * (1 if better == "lower" else -1), found.half_width), row.margin
+        )
         if row.verdict == "unsure":
             row.reason = f"its runs vary by {math.expm1(noise.std(ddof=1)):.1%}, against a margin of {row.margin:.1%}"
     return row

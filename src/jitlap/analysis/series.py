@@ -84,7 +84,9 @@ class Arranged:
         others = [self.occasions[index] for index in np.unique(self.occasion_of[~self.is_on_line])]
         branches = Counter(plain(branch or "none") for _, branch in {(one.run.id, one.branch) for one in others})
         named = ", ".join(name for name, _ in branches.most_common(3)) + ", ..." * (len(branches) > 3)
-        notes = [f"runs left out for being on other branches ({named}): {branches.total():,}. See --branch"] * bool(others)
+        notes = [f"runs left out for being on other branches ({named}): {branches.total():,}. See --branch"] * bool(
+            others
+        )
         dirty = len(np.unique(self.measured.run[is_dropped]))
         return notes + [f"runs left out for having uncommitted changes: {dirty:,}"] * bool(dirty)
 
@@ -130,7 +132,9 @@ class Arranged:
     def _occasion(self, row: int) -> Occasion:
         run, context = self.measured.runs[self.measured.run[row]], self.measured.contexts[self.measured.context[row]]
         commit, own = self.line.ancestry.full(context.commit or run.commit), self.line.ancestry.full(run.commit)
-        return Occasion(run, commit, run.branch if commit == own else None, context.build, run.dirty and not context.commit)
+        return Occasion(
+            run, commit, run.branch if commit == own else None, context.build, run.dirty and not context.commit
+        )
 
 
 def _runs_of(values: Whole) -> list[slice]:

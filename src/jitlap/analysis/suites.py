@@ -44,7 +44,10 @@ def steps_of(values: Sequence[Matrix], moments: Sequence[Whole], margins: Matrix
         if len(members) < SERIES_A_FACTOR or len(axis) < _FEWEST_MOMENTS:
             lone += members
             continue
-        table, columns = np.full((len(members), len(axis)), np.nan), [np.searchsorted(axis, moments[i]) for i in members]
+        table, columns = (
+            np.full((len(members), len(axis)), np.nan),
+            [np.searchsorted(axis, moments[i]) for i in members],
+        )
         for row, index in enumerate(members):
             table[row, columns[row]] = values[index]
         for index, own, places in zip(members, steps.together(table, margins[members]), columns, strict=True):

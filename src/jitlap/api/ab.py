@@ -39,6 +39,7 @@ def ab(
     max_memory: int | None = None,
     pass_env: Names = (),
     db: Db = None,
+    artifacts: Db = None,
     progress: Progress | None = None,
 ) -> Ab:
     """Compares each chosen case under the settings in `base` with the same under those in `head`.
@@ -49,7 +50,7 @@ def ab(
     The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
     job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
-    place = history.address(db)
+    place = history.places(db, artifacts)
     chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
     plan = siding.make(chosen, usable_cores(), base or {}, head or {}, ("--base", "--head"))
     cache, folder = job.cache(), RunFolder.create()

@@ -35,6 +35,7 @@ def bisect(
     max_memory: int | None = None,
     pass_env: Names = (),
     db: Db = None,
+    artifacts: Db = None,
     progress: Progress | None = None,
 ) -> Bisection:
     """Searches the commits from `good` to `bad`, in the repository of the working directory.
@@ -44,7 +45,7 @@ def bisect(
     With `kernels`, nothing is timed, and a commit is bad if its kernels differ from the good end's.
     """
     job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
-    place = history.address(db)
+    place = history.places(db, artifacts)
     if "git" in (settings or {}):
         raise InputError("--set: bisect chooses git itself. Give the ends as --good and --bad")
     chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)

@@ -51,7 +51,9 @@ def history(
     series = list(_courses(arranged, list(listed(metrics)), newest))
     if metrics and not series:
         names = [arranged.measured.metrics[index].name for index in np.unique(arranged.measured.metric) if index >= 0]
-        raise InputError(f"--metric: these cases have no {listed(metrics)[0]!r} here. {suggest(listed(metrics)[0], names)}")
+        raise InputError(
+            f"--metric: these cases have no {listed(metrics)[0]!r} here. {suggest(listed(metrics)[0], names)}"
+        )
     return History(branch=arranged.line.branch, series=series, notes=arranged.left_out())
 
 
@@ -75,7 +77,9 @@ def _courses(arranged: Arranged, wanted: list[str], newest: slice) -> Iterator[C
         never_ran = {-1: MetricFacts(WHOLE, "s", "lower")}
         for index, (name, unit, better) in (chosen if wanted else chosen or own or never_ran).items():
             found = list(_points(arranged, points, index))[newest]
-            yield Course(case=subject.name, metric=name, hardware=subject.hardware, unit=unit, better=better, points=found)
+            yield Course(
+                case=subject.name, metric=name, hardware=subject.hardware, unit=unit, better=better, points=found
+            )
 
 
 def _points(arranged: Arranged, points: list[list[int]], metric: int) -> Iterator[Point]:

@@ -68,7 +68,9 @@ def changes(
         alert.change.command = _command(arranged, alert) if alert.change.verdict in WORSE else None
     notes = arranged.left_out()
     if short := sum(len(one.values) <= LASTING for one in series):
-        hosts = ". If their machines are alike, give --any-hardware" * (len({one.subject.hardware for one in series}) > 1)
+        hosts = ". If their machines are alike, give --any-hardware" * (
+            len({one.subject.hardware for one in series}) > 1
+        )
         notes.append(f"series with too few points to show a step: {short:,} of {len(series):,}{hosts}")
     return Changes(
         branch=arranged.line.branch,
@@ -84,7 +86,9 @@ def _named(found: list[Alert], ids: Names, flag: str) -> list[Alert]:
     for text in listed(ids):
         names = {name for one in found for name in (one.change.id, one.change.event) if name.startswith(text)}
         if len(names) != 1 or len(text) < _SHORTEST_ID:
-            raise InputError(f"{flag}: {text!r} is not the id of one change or event. `jitlap changes --full` lists them")
+            raise InputError(
+                f"{flag}: {text!r} is not the id of one change or event. `jitlap changes --full` lists them"
+            )
         chosen += [one for one in found if names & {one.change.id, one.change.event}]
     return chosen
 
@@ -99,7 +103,10 @@ def _command(arranged: Arranged, alert: Alert) -> str | None:
         altered = {one.name: one for one in alert.change.environment if one.before and one.after}
         pins = [(key.partition(" ")[2], one) for key, one in altered.items() if key.startswith("package ")]
         if pins:
-            varied, values = "pip", [" ".join(f"{key}=={getattr(one, side)}" for key, one in pins) for side in ("before", "after")]
+            varied, values = (
+                "pip",
+                [" ".join(f"{key}=={getattr(one, side)}" for key, one in pins) for side in ("before", "after")],
+            )
         elif python := altered.get("interpreter"):
             varied, values = "python", [str(python.before), str(python.after)]
         else:

@@ -47,7 +47,9 @@ def compare(
     with opened(history.address(db), writes=False) as connection:
         measured = reading.load(connection, wants if keywords else None)
     if not len(measured.run):
-        raise InputError(f"the history has no {'such case. Check -k' if keywords else 'results yet. Start with `jitlap run`'}")
+        raise InputError(
+            f"the history has no {'such case. Check -k' if keywords else 'results yet. Start with `jitlap run`'}"
+        )
     named = list(filter(None, map(_in_git, (base, head or "HEAD"))))
     finder = _Finder(Arranged(measured, arranging.line(measured, None, named), any_hardware))
     after = finder.named(head) if head else finder.checked_out()
@@ -56,7 +58,10 @@ def compare(
     sides = finder.side(base or "the baseline", before), finder.side(head or "the newest", after)
     answer = Compared(base=sides[0], head=sides[1], error_rate=ERROR_RATE)
     run_to_run.contrast(finder.arranged, before, after, margin, answer)
-    answer.summary, answer.notes = summarise(answer.comparisons), [*dict.fromkeys(finder.notes), *finder.edits(before, after)]
+    answer.summary, answer.notes = (
+        summarise(answer.comparisons),
+        [*dict.fromkeys(finder.notes), *finder.edits(before, after)],
+    )
     return answer
 
 
@@ -82,7 +87,10 @@ class _Finder:
         if any(is_on) or arranging.tips(branch):
             own = arranging.line(self.arranged.measured, branch).chain
             main = self.arranged.line.chain if branch != self.arranged.line.main else set()
-            is_in = [not one.is_dirty and one.commit in own and (one.commit == commit or one.commit not in main) for one in occasions]
+            is_in = [
+                not one.is_dirty and one.commit in own and (one.commit == commit or one.commit not in main)
+                for one in occasions
+            ]
             rows = self._newest(self._rows([any(pair) for pair in zip(is_on, is_in, strict=True)]))
             if len(rows) and commit and (found := self.arranged.occasion(rows[0]).commit) != commit:
                 self.notes.append(f"{text} is at {commit[:10]} here, but its newest results are from {str(found)[:10]}")
@@ -102,7 +110,9 @@ class _Finder:
         commit, occasions = _in_git("HEAD"), self.arranged.occasions
         here = [one for one in occasions if one.commit == commit]
         if commit and not here and any(one.commit in self.arranged.line.ancestry.parents for one in occasions):
-            raise InputError(f"the history has no results for {commit[:10]}, which is checked out. Run it, or name a side")
+            raise InputError(
+                f"the history has no results for {commit[:10]}, which is checked out. Run it, or name a side"
+            )
         state = (here or occasions)[-1].state
         return self._rows([one.state == state for one in occasions])
 
@@ -117,18 +127,26 @@ class _Finder:
             is_past = self._mask([one.commit in past for one in arranged.occasions])
         else:
             is_past = (arranged.rank <= arranged.rank[head].min()) & arranged.is_on_line
-            self.notes.append(f"git has no merge base here, so the baseline is the last results of {line.main or 'all'} before the head")
+            self.notes.append(
+                f"git has no merge base here, so the baseline is the last results of {line.main or 'all'} before the head"
+            )
         is_past &= ~arranged.is_dirty & (arranged.rank != arranged.rank[head[-1]])
         if not is_past.any():
-            raise InputError(f"the history has no results from {line.main or 'any commit'} before the head. Run the base, or name it")
+            raise InputError(
+                f"the history has no results from {line.main or 'any commit'} before the head. Run the base, or name it"
+            )
         kinds = subjects.groups(arranged.subjects.hardware[arranged.subjects.of_row], self._suites)[1]
         is_like = np.isin(arranged.subjects.of_row, arranged.subjects.of_row[head])
         parts = [self._newest(np.flatnonzero(is_past & (kinds == kind))) for kind in np.unique(kinds[head])]
         rows = np.sort(np.concatenate(parts))
         for mask in (is_like, True):  # a suite may have been renamed
             rows = rows if len(rows) else self._newest(np.flatnonzero(is_past & mask))
-        for commit in {str(one.commit) for one in self._occasions(rows)} - {fork} if fork and fork != last.commit else ():
-            self.notes.append(f"the merge base {str(fork)[:10]} has no like results, so its ancestor {commit[:10]} stands in")
+        for commit in (
+            {str(one.commit) for one in self._occasions(rows)} - {fork} if fork and fork != last.commit else ()
+        ):
+            self.notes.append(
+                f"the merge base {str(fork)[:10]} has no like results, so its ancestor {commit[:10]} stands in"
+            )
         return rows
 
     def on_like_hardware(self, base: Whole, head: Whole) -> tuple[Whole, Whole]:
@@ -142,7 +160,9 @@ class _Finder:
                 "Run both on like hardware, or give --any-hardware"
             )
         for side, own in (("base", before), ("head", after)):
-            self.notes += [f"only the {side} ran on {names[one]}, so that is left out" for one in np.setdiff1d(own, shared)]
+            self.notes += [
+                f"only the {side} ran on {names[one]}, so that is left out" for one in np.setdiff1d(own, shared)
+            ]
         base, head = base[np.isin(before, shared)], head[np.isin(after, shared)]
         is_asked = np.isin(self._suites[base], self._suites[head]) | np.isin(every.of_row[base], every.of_row[head])
         for suite in {one.run.suite for one in self._occasions(base[~is_asked])} if is_asked.any() else ():
@@ -155,7 +175,9 @@ class _Finder:
 
     def edits(self, base: Whole, head: Whole) -> list[str]:
         measured, of_row = self.arranged.measured, self.arranged.subjects.of_row
-        before, after = ({of_row[row]: measured.contexts[measured.context[row]] for row in rows} for rows in (base, head))
+        before, after = (
+            {of_row[row]: measured.contexts[measured.context[row]] for row in rows} for rows in (base, head)
+        )
         notes = []
         for subject in (subject for subject in after if subject in before):
             old, new = before[subject], after[subject]

@@ -1,24 +1,38 @@
-"""Puts run folders into the history."""
+"""Puts records into the history, and run folders into the artifact store."""
 
 import os
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 from jitlap.record.kinds import Stored
 from jitlap.record.parcel import Parcel
-from jitlap.record.result import Record
 from jitlap.runner.folder import RunFolder, prepare_project_folder, project_folder
 from jitlap.store.address import Address, find
-from jitlap.text.errors import HistoryError, InputError
+from jitlap.store.artifacts import location
+from jitlap.store.artifacts.location import Location
+from jitlap.text.errors import ArtifactError, HistoryError, InputError
+
+if TYPE_CHECKING:
+    from jitlap.store.artifacts.shelf import Shelf
 
 Db = str | os.PathLike[str] | None
 
 
-class Synced(Record):
-    history: str
-    stored: list[str] = []
-    present: list[str] = []
-    unfinished: list[str] = []
-    problems: list[str] = []
+class Places(NamedTuple):
+    history: Address
+    artifacts: Location | None
+
+
+def places(db: Db, artifacts: Db) -> Places:
+    return Places(address(db), location.find(artifacts))
+
+
+def shelf(place: Location | None) -> "Shelf | None":
+    if place is None:
+        return None
+    from jitlap.store.artifacts.shelf import Shelf
+
+    return Shelf(place)
 
 
 def address(db: Db) -> Address:
@@ -40,12 +54,19 @@ def store(place: Address, parcels: Iterable[Parcel]) -> list[bool]:
     return are_new
 
 
-def keep(place: Address, record: Stored) -> None:
+def keep(where: Places, folder: RunFolder, record: Stored) -> None:
     """For a job that has ended. Its folder is whole, so a fault here must not cost its answer."""
     try:
-        store(place, [Parcel(record)])
+        store(where.history, [Parcel(record)])
     except (HistoryError, InputError) as error:
         record.history_error = f"{error}. The run's folder is whole, and `jitlap sync` stores it later"
+    try:
+        if found := shelf(where.artifacts):
+            from jitlap.api.carrying import push_run
+
+            push_run(found, folder, record)
+    except (ArtifactError, InputError, OSError) as error:
+        record.artifacts_error = f"{error}. The run's folder is whole, and `jitlap sync` pushes it later"
 
 
 def stored_record(place: Address, name: str) -> Stored | None:
@@ -58,25 +79,12 @@ def stored_record(place: Address, name: str) -> Stored | None:
         return reading.record(connection, name)
 
 
-def sync(*, db: Db = None) -> Synced:
-    """Stores each finished run in `.jitlap/runs/` that the history lacks.
+def whole_runs(place: Address) -> set[str]:
+    """The ids of the finished records that it has."""
+    from jitlap.store import reading
+    from jitlap.store.database import opened
 
-    `db` is a URL or a SQLite file. The default is `JITLAP_DB`, or else `.jitlap/history.db`.
-    A folder that cannot be read is among the answer's `problems`. Raises `HistoryError` if the database is down.
-    """
-    place, names = address(db), list[str]()
-    answer = Synced(history=str(place))
-
-    def finished() -> Iterable[Parcel]:
-        for folder in reversed(RunFolder.all()):
-            try:
-                record = folder.load()
-            except InputError as error:
-                answer.problems += error.problems
-                continue
-            (names if record.finished else answer.unfinished).append(record.id)
-            yield from [Parcel(record)] * bool(record.finished)
-
-    for is_new, name in zip(store(place, finished()), names, strict=True):
-        (answer.stored if is_new else answer.present).append(name)
-    return answer
+    if place.dialect == "sqlite" and not os.path.exists(place.database):
+        return set()
+    with opened(place, writes=False) as connection:
+        return reading.whole_runs(connection)

@@ -18,7 +18,6 @@ from jitlap.runner import environment
 from jitlap.runner.folder import RunFolder
 from jitlap.runner.machine import machine, source
 from jitlap.runner.worker import REFUSED
-from jitlap.store.address import Address
 from jitlap.text.errors import InputError
 
 Teller = Callable[..., None]
@@ -66,7 +65,7 @@ def teller(progress: Progress | None, case: str, index: int, total: int) -> Tell
 
 
 @contextlib.contextmanager
-def recording(folder: RunFolder, record: Stored, place: Address) -> Iterator[None]:
+def recording(folder: RunFolder, record: Stored, place: history.Places) -> Iterator[None]:
     """Saves and stores the record at the end. At Ctrl-C, it saves what was finished."""
     try:
         yield
@@ -76,10 +75,10 @@ def recording(folder: RunFolder, record: Stored, place: Address) -> Iterator[Non
     finish(folder, record, place)
 
 
-def finish(folder: RunFolder, record: Stored, place: Address) -> None:
+def finish(folder: RunFolder, record: Stored, place: history.Places) -> None:
     record.finished = datetime.now(UTC)
     folder.save(record)
-    history.keep(place, record)
+    history.keep(place, folder, record)
 
 
 def refuse_if_idle(cases: Sequence[Mapping[str, Result]], folder: RunFolder) -> None:

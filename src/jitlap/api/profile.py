@@ -33,6 +33,7 @@ def profile(
     max_memory: int | None = None,
     pass_env: Names = (),
     db: Db = None,
+    artifacts: Db = None,
     progress: Progress | None = None,
 ) -> Profile:
     """Checks each chosen case, and gives the time of each op or kernel in one call of the model.
@@ -40,7 +41,7 @@ def profile(
     The record, a Chrome trace, and the graphs as text and as pictures are written to `.jitlap/runs/ID/`.
     """
     job.check_positive(max_memory=max_memory)
-    place = history.address(db)
+    place = history.places(db, artifacts)
     plan = choose(suite, workloads, backends, settings, keywords, pass_env, size)
     cache, folder = job.cache(), RunFolder.create()
     record = Profile(**job.header(folder, plan.suite, plan.pass_env), pending=[case.name for case in plan.cases])

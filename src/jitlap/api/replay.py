@@ -16,12 +16,13 @@ from jitlap.runner.bench import Bench
 from jitlap.runner.folder import RunFolder, artifacts_of, project_folder, shown
 from jitlap.runner.limits import usable_cores
 from jitlap.runner.replay import Taken, contrast, faults, take
+from jitlap.store.artifacts.location import Location
 from jitlap.store.references import References
 from jitlap.suite import git
 from jitlap.suite import sides as siding
 from jitlap.suite.flags import Given
 from jitlap.suite.sides import Matchup, Side
-from jitlap.text.errors import InputError
+from jitlap.text.errors import ArtifactError, InputError
 
 
 def replay(
@@ -40,16 +41,18 @@ def replay(
     max_memory: int | None = None,
     pass_env: Names = (),
     db: Db = None,
+    artifacts: Db = None,
     progress: Progress | None = None,
 ) -> Replay:
     """Compiles each chosen case under the settings in `base` and those in `head`, and compares the kernels.
 
     `save` keeps the head's kernels under that name and its commit, and `against` takes the base from there. With
     `save` and at most one side, nothing is compared. `references` is their folder: by default `.jitlap/references`.
+    They also go to and come from the store `artifacts`, if there is one.
     The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
     job.check_positive(max_memory=max_memory)
-    place = history.address(db)
+    place = history.places(db, artifacts)
     if against is not None and base:
         raise InputError("--base and --against both give the base. Keep one")
     has_base = against is None and (save is None or bool(base and head))
@@ -61,6 +64,12 @@ def replay(
     shelf = References(Path(references) if references else project_folder() / "references")
     ref = str(head.get("git", WORKING_TREE))
     commit = None if ref == WORKING_TREE else git.commit(ref)
+    if against is not None and (bucket := history.shelf(place.artifacts)):
+        from jitlap.api.carrying import references_for
+
+        for part in references_for(bucket, against, git.ancestors(commit or "HEAD")):
+            shelf.prepare(part.name)
+            shelf.save(part)
     reference, notes = (None, []) if against is None else _reference(shelf, against, commit, plan.cases)
     if save is not None:
         shelf.prepare(save)
@@ -89,9 +98,20 @@ def replay(
             folder.save_now_and_then(record)
             tell(difference=found)
         job.refuse_if_idle([case.results for case in record.cases], folder)
-        if save is not None:
-            _save(shelf, save, commit, kept, record)
+        saved = None if save is None else _save(shelf, save, commit, kept, record)
+    if saved and place.artifacts:
+        _push(place.artifacts, saved, record)
     return record
+
+
+def _push(place: Location, reference: Reference, record: Replay) -> None:
+    from jitlap.api.carrying import push_reference
+    from jitlap.store.artifacts.shelf import Shelf
+
+    try:
+        push_reference(Shelf(place), reference, record.id)
+    except (ArtifactError, InputError) as error:
+        record.artifacts_error = f"{error}. The reference is saved only here, so run this again later"
 
 
 def _take(bench: Bench, matchup: Matchup, side: str, log: Path, on_step: Callable[[str], None]) -> Taken:
@@ -137,13 +157,13 @@ def _replayed(matchup: Matchup, base: Taken | None, head: Taken, reference: Refe
     return replayed
 
 
-def _save(shelf: References, name: str, commit: str | None, kept: list[Kept], record: Replay) -> None:
+def _save(shelf: References, name: str, commit: str | None, kept: list[Kept], record: Replay) -> Reference | None:
     """All or nothing, so that no branch is compared with a main that was broken."""
     spoilt = [one for one in kept if one.result.is_finding() or one.result.status == "unavailable"]
     if spoilt or not any(one.capture for one in kept):
         first = (spoilt or kept)[0].result
         record.notes.append(f"nothing was saved, since {first.case} is {first.status}. Any earlier {name} is as it was")
-        return
+        return None
     reference = Reference(
         name=name,
         commit=commit or record.source.commit,
@@ -155,3 +175,4 @@ def _save(shelf: References, name: str, commit: str | None, kept: list[Kept], re
     )
     shelf.save(reference)
     record.saved = reference.label
+    return reference

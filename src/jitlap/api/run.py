@@ -32,6 +32,7 @@ def run(
     pass_env: Names = (),
     resume: bool | str = False,
     db: Db = None,
+    artifacts: Db = None,
     progress: Progress | None = None,
 ) -> Run:
     """Runs the chosen cases, and returns the record that it also writes to `.jitlap/runs/ID/`.
@@ -40,11 +41,12 @@ def run(
     `size` is one of the suite's `sizes`, by default its first.
     Each case is timed for `budget` seconds in each of `processes` fresh workers, which may take `max_memory` bytes.
     `resume` goes on with the latest unfinished run, or the one with that id, by the method that it began with.
-    The record goes into the history `db` too. If that fails, its `history_error` says why.
+    The record goes into the history `db` too, and its folder to the store `artifacts`, if there is one.
+    If that fails, its `history_error` or `artifacts_error` says why.
     Raises `InputError` before anything runs. A case that fails is a result, never an exception.
     """
     job.check_positive(processes=processes, budget=budget, max_memory=max_memory)
-    place = history.address(db)
+    place = history.places(db, artifacts)
     method = Method(processes, budget, max_memory)
     chosen = suite is not None or workloads or backends or settings or keywords or size
     given = choose(suite, workloads, backends, settings, keywords, pass_env, size) if chosen or not resume else None
@@ -74,10 +76,10 @@ def run(
     return record
 
 
-def load_run(run: str | os.PathLike[str] | None = None, *, db: Db = None) -> Stored:
+def load_run(run: str | os.PathLike[str] | None = None, *, db: Db = None, artifacts: Db = None) -> Stored:
     """Reads any job's record by its id, its folder or its file. The default is this folder's latest.
 
-    An id that has no folder here is looked for in the history.
+    An id that has no folder here gets it from the artifact store, or else is looked for in the history.
     """
     if run is not None and os.path.isfile(run) and Path(run).name != "run.json":
         return read_run(Path(run))
@@ -86,7 +88,13 @@ def load_run(run: str | os.PathLike[str] | None = None, *, db: Db = None) -> Sto
     try:
         folder = RunFolder.find(None if run is None else os.fspath(run))
     except InputError:
-        if run is None or (record := history.stored_record(history.address(db), os.fspath(run))) is None:
+        places = history.places(db, artifacts)
+        if run is not None and (shelf := history.shelf(places.artifacts)):
+            from jitlap.api.carrying import fetch_run
+
+            if fetched := fetch_run(shelf, os.fspath(run)):
+                return fetched.load()
+        if run is None or (record := history.stored_record(places.history, os.fspath(run))) is None:
             raise
         return record
     return folder.load()

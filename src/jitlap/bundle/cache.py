@@ -105,6 +105,13 @@ class Cache:
                 holds.callback(shutil.rmtree, folder, ignore_errors=True)
                 return folder
 
+    def hold(self, name: str, holds: contextlib.ExitStack) -> Path | None:
+        """The folder of that name, if it is here. It is safe from eviction until `holds` closes."""
+        return self.path(name) if _lock(self.path(name), fcntl.LOCK_SH, holds) else None
+
+    def path(self, name: str) -> Path:
+        return self._bundles / name
+
     def bundle_path(self, key: str, digest: str) -> Path:
         return self._bundles / f"{key}-{digest[:16]}"
 

@@ -6,9 +6,9 @@ from jitlap.cli.options import (
     case_options,
     child_options,
     chosen,
-    db_option,
     full_option,
     json_option,
+    place_options,
     side_options,
     verdict_options,
 )
@@ -22,7 +22,7 @@ from jitlap.cli.options import (
 @click.option("--compile-time", is_flag=True, help="Compile cold in every process, and judge that time too.")
 @click.option("--explain", is_flag=True, help="Show the kernels behind each case that is slower or faster.")
 @child_options
-@db_option
+@place_options
 @full_option
 @click.option(
     "--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases, and changed kernels, as findings."

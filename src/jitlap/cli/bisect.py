@@ -2,7 +2,15 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import case_options, child_options, chosen, db_option, full_option, json_option, verdict_options
+from jitlap.cli.options import (
+    case_options,
+    child_options,
+    chosen,
+    full_option,
+    json_option,
+    place_options,
+    verdict_options,
+)
 
 
 @click.command()
@@ -13,7 +21,7 @@ from jitlap.cli.options import case_options, child_options, chosen, db_option, f
 @verdict_options
 @click.option("--kernels", is_flag=True, help="Time nothing, and find the commit that changed the kernels.")
 @child_options
-@db_option
+@place_options
 @full_option
 @json_option
 def bisect(suite: str | None, full: bool, json_file: str | None, **options: Any) -> None:

@@ -13,7 +13,9 @@ from jitlap.cli.options import db_option, full_option, json_option, keyword_opti
 @db_option
 @full_option
 @json_option
-def history(cases: tuple[str, ...], keywords: tuple[str, ...], full: bool, json_file: str | None, **options: Any) -> None:
+def history(
+    cases: tuple[str, ...], keywords: tuple[str, ...], full: bool, json_file: str | None, **options: Any
+) -> None:
     """List the stored runs, or show the series of the cases with TEXT in their name.
 
     \b

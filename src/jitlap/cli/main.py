@@ -8,8 +8,27 @@ from typing import Any
 import click
 
 from jitlap import __version__
-from jitlap.cli import ab, bisect, cache, changes, compare, doctor, export, gc, history, import_, init, list_, profile, replay, run, schema, show, sync
-from jitlap.text.errors import HistoryError, InputError
+from jitlap.cli import (
+    ab,
+    bisect,
+    cache,
+    changes,
+    compare,
+    doctor,
+    export,
+    gc,
+    history,
+    import_,
+    init,
+    list_,
+    profile,
+    replay,
+    run,
+    schema,
+    show,
+    sync,
+)
+from jitlap.text.errors import ArtifactError, HistoryError, InputError
 from jitlap.text.printable import printable
 
 
@@ -23,7 +42,7 @@ class _Jitlap(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             _leave(2, *error.problems)
-        except HistoryError as error:
+        except (HistoryError, ArtifactError) as error:
             _leave(3, str(error))
         except KeyboardInterrupt:
             _leave(130, "interrupted")

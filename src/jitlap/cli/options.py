@@ -90,7 +90,15 @@ child_options = _together(
     click.option("--max-memory", type=SIZE, help="Memory that a case may take.  [default: 90% of what is free]"),
     click.option("--pass-env", multiple=True, metavar="NAMES", help="More variables that workers may see."),
 )
-margin_option = click.option("--margin", type=SHARE, default="2%", show_default=True, help="A smaller change counts as none.")
+place_options = _together(
+    db_option,
+    click.option(
+        "--artifacts", metavar="URL", help="A folder or a bucket for runs' files.  [default: JITLAP_ARTIFACTS]"
+    ),
+)
+margin_option = click.option(
+    "--margin", type=SHARE, default="2%", show_default=True, help="A smaller change counts as none."
+)
 hardware_option = click.option("--any-hardware", is_flag=True, help="Take all machines to be alike.")
 series_options = _together(
     click.option("--metric", "metrics", multiple=True, metavar="NAME", help="Keep this metric. Repeats."),

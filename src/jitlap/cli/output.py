@@ -38,9 +38,9 @@ class Output:
         if interrupted:
             resume = f" Go on with: jitlap run --resume {record.id}" if isinstance(record, Run) else ""
             show(self.progress, f"Interrupted.{resume}")
-        if record.history_error:
-            show(self.progress, f"error: {record.history_error}")
-        sys.exit(130 if interrupted else record.exit_status(strict) or (3 if record.history_error else 0))
+        for error in (errors := list(filter(None, (record.history_error, record.artifacts_error)))):
+            show(self.progress, f"error: {error}")
+        sys.exit(130 if interrupted else record.exit_status(strict) or (3 if errors else 0))
 
     def json(self, answer: object) -> None:
         self.write(map(pydantic_core.to_json, [answer]))

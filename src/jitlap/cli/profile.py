@@ -2,14 +2,14 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import case_options, child_options, chosen, db_option, full_option, json_option
+from jitlap.cli.options import case_options, child_options, chosen, full_option, json_option, place_options
 
 
 @click.command()
 @click.argument("suite", required=False)
 @case_options
 @child_options
-@db_option
+@place_options
 @full_option
 @click.option("--strict", is_flag=True, help="Count unchecked and unsupported cases as findings.")
 @json_option

@@ -2,7 +2,15 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import case_options, child_options, chosen, db_option, full_option, json_option, side_options
+from jitlap.cli.options import (
+    case_options,
+    child_options,
+    chosen,
+    full_option,
+    json_option,
+    place_options,
+    side_options,
+)
 
 
 @click.command()
@@ -13,7 +21,7 @@ from jitlap.cli.options import case_options, child_options, chosen, db_option, f
 @click.option("--against", metavar="NAME[@COMMIT]", help="Take the base from a reference.")
 @click.option("--references", metavar="DIR", help="Where references are kept.  [default: .jitlap/references]")
 @child_options
-@db_option
+@place_options
 @full_option
 @click.option("--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases as findings.")
 @json_option

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import TIME, case_options, child_options, chosen, db_option, json_option
+from jitlap.cli.options import TIME, case_options, child_options, chosen, json_option, place_options
 
 
 @click.command()
@@ -12,7 +12,7 @@ from jitlap.cli.options import TIME, case_options, child_options, chosen, db_opt
 @click.option("--processes", type=int, default=1, show_default=True, help="Fresh workers to repeat each case in.")
 @click.option("--budget", type=TIME, default="2s", show_default=True, help="Time for the timed calls of each worker.")
 @child_options
-@db_option
+@place_options
 @click.option("--resume", is_flag=False, flag_value="", metavar="[ID]", help="Go on with an unfinished run.")
 @click.option("--strict", is_flag=True, help="Count unchecked and unsupported cases as findings.")
 @json_option

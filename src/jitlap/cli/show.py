@@ -1,14 +1,14 @@
 import click
 
-from jitlap.cli.options import db_option, full_option, json_option
+from jitlap.cli.options import full_option, json_option, place_options
 
 
 @click.command()
 @click.argument("run", required=False)
-@db_option
+@place_options
 @full_option
 @json_option
-def show(run: str | None, db: str | None, full: bool, json_file: str | None) -> None:
+def show(run: str | None, db: str | None, artifacts: str | None, full: bool, json_file: str | None) -> None:
     """Print the report of an earlier run, A/B, bisection, replay or profile.
 
     RUN is an id, a run's folder or a JSON file. The default is the latest run.
@@ -21,6 +21,6 @@ def show(run: str | None, db: str | None, full: bool, json_file: str | None) -> 
     from jitlap.cli.output import Output
     from jitlap.report.record import show_record
 
-    output, record = Output(json_file), load_run(run, db=db)
+    output, record = Output(json_file), load_run(run, db=db, artifacts=artifacts)
     output.json(record)
     show_record(output.console, record, full)

@@ -1,25 +1,27 @@
 import sys
+from typing import Any
 
 import click
 
-from jitlap.cli.options import db_option, json_option
+from jitlap.cli.options import json_option, place_options
 
 
 @click.command()
-@db_option
+@place_options
+@click.option("--bundles", is_flag=True, help="Also carry bundles between the cache and the artifact store.")
 @json_option
-def sync(db: str | None, json_file: str | None) -> None:
-    """Store the finished runs of this folder that the history lacks.
+def sync(json_file: str | None, **options: Any) -> None:
+    """Push this folder's runs to the artifact store, and store the runs of both in the history.
 
     \b
     Example:
-      jitlap sync --db postgresql://ci@db.example.com/benchmarks
+      jitlap sync --db postgresql://ci@db.example.com/benchmarks --artifacts s3://lab/jitlap
     """
-    from jitlap.api.history import sync as job
+    from jitlap.api.sync import sync as job
     from jitlap.cli.output import Output
-    from jitlap.report.imports import show_synced
+    from jitlap.report.storage import show_synced
 
-    output, answer = Output(json_file), job(db=db)
+    output, answer = Output(json_file), job(**options)
     output.json(answer)
     show_synced(output.console, answer)
     sys.exit(3 if answer.problems else 0)

@@ -18,7 +18,7 @@ class Native(Format):
     def read_json(self, data: Any) -> None:
         for one in _records(data):
             self.records.append(record := record_of(self.file, one))
-            record.history_error = None
+            record.history_error = record.artifacts_error = None
         if os.path.basename(self.file) == "run.json":  # its logs are not results of their own
             self.covers = ["logs/", "artifacts/", "results/", "plan.json", ".lock"]
 

@@ -23,7 +23,9 @@ from jitlap.text.errors import InputError
 from jitlap.text.tables import Table, as_text, from_text
 from jitlap.worker.errors import suggest
 
-_BLANK = dict.fromkeys((*RUN_COLUMNS, "case", "metric", "unit", "better", "process", "compiler", "status", "reason"), "")
+_BLANK = dict.fromkeys(
+    (*RUN_COLUMNS, "case", "metric", "unit", "better", "process", "compiler", "status", "reason"), ""
+)
 _ORIGIN = operator.itemgetter(*RUN_COLUMNS)
 _SERIES = operator.itemgetter("case", "metric", "unit", "better", "process")
 _STATUSES = get_args(Status)

@@ -79,7 +79,9 @@ def context_of(result: Result) -> Context | None:
     compiler, build, settings = result.compiler, result.build, result.settings
     if not (compiler or build or result.workload_digest or result.environment):
         return None
-    found: dict[str, Any] = {f"env.{name}": text for name, text in result.environment.items() if name not in _OF_THE_HOST}
+    found: dict[str, Any] = {
+        f"env.{name}": text for name, text in result.environment.items() if name not in _OF_THE_HOST
+    }
     found |= {f"package {pin.partition('==')[0]}": pin.partition("==")[2] for pin in (build.packages if build else ())}
     found |= {"interpreter": settings.get("python")}
     label = None
@@ -100,7 +102,11 @@ def context_of(result: Result) -> Context | None:
 
 def environment_of(record: Header) -> dict[str, str]:
     machine = record.machine
-    found = {"system": machine.os, "governor": machine.governor, "memory": machine.memory and format_bytes(machine.memory)}
+    found = {
+        "system": machine.os,
+        "governor": machine.governor,
+        "memory": machine.memory and format_bytes(machine.memory),
+    }
     found["GPU driver"] = ", ".join(dict.fromkeys(gpu.driver for gpu in machine.gpus if gpu.driver))
     found["jitlap"] = None if getattr(record, "imported", None) else record.jitlap
     return {name: str(text) for name, text in found.items() if text}

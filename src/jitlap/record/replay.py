@@ -11,6 +11,9 @@ from jitlap.record.machine import Machine
 from jitlap.record.result import RAN, Record, Result
 from jitlap.record.run import FORMAT, Header
 
+LABELLED = 12
+"""The digits of its commit that a reference is known by."""
+
 
 class Replayed(Difference):
     case: str
@@ -66,4 +69,4 @@ class Reference(Record):
 
     @property
     def label(self) -> str:
-        return f"{self.name}@{self.commit[:12]}" if self.commit else self.name
+        return f"{self.name}@{self.commit[:LABELLED]}" if self.commit else self.name

@@ -31,6 +31,7 @@ class Header(Record):
     notes: list[str] = []
     pending: list[str] = []
     history_error: str | None = None
+    artifacts_error: str | None = None
 
 
 class Run(Header):

@@ -3,7 +3,7 @@
 import re
 
 _BYTES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
-_SECONDS = {"": 1, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600}
+_SECONDS = {"": 1, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _NUMBER = r"(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*"
 
 
@@ -15,7 +15,7 @@ def parse_bytes(text: str) -> int:
 
 
 def parse_seconds(text: str) -> float:
-    match = re.fullmatch(_NUMBER + r"(ms|s|min|m|h|)", text.strip().lower())
+    match = re.fullmatch(_NUMBER + r"(ms|s|min|m|h|d|w|)", text.strip().lower())
     if not match or len(text) > 30 or not float(match[1]) > 0:
         raise ValueError(f"{text!r} is not a time above zero. Write seconds, or one such as 500ms or 10m")
     return float(match[1]) * _SECONDS[match[2]]

@@ -18,7 +18,9 @@ def show_changes(console: Console, answer: Changes, full: bool) -> None:
     by_event: dict[str, list[Change]] = {event.event: [] for event in answer.events}
     for change in sorted(answer.changes, key=_urgency):
         by_event[change.event].append(change)
-    first = sorted(answer.events, key=lambda event: _urgency(by_event[event.event][0])[0])[: None if full else _EVENTS_SHOWN]
+    first = sorted(answer.events, key=lambda event: _urgency(by_event[event.event][0])[0])[
+        : None if full else _EVENTS_SHOWN
+    ]
     names_hardware = len({change.hardware for change in answer.changes}) > 1
     for event in first:
         _show_event(console, event, by_event[event.event], full, names_hardware)

@@ -23,7 +23,11 @@ def show_history(console: Console, answer: History, full: bool) -> None:
         _folded(console, len(answer.runs), full, "run")
     elif full or len(answer.series) <= _SERIES_IN_DETAIL:
         for course in answer.series:
-            show(console, text(f"{course.case}, {course.metric}", "bold"), f"  {course.hardware}, {course.better} is better")
+            show(
+                console,
+                text(f"{course.case}, {course.metric}", "bold"),
+                f"  {course.hardware}, {course.better} is better",
+            )
             show_columns(console, _points(course, course.points[newest]), right=(2, 3))
             _folded(console, len(course.points), full, "point")
             show(console)
@@ -70,7 +74,14 @@ def _line(course: Course, names_hardware: bool) -> list[Cell]:
     low, span = min(values), max(max(values) - min(values), abs(max(values)) * _LEAST_SPAN) or 1
     bars = "".join("×" if one.value is None else _BARS[round((one.value - low) / span * 7)] for one in points)
     newest = points[-1].status if points[-1].value is None else format_value(points[-1].value, course.unit)
-    return [course.case, course.metric, words.count(len(course.points), "point"), newest, bars, course.hardware * names_hardware]
+    return [
+        course.case,
+        course.metric,
+        words.count(len(course.points), "point"),
+        newest,
+        bars,
+        course.hardware * names_hardware,
+    ]
 
 
 def show_compared(console: Console, answer: Compared, full: bool) -> None:
@@ -89,7 +100,12 @@ def show_compared(console: Console, answer: Compared, full: bool) -> None:
         show(console, text(more * (len(shown) < len(judged)), "dim"))
     still = [row for row in answer.comparisons if row.verdict == "broken"]
     changed = {(one.case, one.hardware) for one in (*answer.new_failures, *answer.mended)}
-    lists = {"new failure": answer.new_failures, "vanished": answer.vanished, "mended": answer.mended, "new": answer.added}
+    lists = {
+        "new failure": answer.new_failures,
+        "vanished": answer.vanished,
+        "mended": answer.mended,
+        "new": answer.added,
+    }
     for label, turned in lists.items():
         for one in turned[: None if full else _ROWS_SHOWN]:
             said = ": ".join(filter(None, [one.case, one.head, one.reason if label != "mended" else None]))

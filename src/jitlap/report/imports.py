@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import pydantic_core
 from rich.console import Console
 
-from jitlap.api.history import Synced
 from jitlap.api.import_ import Imported
 from jitlap.record.parcel import Parcel
 from jitlap.record.result import RAN, Result
@@ -76,19 +75,6 @@ def show_imported_run(console: Console, parcel: Parcel, full: bool = True) -> No
         full,
         "more case",
     )
-
-
-def show_synced(console: Console, answer: Synced) -> None:
-    for problem in answer.problems:
-        show(console, "", text(f"not stored: {problem}", "bold red"))
-    for name in answer.unfinished:
-        show(
-            console,
-            "",
-            text(f"not stored: run {name} is unfinished. `jitlap import` takes its folder as it is", "yellow"),
-        )
-    stored = f"{words.count(len(answer.stored), 'run')} stored in {answer.history}"
-    show(console, "", text(f"{stored}, and {len(answer.present):,} there already", "bold"))
 
 
 def _row(result: Result, packed: int | None) -> list[Cell]:

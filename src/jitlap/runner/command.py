@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import IO
 
 from jitlap.record.case import Settings, spell
-from jitlap.runner import environment, formatted
+from jitlap.runner import edits, environment, formatted
 from jitlap.runner.child import Allowance, Fault
 from jitlap.runner.formatted import Formatted
 from jitlap.runner.launch import Launcher
 from jitlap.runner.readings import Readings
 from jitlap.runner.timing import Timed
 from jitlap.runner.worker import Facts
-from jitlap.runner import edits
 from jitlap.suite import commands, shell_line
 
 _EXPECTATIONS = ("expect", "artifacts", "min.", "max.")

@@ -19,7 +19,7 @@ from jitlap.store.files import reading, write_whole
 from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 
-_RECORD = "run.json"
+RECORD = "run.json"
 _SHARE_OF_TIME = 0.02  # rewriting the whole record after each of thousands of results would take longer than they do
 
 
@@ -65,14 +65,14 @@ class RunFolder:
     @classmethod
     def all(cls) -> list["RunFolder"]:
         """Those of the working directory, the last one written to first."""
-        records = sorted(runs_folder().glob(f"*/{_RECORD}"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
+        records = sorted(runs_folder().glob(f"*/{RECORD}"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
         return [cls(path.parent) for path in records]
 
     @classmethod
     def find(cls, name: str | None) -> "RunFolder":
         """By its id or its path, or else the latest."""
         for path in () if name is None else (runs_folder() / name, Path(name)):
-            if os.path.isfile(path / _RECORD):
+            if os.path.isfile(path / RECORD):
                 return cls(path.absolute())
         if not (folders := cls.all()):
             raise InputError(f"there is no run in {runs_folder()}. Go to the folder where `jitlap run` was started")
@@ -110,7 +110,7 @@ class RunFolder:
 
     def save(self, run: Header) -> None:
         start = time.process_time()
-        write_whole(self.path / _RECORD, run.model_dump_json())
+        write_whole(self.path / RECORD, run.model_dump_json())
         shutil.rmtree(self.path / "results", ignore_errors=True)
         self._next_save = time.monotonic() + (time.process_time() - start) / _SHARE_OF_TIME
 
@@ -120,7 +120,7 @@ class RunFolder:
         for path in sorted(self.path.glob("results/*.json")):
             with contextlib.suppress(FileNotFoundError):  # a run that is still going has just moved it to the record
                 later.append((path, path.read_bytes()))
-        run = read_run(self.path / _RECORD)
+        run = read_run(self.path / RECORD)
         for path, data in later:
             with _reading(path):
                 result = Result.model_validate_json(data)

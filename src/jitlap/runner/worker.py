@@ -13,8 +13,7 @@ from jitlap.formats import image
 from jitlap.record.case import group
 from jitlap.record.kernels import Capture
 from jitlap.record.result import Compiler, Device, FailingShape, Training
-from jitlap.runner import bundles, checks, sweep, training
-from jitlap.runner import edits
+from jitlap.runner import bundles, checks, edits, sweep, training
 from jitlap.runner.bundles import Bundles
 from jitlap.runner.checks import Check
 from jitlap.runner.child import Allowance, Child, Fault

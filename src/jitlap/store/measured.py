@@ -45,10 +45,14 @@ def load(connection: sa.Connection, wants: Callable[[str, Settings], bool] | Non
     wanted = {id_: case for id_, case in cases(connection).items() if wants is None or wants(*case)}
     contexts = {0: Context()}
     contexts |= {row.id: Context(**json.loads(row.data)) for row in connection.execute(sa.select(schema.contexts))}
-    metrics = {row.id: MetricFacts(row.name, row.unit, row.better) for row in connection.execute(sa.select(schema.metrics))}
+    metrics = {
+        row.id: MetricFacts(row.name, row.unit, row.better) for row in connection.execute(sa.select(schema.metrics))
+    }
     conditions = [] if wants is None else [among(_results.case_id, wanted)]
 
-    status = sa.case({name: index for index, name in enumerate(STATUSES)}, _results.status, else_=STATUSES.index("failed"))
+    status = sa.case(
+        {name: index for index, name in enumerate(STATUSES)}, _results.status, else_=STATUSES.index("failed")
+    )
     may_lack = (sa.func.coalesce(column, 0) for column in (_results.context_id, _figures.metric_id, _figures.value))
     query = sa.select(_results.run_id, _results.place, _results.case_id, status, *may_lack).where(*conditions)
     table = _table(connection, query.select_from(schema.results.outerjoin(schema.figures)))

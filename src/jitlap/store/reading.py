@@ -38,6 +38,10 @@ def record(connection: sa.Connection, name: str) -> Stored | None:
     return None if run_id is None else record_of(name, _parsed(connection, run_id, name))
 
 
+def whole_runs(connection: sa.Connection) -> set[str]:
+    return set(connection.scalars(sa.select(_runs.name).where(_runs.pending == 0)))
+
+
 def latest(connection: sa.Connection) -> str | None:
     """The id of the newest run with results."""
     query = sa.select(_runs.name).where(_runs.kind == "run").order_by(*(key.desc() for key in OLDEST_FIRST))

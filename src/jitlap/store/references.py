@@ -61,11 +61,11 @@ class References:
         by_commit = {path.name.removesuffix(_SUFFIX).removesuffix("-dirty"): path for path in sorted(paths, key=_saved)}
         if not at:
             nearest = next((by_commit[commit] for commit in ancestors if commit in by_commit), None)
-            return _read(nearest or max(paths, key=_saved)), nearest is None
+            return read(nearest or max(paths, key=_saved)), nearest is None
         if len(fitting := [commit for commit in by_commit if commit.startswith(wanted)]) != 1:
             listed = ", ".join(commit[:12] for commit in list(by_commit)[:-11:-1])
             raise InputError(f"--against: {name} was not saved at one commit that starts {wanted!r}. It has {listed}")
-        return _read(by_commit[fitting[0]]), False
+        return read(by_commit[fitting[0]]), False
 
     def _home(self, name: str, flag: str) -> Path:
         if not _NAME.fullmatch(name):
@@ -91,7 +91,7 @@ def _load(path: Path) -> object:
         raise ValueError(error) from None
 
 
-def _read(path: Path) -> Reference:
+def read(path: Path) -> Reference:
     with reading(path, "a reference", _MEND):
         return Reference.model_validate(check_format(path, _load(path)))
 

@@ -11,3 +11,7 @@ class InputError(Exception):
 
 class HistoryError(Exception):
     """The history's database could not be reached or used. Nothing in it was changed."""
+
+
+class ArtifactError(Exception):
+    """The artifact store could not be reached or used, or a file in it is damaged."""

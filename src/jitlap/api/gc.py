@@ -1,0 +1,91 @@
+"""Frees the space that old run folders and artifacts take. The history keeps every figure and sample."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from jitlap.api import carrying, history, job
+from jitlap.api.choice import Names, listed
+from jitlap.api.history import Db
+from jitlap.record.manifest import Collected, Freed
+from jitlap.runner.folder import RunFolder, project_folder, runs_folder, shown
+from jitlap.store.artifacts import sweeping
+from jitlap.store.artifacts.shelf import files_in
+from jitlap.text.errors import InputError
+from jitlap.worker.errors import suggest
+
+_LONGEST_AGE = 1e10
+
+
+def gc(
+    *,
+    older_than: float | None = None,
+    max_size: int | None = None,
+    keep: Names = (),
+    dry_run: bool = False,
+    db: Db = None,
+    artifacts: Db = None,
+) -> Collected:
+    """Removes runs that are `older_than` that many seconds, and the oldest until the rest fit in `max_size` bytes.
+
+    It does so in `.jitlap/runs/` and in the artifact store, each by itself. The runs in `keep` stay, and so does
+    any whose record is not yet in the history. Raises `ArtifactError` if the store cannot be used.
+    """
+    job.check_positive(older_than=older_than, max_size=max_size)
+    if older_than is None and max_size is None:
+        raise InputError("say what may go. Give --older-than, such as 90d, or --max-size, such as 50GB")
+    places = history.places(db, artifacts)
+    cutoff = None if older_than is None else datetime.now(UTC) - timedelta(seconds=min(older_than, _LONGEST_AGE))
+    shelf, safe, folders = history.shelf(places.artifacts), history.whole_runs(places.history), RunFolder.all()
+    if shelf and shelf.is_new:
+        raise InputError(f"{shelf.location} holds no artifacts. Check --artifacts, or push some with `jitlap sync`")
+    there = shelf.names("runs") if shelf else []
+    known = [*(folder.path.name for folder in folders), *(name.partition("/")[2] for name in there)]
+    if odd := [name for name in listed(keep) if name not in known]:
+        raise InputError(f"--keep: there is no run {odd[0]!r}. {suggest(odd[0], known)}")
+
+    freed = _sweep_folders(folders, safe - set(listed(keep)), cutoff, max_size, dry_run)
+    answer = Collected(dry_run=dry_run, folders=freed)
+    unsafe = {carrying.run_name(name) for name in known} - set(map(carrying.run_name, safe))
+    if shelf:
+        held = [*unsafe, *map(carrying.run_name, listed(keep))]
+        answer.artifacts = sweeping.sweep(shelf, cutoff, max_size, held, dry_run)
+    if unsafe:
+        answer.notes.append(
+            f"runs that stay since {places.history} lacks them: {len(unsafe):,}. `jitlap sync` stores the finished ones"
+        )
+    for one in filter(None, (answer.folders, answer.artifacts)):
+        if max_size and one.kept_bytes > max_size:
+            answer.notes.append(f"{one.place} is still over --max-size, since all that is left must stay")
+    return answer
+
+
+def _sweep_folders(
+    folders: list[RunFolder], free: set[str], cutoff: datetime | None, most_bytes: int | None, dry_run: bool
+) -> Freed:
+    """`folders` are the newest first, and only those in `free` may go."""
+    sizes = {one.path.name: sum(path.stat().st_size for path in files_in(one.path).values()) for one in folders}
+    answer = Freed(place=shown(runs_folder()), kept=len(folders), kept_bytes=sum(sizes.values()))
+    ends = {}
+    for folder in (folder for folder in folders if folder.path.name in free):
+        with contextlib.suppress(InputError):  # what cannot be read stays
+            ends[folder] = folder.load().finished
+    for finished, _, folder in sorted((end, one.path, one) for one, end in ends.items() if end):
+        if not ((cutoff and finished < cutoff) or (most_bytes and answer.kept_bytes > most_bytes)):
+            break
+        if not dry_run:
+            _remove(folder.path)
+        answer.removed.append(name := folder.path.name)
+        answer.kept, answer.kept_bytes = answer.kept - 1, answer.kept_bytes - sizes[name]
+        answer.freed_bytes += sizes[name]
+    return answer
+
+
+def _remove(path: Path) -> None:
+    """By way of a rename, so that no half folder is left among the runs."""
+    doomed = tempfile.mkdtemp(prefix="partial-", dir=project_folder())
+    os.rename(path, Path(doomed, "run"))
+    shutil.rmtree(doomed)

@@ -1,0 +1,112 @@
+"""Brings this folder's runs, the artifact store and the history up to date with each other."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from jitlap.api import history, job
+from jitlap.api.history import Db
+from jitlap.record.kinds import Stored
+from jitlap.record.parcel import Parcel
+from jitlap.record.result import Record
+from jitlap.runner.folder import RunFolder
+from jitlap.store.address import Address
+from jitlap.text.errors import ArtifactError, InputError
+
+if TYPE_CHECKING:
+    from jitlap.store.artifacts.shelf import Shelf
+
+_AT_ONCE = 32  # records from the store in one transaction
+
+
+class Synced(Record):
+    history: str
+    artifacts: str | None = None
+    stored: list[str] = []
+    present: list[str] = []
+    unfinished: list[str] = []
+    pushed: list[str] = []
+    pushed_bundles: list[str] = []
+    fetched_bundles: list[str] = []
+    problems: list[str] = []
+
+
+def sync(*, db: Db = None, artifacts: Db = None, bundles: bool = False) -> Synced:
+    """Stores each finished run that the history lacks, from `.jitlap/runs/` and from the artifact store.
+
+    `db` is a URL or a SQLite file. The default is `JITLAP_DB`, or else `.jitlap/history.db`.
+    `artifacts` is a folder or a bucket's URL, by default `JITLAP_ARTIFACTS`. It gets the run folders that it lacks.
+    `bundles` also carries the bundles of its runs between it and the cache.
+    What cannot be read or pushed is among the answer's `problems`. Raises `HistoryError` if the database is down.
+    """
+    places, shelf = history.places(db, artifacts), None
+    if bundles and not places.artifacts:
+        raise InputError("--bundles needs an artifact store. Give --artifacts, or set JITLAP_ARTIFACTS")
+    answer = Synced(history=str(places.history), artifacts=places.artifacts and str(places.artifacts))
+    try:  # first, since a runner may reach nothing but the bucket
+        if shelf := history.shelf(places.artifacts):
+            _push(shelf, answer, bundles)
+    except ArtifactError as error:
+        answer.problems.append(str(error))
+        shelf = None
+    _store(places.history, (record for _, record in _finished(answer)), answer)
+    if shelf:
+        _pull(shelf, places.history, answer)
+    answer.problems, answer.unfinished = (list(dict.fromkeys(one)) for one in (answer.problems, answer.unfinished))
+    return answer
+
+
+def _finished(answer: Synced) -> Iterator[tuple[RunFolder, Stored]]:
+    for folder in reversed(RunFolder.all()):
+        try:
+            record = folder.load()
+        except InputError as error:
+            answer.problems += error.problems
+            continue
+        if record.finished:
+            yield folder, record
+        else:
+            answer.unfinished.append(record.id)
+
+
+def _store(place: Address, records: Iterator[Stored], answer: Synced) -> None:
+    names: list[str] = []
+
+    def parcels() -> Iterator[Parcel]:
+        for record in records:
+            names.append(record.id)
+            yield Parcel(record)
+
+    for is_new, name in zip(history.store(place, parcels()), names, strict=True):
+        (answer.stored if is_new else answer.present).append(name)
+
+
+def _push(shelf: "Shelf", answer: Synced, bundles: bool) -> None:
+    from jitlap.api import carrying
+
+    there = set(shelf.names("runs"))
+    for folder, record in _finished(answer):
+        if carrying.run_name(record.id) not in there:
+            carrying.push_run(shelf, folder, record)
+            answer.pushed.append(record.id)
+    if bundles:
+        answer.pushed_bundles, answer.fetched_bundles = carrying.carry_bundles(shelf, job.cache())
+
+
+def _pull(shelf: "Shelf", place: Address, answer: Synced) -> None:
+    """Records are fetched outside the transaction, so that other writers do not wait for the bucket."""
+    from jitlap.api import carrying
+    from jitlap.store.artifacts.objects import each
+    from jitlap.store.artifacts.shelf import Damaged
+
+    def fetched(name: str) -> Stored | None:
+        try:
+            return carrying.record(shelf, name)
+        except (Damaged, InputError) as error:
+            answer.problems.append(f"run {unquote(name.partition('/')[2])}: {error}")
+            return None
+
+    known = set(map(carrying.run_name, history.whole_runs(place)))
+    names = [name for name in shelf.names("runs") if name not in known]
+    for start in range(0, len(names), _AT_ONCE):
+        _store(place, filter(None, each(fetched, names[start : start + _AT_ONCE])), answer)

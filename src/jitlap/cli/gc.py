@@ -1,0 +1,30 @@
+from typing import Any
+
+import click
+
+from jitlap.cli.options import SIZE, TIME, json_option, place_options
+
+
+@click.command()
+@click.option("--older-than", type=TIME, help="Remove runs that are older than this, such as 90d.")
+@click.option("--max-size", type=SIZE, help="Remove the oldest runs until the rest fit in this.")
+@click.option("--keep", multiple=True, metavar="ID", help="A run that must stay. Repeats.")
+@click.option("--dry-run", is_flag=True, help="Show what would go, and remove nothing.")
+@place_options
+@json_option
+def gc(json_file: str | None, **options: Any) -> None:
+    """Free the space that old run folders and artifacts take.
+
+    The history keeps every figure and sample.
+
+    \b
+    Example:
+      jitlap gc --older-than 90d --max-size 50GB --artifacts s3://lab/jitlap
+    """
+    from jitlap.api.gc import gc as job
+    from jitlap.cli.output import Output
+    from jitlap.report.storage import show_collected
+
+    output, answer = Output(json_file), job(**options)
+    output.json(answer)
+    show_collected(output.console, answer)

@@ -1,0 +1,47 @@
+"""What the artifact store knows of a run, a reference or a bundle. docs/artifacts.md describes it."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, AwareDatetime, Field
+
+from jitlap.record.result import Record
+from jitlap.record.run import FORMAT
+
+
+def _inside(path: str) -> str:
+    if "\0" in path or {"", ".", ".."} & set(path.split("/")):
+        raise ValueError("a path leads outside its folder")
+    return path
+
+
+class Blob(Record):
+    digest: str = Field(pattern="^[0-9a-f]{64}$")
+    size: int
+
+    @property
+    def name(self) -> str:
+        return f"blobs/{self.digest[:2]}/{self.digest}.zst"
+
+
+class Manifest(Record):
+    """`needs` are the folders of other manifests, which must stay as long as this one does."""
+
+    format: int = FORMAT
+    time: AwareDatetime
+    files: dict[Annotated[str, AfterValidator(_inside)], Blob] = {}
+    needs: list[str] = []
+
+
+class Freed(Record):
+    place: str
+    removed: list[str] = []
+    kept: int = 0
+    freed_bytes: int = 0
+    kept_bytes: int = 0
+
+
+class Collected(Record):
+    dry_run: bool
+    folders: Freed
+    artifacts: Freed | None = None
+    notes: list[str] = []
