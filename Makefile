@@ -6,7 +6,7 @@ PYTEST_ARGS ?=
 demo: .venv-demo/installed
 	.venv-demo/bin/jitlap run -w resnet50,bert -b eager,onnxruntime,openvino
 
-test: .venv/installed
+test: .venv/installed .venv-servers/installed
 	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadscope $(PYTEST_ARGS)
 
 lint: .venv/installed
@@ -22,4 +22,11 @@ lint: .venv/installed
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	$(if $(filter dev,$(EXTRAS)),$(@D)/bin/pip install --quiet --constraint constraints.txt --no-deps timm)
+	touch $@
+
+# The object stores that the tests start. Their packages conflict with those of their own clients.
+.venv-servers/installed: tests/support/servers.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	if command -v npm >/dev/null; then npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts azurite@3.35.0; fi
 	touch $@

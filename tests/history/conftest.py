@@ -1,4 +1,10 @@
+import contextlib
+from types import SimpleNamespace
+
 import pytest
+import sqlalchemy as sa
+from histories import Lab
+from servers import Mysql, Postgresql
 
 import jitlap
 
@@ -13,3 +19,24 @@ def read(tmp_path, monkeypatch):
         return jitlap.import_files(name, dry_run=True, **flags)
 
     return read
+
+
+@pytest.fixture(scope="module")
+def server():
+    with contextlib.ExitStack() as stack:
+        started = {}
+        yield lambda kind: started.get(kind) or started.setdefault(kind, stack.enter_context(kind()))
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mysql"])
+def history(request, server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    own = None if request.param == "sqlite" else server({"postgresql": Postgresql, "mysql": Mysql}[request.param])
+    url, plain = own.new() if own else [f"sqlite:///{tmp_path}/a history.db"] * 2
+    return SimpleNamespace(url=url, server=own, engine=sa.create_engine(plain, poolclass=sa.NullPool))
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Lab(tmp_path)

@@ -1,6 +1,5 @@
 """The history behaves alike on SQLite, PostgreSQL and MySQL."""
 
-import contextlib
 import json
 import random
 import signal
@@ -8,7 +7,6 @@ import subprocess
 import sys
 import time
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -17,28 +15,13 @@ from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from servers import PASSWORD, Mysql, Postgresql, Sshd, free_port
+from servers import PASSWORD, Sshd, free_port
 
 import jitlap
 from jitlap.store import schema
 
 TIMED = ("--command", "echo took 5 ms; echo took 7 ms", "--metric", "latency=took {} ms")
 ON_SERVERS = pytest.mark.parametrize("history", ["postgresql", "mysql"], indirect=True)
-
-
-@pytest.fixture(scope="module")
-def server():
-    with contextlib.ExitStack() as stack:
-        started = {}
-        yield lambda kind: started.get(kind) or started.setdefault(kind, stack.enter_context(kind()))
-
-
-@pytest.fixture(params=["sqlite", "postgresql", "mysql"])
-def history(request, server, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    own = None if request.param == "sqlite" else server({"postgresql": Postgresql, "mysql": Mysql}[request.param])
-    url, plain = own.new() if own else [f"sqlite:///{tmp_path}/a history.db"] * 2
-    return SimpleNamespace(url=url, server=own, engine=sa.create_engine(plain, poolclass=sa.NullPool))
 
 
 def table(user, name, commits, cases=3):

@@ -18,12 +18,13 @@ import sqlalchemy as sa
 
 PASSWORD = "s3cret/p@ss:w?rd#"
 
+_OWN = [str(Path(__file__).parents[2] / ".venv-servers" / folder) for folder in ("bin", "node_modules/.bin")]
 _IS_ROOT = os.geteuid() == 0
 _NAMES = (f"history{number}" for number in itertools.count())
 
 
 def program(*names):
-    folders = [os.environ["PATH"], "/usr/sbin", *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)]
+    folders = [os.environ["PATH"], "/usr/sbin", *_OWN, *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)]
     found = next(filter(None, (shutil.which(name, path=os.pathsep.join(folders)) for name in names)), None)
     return found or pytest.skip(f"needs the program {names[0]}")
 

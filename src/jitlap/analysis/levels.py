@@ -43,7 +43,7 @@ def middle(values: Matrix, share: float = 0.5) -> Matrix:
     """Each row's quantile. NumPy's own loops over the rows in Python if there is a NaN."""
     ordered, counts = np.sort(values, axis=1), np.count_nonzero(~np.isnan(values), axis=1)
     place, rows = np.maximum(counts - 1, 0) * share, np.arange(len(values))
-    found = (ordered[rows, np.floor(place).astype(int)] + ordered[rows, np.ceil(place).astype(int)]) / 2
+    found: Matrix = (ordered[rows, np.floor(place).astype(int)] + ordered[rows, np.ceil(place).astype(int)]) / 2
     return np.nan_to_num(found)[:, None]
 
 
@@ -76,7 +76,7 @@ def fit(
 def _fit(values: Matrix, widths: Matrix, prices: Matrix, rounds: int) -> Matrix:
     near = differences(values)
     noise, levels = noise_of(near / np.sqrt(2), near), values
-    grid, dependence = _grid(values, noise.scale), np.ones((len(values), 1))
+    grid, dependence = _grid(values, noise.scale), np.ones_like(noise.scale)
     for turn in range(rounds):
         if turn:
             rest = (values - levels) / widths
@@ -128,7 +128,7 @@ def _cheapest(costs: Matrix, prices: Matrix) -> Whole:
     for at in range(1, count):
         costs[at] += np.minimum(costs[at - 1], costs[at - 1].min(axis=1, keepdims=True) + prices[:, at, None])
     best = costs.argmin(axis=2)
-    path = best.copy()
+    path: Whole = best.copy()
     for at in range(count - 1, 0, -1):
         stays = costs[at - 1, rows, path[at]] <= costs[at - 1, rows, best[at - 1]] + prices[:, at]
         path[at - 1] = np.where(stays, path[at], best[at - 1])
@@ -142,7 +142,8 @@ def _refined(values: Matrix, levels: Matrix, widths: Matrix, noise: Noise) -> Ma
     totals = [
         np.bincount(stretch, noise.cost((values - levels - shift * noise.scale) / widths).ravel()) for shift in shifts
     ]
-    return levels + shifts[np.argmin(totals, axis=0)][stretch].reshape(levels.shape) * noise.scale
+    best: Matrix = shifts[np.argmin(totals, axis=0)]
+    return levels + best[stretch].reshape(levels.shape) * noise.scale
 
 
 def _dependence(rest: Matrix) -> Matrix:
@@ -152,4 +153,5 @@ def _dependence(rest: Matrix) -> Matrix:
     centred = np.nan_to_num(np.clip(centred, -limit, limit))
     power = (centred**2).sum(axis=1) + FINEST**2
     lagged = sum((centred[:, lag:] * centred[:, :-lag]).sum(axis=1) for lag in (1, 2, 3))
-    return np.clip(1 + _LONGER_LAGS * 2 * lagged / power, 1, 6)[:, None]
+    found: Matrix = np.clip(1 + _LONGER_LAGS * 2 * lagged / power, 1, 6)
+    return found[:, None]

@@ -104,8 +104,8 @@ class Arranged:
 
         order = np.lexsort((firsts, self.rank[newest], series[firsts]))
         series, first, newest, values = series[firsts][order], rows[firsts][order], newest[order], values[order]
-        starts, alike = groups(series, self.rank[first], measured.run[first])  # one run may have several builds
-        moments = groups(self.rank[first], measured.run[first], np.arange(len(first)) - starts[alike])[1]
+        leads, alike = groups(series, self.rank[first], measured.run[first])  # one run may have several builds
+        moments = groups(self.rank[first], measured.run[first], np.arange(len(first)) - leads[alike])[1]
         found = []
         for part in _runs_of(series):
             subject, metric = self.subject(row := first[part.start]), measured.metrics[measured.metric[row]]

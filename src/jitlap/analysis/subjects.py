@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -55,8 +56,8 @@ def watched_name(name: str, settings: Settings) -> str:
 def hardware(run: RunFacts, device: str | None = None, uses_gpu: bool = True) -> str:
     """The host's name stands in only where nothing better is known."""
     gpu = (device or run.gpu) if uses_gpu else None
-    cores = run.cores and f"{run.cores} core{'s' * (run.cores > 1)}"
-    return ", ".join(filter(None, [run.cpu or (not gpu and run.host), cores, gpu])) or UNKNOWN_HARDWARE
+    cores = f"{run.cores} core{'s' * (run.cores > 1)}" if run.cores else None
+    return ", ".join(filter(None, [run.cpu or (None if gpu else run.host), cores, gpu])) or UNKNOWN_HARDWARE
 
 
 def find(measured: Measured, any_hardware: bool = False) -> Subjects:
@@ -80,7 +81,7 @@ def find(measured: Measured, any_hardware: bool = False) -> Subjects:
     return Subjects(list(found.values()), codes(keys)[of_row])
 
 
-def codes(values: list[object] | list[str | None] | list[tuple[object, ...]] | list[Subject]) -> Whole:
+def codes(values: Iterable[Hashable]) -> Whole:
     """Numbers the distinct values, in the order in which they first come."""
     known: dict[object, int] = {}
     return np.array([known.setdefault(value, len(known)) for value in values], int)

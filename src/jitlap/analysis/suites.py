@@ -63,7 +63,7 @@ def alone(values: Sequence[Matrix], margins: Matrix) -> list[list[Step]]:
     """Series of about one length go into one table, only for speed."""
     found: list[list[Step]] = [[] for _ in values]
     sizes = np.array([len(one).bit_length() * (len(one) >= _FEWEST_POINTS) for one in values], int)
-    for members in (np.flatnonzero(sizes == size) for size in np.unique(sizes[sizes > 0])):
+    for members in (np.flatnonzero(sizes == size).tolist() for size in np.unique(sizes[sizes > 0])):
         table = np.full((len(members), max(len(values[index]) for index in members)), np.nan)
         for row, index in enumerate(members):
             table[row, : len(values[index])] = values[index]

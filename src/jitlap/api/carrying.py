@@ -85,7 +85,7 @@ def references_for(shelf: Shelf, text: str, ancestors: Iterable[str]) -> Iterato
 
 
 def carry_bundles(shelf: Shelf, cache: Cache) -> tuple[list[str], list[str]]:
-    """Of those that the store's runs used, pushes the parts that only the cache has, and fetches those that it lacks."""
+    """Of those that the store's runs used, pushes the parts that only the cache has, and fetches the rest."""
     manifests = filter(None, each(shelf.manifest, shelf.names("runs")))
     needed = dict.fromkeys(
         need.partition("/")[2] for one in manifests for need in one.needs if need.startswith("bundles/")

@@ -128,7 +128,7 @@ class _Finder:
         else:
             is_past = (arranged.rank <= arranged.rank[head].min()) & arranged.is_on_line
             self.notes.append(
-                f"git has no merge base here, so the baseline is the last results of {line.main or 'all'} before the head"
+                f"git has no merge base here, so the base is the newest on {line.main or 'record'} before the head"
             )
         is_past &= ~arranged.is_dirty & (arranged.rank != arranged.rank[head[-1]])
         if not is_past.any():

@@ -42,7 +42,7 @@ def sync(*, db: Db = None, artifacts: Db = None, bundles: bool = False) -> Synce
     places, shelf = history.places(db, artifacts), None
     if bundles and not places.artifacts:
         raise InputError("--bundles needs an artifact store. Give --artifacts, or set JITLAP_ARTIFACTS")
-    answer = Synced(history=str(places.history), artifacts=places.artifacts and str(places.artifacts))
+    answer = Synced(history=str(places.history), artifacts=str(places.artifacts) if places.artifacts else None)
     try:  # first, since a runner may reach nothing but the bucket
         if shelf := history.shelf(places.artifacts):
             _push(shelf, answer, bundles)

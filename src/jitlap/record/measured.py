@@ -72,7 +72,7 @@ class Measured:
         return np.isin(self.status, [STATUSES.index(status) for status in RAN])
 
     def environment(self, row: int) -> dict[str, str]:
-        return self.runs[self.run[row]].environment | self.contexts[self.context[row]].environment
+        return self.runs[int(self.run[row])].environment | self.contexts[int(self.context[row])].environment
 
 
 def context_of(result: Result) -> Context | None:
@@ -97,7 +97,7 @@ def context_of(result: Result) -> Context | None:
         label = f"python={settings['python']}"
     commit = build.commit if build and settings.get("git") != WORKING_TREE else None
     environment = {name: spell(value) for name, value in found.items() if value is not None}
-    return Context(commit, label, result.device and result.device.name, result.workload_digest, environment)
+    return Context(commit, label, result.device.name if result.device else None, result.workload_digest, environment)
 
 
 def environment_of(record: Header) -> dict[str, str]:

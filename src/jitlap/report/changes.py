@@ -43,7 +43,7 @@ def _urgency(change: Change) -> tuple[int, float]:
 
 def _show_event(console: Console, event: Event, changes: list[Change], full: bool, names_hardware: bool) -> None:
     where = f"commit {event.commit[:10]}" if event.commit else f"run {changes[0].run}"
-    parts = [where, event.time and f"{event.time:%Y-%m-%d}", f"{event.changes:,} of {event.series:,} series"]
+    parts = [where, f"{event.time:%Y-%m-%d}" if event.time else "", f"{event.changes:,} of {event.series:,} series"]
     show(console, text(f"event {event.event}: {', '.join(filter(None, parts))}", "bold"))
     shown = changes[: None if full else _ROWS_SHOWN]
     show_columns(console, [_row(change, names_hardware) for change in shown], right=(3, 4))

@@ -1,6 +1,5 @@
 """The history's runs and series, and a comparison within it, for the terminal."""
 
-import itertools
 from collections import Counter
 
 from rich.console import Console
@@ -51,7 +50,7 @@ def _run(run: Listed) -> list[Cell]:
 def _points(course: Course, points: list[Point]) -> list[list[Cell]]:
     top = max((abs(point.value or 0) for point in points), default=0) or 1
     rows: list[list[Cell]] = []
-    for before, point in itertools.pairwise([None, *points]):
+    for before, point in zip([None, *points], points, strict=False):
         remarks = [
             point.build if before is None or before.build != point.build else None,
             "the workload was edited" * point.edited,

@@ -51,7 +51,7 @@ def load(connection: sa.Connection, wants: Callable[[str, Settings], bool] | Non
     conditions = [] if wants is None else [among(_results.case_id, wanted)]
 
     status = sa.case(
-        {name: index for index, name in enumerate(STATUSES)}, _results.status, else_=STATUSES.index("failed")
+        {name: index for index, name in enumerate(STATUSES)}, value=_results.status, else_=STATUSES.index("failed")
     )
     may_lack = (sa.func.coalesce(column, 0) for column in (_results.context_id, _figures.metric_id, _figures.value))
     query = sa.select(_results.run_id, _results.place, _results.case_id, status, *may_lack).where(*conditions)
@@ -64,7 +64,10 @@ def load(connection: sa.Connection, wants: Callable[[str, Settings], bool] | Non
     bare = np.flatnonzero(table[:, 5] == 0)
     told = zip(bare.tolist(), map(reasons.get, map(tuple, table[bare, :2].astype(int).tolist())), strict=True)
     return Measured(
-        *(list(found.values()) for found in (facts, wanted, contexts, metrics)),  # type: ignore[arg-type]
+        runs=list(facts.values()),
+        cases=list(wanted.values()),
+        contexts=list(contexts.values()),
+        metrics=list(metrics.values()),
         reasons={row: reason for row, reason in told if reason},
         run=_places(table[:, 0], list(facts)),
         case=_places(table[:, 2], list(wanted)),

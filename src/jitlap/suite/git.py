@@ -63,7 +63,7 @@ def ancestors(ref: str) -> list[str]:
 
 
 def known(recorded: Iterable[str | None]) -> dict[str, str]:
-    """The full id of each of these commits that the repository has. Unlike cat-file, this fetches none that it lacks."""
+    """The full id of each of these commits that the repository has. A partial clone fetches none for this."""
     ids = [text for text in dict.fromkeys(recorded) if text and re.fullmatch(r"[0-9a-f]{7,64}", text)]
     options = ("--no-walk", "--missing=allow-any", "--ignore-missing", "--stdin")
     found = ask("rev-list", *options, lines=ids).split() if ids else []

@@ -104,9 +104,7 @@ class Objects:
         try:
             yield
         except Exception as error:
-            hidden = {
-                value for name, value in os.environ.items() if hiding.is_secret(name) or "CONNECTION_STRING" in name
-            }
+            hidden = hiding.secret_values(os.environ)
             said = summarise(hiding.scrub(str(error), hidden)).rstrip(".") or type(error).__name__
             said = f"there is no such bucket ({said})" if isinstance(error, FileNotFoundError) else said
             advice = (
