@@ -174,7 +174,7 @@ def test_an_acceptance_does_not_cover_a_larger_step_right_after_it(lab):
 @pytest.mark.needs("git")
 def test_real_runs_give_a_bisect_command_that_finds_the_commit(user, monkeypatch):
     monkeypatch.chdir(user.folder)
-    suite = "cases:\n  - {name: job, command: cat time, metric.latency: 'took {} ms', param.size: [1, 2]}\n"
+    suite = "cases:\n  - {name: job, command: 'cat time; : {size}', metric.latency: 'took {} ms', param.size: [1, 2]}\n"
     commits = [user.commit(str(n), {"time": f"took {10 + 5 * (n >= 5)}.000 ms", "s.yaml": suite}) for n in range(12)]
     jitlap.run("s.yaml", settings={"git": commits[:4] + commits[6:]}, keywords="size=2")
     (change,) = jitlap.changes().changes

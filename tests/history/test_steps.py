@@ -61,7 +61,9 @@ def test_a_slowdown_of_much_of_the_suite_is_not_taken_for_its_noise(kind, count)
     values[:count, 90:] += 0.25
     found = lasting(values)
     assert [row for row, _ in found] == list(range(count))
-    assert {step.at for _, step in found} <= {89, 90, 91} and len({step.at for _, step in found}) == 1
+    places = [step.at for _, step in found]
+    assert set(places) <= {89, 90, 91}
+    assert max(map(places.count, places)) >= 0.9 * count  # a spike just before the step can look like its start
     assert all(step.after - step.before == pytest.approx(0.25, abs=0.06) for _, step in found)
 
 

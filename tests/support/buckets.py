@@ -42,7 +42,7 @@ class S3(Bucket):
 
     @property
     def env(self):
-        login = {"key": "lab", "secret": SECRET, "client_kwargs": {"region_name": "us-east-1"}}
+        login = {"key": "lab", "secret": SECRET, "client_kwargs": {"region_name": "eu-west-1"}}
         return {"FSSPEC_S3": json.dumps({"endpoint_url": self.endpoint, **login}), "no_proxy": "127.0.0.1"}
 
 

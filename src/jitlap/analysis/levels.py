@@ -3,6 +3,7 @@
 A series is a row of logarithms, with NaN where it has no point.
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ _LEVELS = 48
 _REACH, _BINS_A_SCALE = 64, 3  # of the density's table, in units of the noise's finest scale
 _BINS = 2 * _REACH * _BINS_A_SCALE + 1
 _PRIOR_POINTS = 8
+_ALIGNED = 100  # points on each side of a step
 _CELLS_AT_ONCE = 200_000
 _BANDWIDTH = 0.7  # in units of the finest scale
 _LONGER_LAGS = 1.3  # allows for the dependence beyond the three lags that are measured
@@ -49,7 +51,9 @@ def middle(values: Matrix, share: float = 0.5) -> Matrix:
 
 def differences(values: Matrix) -> Matrix:
     """Between near points. A step spoils only a few of them."""
-    return np.hstack([values[:, lag:] - values[:, :-lag] for lag in (1, 2, 3, 4)] + [values[:, :1] * np.nan])
+    longest = np.maximum(np.count_nonzero(~np.isnan(values), axis=1) // 12, 1)[:, None]
+    lagged = [np.where(lag <= longest, values[:, lag:] - values[:, :-lag], np.nan) for lag in (1, 2, 3, 4)]
+    return np.hstack([*lagged, values[:, :1] * np.nan])
 
 
 def fit(
@@ -79,7 +83,7 @@ def _fit(values: Matrix, widths: Matrix, prices: Matrix, rounds: int) -> Matrix:
     grid, dependence = _grid(values, noise.scale), np.ones_like(noise.scale)
     for turn in range(rounds):
         if turn:
-            rest = (values - levels) / widths
+            rest = (values - _aligned(values, levels, noise.scale)) / widths
             noise, dependence = noise_of(rest), _dependence(rest)
         distances = values.T[:, :, None].astype(np.float32) - grid.astype(np.float32)
         distances /= widths.T[:, :, None].astype(np.float32)
@@ -144,6 +148,21 @@ def _refined(values: Matrix, levels: Matrix, widths: Matrix, noise: Noise) -> Ma
     ]
     best: Matrix = shifts[np.argmin(totals, axis=0)]
     return levels + best[stretch].reshape(levels.shape) * noise.scale
+
+
+def _aligned(values: Matrix, levels: Matrix, scale: Matrix) -> Matrix:
+    """With several modes, two stretches may have settled on different ones. Their commonest difference tells."""
+    levels, counts = levels.copy(), np.count_nonzero(~np.isnan(values), axis=1)
+    for row in np.flatnonzero(np.diff(levels).any(axis=1)):
+        ends = [0, *(np.flatnonzero(np.diff(levels[row, : counts[row]])) + 1), counts[row]]
+        long = [slice(*pair) for pair in itertools.pairwise(ends) if pair[1] - pair[0] >= _PRIOR_POINTS]
+        for old, new in itertools.pairwise(long):
+            gaps = np.sort(values[row, new][:_ALIGNED, None] - values[row, old][-_ALIGNED:], axis=None)
+            tried = np.append(gaps[:: max(1, len(gaps) // 200)], levels[row, new.start] - levels[row, old.start])
+            near = np.searchsorted(gaps, tried + scale[row]) - np.searchsorted(gaps, tried - scale[row])
+            if abs(tried[near.argmax()] - tried[-1]) > 2 * scale[row, 0]:
+                levels[row, new] = levels[row, old.start] + tried[near.argmax()]
+    return levels
 
 
 def _dependence(rest: Matrix) -> Matrix:

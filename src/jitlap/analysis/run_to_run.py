@@ -49,7 +49,7 @@ def contrast(arranged: Arranged, base: Whole, head: Whole, margin: float, answer
                     answer.vanished.append(
                         turned.model_copy(update={"reason": f"it lacks {measured.metrics[metric].name}"})
                     )
-    noises = _noises(arranged, list(pairs), head, margin)
+    noises = _noises(arranged, list(pairs), base, head, margin)
     for (key, values), noise in zip(pairs.items(), noises, strict=True):
         answer.comparisons.append(_contrast(arranged, key, values, noise, margin, answer.error_rate / len(pairs)))
 
@@ -70,20 +70,27 @@ def _turned(arranged: Arranged, before: list[int], after: list[int]) -> Turned:
     return Turned(case=subject.name, hardware=subject.hardware, base=base, head=head, reason=reason)
 
 
-def _noises(arranged: Arranged, keys: Sequence[Key], head: Whole, margin: float) -> list[Matrix]:
+def _noises(arranged: Arranged, keys: Sequence[Key], base: Whole, head: Whole, margin: float) -> list[Matrix]:
     """For each series, the logarithms of its newest runs, less their steps. The head is what is being judged."""
     measured, rows = arranged.measured, np.setdiff1d(arranged.kept, head)
     rows = rows[measured.metric[rows] >= 0]
     series = arranged.subjects.of_row[rows] * len(measured.metrics) + measured.metric[rows]
     order = np.lexsort((rows, arranged.rank[rows], series))
     series, values, found = series[order], measured.value[rows[order]], []
+    is_base, afters = np.isin(rows[order], base), []
     for subject, metric in keys:
         start, end = np.searchsorted(series, subject * len(measured.metrics) + metric + np.arange(2))
         own = values[start:end][-_MOST_RUNS:]
+        afters.append(int(np.argmax([*is_base[start:end][::-1], True])))
         found.append(suites.Scale.of(own).to(own) if len(own) else own)
     margins = np.full(len(found), math.log1p(margin))
-    lasting = [[step for step in own if step.is_lasting] for own in suites.alone(found, margins)]
-    return [own - steps.path(moves, len(own)) for own, moves in zip(found, lasting, strict=True)]
+    return list(map(_without_steps, found, suites.alone(found, margins), afters))
+
+
+def _without_steps(values: Matrix, moves: list[steps.Step], after_base: int) -> Matrix:
+    """The newest runs may be a spike or the start of a step. They count as noise only if the base is among them."""
+    ends = [step.at for step in moves if not step.is_lasting and len(values) - step.at <= after_base]
+    return (values - steps.path([step for step in moves if step.is_lasting], len(values)))[: min(ends, default=None)]
 
 
 def _contrast(
