@@ -83,7 +83,10 @@ def _fit(values: Matrix, widths: Matrix, prices: Matrix, rounds: int) -> Matrix:
     grid, dependence = _grid(values, noise.scale), np.ones_like(noise.scale)
     for turn in range(rounds):
         if turn:
-            rest = (values - _aligned(values, levels, noise.scale)) / widths
+            rest = values - _aligned(values, levels, noise.scale)
+            # Centred on a point and not between two modes, since the grid has levels only where points are.
+            half = np.count_nonzero(~np.isnan(rest), axis=1, keepdims=True) // 2
+            rest = (rest - np.take_along_axis(np.sort(rest, axis=1), half, axis=1)) / widths
             noise, dependence = noise_of(rest), _dependence(rest)
         distances = values.T[:, :, None].astype(np.float32) - grid.astype(np.float32)
         distances /= widths.T[:, :, None].astype(np.float32)

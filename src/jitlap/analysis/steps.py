@@ -158,23 +158,25 @@ def _are_near(one: Step, other: Step) -> bool:
 
 
 def _judged_again(values: Matrix, found: list[list[Step]], shared: list[Step], margins: Matrix) -> list[list[Step]]:
-    """At the suite's steps, each series is judged with all its noise."""
+    """At the suite's steps, each series is judged with all its noise, and the place is the one that most give."""
     length = values.shape[1]
     found = [[step for step in own if not any(_are_near(step, other) for other in shared)] for own in found]
     paths = np.array([path(own, length) for own in found])
     eras = np.searchsorted([step.at for step in shared], np.arange(length), side="right")
     fitted = levels.fit(values - paths, eras=eras)
+    again = _steps(values - paths, fitted, margins)
+    likes = [[min(shared, key=lambda like: abs(like.at - step.at)) for step in own] for own in again]
+    votes = Counter((like, step.at) for pairs in map(zip, likes, again) for like, step in pairs)
+    voted = {like: at for (like, at), _ in reversed(votes.most_common())}
     for row, own in enumerate(found):
         columns = np.flatnonzero(~np.isnan(values[row]))
-        stretches = _stretches(fitted[row, columns], margins[row])
-        for old, new in itertools.pairwise(stretches):
-            at = int(columns[new.start])
-            like = shared[eras[at] - 1]
-            good = columns[max(min(np.searchsorted(columns, like.good, side="right"), old.end) - 1, 0)]
-            bad = columns[min(max(np.searchsorted(columns, like.bad), new.start), len(columns) - 1)]
-            own.append(Step(at, int(good), int(bad), old.level, new.level, len(new) >= LASTING))
+        for like, step in zip(likes[row], again[row], strict=True):
+            ends = voted[like], min(like.good + 1, voted[like]), max(like.bad, voted[like])
+            at, first, last = np.clip(np.searchsorted(columns, ends), 1, len(columns) - 1)
+            if all(other.at != columns[at] for other in own):
+                own.append(replace(step, at=int(columns[at]), good=int(columns[first - 1]), bad=int(columns[last])))
         own.sort(key=lambda step: step.at)
-        level = stretches[0].level
+        level = again[row][0].before if again[row] else middle(fitted[row, None]).item()
         for index, step in enumerate(own):
             own[index] = replace(step, before=level, after=(level := level + step.after - step.before))
     return found
