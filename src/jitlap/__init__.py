@@ -12,19 +12,23 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from jitlap.api.ab import ab
     from jitlap.api.bisect import bisect
+    from jitlap.api.browse import history
     from jitlap.api.cache import cache_usage
     from jitlap.api.catalog import list_backends, list_cases, list_formats, list_workloads
+    from jitlap.api.changes import changes
+    from jitlap.api.compare import compare
     from jitlap.api.doctor import doctor
     from jitlap.api.export import export, rows
-    from jitlap.api.history import sync
+    from jitlap.api.gc import gc
     from jitlap.api.import_ import import_files
     from jitlap.api.init import init, suite_schema
     from jitlap.api.noise import noise
     from jitlap.api.profile import profile
     from jitlap.api.replay import replay
     from jitlap.api.run import load_run, run
+    from jitlap.api.sync import sync
     from jitlap.formats.reading.format import Format
-    from jitlap.text.errors import HistoryError, InputError
+    from jitlap.text.errors import ArtifactError, HistoryError, InputError
     from jitlap.worker.backend import Backend
     from jitlap.worker.devices import Device
     from jitlap.worker.errors import Unavailable, Unsupported
@@ -32,6 +36,7 @@ if TYPE_CHECKING:
     from jitlap.worker.workload import Stage, Workload
 
 _HOMES = {
+    "ArtifactError": "text.errors",
     "Backend": "worker.backend",
     "Device": "worker.devices",
     "Event": "worker.kernels",
@@ -46,8 +51,12 @@ _HOMES = {
     "ab": "api.ab",
     "bisect": "api.bisect",
     "cache_usage": "api.cache",
+    "changes": "api.changes",
+    "compare": "api.compare",
     "doctor": "api.doctor",
     "export": "api.export",
+    "gc": "api.gc",
+    "history": "api.browse",
     "import_files": "api.import_",
     "init": "api.init",
     "list_backends": "api.catalog",
@@ -61,10 +70,11 @@ _HOMES = {
     "rows": "api.export",
     "run": "api.run",
     "suite_schema": "api.init",
-    "sync": "api.history",
+    "sync": "api.sync",
 }
 
 __all__ = [
+    "ArtifactError",
     "Backend",
     "Device",
     "Event",
@@ -79,8 +89,12 @@ __all__ = [
     "ab",
     "bisect",
     "cache_usage",
+    "changes",
+    "compare",
     "doctor",
     "export",
+    "gc",
+    "history",
     "import_files",
     "init",
     "list_backends",

@@ -31,11 +31,13 @@ class Header(Record):
     notes: list[str] = []
     pending: list[str] = []
     history_error: str | None = None
+    artifacts_error: str | None = None
 
 
 class Run(Header):
     kind: Literal["run"] = "run"
     imported: Origin | None = None
+    arguments: list[str] | None = None
     results: list[Result] = []
 
     def exit_status(self, strict: bool = False) -> int:

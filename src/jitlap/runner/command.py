@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from jitlap.record.case import Settings, spell
-from jitlap.runner import environment, formatted
+from jitlap.runner import edits, environment, formatted
 from jitlap.runner.child import Allowance, Fault
 from jitlap.runner.formatted import Formatted
 from jitlap.runner.launch import Launcher
@@ -38,6 +38,7 @@ def measure(launcher: Launcher, allowance: Allowance, facts: Facts, keep_in: Pat
     }
     launcher = replace(launcher, case=replace(case, settings=settings))
     folder = _folder(launcher)
+    facts.workload_digest = edits.of_command(case.public_settings, folder)
     chosen = launcher.environment(launcher.python, int(settings.get("threads", 0)))
     facts.environment, variables = chosen.recorded, chosen.variables
     if "python" in settings or "pip" in settings:
