@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from jitlap.record import ab, bisection, kernels, machine, profile, replay, result, run
+from jitlap.record import ab, bisection, changes, kernels, machine, profile, replay, result, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -69,6 +69,13 @@ def test_every_field_of_a_record_is_described():
         for item in vars(module).values()
     ]
     assert {field for model in models for field in getattr(model, "model_fields", ())} <= described
+
+
+def test_every_field_of_the_historys_answers_is_described():
+    described = set(re.findall(r"`([a-z_]+)(?:\[\])?`", PAGES[ROOT / "docs" / "changes.md"]))
+    models = [item for item in vars(changes).values() if getattr(item, "__module__", "") == changes.__name__]
+    fields = {field for model in models if model is not changes.Acceptance for field in model.model_fields}
+    assert fields - set(ab.Comparison.model_fields) <= described
 
 
 def test_every_link_leads_somewhere():
