@@ -165,9 +165,13 @@ SAVINGS = {
     "gh run view": on_lines(lambda line: f"bench\tRun it\t2026-02-03T04:05:06.1234567Z {line}"),
 }
 OF_KINDS = {
-    ".log": {"progress": on_lines(lambda line: f" 50%|##  | 1/2 [00:01<00:01, 1.00it/s]\r{line}")},
+    ".log": {
+        "progress": on_lines(lambda line: f" 50%|##  | 1/2 [00:01<00:01, 1.00it/s]\r{line}"),
+        "web page": lambda text: text.replace(" ", "\xa0"),
+    },
     ".csv": {
         "semicolons": lambda text: "sep=;\n" + spreadsheet(text, ";"),
+        "code fence": lambda text: f"```csv\n{text}```\n",
         "tabs": lambda text: spreadsheet(text, "\t"),
         "quoted commas": lambda text: spreadsheet(text, ","),
         "capitals": lambda text: text.partition("\n")[0].upper() + "\n" + text.partition("\n")[2],
@@ -183,6 +187,11 @@ def test_a_file_gives_the_same_runs_however_it_was_saved(read, name):
     clean = [run.model_dump() for run in read(text).runs]
     for saving, save in (SAVINGS | OF_KINDS.get(name[-4:], {})).items():
         assert [run.model_dump() for run in read(save(text)).runs] == clean, saving
+
+
+def test_a_name_is_the_same_with_its_accents_apart(read):
+    rows = ",,caf\xe9,latency,1,s\n,,cafe\u0301,latency,3,s\n"
+    assert outcomes(read(HEADER + rows)) == {"caf\xe9": ("unchecked", 2)}
 
 
 @pytest.mark.parametrize("name", ["llama.log", "gpt2.log", "kernels.log", "ait.log"])

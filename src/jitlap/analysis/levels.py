@@ -149,8 +149,8 @@ def _refined(values: Matrix, levels: Matrix, widths: Matrix, noise: Noise) -> Ma
     totals = [
         np.bincount(stretch, noise.cost((values - levels - shift * noise.scale) / widths).ravel()) for shift in shifts
     ]
-    best: Matrix = shifts[np.argmin(totals, axis=0)]
-    return levels + best[stretch].reshape(levels.shape) * noise.scale
+    moved: Matrix = levels + shifts[np.argmin(totals, axis=0)][stretch].reshape(levels.shape) * noise.scale
+    return moved
 
 
 def _aligned(values: Matrix, levels: Matrix, scale: Matrix) -> Matrix:

@@ -3,7 +3,6 @@
 from jitlap.analysis.direction import Better
 from jitlap.formats.reading.draft import Subject
 from jitlap.formats.reading.format import Format
-from jitlap.text.errors import InputError
 from jitlap.text.tables import Table
 
 _FIGURES: dict[str, tuple[str, str, Better]] = {
@@ -53,12 +52,6 @@ class Dynamo(Format):
             return self.mark(case, "failed", "its row has no speedup and no latency")
         for column in (column for column in row if column not in _LABELS):
             metric, unit, better = _FIGURES.get(column, (column, "", "lower"))
-            try:
-                value = table.number(row, column)
-            except InputError:
-                if column in _FIGURES:
-                    raise
-                self.run.notes.append(f"the column {column} is not all numbers, so its other cells are not read")
-            else:
-                self.add(case, metric, (value or None) if unit else value, unit, better=better)  # 0 is not measured
+            value = table.number(row, column) if column in _FIGURES else self.extra(table, row, column)
+            self.add(case, metric, (value or None) if unit else value, unit, better=better)  # 0 is not measured
         return None

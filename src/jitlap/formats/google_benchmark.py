@@ -104,9 +104,7 @@ class GoogleBenchmark(Format):
                 continue
             row.real_time, row.cpu_time = table.number(cells, "real_time"), table.number(cells, "cpu_time")
             counters = [name for name in cells if name not in _NO_COUNTERS]
-            self._add(
-                row, {name if name in _RATES else spelt.get(name, name): table.number(cells, name) for name in counters}
-            )
+            self._add(row, {n if n in _RATES else spelt.get(n, n): self.extra(table, cells, n) for n in counters})
         self.finish()
 
     def read_text(self, text: str) -> None:

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from jitlap.analysis.direction import Better
 from jitlap.formats.reading import loose
 from jitlap.formats.reading.draft import Draft, Series, Subject
-from jitlap.formats.reading.format import Format, Hints
+from jitlap.formats.reading.format import Format, Hints, plain_name
 from jitlap.formats.reading.loose import Loose
 from jitlap.record.case import Settings, spell
 from jitlap.record.machine import Gpu, Machine, Source
@@ -63,6 +63,7 @@ class PlainTable(Format):
 
         for cells in table:
             row, value = _BLANK | cells, table.number(cells, "value")
+            row["case"] = row["case"] if is_export else plain_name(row["case"])
             draft, series = self._find(row, lambda: table.place, settings, from_text)
             if value is not None and series:
                 draft.add(series, value)

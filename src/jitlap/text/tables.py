@@ -29,6 +29,7 @@ _WRITTEN = {
     ),
 }
 _EVIDENCE_LINES = 500
+_FENCE = "```"
 
 
 def as_text(cell: str) -> str:
@@ -93,7 +94,7 @@ class Table:
         names = self._names(self.header.names)
         try:
             for row in self._reader:
-                if not any(cells := [cell.strip() for cell in row]):
+                if not any(cells := [cell.strip() for cell in row]) or cells == [_FENCE]:
                     continue
                 if cells[0].lower() in names and self._is_header(again := [column_name(cell) for cell in cells]):
                     names = self._names(again)  # where files were joined

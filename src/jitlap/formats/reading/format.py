@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -34,6 +35,11 @@ class Hints:
     better: Mapping[str, Better] = field(default_factory=dict)
     date_order: dates.Order | None = None
     decimal: Mark | None = None
+
+
+def plain_name(name: str) -> str:
+    """One spelling for names that look alike, since macOS and web pages have their own."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name).replace("\xa0", " ")
 
 
 class Format:
@@ -92,8 +98,8 @@ class Format:
                 labels["variant"] = self.hints.name
             known = {name: value for name, value in labels.items() if value is not None and value != ""}
             settings: Settings = {n if n in _SETTINGS else f"param.{n.removeprefix('param.')}": known[n] for n in known}
-            case = Case({"workload": workload, **settings}, Path())
-            self._cases[key] = self.named(case.name, case.public_settings)
+            case = Case({"workload": plain_name(workload), **settings}, Path())
+            self._cases[key] = self.named(plain_name(case.name), case.public_settings)
         return self._cases[key]
 
     def named(self, name: str, settings: Settings | None = None) -> Subject:
@@ -158,6 +164,14 @@ class Format:
         if not row.get(column):
             raise InputError(f"{self.place}: the row has no {column}. Fill it in, or remove the row")
         return row[column]
+
+    def extra(self, table: Table, row: dict[str, str], column: str) -> float | None:
+        """The number in a column that the format leaves to its users, who may have put text there."""
+        try:
+            return table.number(row, column)
+        except InputError:
+            self.run.notes.append(f"the column {column} is not all numbers, so its other cells are not read")
+            return None
 
     def time(self, value: object, order: dates.Order | None = None) -> datetime | None:
         try:

@@ -83,7 +83,7 @@ def _log(file: str, blocks: Iterable[str], known: Formats, hints: Hints) -> Read
     for block in blocks:
         for reader in readers.values():
             with _blamed(reader):
-                reader.read_text(block)
+                reader.read_text(block.replace("\xa0", " "))  # as in a log copied from a web page
         kept += [block] * ((size := size + len(block)) <= _MOST_AROUND_JSON)
     for reader in readers.values():
         with _blamed(reader):
