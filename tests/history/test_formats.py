@@ -341,3 +341,67 @@ def test_json_of_another_shape_gives_sound_results_or_a_clear_error(read, name, 
     owner, key = (found := slots(document))[data.draw(st.integers(0, len(found) - 1))]
     owner[key] = data.draw(VALUES)
     read_or_refuse(read, json.dumps(document))
+
+
+HEADING = "Benchmark  Time  CPU  Iterations\n"
+DATED = "2026-0{}-02T10:00:00Z\nRunning ./a\nRun on (8 X 2 MHz CPU s)\n" + HEADING + "BM_a {} ms 1 ms 5\n"
+GOOGLE_CSV = "name,iterations,real_time,cpu_time,time_unit\n"
+HYPERFINE = '{{"results": [{{"command": "{}", "mean": 1}}]}}\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "runs", "note"),
+    [
+        (
+            "##[group]Run a | tee gpt2_unjitted.txt\na | tee gpt2_unjitted.txt\nb | tee gpt2_jitted.txt\n##[endgroup]\n"
+            "using CL backend\nusing gpt2\nran model in 100 ms\nusing CL backend\nran model in 5 ms\n",
+            [{"gpt2[variant=unjitted] tinygrad": 0.1, "gpt2[variant=jitted] tinygrad": 0.005}],
+            None,
+        ),
+        (
+            "##[group]Run a\nran model in 1 ms\n##[group]Run b\nran model in 3 ms\n",
+            [{"gpt2 tinygrad": 0.002}],
+            "several steps",
+        ),
+        ("ran model in 1 ms\nsync in 2 ms\n##[error]Process completed\n", [{"llama tinygrad": 0.001}], "may lack"),
+        (
+            "*** 1000 E_9  arg 2 sz [2] OPs 1M/ 0.2G  mem  0.1 GB tm 2.00us/ 0.29ms (8.07 GFLOPS,  5.21 GB/s)\n",
+            [{"E_9 tinygrad": 2e-6}],
+            None,
+        ),
+        (HEADING + "a_mean 1 s 1 s 30\na_median 2 s 2 s 7\n", [{"a_mean": 1, "a_median": 2}], None),
+        (HEADING + "a_mean 1 s 1 s 9\na_median 2 s 2 s 9\na_max 3 s 3 s 9\n", [{"a": 2}], None),
+        (HEADING + "BM_a 1 s 1 s 9\nBM_b a warning\n", [{"BM_a": 1}], "1 line looks like a result"),
+        ("  Benchmark Time(ms) CPU(ms) Iterations\n  BM_a  20  30  5\n", [{"BM_a": 0.02}], None),
+        ("A title\n" + '{"case": "a", "metric": "latency", "value": 1, "unit": "s"}\n' * 3, [{"a": 1}], None),
+        (DATED.format(1, 1) + DATED.format(2, 9), [{"BM_a": 0.001}, {"BM_a": 0.009}], None),
+        (GOOGLE_CSV + "a,1,2,2,s\nRunning ./b\nLoad Average: 1, 2, 3\nb,1,3,3,s\n", [{"a": 2, "b": 3}], "table: 2"),
+        (
+            f"Running\n{HYPERFINE.format('a')}ran model in 1 ms\n{HYPERFINE.format('b')}",
+            [{"a": 1}, {"b": 1}, {"gpt2 tinygrad": 0.001}],
+            None,
+        ),
+    ],
+)
+def test_output_that_was_joined_or_mixed_is_told_apart(read, text, runs, note):
+    answer = read(text)
+    assert [{one.case: one.metrics["latency"].value for one in run.results} for run in answer.runs] == runs
+    assert [note in said for said in answer.notes] == [True] * bool(note) if note else not answer.notes
+
+
+def test_counters_in_columns_and_rates_in_names_are_understood(read):
+    (result,) = read("Benchmark Time CPU Iterations CYCLES GB/s\na 1 s 1 s 9 6G 2.5\n").runs[0].results
+    assert (result.metrics["CYCLES"].value, result.metrics["GB/s"].better) == (6e9, "higher")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('Running\n{"results": [{"command": "a", "me', "file:2:.*cut off"),
+        (HEADER + "a,26-03-04,b,latency,1,s\n", "year first or last"),
+        (HEADER + "a,,b,rate,1,Mb/s\n", "not a unit that jitlap knows"),
+    ],
+)
+def test_more_doubts_stop_the_import(read, text, said):
+    with pytest.raises(jitlap.InputError, match=said):
+        read(text)

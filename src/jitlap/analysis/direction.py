@@ -5,7 +5,7 @@ from typing import Literal
 
 Better = Literal["lower", "higher"]
 
-_HIGHER = re.compile(r"acc(uracy|$|_)|throughput|speed|score|flops|bandwidth|per_s|[ftq]ps|rate$|top_?[15]")
+_HIGHER = re.compile(r"acc(uracy|$|_)|throughput|speed|score|flops|bandwidth|per_s|/s(ec)?$|[ftq]ps|rate$|top_?[15]")
 _LOWER = re.compile(r"err|loss|miss|fail|drop|inacc")
 
 

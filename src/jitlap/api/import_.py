@@ -178,7 +178,7 @@ def _read_entry(entry: Entry, known: recognise.Formats, hints: Hints) -> list[tu
     if entry.stream is None:
         raise recognise.Unrecognised(entry.remark)
     with files.reading(entry.name):
-        return list(recognise.read(entry.name, entry.stream, known, hints).items())
+        return recognise.read(entry.name, entry.stream, known, hints)
 
 
 def _apply(given: dict[str, Any], reader: Format) -> list[str]:

@@ -16,7 +16,7 @@ _LATENCY = re.compile(
     r"(clip batch_size|unet batch_size|vae batch_size|batch_size): *(\d{1,9}), *(?:seq_length: *(\d{1,9}), *)?"
     rf"latency: *{NUMBER}(?![,.]\d)"
 )
-_WHOLE_PIPELINE = re.compile(rf"sd e2e: *{NUMBER} ms")
+_WHOLE_PIPELINE = re.compile(rf"sd e2e: *{NUMBER}(?: ms|(?= *\n))")
 _HEADER = re.compile(r"\n *(hostname:|GPU_arch:|Compute Unit:|git_branch:|commit |InstalledDir:) *(.*)")
 _FILES = {"sdiff": "sd", "resnet": "resnet50"}
 

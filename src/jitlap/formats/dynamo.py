@@ -28,7 +28,9 @@ class Dynamo(Format):
     def read_table(self, table: Table) -> None:
         # Only the file's name says how the models were run.
         backend = next(iter(self.words_of_name(_BACKENDS)), "dynamo")
-        precision = next((_PRECISIONS[word] for word in self.words_of_name("|".join(_PRECISIONS))), None)
+        precision = "_".join(
+            _PRECISIONS.get(word, word) for word in self.words_of_name("|".join([*_PRECISIONS, "fp16|bf16"]))
+        )
         variant = "+".join(self.words_of_name(_VARIANTS))
         for row in table:
             self.place = table.place

@@ -13,6 +13,7 @@ from jitlap.formats.reading import loose
 from jitlap.formats.reading.format import Format
 from jitlap.formats.reading.loose import Loose, Number
 from jitlap.record.rows import Row
+from jitlap.text.errors import InputError
 
 _HIGHER_TOOLS = ("customBiggerIsBetter", "pytest", "benchmarkjs")
 _METRICS = {"s": "latency", "B": "size", "B/s": "bandwidth", "FLOP/s": "flops"}
@@ -101,6 +102,8 @@ def write(rows: Iterable[Row], file: IO[str]) -> list[str]:
         extra = f"metric: {row['metric']}\nbetter: {row['better']}"
         benches.append({"name": name, "unit": row["unit"] or "count", "value": row["value"], "extra": extra})
         ways.add(row["better"])
+    if failed and not benches:
+        raise InputError("this run has no figures, and the format has no place for failures. Export csv, or give --run")
     file.write(json.dumps(benches, indent=2) + "\n")
     notes = [f"this format has no place for results without figures, so it lacks {failed:,}"] * bool(failed)
     mixed = "the action takes one direction for a whole file, and this has both. Use --better lower or --better higher"

@@ -1,22 +1,25 @@
 """Google Benchmark's JSON, CSV and console output, which iree-benchmark-module prints too."""
 
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from jitlap.formats.reading import loose
 from jitlap.formats.reading.format import Format, Hints
-from jitlap.formats.reading.lines import NUMBER
+from jitlap.formats.reading.lines import NUMBER, unread_note
 from jitlap.formats.reading.loose import Loose, Number
 from jitlap.record.result import Status
 from jitlap.text.errors import InputError
 from jitlap.text.tables import Table
 
 _AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
-_TIME = rf"{NUMBER} ?(ns|us|ms|s)"
-_ROW = re.compile(rf"\n(\S++(?: \S++)*?) ++(?:{_TIME} +{_TIME} +\d+(.*)|(ERROR OCCURRED|SKIPPED): '(.*)')")
-_HEADING = re.compile(r"\nBenchmark +Time +CPU +Iterations")
+_TIME = rf"{NUMBER} ?(ns|us|ms|s|)"
+_ROW = re.compile(rf"\n *+(\S++(?: \S++)*?) ++(?:{_TIME} +{_TIME} +(\d+)(.*)|(ERROR OCCURRED|SKIPPED): '(.*)')")
+_HEADING = re.compile(r"\n *+Benchmark +Time(?:\((\w+)\))? +CPU\S* +Iterations(.*)")
+_NAMED = re.compile(r"\n *+BM_(?!.*_(?:cv|BigO|RMS|stddev) ).*")
 _CONTEXT = re.compile(r"\n(?:(\d[\d/:TZ+ -]{7,30})\n++(?:.++\n++){0,3}?)?Run on \((\d{1,6}) X ")
 _COUNTER = re.compile(rf"(?<!\S)(?:([^\s=]++)=)?{NUMBER}([kKMGTPmunp]?)(i?)(B/s| items/s|/s|s|%)?(?!\S)")
 _PREFIXES = {"k": 1, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5, "": 0, "m": -1, "u": -2, "n": -3, "p": -4}
@@ -56,6 +59,7 @@ class _Rows:
 
     role: tuple[str, str] | None = None  # the case and the aggregate's name, where the file says
     count: int = 0
+    iterations: str = ""
     figures: dict[tuple[str, str, float], list[float]] = field(default_factory=dict)  # by metric, unit and step
     failure: tuple[Status, str | None] | None = None
 
@@ -72,7 +76,9 @@ class GoogleBenchmark(Format):
     def __init__(self, file: str, hints: Hints) -> None:
         super().__init__(file, hints)
         self._rows: dict[str, _Rows] = {}
-        self._has_heading = False
+        self._heading: tuple[str, list[str]] | None = None  # the unit of bare times, and the names of bare counters
+        self._next: tuple[datetime | None, set[str]] | None = None  # a later context's time, and the names before it
+        self._unread: list[str] = []
 
     @classmethod
     def is_json(cls, data: Any) -> bool:
@@ -92,6 +98,9 @@ class GoogleBenchmark(Format):
         spelt = dict(zip(table.header.names, table.header.cells, strict=True))
         for cells in table:
             self.place = table.place
+            if "cpu_time" not in cells:  # such as the context of another run
+                table.pass_over(",".join(cells.values()))
+                continue
             row = _Row(
                 name=self.required(cells, "name"),
                 time_unit=cells.get("time_unit") or "ns",
@@ -105,41 +114,61 @@ class GoogleBenchmark(Format):
             row.real_time, row.cpu_time = table.number(cells, "real_time"), table.number(cells, "cpu_time")
             counters = [name for name in cells if name not in _NO_COUNTERS]
             self._add(row, {n if n in _RATES else spelt.get(n, n): self.extra(table, cells, n) for n in counters})
+            self._rows[row.name].iterations = cells["iterations"]
         self.finish()
 
     def read_text(self, text: str) -> None:
         text = f"\n{text}"
-        self._read_context(text)
-        self._has_heading = self._has_heading or _HEADING.search(text) is not None
-        if not self._has_heading and "\nBM_" not in text:
+        if not (self._heading or "BM_" in text or "Iterations" in text or "Run on (" in text):
             return
-        for name, real, real_unit, cpu, cpu_unit, counters, fault, message in _ROW.findall(text):
+        starts = [match.start() for pattern in (_CONTEXT, _HEADING) for match in pattern.finditer(text)]
+        for start, end in itertools.pairwise([0, *sorted(starts), len(text)]):
+            self._read_context(part := text[start:end])
+            if heading := _HEADING.match(part):
+                self._heading = heading[1] or "", [] if "UserCounters" in heading[2] else heading[2].split()
+            if self._heading or "\nBM_" in part:
+                self._read_rows(part, *(self._heading or ("", [])))
+
+    def _read_rows(self, text: str, bare_unit: str, columns: list[str]) -> None:
+        for name, real, real_unit, cpu, cpu_unit, iterations, counters, fault, message in _ROW.findall(text):
+            if not (fault or bare_unit or (real_unit and cpu_unit)):
+                continue
+            if self._next and name in self._next[1]:  # logs were joined, and this one is of another day
+                self.finish()
+                self.start_run().time, self._rows, self._next = self._next[0], {}, None
             rows = self._rows.get(name) or self._rows.setdefault(name, _Rows())
-            rows.count += 1
+            rows.count, rows.iterations = rows.count + 1, iterations
             if fault:
                 rows.failure = "unsupported" if fault == "SKIPPED" else "failed", message
                 continue
-            rows.add("latency", float(real), real_unit, 10.0 ** -len(real.partition(".")[2]))
-            rows.add("cpu_time", float(cpu), cpu_unit)
-            for label, number, prefix, binary, unit in _COUNTER.findall(counters):
-                label = label or {"B/s": "bytes_per_second", " items/s": "items_per_second"}.get(unit, "")
+            rows.add("latency", float(real), real_unit or bare_unit, 10.0 ** -len(real.partition(".")[2]))
+            rows.add("cpu_time", float(cpu), cpu_unit or bare_unit)
+            found = _COUNTER.findall(counters)
+            for column, (label, number, prefix, binary, unit) in zip(
+                columns if len(columns) == len(found) else [""] * len(found), found, strict=True
+            ):
+                label = label or column or {"B/s": "bytes_per_second", " items/s": "items_per_second"}.get(unit, "")
                 base = 1024.0 if binary or label == "bytes_per_second" else 1000.0  # also where it prints no i
                 if label and unit != "%":
-                    rows.add(
-                        label,
-                        float(number) * base ** _PREFIXES[prefix],
-                        _RATES.get(label) or {"/s": "1/s"}.get(unit, unit),
-                    )
+                    stored = _RATES.get(label) or {"/s": "1/s"}.get(unit, unit)
+                    rows.add(label, float(number) * base ** _PREFIXES[prefix], stored)
+        if self._heading:
+            self._unread += [line for line in _NAMED.findall(text) if not _ROW.match(line)]
 
     def finish(self) -> None:
-        suffixed = {name: match for name in self._rows if (match := _AGGREGATE.fullmatch(name))}
-        siblings = Counter(match[1] for match in suffixed.values())
+        if self._unread:
+            self.run.notes.append(unread_note(len(self._unread), self._unread[0]))
+        self._unread = []
+        # A benchmark may itself be called BM_reduce_mean. Aggregates come in sets of one count, or after repetitions.
+        sets = Counter(
+            (m[1], rows.iterations) for name, rows in self._rows.items() if (m := _AGGREGATE.fullmatch(name))
+        )
         for name, rows in self._rows.items():
             base, aggregate = rows.role or (name, "")
-            # A benchmark may itself be called BM_reduce_mean. Aggregates come in sets, or follow repetitions.
-            match = None if rows.role else suffixed.get(name)
-            if match and (siblings[match[1]] > 1 or self._rows.get(match[1], _Rows()).count > 1 or match[2] == "RMS"):
-                base, aggregate = match[1], match[2]
+            stem, _, suffix = name.rpartition("_")
+            is_usual = _AGGREGATE.fullmatch(name) and (self._rows.get(stem, _Rows()).count > 1 or suffix == "RMS")
+            if not rows.role and (is_usual or sets[stem, rows.iterations] > 1):
+                base, aggregate = stem, suffix
             has_median = f"{base}_median" in self._rows
             if aggregate not in ("", "median" if has_median else "mean"):
                 continue
@@ -152,7 +181,9 @@ class GoogleBenchmark(Format):
 
     def _read_context(self, text: str) -> None:
         if "Run on (" in text and (context := _CONTEXT.search(f"\n{text}")):
-            self.run.time = self.run.time or self.time(context[1])
+            time = self.time(context[1])
+            self._next = (time, set(self._rows)) if time and self.run.time not in (None, time) else None
+            self.run.time = self.run.time or time
             self.run.machine.logical_cores = int(context[2])
 
     def _add(self, row: _Row, counters: dict[str, float | None]) -> None:

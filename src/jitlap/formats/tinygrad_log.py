@@ -55,7 +55,7 @@ _OLD_ENQUEUE = re.compile(rf"ran model in (?={_SHORTLY}total +[\d.]+ ms, )")
 _UNDECIDED = re.compile(rf"ran model in {_SHORTLY}\Z")
 _NAME = r"(\S++(?: ++(?!{})\S++)*+)"
 _KERNEL = re.compile(
-    rf"\*\*\* (\S*) *+\d++ ++{_NAME.format('arg ')} ++arg [^\n]*? tm +{X}([mu]?s) */ *[\d.]+ms "
+    rf"\*\*\* ((?:[A-Za-z]\S*)?) *+\d++ ++{_NAME.format('arg ')} ++arg [^\n]*? tm +{X}([mu]?s) */ *[\d.]+ms "
     rf"\( *{X} ([GT])FLOPS,? +{X}(?:\|[\d.]+)? +([GT])B/s"
 )
 _RATES = rf"{X} ms \( *{X} GFLOPS +{X} GB/s\)"
@@ -63,9 +63,17 @@ _AGAINST_TORCH = re.compile(rf"^[ .]*+(\S[^\n]{{0,200}}?) ++{_RATES} in torch, +
 _ACCURACY = re.compile(rf"(test_acc|eval_acc_pct)=(?:np\.float\d+\()?{X}\)? (>=|<) {X}")
 _MNIST_BAR = re.compile(rf"test_accuracy: +{X}%: 100%[^\n]*? {X} ?(it/s|s/it)\]")
 _TRACEBACK = re.compile(r"^(Exception ignored.*\n)?Traceback \(most recent call last\):\n(?:[ \t].*\n)*+(.*)", re.M)
-_CI_STEP = re.compile(r"##\[group\]Run (.*)")
-_MODELS = {"llama": r"llama[23]?|mixtral", "stable_diffusion": "sdxl"}
-_VARIANTS = r"unjitted|jitted|beam|half|bf16|wino|int8|nf4|no_fp16|fp16|\d{1,3}b|(?:one|two|four|six|eight)_gpu"
+_CI_STEP = re.compile(r"##\[group\]Run (.*(?:\n(?:(?!##\[).*\n){0,100}?##\[endgroup\])?)")
+_LABEL = re.compile(r"(?:\btee (?:-a )?|\bBENCHMARK_LOG=)(\S+).*")
+_MODELS = {
+    "llama": r"llama[23]?|mixtral",
+    "gpt2": r"gpt2|llama[23]?",
+    "stable_diffusion": "sdxl",
+    "cifar": "resnet|bert",
+}
+# Other models print these models' lines too, and then show it elsewhere.
+_LOOKALIKES = {"\nsync in ": ("gpt2", "llama"), " ms fetch data, ": ("cifar", "training")}
+_VARIANTS = r"unjitted|jitted|nojit|beam|half|bf16|wino|int8|nf4|no_fp16|fp16|\d{1,3}b|(?:one|two|four|six|eight)_gpu"
 
 
 class TinygradLog(Format):
@@ -73,7 +81,9 @@ class TinygradLog(Format):
 
     def __init__(self, file: str, hints: Hints) -> None:
         super().__init__(file, hints)
-        self._label, self._held, self._unread = file, "", Unread()
+        self._labels, self._held, self._unread = [file], "", Unread()  # a label for each command that is left in a step
+        self._step, self._steps = "", dict[Subject, str]()
+        self._really: dict[str, str] = {}
         self._seen: dict[str, Subject] = {}  # by model, in this step of a CI job
         self._kernels: dict[tuple[str, ...], list[array[float]]] = {}
         self._bars: dict[Subject, tuple[str, ...]] = {}
@@ -91,10 +101,13 @@ class TinygradLog(Format):
     def _read_steps(self, text: str) -> None:
         for index, part in enumerate(_CI_STEP.split(text)):
             if index % 2:
-                kept = re.search(r"\btee (?:-a )?(\S+)", part)
-                self._label, self._seen = kept[1] if kept else self.file, {}
-            else:
-                self._read(f"\n{part}")
+                self._labels = list(dict.fromkeys(_LABEL.findall(part))) or [self.file]
+                self._step, self._seen, self._really = part, {}, {}
+                continue
+            for piece in re.split(r"\n(?=using )", f"\n{part}") if len(self._labels) > 1 else [part]:
+                if piece.startswith("using ") and self._seen and len(self._labels) > 1:  # the next command's first line
+                    self._labels, self._seen, self._really = self._labels[1:], {}, {}
+                self._read(f"\n{piece}")
 
     def finish(self) -> None:
         self._read_steps(self._held)
@@ -105,12 +118,17 @@ class TinygradLog(Format):
 
     def _model(self, model: str) -> Subject:
         """The lines do not say how a model was run, but the names of tinygrad's own logs do."""
-        named = self.words_of_name(_MODELS.get(model, model), self._label)
-        variant = "+".join(self.words_of_name(_VARIANTS, self._label))
-        case = self.case(named[0] if named else model, backend="tinygrad", variant=variant)
+        named = self.words_of_name(_MODELS.get(model, model), self._labels[0])
+        variant = "+".join(self.words_of_name(_VARIANTS, self._labels[0]))
+        case = self.case(named[0] if named else self._really.get(model, model), backend="tinygrad", variant=variant)
+        if self._steps.setdefault(case, self._step) != self._step:
+            self.run.notes.append(
+                f"{case.name} has the lines of several steps of the job. If they differ, split the log"
+            )
         return self._seen.setdefault(model, case)
 
     def _read(self, text: str) -> None:
+        self._really |= dict(pair for mark, pair in _LOOKALIKES.items() if mark in text)
         for line in _LINES:
             if line.mark in text:
                 count = self._add_rows(line, columns(line.pattern, text))
@@ -133,7 +151,8 @@ class TinygradLog(Format):
         rows = _KERNEL.findall(text)
         for device, name, time, unit, flops, flops_prefix, bandwidth, bandwidth_prefix in rows:
             if (kept := self._kernels.get(key := (device, name, unit, flops_prefix, bandwidth_prefix))) is None:
-                case = self.case(" ".join(name.split()), backend="tinygrad", device=device)
+                variant = "+".join(self.words_of_name(_VARIANTS))
+                case = self.case(" ".join(name.split()), backend="tinygrad", device=device, variant=variant)
                 figures: list[Any] = [("latency", unit, _STEP), ("flops", f"{flops_prefix}FLOPS", 1)]
                 figures.append(("bandwidth", f"{bandwidth_prefix}B/s", 1))
                 kept = self._kernels[key] = [self.run.samples(self.series(case, m, u, step=s)) for m, u, s in figures]
@@ -159,7 +178,7 @@ class TinygradLog(Format):
             self.add(case, "test_accuracy", float(accuracy), "%")
             missed = f"its accuracy is {float(accuracy):.4g}%, and the target is {target}%"
             self.mark(case, "ok" if sign == ">=" else "wrong", None if sign == ">=" else missed)
-        for case in self._seen.values() if "\noutput validated" in text else ():
+        for case in self._seen.values() if "\noutput validated" in text or "]output validated" in text else ():
             self.mark(case, "ok")
         for is_ignored, error in _TRACEBACK.findall(text) if "Traceback (" in text else ():
             for case in () if is_ignored else self._seen.values():

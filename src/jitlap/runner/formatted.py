@@ -7,7 +7,7 @@ from jitlap.formats.reading import recognise
 from jitlap.formats.reading.format import Hints
 from jitlap.record.case import Settings, group
 from jitlap.record.result import RAN, Metric
-from jitlap.record.run import Run
+from jitlap.record.run import Header, Run
 from jitlap.runner.child import Fault
 from jitlap.text.errors import InputError
 
@@ -26,8 +26,9 @@ def read(settings: Settings, name: str, stream: IO[bytes]) -> Formatted:
     kind = str(settings["format"])
     hints = Hints(better=group(settings, "better"))  # type: ignore[arg-type]
     try:
-        (reader,) = recognise.read(name, stream, recognise.formats(kind), hints).values()
-        records = [*reader.records, *(draft.parcel(kind, name).whole() for draft in reader.runs)]
+        readers = [reader for _, reader in recognise.read(name, stream, recognise.formats(kind), hints)]
+        records: list[Header] = [record for reader in readers for record in reader.records]
+        records += [draft.parcel(kind, name).whole() for reader in readers for draft in reader.runs]
     except recognise.Unrecognised:
         raise Fault("failed", f"{name} has no results in the format {kind}", "check", _DOING) from None
     except InputError as error:

@@ -8,6 +8,7 @@ from typing import Literal
 Order = Literal["dmy", "mdy"]
 
 _NUMERIC = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(?:\d{4}|\d\d)(?!\d)")
+_SHORT = re.compile(r"\d\d-\d\d-\d\d(?!\d)")
 _SPREADSHEET_START = datetime(1899, 12, 30, tzinfo=UTC)
 _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "KST": 9}
 _ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}  # CST, IST and BST are several
@@ -17,7 +18,7 @@ _LONGEST = 100
 
 def order_of(texts: Collection[str]) -> Order | None:
     """That which a date such as 13/04/2026 shows for its whole column."""
-    found = {_own_order(match) for text in texts if (match := _NUMERIC.search(text)) and not _starts_with_year(text)}
+    found = {_own_order(match) for text in texts if (match := _NUMERIC.search(text)) and not _may_start_with_year(text)}
     return next(iter(known)) if len(known := found - {None}) == 1 else None
 
 
@@ -51,6 +52,8 @@ def _parse(text: str, order: Order | None) -> datetime:
     except ValueError:
         if len(text) > _LONGEST:
             raise
+    if _SHORT.match(text) and order is None:
+        raise _Unclear("which may have the year first or last. Write it as 2026-03-04, or give --date-order")
     if (match := _NUMERIC.search(text)) and not _starts_with_year(text):
         order = _own_order(match) or order or ("dmy" if match[2] == "." else None)
         if order is None and int(match[1]) != int(match[3]):
@@ -81,6 +84,10 @@ def _zone(name: str | None, offset: int | None) -> timezone:
 
 def _own_order(match: re.Match[str]) -> Order | None:
     return "dmy" if int(match[1]) > 12 else "mdy" if int(match[3]) > 12 else None
+
+
+def _may_start_with_year(text: str) -> bool:
+    return _starts_with_year(text) or _SHORT.match(text) is not None
 
 
 def _starts_with_year(text: str) -> bool:

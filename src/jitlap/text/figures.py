@@ -86,6 +86,8 @@ def known_unit(text: str) -> tuple[float, str] | None:
     """For a unit that stands by itself, and so may be spelt out."""
     word = re.sub(r"\s*/\s*|[ _]per[ _]", "/", text.strip())
     word = _SPELT.get(word.lower(), word)
+    if re.fullmatch(r"[kKMGT]b/s", word):  # bits or bytes
+        return None
     if word.lower() in _OPERATIONS:
         return _OPERATIONS[word.lower()], "FLOP"
     if word.lower().partition("/")[0] in _SIZES and word.lower().partition("/")[2] not in ("", "op", "iter", *_TIMES):

@@ -84,6 +84,7 @@ class Table:
         )
         self._marks = {mark} if mark else _marks_in(first, header.separator)
         self._is_told = mark is not None
+        self._passed, self._first_passed = 0, ""
 
     @property
     def place(self) -> str:
@@ -98,6 +99,8 @@ class Table:
                     continue
                 if cells[0].lower() in names and self._is_header(again := [column_name(cell) for cell in cells]):
                     names = self._names(again)  # where files were joined
+                elif len(cells) == 1 and len(names) > 2:
+                    self.pass_over(cells[0])
                 elif any(cells[len(names) :]):
                     raise InputError(
                         f"{self.place}: has {len(cells)} cells, and the header has {len(names)}. "
@@ -107,6 +110,16 @@ class Table:
                     yield dict(zip(names, cells, strict=False))
         except csv.Error as error:
             raise InputError(f"{self.place}: {error}. Look for a quote that is not closed") from None
+
+    def pass_over(self, text: str) -> None:
+        """For the last row given, if it is only what a program printed between the others."""
+        self._passed, self._first_passed = self._passed + 1, self._first_passed or f"{self.place}: {text[:60]!r}"
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"lines that are no rows of the table: {self._passed:,}, such as {self._first_passed}"] * bool(
+            self._passed
+        )
 
     def number(self, row: dict[str, str], column: str) -> float | None:
         """None for an empty cell, or one such as N/A."""

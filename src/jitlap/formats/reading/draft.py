@@ -82,6 +82,10 @@ class Draft:
         if self._marks.get(subject, ("ok",))[0] in RAN:
             self._marks[subject] = status, reason
 
+    @property
+    def has_failure(self) -> bool:
+        return any(status not in RAN for status, _ in self._marks.values())
+
     def subjects(self) -> set[Subject]:
         return {series.subject for series in (*self._series, *self._long)} | set(self._marks)
 

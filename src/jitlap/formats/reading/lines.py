@@ -25,5 +25,9 @@ class Unread:
             self._first = self._first or next(lines, mark)
 
     def notes(self) -> list[str]:
-        lines = "line looks like a result and was" if self._count == 1 else "lines look like results and were"
-        return [f"{self._count:,} {lines} not read, such as {self._first.strip()[:120]!r}"] * bool(self._count)
+        return [unread_note(self._count, self._first)] * bool(self._count)
+
+
+def unread_note(count: int, first: str) -> str:
+    lines = "line looks like a result and was" if count == 1 else "lines look like results and were"
+    return f"{count:,} {lines} not read, such as {first.strip()[:120]!r}"

@@ -23,10 +23,12 @@ MOST_JSON = streams.LONGEST_LINE
 _ASSIGNMENT = r"(?:window\.BENCHMARK_DATA\s*=\s*)?"
 _JSON = re.compile(rf"\s*{_ASSIGNMENT}" r'(?=\{\s*(["}]|\Z)|\[\s*([{\]]|\Z))')
 _MOST_AROUND_JSON = 16 << 20
-_MOST_JSON_STARTS = 20
+_JSON_START = re.compile(rf'\n{_ASSIGNMENT}(?=\{{\s*"|\[\s*\{{)')
+_MOST_IN_VAIN = 100
+_CRASHES = ("Traceback (most recent call last)", "##[error]Process completed", "Segmentation fault")
 
 Formats = dict[str, type[Format]]
-Read = dict[str, Format]
+Read = list[tuple[str, Format]]
 
 
 class Unrecognised(Exception):
@@ -41,7 +43,7 @@ def formats(name: str | None = None) -> Formats:
 
 
 def read(file: str, stream: IO[bytes], known: Formats, hints: Hints) -> Read:
-    """The readers that found results, by their format's name. A log can have those of several."""
+    """The readers that found results, each with its format's name. A log can have those of several."""
     if not streams.is_text(start := stream.read(streams.BLOCK)):
         raise Unrecognised("is not a text file")
     rest = streams.blocks(start, stream, file)
@@ -60,7 +62,9 @@ def read(file: str, stream: IO[bytes], known: Formats, hints: Hints) -> Read:
             if kind.is_header(header.names):
                 reader = kind(file, hints)
                 with _blamed(reader):
-                    reader.read_table(tables.Table(file, header, blocks, hints.decimal, kind.is_header))
+                    reader.read_table(table := tables.Table(file, header, blocks, hints.decimal, kind.is_header))
+                for run in reader.runs[-1:]:
+                    run.notes += table.notes
                 return _with_results({name: reader}, "has a header and no rows")
     return _log(file, blocks, known, hints)
 
@@ -79,20 +83,25 @@ def _load(name: str) -> type[Format]:
 
 def _log(file: str, blocks: Iterable[str], known: Formats, hints: Hints) -> Read:
     readers = {name: kind(file, hints) for name, kind in known.items() if kind.read_text is not Format.read_text}
-    kept, size = [], 0
+    kept, size, crash = [], 0, None
     for block in blocks:
         for reader in readers.values():
             with _blamed(reader):
                 reader.read_text(block.replace("\xa0", " "))  # as in a log copied from a web page
         kept += [block] * ((size := size + len(block)) <= _MOST_AROUND_JSON)
+        crash = crash or next((mark for mark in _CRASHES if mark in block), None)
     for reader in readers.values():
         with _blamed(reader):
             reader.finish()
-    if not any(len(run) for reader in readers.values() for run in reader.runs):
-        for data in _json_among("".join(kept)):
-            if _owner(data, known):
-                return _document(file, data, known, hints)
-    return _with_results(readers, "has no results in a format that jitlap knows")
+        if crash and not reader.run.has_failure:
+            reader.run.notes.append(f"the log has {crash!r}, so it may lack some results")
+    found: Read = []
+    for data in _json_among(file, "".join(kept), known, is_whole=size <= _MOST_AROUND_JSON):
+        with contextlib.suppress(Unrecognised):
+            found += _document(file, data, known, hints)
+    with contextlib.suppress(*[Unrecognised] * bool(found)):
+        found += _with_results(readers, "has no results in a format that jitlap knows")
+    return found
 
 
 def _document(file: str, data: Any, known: Formats, hints: Hints) -> Read:
@@ -108,10 +117,10 @@ def _owner(data: Any, known: Formats) -> str | None:
     return next((name for name, kind in known.items() if kind.is_json(data)), None)
 
 
-def _with_results(readers: Read, otherwise: str) -> Read:
+def _with_results(readers: dict[str, Format], otherwise: str) -> Read:
     for reader in readers.values():
         reader.runs = list(filter(len, reader.runs))
-    if not (found := {name: reader for name, reader in readers.items() if reader.runs or reader.records}):
+    if not (found := [(name, reader) for name, reader in readers.items() if reader.runs or reader.records]):
         raise Unrecognised(otherwise)
     return found
 
@@ -149,11 +158,34 @@ def _json_lines(file: str, blocks: Iterable[str]) -> list[Any]:
     return [_parsed(file, text, line=number) for number, text in lines if text.strip()]
 
 
-def _json_among(text: str) -> Iterator[Any]:
-    """For a program that prints its JSON between other lines."""
-    for match in itertools.islice(re.finditer(rf"^{_ASSIGNMENT}(?=[{{\[])", text, re.MULTILINE), _MOST_JSON_STARTS):
-        with contextlib.suppress(ValueError, RecursionError):
-            yield pydantic_core.from_json(text[match.end() : json.JSONDecoder().raw_decode(text, match.end())[1]])
+def _json_among(file: str, text: str, known: Formats, is_whole: bool) -> list[Any]:
+    """For a program that prints its JSON between other lines. The rows of JSON Lines make one document."""
+    end, in_vain, documents, rows = 0, 0, [], []
+    for match in _JSON_START.finditer(text):
+        if match.start() < end or in_vain == _MOST_IN_VAIN:
+            continue
+        try:
+            end = json.JSONDecoder().raw_decode(text, match.end())[1]
+            data = pydantic_core.from_json(text[match.end() : end])
+        except (ValueError, RecursionError):
+            data = None
+            if is_whole and _is_cut_off(text[match.end() :]):
+                _parsed(file, text, match.end())  # which words the error
+        if isinstance(data, dict) and _owner([data], known):
+            rows.append(data)
+        elif _owner(data, known):
+            documents.append(data)
+        else:
+            in_vain += 1
+    return [*documents, *[rows] * bool(rows)]
+
+
+def _is_cut_off(text: str) -> bool:
+    try:
+        pydantic_core.from_json(text.rstrip())
+    except ValueError as error:
+        return str(error).startswith("EOF")
+    return False
 
 
 def _is_json(text: str) -> bool:
