@@ -32,6 +32,7 @@ def store(request, server, tmp_path):
 def folder(user, monkeypatch):
     monkeypatch.chdir(user.folder)
     monkeypatch.setenv("JITLAP_ARTIFACTS", str(path := user.folder / "store"))
+    monkeypatch.setenv("JITLAP_DB", ".jitlap/history.db")
     return path
 
 
@@ -67,7 +68,9 @@ def test_a_run_reaches_another_machine_and_gc_leaves_the_kept_one_whole(user, st
     assert sorted(other.jitlap("sync", env=store.env).json["stored"]) == sorted([first["id"], second["id"]])
     assert other.jitlap("show", first["id"]).json == first  # from the history alone
 
-    freed = other.jitlap("gc", "--max-size", "1B", "--keep", second["id"], env=store.env).json["artifacts"]
+    freed = other.jitlap(
+        "gc", "--db", ".jitlap/history.db", "--max-size", "1B", "--keep", second["id"], env=store.env
+    ).json["artifacts"]
     assert (freed["removed"], freed["kept"]) == ([f"runs/{first['id']}"], 1)
     assert 0 < freed["freed_bytes"] < freed["kept_bytes"] < sum(map(len, files(user, second["id"]).values())) / 2
     assert other.jitlap("show", second["id"], env=store.env).json == second
@@ -154,6 +157,16 @@ def test_gc_frees_the_oldest_run_folders_and_the_history_keeps_their_records(use
     assert user.jitlap("show", records[0]["id"]).json == records[0]
     assert jitlap.gc(older_than=3600).folders.removed == []
     assert jitlap.gc(older_than=0.001).folders.removed == [records[2]["id"]]
+
+
+def test_gc_never_takes_the_only_copy_and_sync_does_not_bring_back_what_it_took(user, folder):
+    pushed, unpushed = run(user, 1).json["id"], run(user, 2, env={"JITLAP_ARTIFACTS": ""}).json["id"]
+    refused = user.jitlap("gc", "--max-size", "1B", env={"JITLAP_DB": ""})
+    assert (refused.status, "--db" in refused.err) == (2, True)
+    age(folder, f"runs/{pushed}", 40)
+    assert jitlap.gc(older_than=86_400).artifacts.removed == [f"runs/{pushed}"]
+    assert jitlap.gc(max_size=1, dry_run=True).folders.removed == [pushed]
+    assert jitlap.sync().pushed == [unpushed]
 
 
 def test_a_push_and_a_sweep_at_once_lose_nothing(user, folder):

@@ -141,6 +141,7 @@ def test_git_orders_commits_however_late_they_were_run_and_leaves_merged_branche
         ([1, "failed", 1, "unavailable", "unavailable"], []),
         ([1, "wrong", 1, "unsupported", "unsupported"], [(3, "open"), (1, "fixed")]),
         (["failed", "failed", 1], []),
+        ([1, "failed", "failed", "wrong"], [(3, "open"), (1, "open")]),
     ],
 )
 def test_turning_wrong_or_failed_is_a_change(lab, statuses, expected):
@@ -148,6 +149,28 @@ def test_turning_wrong_or_failed_is_a_change(lab, statuses, expected):
     answer = lab.changes()
     assert told(answer) == [(commit(place), "broken", state) for place, state in expected]
     assert all(change.reason == f"it was {change.status}" for change in answer.changes)
+
+
+def test_nights_that_fail_before_the_compiler_is_known_are_points_of_their_own(lab):
+    for night, value in enumerate([1, 1, "failed", "failed", 1, "failed", "failed"]):
+        lab.run(0, lab.case(value, **{"compiler": {"name": "iree", "version": str(night)}} if value == 1 else {}))
+    answer = lab.changes()
+    assert told(answer, "run", "state") == [("run5", "open"), ("run2", "fixed")]
+    lab.changes(accept=answer.changes[0].id, note="known")
+    assert told(lab.changes(), "state", "note") == [("accepted", "known"), ("fixed", None)]
+
+
+@pytest.mark.needs("git")
+def test_a_pull_requests_detached_runs_are_not_mains(user):
+    user.commit("first")
+    user.run("--command", "test ! -e broken")
+    user.git("checkout", "-q", "--detach")
+    user.commit("second", {"broken": ""})
+    pulls = [{"GITHUB_HEAD_REF": "main", "GITHUB_BASE_REF": "main"}, {}, {}]
+    runs = [user.run("--command", "test ! -e broken", env=env).json for env in pulls]
+    assert [run["source"]["branch"] for run in runs] == ["pull/main", None, None]
+    user.git("clone", "-q", "--no-local", "--single-branch", "-b", "main", ".", "clone")
+    assert type(user)(user.folder / "clone").jitlap("changes", "--db", "../.jitlap/history.db").json["changes"] == []
 
 
 def test_an_accepted_alert_keeps_its_state_as_the_history_grows(tmp_path, history):

@@ -54,6 +54,23 @@ def test_new_failures_and_vanished_cases_are_listed(lab, user):
     assert (done.status, "new failure: breaks iree cpu: wrong: it was wrong" in done.out) == (1, True)
 
 
+@pytest.mark.parametrize("dirty", [False, True])
+def test_a_base_that_ran_only_part_of_the_suite_hides_nothing(lab, dirty):
+    for place in range(12):
+        lab.run(place, lab.case(name="a"), lab.case(name="b"), dirty=dirty)
+    lab.run(12, lab.case(name="a"), dirty=dirty)
+    lab.run(13, lab.case(name="a"), lab.case(2, "b"), branch="topic", dirty=dirty)
+    answer = lab.compare(None, "topic")
+    assert (verdicts(answer)["b"], answer.base.commit, answer.added) == ("slower", commit(12), [])
+
+
+def test_a_case_with_no_latency_is_judged_and_a_crash_that_turns_wrong_is_new(lab):
+    lab.series([5] * 12, metric="throughput", noise=0.001)
+    assert lab.compare().exit_status(strict=True) == 0
+    lab.series(["failed", "wrong"], 12)
+    assert [one.head for one in lab.compare().new_failures] == ["wrong"]
+
+
 def test_unlike_hardware_is_refused_unless_told_otherwise(lab):
     lab.series([1] * 10)
     lab.run(10, lab.case(2, settings={"threads": 8}), cpu="Xeon", usable_cores=8)
@@ -78,6 +95,10 @@ def test_the_baseline_is_the_merge_base_on_like_hardware(lab, user):
     assert [lab.compare(name, "topic").base.commit for name in ("main", "v1")] == [main[13], main[3]]
     assert lab.compare(None, "main").base.commit == main[12]
 
+    user.git("checkout", "-q", "main")
+    user.git("merge", "-q", "--no-edit", "topic")
+    user.git("checkout", "-q", "topic")
+    assert lab.compare().base.commit == main[9]
     dirty = lab.run(tip, lab.case(noise=0.002), dirty=True)
     assert lab.compare().head.runs == [dirty]
     unmeasured = user.commit("later")

@@ -67,6 +67,18 @@ def test_a_slowdown_of_much_of_the_suite_is_not_taken_for_its_noise(kind, count)
     assert all(step.after - step.before == pytest.approx(0.25, abs=0.06) for _, step in found)
 
 
+@pytest.mark.parametrize("since", range(5, 10))
+def test_a_new_step_of_the_suite_has_no_echo_in_its_newest_points(since):
+    values = noise("normal")[:12, :45] / 3 + np.random.default_rng(since).normal(0, 0.02, 45)
+    values[:, -since:] += 0.2
+    assert [[step.at for step in own] for own in steps.together(values, np.full(12, 0.02))] == [[45 - since]] * 12
+
+
+def test_steps_on_top_of_each_other_last_together():
+    values = noise("normal")[:1, :28] / 3 + np.log([1] * 20 + [1.5] * 4 + [2] * 4)
+    assert [step.at for _, step in lasting(values, steps.alone)] == [20]
+
+
 def test_a_creep_adds_up():
     found = lasting(noise("normal")[:1] / 5 + np.linspace(0, 0.1, POINTS), steps.alone)
     assert 0.06 < sum(step.size for _, step in found) < 0.11

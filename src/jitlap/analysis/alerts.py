@@ -1,6 +1,7 @@
 """Turns steps and failures into alerts, each with its state and its event."""
 
 import hashlib
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -103,23 +104,26 @@ def _of_steps(arranged: Arranged, series: Series, scale: Scale, steps: list[Step
 
 
 def _of_failures(arranged: Arranged) -> Iterator[list[Alert]]:
-    """A wrong answer counts at once. Any other failure counts from its second point, since machines fail too."""
-    measured = arranged.measured
-    for points in arranged.points(np.unique(arranged.subjects.of_row[~measured.ran])):
+    """A wrong answer counts at once. Any other failure counts from its second run, since machines fail too."""
+    measured, ran = arranged.measured, arranged.measured.ran
+    for points in arranged.points(np.unique(arranged.subjects.of_row[~ran])):
         rows = np.array([arranged.telling(point) for point in points])
         statuses = [STATUSES[code] for code in measured.status[rows]]
-        turns = [at for at in range(1, len(rows)) if (statuses[at] in RAN) != (statuses[at - 1] in RAN)]
         key, alerts = arranged.subject(rows[0]).key(STATUS), []
-        for at, end in zip(turns, [*turns[1:], len(rows)], strict=False):
-            is_lasting = end - at > 1 or statuses[at] == "wrong"
-            if statuses[at] in RAN or not (is_lasting or end == len(rows)):
+        for _, stretch in itertools.groupby(range(len(rows)), lambda at: statuses[at] in RAN):  # noqa: B023
+            if statuses[start := (places := list(stretch))[0]] in RAN:
                 continue
-            alerts.append(
-                alert := _alert(arranged, key, rows, Step(at, at - 1, at, 0, 0, is_lasting), STATUS, "broken")
-            )
-            alert.change.status, alert.change.reason = statuses[at], measured.reasons.get(int(rows[at]))
-            if end < len(rows):
-                alert.change.state, alert.change.fixed_by = "fixed", arranged.occasion(rows[end]).commit
+            end, failures = places[-1] + 1, sum(not ran[row] for at in places for row in points[at])
+            first_wrong = next((at for at in places if statuses[at] == "wrong"), start)
+            for at in sorted({start, first_wrong} - {0}):
+                if not (is_lasting := failures > 1 or statuses[at] == "wrong") and end < len(rows):
+                    continue
+                alerts.append(
+                    alert := _alert(arranged, key, rows, Step(at, at - 1, at, 0, 0, is_lasting), STATUS, "broken")
+                )
+                alert.change.status, alert.change.reason = statuses[at], measured.reasons.get(int(rows[at]))
+                if end < len(rows):
+                    alert.change.state, alert.change.fixed_by = "fixed", arranged.occasion(rows[end]).commit
         yield alerts
 
 
@@ -128,7 +132,7 @@ def _alert(arranged: Arranged, series: str, rows: Whole, step: Step, metric: str
     (good, last, first, bad), subject = map(arranged.occasion, places), arranged.subject(rows[0])
     before, after = (arranged.measured.contexts[arranged.measured.context[row]].workload for row in places[::3])
     change = Change(
-        id=_short(series, first.point),
+        id=_short(series, last.point, first.point),
         case=subject.name,
         metric=metric,
         hardware=subject.hardware,
@@ -162,9 +166,9 @@ def _altered(arranged: Arranged, rows: Whole, step: Step) -> list[Altered]:
 
 def _accept(arranged: Arranged, alerts: list[Alert], accepted: list[Acceptance], margin: float) -> None:
     """Each acceptance goes to one alert: the nearest of its kind."""
-    places = {arranged.occasion(row).point: at for at, row in enumerate(alerts[0].rows if accepted else ())}
-    for one in (one for one in accepted if one.good in places and one.bad in places):
-        good, bad = places[one.good], places[one.bad]
+    places = [arranged.occasion(row).point for row in (alerts[0].rows if accepted else ())]
+    for one in (one for one in accepted if one.good in places and one.bad in places[places.index(one.good) + 1 :]):
+        bad = places.index(one.bad, (good := places.index(one.good)) + 1)
         alike = [alert for alert in alerts if alert.change.verdict == one.verdict]
         distances = [max(good + 1 - alert.step.at, alert.step.at - bad, 0) for alert in alike]
         if not alike or min(distances) > _DRIFT * (alike[0].change.metric != STATUS):

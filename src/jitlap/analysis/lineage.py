@@ -1,7 +1,7 @@
 """Which commits are on a branch, and in what order."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -35,6 +35,15 @@ class Ancestry:
             yield tip
             tip = next(iter(self.parents[tip]), "")
 
+    def newest_among(self, commit: str, wanted: Container[str]) -> str | None:
+        """Of the commit and its ancestors."""
+        past = {commit}
+        for one in reversed(list(self.parents)):
+            if one in past and one in wanted:
+                return one
+            past.update(self.parents[one] if one in past else ())
+        return None
+
     def ranks(self, first_runs: Mapping[str, int]) -> dict[str, int]:
         """By ancestry, and otherwise by the place of each one's first run. An old commit may have been run late."""
         keys, earliest = {commit: (run, 0) for commit, run in first_runs.items()}, dict[str, int]()
@@ -61,10 +70,11 @@ class Line:
     def chain(self) -> set[str]:
         return {commit for tip in self.tips for commit in self.ancestry.first_parents(tip)}
 
-    def has(self, commit: str | None, branch: str | None, run: int) -> bool:
+    def has(self, commit: str | None, branch: str | None, run: int, is_import: bool) -> bool:
+        """A run from a detached checkout, of a commit that main lacks, is most likely a pull request's."""
         if commit in self.chain or (branch and plain(branch) == self.branch):
             return True
-        if self.tips and commit in self.ancestry.parents:
+        if self.tips and (commit in self.ancestry.parents or (commit and not branch and not is_import)):
             return False
         is_main = branch is None or plain(branch) == self.main
         return is_main and (self.branch == self.main or run < self.first_run)

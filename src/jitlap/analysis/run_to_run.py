@@ -34,7 +34,7 @@ def contrast(arranged: Arranged, base: Whole, head: Whole, margin: float, answer
         if not (before and after):
             (answer.added if after else answer.vanished).append(turned)
         elif turned.head not in RAN or turned.base not in RAN:
-            answer.new_failures += [turned] * (turned.base in RAN)
+            answer.new_failures += [turned] * (turned.base in RAN or turned.head == "wrong" != turned.base)
             answer.mended += [turned] * (turned.head in RAN)
             side, status = ("base", turned.base) if turned.head in RAN else ("head", turned.head)
             reason = f"{side} is {status}" + f": {turned.reason}" * bool(turned.reason)
@@ -49,9 +49,17 @@ def contrast(arranged: Arranged, base: Whole, head: Whole, margin: float, answer
                     answer.vanished.append(
                         turned.model_copy(update={"reason": f"it lacks {measured.metrics[metric].name}"})
                     )
+    timed = {subject for subject, metric in pairs if _is_latency(measured.metrics[metric].name)}
     noises = _noises(arranged, list(pairs), base, head, margin)
     for (key, values), noise in zip(pairs.items(), noises, strict=True):
-        answer.comparisons.append(_contrast(arranged, key, values, noise, margin, answer.error_rate / len(pairs)))
+        answer.comparisons.append(
+            row := _contrast(arranged, key, values, noise, margin, answer.error_rate / len(pairs))
+        )
+        row.primary = key[0] not in timed or _is_latency(row.metric)
+
+
+def _is_latency(metric: str) -> bool:
+    return metric.rpartition(".")[2] == "latency"
 
 
 def _by_subject(arranged: Arranged, rows: Whole) -> dict[int, list[int]]:
@@ -105,7 +113,6 @@ def _contrast(
         verdict="unsure",
         pairs=min(map(len, values)),
         margin=margin_of(name, margin),
-        primary=name.rpartition(".")[2] == "latency",
         base=base,
         head=head,
         unit=unit,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import numpy.typing as npt
 
 from jitlap.analysis import subjects
 from jitlap.analysis.levels import Matrix, Whole
@@ -60,7 +61,10 @@ class Arranged:
         ranks = line.ancestry.ranks(first_runs)
         self.rank = self._by_row([ranks[one.state] for one in self.occasions])
         self.point = codes([one.point for one in self.occasions])[self.occasion_of]
-        on_line = [line.has(one.commit, one.branch, run) for one, run in zip(self.occasions, runs, strict=True)]
+        on_line = [
+            line.has(one.commit, one.branch, run, one.run.arguments is None)
+            for one, run in zip(self.occasions, runs, strict=True)
+        ]
         self.is_on_line = self._by_row(on_line) > 0
         self.is_dirty = self._by_row([one.is_dirty for one in self.occasions]) > 0
 
@@ -71,16 +75,19 @@ class Arranged:
         return self.subjects.all[int(self.subjects.of_row[row])]
 
     @cached_property
-    def kept(self) -> Whole:
-        """The rows that count. Uncommitted changes do only for a case that mostly has some, as when CI patches it."""
+    def is_shared(self) -> npt.NDArray[np.bool_]:
+        """Uncommitted changes are someone's own, except in a case that mostly has some, as when CI patches it."""
         of_row, count = self.subjects.of_row, len(self.subjects.all)
         dirty, every = (np.bincount(of_row[self.is_on_line & mask], minlength=count) for mask in (self.is_dirty, True))
-        is_kept = self.is_on_line & (~self.is_dirty | (2 * dirty > every)[of_row])
-        return np.flatnonzero(is_kept & (self.measured.status != _UNAVAILABLE))
+        return ~self.is_dirty | (2 * dirty > every)[of_row]
+
+    @cached_property
+    def kept(self) -> Whole:
+        """The rows that count."""
+        return np.flatnonzero(self.is_on_line & self.is_shared & (self.measured.status != _UNAVAILABLE))
 
     def left_out(self) -> list[str]:
-        is_dropped = self.is_dirty & self.is_on_line
-        is_dropped[self.kept] = False
+        is_dropped = ~self.is_shared & self.is_on_line
         others = [self.occasions[index] for index in np.unique(self.occasion_of[~self.is_on_line])]
         branches = Counter(plain(branch or "none") for _, branch in {(one.run.id, one.branch) for one in others})
         named = ", ".join(name for name, _ in branches.most_common(3)) + ", ..." * (len(branches) > 3)
@@ -116,10 +123,14 @@ class Arranged:
         """For each of these subjects, all the rows of each of its points, whether it ran there or not."""
         rows = self.kept[np.isin(self.subjects.of_row[self.kept], wanted)]
         rows = rows[np.lexsort((rows, self.rank[rows], self.subjects.of_row[rows]))]
+        has_build, ran = self._by_row([bool(one.build) for one in self.occasions]) > 0, self.measured.ran
         for part in _runs_of(self.subjects.of_row[rows]):
-            found: dict[int, list[int]] = {}
-            for row, point in zip(rows[part].tolist(), self.point[rows[part]].tolist(), strict=True):
-                found.setdefault(point, []).append(row)
+            # A case that fails early does not know its build, which may be a new one each night.
+            own, found = rows[part], dict[tuple[int, int], list[int]]()
+            is_lost = ~has_build[own] & ~ran[own] & has_build[own].any()
+            keys = zip(self.point[own].tolist(), np.where(is_lost, self.measured.run[own], -1).tolist(), strict=True)
+            for row, key in zip(own.tolist(), keys, strict=True):
+                found.setdefault(key, []).append(row)
             yield list(found.values())
 
     def telling(self, rows: list[int]) -> int:

@@ -54,7 +54,7 @@ class _Stretch:
 def alone(values: Matrix, margins: Matrix) -> list[list[Step]]:
     """For series that have nothing to do with each other. `margins` has each one's smallest step."""
     found = _steps(values, levels.fit(values), margins)
-    return _with_newest(found, [values], margins)
+    return _with_newest(found, values, found, margins)
 
 
 def together(values: Matrix, margins: Matrix) -> list[list[Step]]:
@@ -63,12 +63,13 @@ def together(values: Matrix, margins: Matrix) -> list[list[Step]]:
     for _ in range(_PASSES):
         common = common_noise.find(values - fitted)
         fitted = levels.fit(values - common.shares, common.unrest, rounds=2, strictness=_STRICT_TOGETHER)
-    found = _steps(values - common.shares, fitted, margins, common.unrest)
+    found = own = _steps(values - common.shares, fitted, margins, common.unrest)
     for crowd in (crowds := _crowds(found)):
         found = _without_echoes(found, crowd, margins)
     if shared := _steps_of_the_suite(common, crowds, float(margins.min())):
         found = _judged_again(values, found, shared, margins)
-    return _agreed(_with_newest(found, [values - common.shares, values], margins), values)
+    found = _with_newest(found, values - common.shares, own, margins)
+    return _agreed(_with_newest(found, values, found, margins), values)
 
 
 def path(steps: list[Step], length: int) -> Matrix:
@@ -90,7 +91,11 @@ def _steps(values: Matrix, fitted: Matrix, margins: Matrix, unrest: Matrix | Non
         noise = levels.noise_of(((own - level) / width)[None])
         for old, new in itertools.pairwise(stretches):
             at, good, bad = columns[_place(own, width, noise, old, new)].tolist()
-            found[row].append(Step(at, good, bad, old.level, new.level, len(new) >= LASTING))
+            # A series that keeps on moving has no lasting level, but it has left the old one for good.
+            is_off = (level[old.end :] - old.level) * np.sign(new.level - old.level) >= margins[row]
+            if has_left := len(new) < LASTING <= len(is_off) and bool(is_off.all()):
+                at = int(columns[old.end])
+            found[row].append(Step(at, good, bad, old.level, new.level, len(new) >= LASTING or has_left))
     return found
 
 
@@ -182,13 +187,13 @@ def _judged_again(values: Matrix, found: list[list[Step]], shared: list[Step], m
     return found
 
 
-def _with_newest(found: list[list[Step]], views: list[Matrix], margins: Matrix) -> list[list[Step]]:
-    """Adds a step where the newest points are beyond what the series has done before, in any view of it."""
-    for view, (row, own) in itertools.product(views, enumerate(found)):
+def _with_newest(found: list[list[Step]], view: Matrix, in_view: list[list[Step]], margins: Matrix) -> list[list[Step]]:
+    """Adds a step where the newest points of this view of a series are beyond what it has done before."""
+    for row, own in enumerate(found):
         columns = np.flatnonzero(~np.isnan(view[row]))
         if len(columns) <= LASTING or (own and not own[-1].is_lasting):
             continue
-        moved = path(own, view.shape[1])[columns]
+        moved = path(in_view[row], view.shape[1])[columns]
         rest, settled = view[row, columns] - moved, max(len(columns) - LASTING + 1, LASTING)
         level = middle(rest[None, :settled]).item()
         if abs(rest[-1] - level) < margins[row]:

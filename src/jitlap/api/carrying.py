@@ -13,7 +13,15 @@ from jitlap.bundle.cache import Cache
 from jitlap.record.kinds import Stored
 from jitlap.record.manifest import Manifest
 from jitlap.record.replay import LABELLED, Reference, Replay
-from jitlap.runner.folder import RECORD, RunFolder, prepare_project_folder, project_folder, read_run, runs_folder
+from jitlap.runner.folder import (
+    PUSHED,
+    RECORD,
+    RunFolder,
+    prepare_project_folder,
+    project_folder,
+    read_run,
+    runs_folder,
+)
 from jitlap.store import references
 from jitlap.store.artifacts.objects import each
 from jitlap.store.artifacts.shelf import Damaged, Shelf, files_in
@@ -30,7 +38,9 @@ def push_run(shelf: Shelf, folder: RunFolder, record: Stored) -> None:
     needs = [f"bundles/{name}" for name in _bundles_in(record.model_dump(include={"results", "cases"}))]
     labels = filter(None, (record.against, record.saved)) if isinstance(record, Replay) else ()
     needs += [_reference_folder(*label.split("@")) for label in labels]
-    shelf.push(run_name(record.id), files_in(folder.path), record.finished or datetime.now(UTC), needs)
+    files = {name: path for name, path in files_in(folder.path).items() if name != PUSHED}
+    shelf.push(run_name(record.id), files, record.finished or datetime.now(UTC), needs)
+    folder.mark_pushed(shelf.location)
 
 
 def record(shelf: Shelf, name: str) -> Stored | None:
@@ -52,6 +62,7 @@ def fetch_run(shelf: Shelf, run_id: str) -> RunFolder | None:
     with tempfile.TemporaryDirectory(prefix="partial-", dir=project_folder()) as scratch:
         shelf.fetch(manifest.files, partial := Path(scratch, run_id))
         os.utime(partial / RECORD, (manifest.time.timestamp(),) * 2)  # so that it does not pass for the latest run
+        RunFolder(partial).mark_pushed(shelf.location)
         partial.rename(runs_folder() / run_id)
     return RunFolder(runs_folder() / run_id)
 

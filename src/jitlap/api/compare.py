@@ -83,15 +83,12 @@ class _Finder:
         if len(rows := self._rows([one.run.id == text for one in occasions])):
             return rows
         branch = lineage.plain(text)
-        is_on = [not one.is_dirty and lineage.plain(one.branch or "") == branch for one in occasions]
+        is_on = [lineage.plain(one.branch or "") == branch for one in occasions]
         if any(is_on) or arranging.tips(branch):
             own = arranging.line(self.arranged.measured, branch).chain
             main = self.arranged.line.chain if branch != self.arranged.line.main else set()
-            is_in = [
-                not one.is_dirty and one.commit in own and (one.commit == commit or one.commit not in main)
-                for one in occasions
-            ]
-            rows = self._newest(self._rows([any(pair) for pair in zip(is_on, is_in, strict=True)]))
+            is_in = [one.commit in own and (one.commit == commit or one.commit not in main) for one in occasions]
+            rows = self._newest(np.flatnonzero((self._mask(is_on) | self._mask(is_in)) & self.arranged.is_shared))
             if len(rows) and commit and (found := self.arranged.occasion(rows[0]).commit) != commit:
                 self.notes.append(f"{text} is at {commit[:10]} here, but its newest results are from {str(found)[:10]}")
         else:
@@ -119,9 +116,8 @@ class _Finder:
     def baseline(self, head: Whole) -> Whole:
         """For each hardware and suite, main's newest results that the head has in its past."""
         arranged, last = self.arranged, self.arranged.occasion(head[-1])
-        line, fork = arranged.line, None
-        if last.commit in line.ancestry.parents and line.tips:
-            fork = git.ask("merge-base", str(last.commit), *line.tips)
+        line = arranged.line
+        fork = line.ancestry.newest_among(last.commit or "", line.chain)
         if fork:
             past = set(line.ancestry.first_parents(fork))
             is_past = self._mask([one.commit in past for one in arranged.occasions])
@@ -130,7 +126,9 @@ class _Finder:
             self.notes.append(
                 f"git has no merge base here, so the base is the newest on {line.main or 'record'} before the head"
             )
-        is_past &= ~arranged.is_dirty & (arranged.rank != arranged.rank[head[-1]])
+        is_past &= arranged.is_shared & (arranged.rank != arranged.rank[head[-1]])
+        if last.commit and arranged.is_shared[head[-1]]:
+            is_past &= ~self._mask([one.commit == last.commit for one in arranged.occasions])
         if not is_past.any():
             raise InputError(
                 f"the history has no results from {line.main or 'any commit'} before the head. Run the base, or name it"
@@ -138,9 +136,15 @@ class _Finder:
         kinds = subjects.groups(arranged.subjects.hardware[arranged.subjects.of_row], self._suites)[1]
         is_like = np.isin(arranged.subjects.of_row, arranged.subjects.of_row[head])
         parts = [self._newest(np.flatnonzero(is_past & (kinds == kind))) for kind in np.unique(kinds[head])]
-        rows = np.sort(np.concatenate(parts))
-        for mask in (is_like, True):  # a suite may have been renamed
-            rows = rows if len(rows) else self._newest(np.flatnonzero(is_past & mask))
+        of_row = arranged.subjects.of_row  # those may have been of only a part of the suite
+        lacking = np.flatnonzero(is_past & is_like & ~np.isin(of_row, of_row[np.concatenate(parts)]))
+        newest = np.zeros(len(arranged.subjects.all), int)
+        np.maximum.at(newest, of_row[lacking], arranged.rank[lacking])
+        older = lacking[arranged.rank[lacking] == newest[of_row[lacking]]]
+        rows = np.sort(np.concatenate([*parts, older]))
+        if len(older) and len(older) < len(rows):
+            self.notes.append(f"cases that the base lacks, so that older results stand in: {len(set(of_row[older])):,}")
+        rows = rows if len(rows) else self._newest(np.flatnonzero(is_past))  # whose hardware is then refused
         for commit in (
             {str(one.commit) for one in self._occasions(rows)} - {fork} if fork and fork != last.commit else ()
         ):
@@ -171,7 +175,7 @@ class _Finder:
 
     def side(self, name: str, rows: Whole) -> Side:
         runs = list(dict.fromkeys(one.run.id for one in self._occasions(rows)))
-        return Side(name=name, commit=self.arranged.occasion(rows[-1]).commit, runs=runs)
+        return Side(name=name, commit=self.arranged.occasion(self._newest(rows)[-1]).commit, runs=runs)
 
     def edits(self, base: Whole, head: Whole) -> list[str]:
         measured, of_row = self.arranged.measured, self.arranged.subjects.of_row

@@ -12,6 +12,7 @@ from jitlap.api.choice import Names, listed
 from jitlap.api.history import Db
 from jitlap.record.manifest import Collected, Freed
 from jitlap.runner.folder import RunFolder, project_folder, runs_folder, shown
+from jitlap.store import address
 from jitlap.store.artifacts import sweeping
 from jitlap.store.artifacts.shelf import files_in
 from jitlap.text.errors import InputError
@@ -32,7 +33,8 @@ def gc(
     """Removes runs that are `older_than` that many seconds, and the oldest until the rest fit in `max_size` bytes.
 
     It does so in `.jitlap/runs/` and in the artifact store, each by itself. The runs in `keep` stay, and so does
-    any whose record is not yet in the history. Raises `ArtifactError` if the store cannot be used.
+    any whose record is not yet in the history, which must be named if there is a store.
+    Raises `ArtifactError` if the store cannot be used.
     """
     job.check_positive(older_than=older_than, max_size=max_size)
     if older_than is None and max_size is None:
@@ -42,12 +44,18 @@ def gc(
     shelf, safe, folders = history.shelf(places.artifacts), history.whole_runs(places.history), RunFolder.all()
     if shelf and shelf.is_new:
         raise InputError(f"{shelf.location} holds no artifacts. Check --artifacts, or push some with `jitlap sync`")
+    if shelf and db is None and not os.environ.get(address.VARIABLE):
+        raise InputError(
+            "a run leaves the artifact store only once the history has it, and a runner's own history does not last. "
+            "Name the one that does with --db, even if it is .jitlap/history.db"
+        )
     there = shelf.names("runs") if shelf else []
     known = [*(folder.path.name for folder in folders), *(name.partition("/")[2] for name in there)]
     if odd := [name for name in listed(keep) if name not in known]:
         raise InputError(f"--keep: there is no run {odd[0]!r}. {suggest(odd[0], known)}")
 
-    freed = _sweep_folders(folders, safe - set(listed(keep)), cutoff, max_size, dry_run)
+    unpushed = {one.path.name for one in folders if shelf and not one.was_pushed(shelf.location)}
+    freed = _sweep_folders(folders, safe - unpushed - set(listed(keep)), cutoff, max_size, dry_run)
     answer = Collected(dry_run=dry_run, folders=freed)
     unsafe = {carrying.run_name(name) for name in known} - set(map(carrying.run_name, safe))
     if shelf:
@@ -57,6 +65,8 @@ def gc(
         answer.notes.append(
             f"runs that stay since {places.history} lacks them: {len(unsafe):,}. `jitlap sync` stores the finished ones"
         )
+    if unpushed:
+        answer.notes.append(f"folders that stay since they were never pushed: {len(unpushed):,}. Run `jitlap sync`")
     for one in filter(None, (answer.folders, answer.artifacts)):
         if max_size and one.kept_bytes > max_size:
             answer.notes.append(f"{one.place} is still over --max-size, since all that is left must stay")

@@ -84,9 +84,9 @@ def _store(place: Address, records: Iterator[Stored], answer: Synced) -> None:
 def _push(shelf: "Shelf", answer: Synced, bundles: bool) -> None:
     from jitlap.api import carrying
 
-    there = set(shelf.names("runs"))
+    there, is_new = set(shelf.names("runs")), shelf.is_new
     for folder, record in _finished(answer):
-        if carrying.run_name(record.id) not in there:
+        if carrying.run_name(record.id) not in there and not (folder.was_pushed(shelf.location) and not is_new):
             carrying.push_run(shelf, folder, record)
             answer.pushed.append(record.id)
     if bundles:

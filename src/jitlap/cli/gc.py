@@ -19,7 +19,7 @@ def gc(json_file: str | None, **options: Any) -> None:
 
     \b
     Example:
-      jitlap gc --older-than 90d --max-size 50GB --artifacts s3://lab/jitlap
+      jitlap gc --older-than 90d --max-size 50GB --artifacts s3://lab/jitlap --db history.db
     """
     from jitlap.api.gc import gc as job
     from jitlap.cli.output import Output

@@ -20,7 +20,7 @@ class Native(Format):
             self.records.append(record := record_of(self.file, one))
             record.history_error = record.artifacts_error = None
         if os.path.basename(self.file) == "run.json":  # its logs are not results of their own
-            self.covers = ["logs/", "artifacts/", "results/", "plan.json", ".lock"]
+            self.covers = ["logs/", "artifacts/", "results/", "plan.json", ".lock", ".pushed"]
 
 
 def _records(data: Any) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ from jitlap.store.files import reading, write_whole
 from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 
-RECORD = "run.json"
+RECORD, PUSHED = "run.json", ".pushed"
 _SHARE_OF_TIME = 0.02  # rewriting the whole record after each of thousands of results would take longer than they do
 
 
@@ -88,6 +88,14 @@ class RunFolder:
             except BlockingIOError:
                 raise InputError(f"run {self.path.name} is still going. Wait for it, or stop it first") from None
             yield
+
+    def was_pushed(self, place: object) -> bool:
+        """Even if the store has since freed it."""
+        return (path := self.path / PUSHED).exists() and str(place) in path.read_text("utf-8").splitlines()
+
+    def mark_pushed(self, place: object) -> None:
+        with (self.path / PUSHED).open("a", encoding="utf-8") as file:
+            file.write(f"{place}\n")
 
     def log_path(self, index: int, case: str) -> Path:
         return self.path / "logs" / f"{index + 1:03}-{re.sub(r'[^A-Za-z0-9_=.]+', '-', case).strip('-.')[:80]}.log"

@@ -52,9 +52,7 @@ class Shelf:
         try:
             return Manifest.model_validate(check_format(f"{self.location}/{name}.json", json.loads(data)))
         except (ValueError, RecursionError):
-            raise Damaged(
-                f"{self.location}/{name}.json is damaged. Remove it, and push it again with `jitlap sync`"
-            ) from None
+            raise Damaged(f"{self.location}/{name}.json is damaged. Restore it from a backup, or remove it") from None
 
     def push(self, name: str, files: Mapping[str, Path], made: datetime, needs: Sequence[str] = ()) -> None:
         """The manifest is written last, so whoever sees it finds all its files."""
