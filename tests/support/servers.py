@@ -112,7 +112,7 @@ class Mysql(Database):
     driver = "mysql+pymysql"
 
     def prepare(self):
-        self._options = ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=16M"]
+        self._options = ["--no-defaults", f"--datadir={self.folder}/data", "--loose-innodb-log-file-size=16M"]
         if "MariaDB" in subprocess.check_output([program("mysqld", "mariadbd"), "--version"], text=True):
             self.call(
                 program("mariadb-install-db"),
