@@ -39,6 +39,7 @@ def pytest_runtest_makereport(item):
 
 
 def pytest_runtest_setup(item):
+    os.environ.pop("TORCHINDUCTOR_CACHE_DIR", None)  # which PyTorch sets in this process, once a test has imported it
     for mark in item.iter_markers("needs"):
         if not any(map(shutil.which, mark.args)):
             pytest.skip(f"needs the program {mark.args[0]}")

@@ -73,7 +73,7 @@ def test_donated_arguments_and_a_reference_with_nans_are_told_of(user):
     user.write("step.hlo", f"{alias}\nENTRY main {{\n x = f32[64] parameter(0)\n ROOT y = f32[64] sqrt(x)\n}}")
     result = user.run("-w", "step.hlo").ok("xla")
     assert "not donated" in result["notes"][1]
-    assert "of 64 elements, so its check says little" in result["warnings"][0]
+    assert any("of 64 elements, so its check says little" in warning for warning in result["warnings"])
 
 
 @pytest.mark.parametrize("name", ["a.mlir", "a.HLO"])

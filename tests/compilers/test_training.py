@@ -80,6 +80,6 @@ def test_training_can_be_compared_replayed_and_profiled(regular):
     compared = regular.jitlap("ab", *case, "--budget", "2s")
     assert compared.comparison()["pairs"] > 0 and compared.comparison()["verdict"] != "broken"
     assert len(compared.sides["head"]["training"]["losses"]) == 12
-    replayed = regular.jitlap("replay", *case, "--head", "threads=1").case
+    replayed = regular.jitlap("replay", *case).case
     assert replayed["same"] > 10 and not replayed["changed"]
     assert any("conv" in op["name"] for op in regular.jitlap("profile", *case).case["ops"])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import onnx_files
 import pytest
+from packaging.requirements import Requirement
 
 import jitlap
 
@@ -33,6 +34,12 @@ def environment_with(folder, names):
     return folder / "bin" / "python"
 
 
+def with_dependencies(name):
+    wanted = map(Requirement, importlib.metadata.requires(name) or [])
+    needed = [one.name for one in wanted if one.marker is None or one.marker.evaluate({"extra": ""})]
+    return {importlib.metadata.distribution(name).name}.union(*map(with_dependencies, needed))
+
+
 def test_a_worker_needs_only_numpy_and_its_compiler(user):
     python = environment_with(user.folder / "bare", ["numpy", "onnxruntime"])
     for module in ("jitlap", "torch", "onnx", "pydantic"):
@@ -48,9 +55,7 @@ def test_a_worker_needs_only_numpy_and_its_compiler(user):
 
 
 def test_the_base_install_works_and_names_the_missing_extra(user):
-    base = "click numpy nvidia-ml-py packaging platformdirs psutil pydantic pydantic-core rapidfuzz rich ruamel.yaml"
-    theirs = "annotated-types typing-extensions typing-inspection pygments markdown-it-py mdurl pip uv jitlap"
-    python = environment_with(user.folder / "base", f"{base} {theirs}".split())
+    python = environment_with(user.folder / "base", {"pip", *with_dependencies("jitlap")})
     done = user.jitlap("doctor", "-b", "iree,eager", python=python)
     assert [item["reason"] for item in done.json["backends"]] == [
         f"iree is not installed. Run: {python} -m pip install 'jitlap[iree]'",
@@ -82,7 +87,7 @@ def test_workers_see_only_listed_variables_and_no_secret_is_recorded(user):
     recorded = done.result()["environment"]
     assert {"CUDA_VISIBLE_DEVICES": "3", "MODE": "fast", "OMP_NUM_THREADS": "1"}.items() <= recorded.items()
     assert "cannot log in with *** or ***" in done.result()["reason"]
-    stored = [path.read_text() for path in (user.folder / ".jitlap").rglob("*") if path.is_file()]
+    stored = [path.read_text(errors="replace") for path in (user.folder / ".jitlap").rglob("*") if path.is_file()]
     for secret in ("hf_abcdefgh", "open-sesame-77", "hunter22", "k-123456"):
         assert secret not in "".join([*stored, done.out, done.err])
 
