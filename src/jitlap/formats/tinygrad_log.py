@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from jitlap.formats.reading.draft import Subject
 from jitlap.formats.reading.format import Format, Hints
 from jitlap.formats.reading.lines import NUMBER as X
-from jitlap.formats.reading.lines import Unread, columns
+from jitlap.formats.reading.lines import Unread, columns, numbers
 
 _STEP = 0.01  # it prints two decimals
 
@@ -19,29 +19,29 @@ class _Line(NamedTuple):
     figures: list[tuple[str, str]]  # each group's metric and unit
 
 
-_WORK = rf"(?:, +{X} ms on [^,\n]+)?(?:, +{X} GOPS)?(?:, +{X} GB(?!/))?(?:, +{X} GB/s)?"
+_WORK = rf"(?:, ++{X} ms on [^,\n]+)?(?:, ++{X} GOPS)?(?:, ++{X} GB(?!/))?(?:, ++{X} GB/s)?"
 _WORK_FIGURES = [("device_time", "ms"), ("operations", "GFLOP"), ("traffic", "GB"), ("kernel_bandwidth", "GB/s")]
 _LINES = [
-    _Line("gpt2", "ran model in ", re.compile(rf"ran model in +{X} ms{_WORK}"), [("latency", "ms"), *_WORK_FIGURES]),
+    _Line("gpt2", "ran model in ", re.compile(rf"ran model in ++{X} ms{_WORK}"), [("latency", "ms"), *_WORK_FIGURES]),
     _Line(
         "llama",
         " tok/s",
-        re.compile(rf"total +{X} ms, +{X} tok/s(?:ec)?(?:, +{X} GB/s, param +{X} GB/s)?"),
+        re.compile(rf"total ++{X} ms, ++{X} tok/s(?:ec)?(?:, ++{X} GB/s, param ++{X} GB/s)?"),
         [("latency", "ms"), ("tokens_per_second", "tokens/s"), ("bandwidth", "GB/s"), ("weight_bandwidth", "GB/s")],
     ),
-    _Line("llama", "enqueue in ", re.compile(rf"enqueue in +{X} ms{_WORK}"), [("enqueue_time", "ms"), *_WORK_FIGURES]),
+    _Line("llama", "enqueue in ", re.compile(rf"enqueue in ++{X} ms{_WORK}"), [("enqueue_time", "ms"), *_WORK_FIGURES]),
     _Line(
         "stable_diffusion",
         "step in ",
-        re.compile(rf"step in +{X} ms(?:, using +{X} GB)?"),
+        re.compile(rf"step in ++{X} ms(?:, using ++{X} GB)?"),
         [("latency", "ms"), ("device_memory", "GB")],
     ),
     _Line(
         "cifar",
         " ms run, ",
         re.compile(
-            rf"\n *\d+ +{X} ms run, +{X} ms python,(?: +[\d.]+ ms fetch data,)? +{X} ms [^,\n]+, +{X} loss,"
-            rf"(?: +[\d.]+ acc,)?(?: +[\d.]+ LR,)? +{X} GB used, +{X} GFLOPS(?:, +{X} GOPS)?"
+            rf"\n *\d+ ++{X} ms run, ++{X} ms python,(?: +[\d.]+ ms fetch data,)? ++{X} ms [^,\n]+, ++{X} loss,"
+            rf"(?: +[\d.]+ acc,)?(?: +[\d.]+ LR,)? ++{X} GB used, ++{X} GFLOPS(?:, ++{X} GOPS)?"
         ),
         [
             *[("latency", "ms"), ("python_time", "ms"), ("device_time", "ms"), ("loss", "")],
@@ -55,13 +55,13 @@ _OLD_ENQUEUE = re.compile(rf"ran model in (?={_SHORTLY}total +[\d.]+ ms, )")
 _UNDECIDED = re.compile(rf"ran model in {_SHORTLY}\Z")
 _NAME = r"(\S++(?: ++(?!{})\S++)*+)"
 _KERNEL = re.compile(
-    rf"\*\*\* ((?:[A-Za-z]\S*)?) *+\d++ ++{_NAME.format('arg ')} ++arg [^\n]*? tm +{X}([mu]?s) */ *[\d.]+ms "
-    rf"\( *{X} ([GT])FLOPS,? +{X}(?:\|[\d.]+)? +([GT])B/s"
+    rf"\*\*\* ((?:[A-Za-z]\S*)?) *+\d++ ++{_NAME.format('arg ')} ++arg [^\n]*? tm ++{X}([mu]?s) */ *[\d.]+ms "
+    rf"\( *{X} ([GT])FLOPS,? ++{X}(?:\|[\d.]+)? +([GT])B/s"
 )
-_RATES = rf"{X} ms \( *{X} GFLOPS +{X} GB/s\)"
+_RATES = rf"{X} ms \( *{X} GFLOPS ++{X} GB/s\)"
 _AGAINST_TORCH = re.compile(rf"^[ .]*+(\S[^\n]{{0,200}}?) ++{_RATES} in torch, +{_RATES} in tinygrad", re.MULTILINE)
 _ACCURACY = re.compile(rf"(test_acc|eval_acc_pct)=(?:np\.float\d+\()?{X}\)? (>=|<) {X}")
-_MNIST_BAR = re.compile(rf"test_accuracy: +{X}%: 100%[^\n]*? {X} ?(it/s|s/it)\]")
+_MNIST_BAR = re.compile(rf"test_accuracy: ++{X}%: 100%[^\n]*? {X} ?(it/s|s/it)\]")
 _TRACEBACK = re.compile(r"^(Exception ignored.*\n)?Traceback \(most recent call last\):\n(?:[ \t].*\n)*+(.*)", re.M)
 _CI_STEP = re.compile(r"##\[group\]Run (.*(?:\n(?:(?!##\[).*\n){0,100}?##\[endgroup\])?)")
 _LABEL = re.compile(r"(?:\btee (?:-a )?|\bBENCHMARK_LOG=)(\S+).*")
@@ -143,8 +143,8 @@ class TinygradLog(Format):
 
     def _add_rows(self, line: _Line, found: list[list[str]]) -> int:
         for column, (metric, unit) in zip(found, line.figures, strict=True):
-            if printed := list(map(float, filter(None, column))):
-                self.add_all(self._model(line.model), metric, printed, unit, step=_STEP)
+            if printed := numbers(column):
+                self.run.samples(self.series(self._model(line.model), metric, unit, step=_STEP)).extend(printed)
         return len(found[0])
 
     def _read_kernels(self, text: str) -> None:

@@ -1,14 +1,25 @@
 """For the readers of logs."""
 
 import re
+from array import array
 
-NUMBER = r"(-?\d++(?:\.\d++)?+(?:e[-+]?\d++)?+|nan|inf)"
+import pydantic_core
+
+NUMBER = r"([0-9]++\.[0-9]++(?![e\d])|-?\d++(?:\.\d++)?+(?:e[-+]?\d++)?+|nan|inf)"  # the usual form first, for speed
 
 
 def columns(pattern: re.Pattern[str], text: str) -> list[list[str]]:
     """What each group matched, with None where it took no part. Quicker than `findall`, which makes a tuple a line."""
     parts = pattern.split(text)
     return [parts[group :: pattern.groups + 1] for group in range(1, pattern.groups + 1)]
+
+
+def numbers(column: list[str]) -> "array[float]":
+    """Of those that are there. The JSON parser takes a third of the time of `float`."""
+    try:
+        return array("d", pydantic_core.from_json(f"[{','.join(filter(None, column))}]"))
+    except (ValueError, OverflowError):
+        return array("d", map(float, filter(None, column)))
 
 
 class Unread:
