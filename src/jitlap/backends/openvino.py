@@ -54,7 +54,7 @@ class OpenVino(Backend):
         request = model.create_infer_request()
         # The request's own infer() would copy every output to NumPy. The one it inherits leaves them in place.
         infer = super(ov.InferRequest, request).infer  # type: ignore[misc]
-        positions = range(len(model.inputs))
+        bound: list[Any] = [None] * len(model.inputs)
         # A request writes each call's outputs over the last call's, so state goes to two sets of tensors in turn.
         kept = stage.state_outputs
         turns = itertools.cycle([[(i, self.upload(self.bundle.first_state(stage, i))) for i in kept] for _ in range(2)])
@@ -62,7 +62,10 @@ class OpenVino(Backend):
         def call(*inputs: Any) -> Any:
             for index, home in next(turns):
                 request.set_output_tensor(index, home)
-            infer(dict(zip(positions, inputs, strict=True)), True, False)
+            # Binding an input again costs time, even if it is the same tensor.
+            changed = {index: tensor for index, tensor in enumerate(inputs) if tensor is not bound[index]}
+            bound[:] = inputs
+            infer(changed, True, False)
             return request
 
         return call
