@@ -59,14 +59,14 @@ class Arranged:
         runs = measured.run[firsts].tolist()
         first_runs = {one.state: run for one, run in reversed(list(zip(self.occasions, runs, strict=True)))}
         ranks = line.ancestry.ranks(first_runs)
-        self.rank = self._by_row([ranks[one.state] for one in self.occasions])
+        self.rank = np.array([ranks[one.state] for one in self.occasions], int)[self.occasion_of]
         self.point = codes([one.point for one in self.occasions])[self.occasion_of]
         on_line = [
             line.has(one.commit, one.branch, run, one.run.arguments is None)
             for one, run in zip(self.occasions, runs, strict=True)
         ]
-        self.is_on_line = self._by_row(on_line) > 0
-        self.is_dirty = self._by_row([one.is_dirty for one in self.occasions]) > 0
+        self.is_on_line = self.mask(on_line)
+        self.is_dirty = self.mask([one.is_dirty for one in self.occasions])
 
     def occasion(self, row: int) -> Occasion:
         return self.occasions[int(self.occasion_of[row])]
@@ -123,7 +123,7 @@ class Arranged:
         """For each of these subjects, all the rows of each of its points, whether it ran there or not."""
         rows = self.kept[np.isin(self.subjects.of_row[self.kept], wanted)]
         rows = rows[np.lexsort((rows, self.rank[rows], self.subjects.of_row[rows]))]
-        has_build, ran = self._by_row([bool(one.build) for one in self.occasions]) > 0, self.measured.ran
+        has_build, ran = self.mask([bool(one.build) for one in self.occasions]), self.measured.ran
         for part in _runs_of(self.subjects.of_row[rows]):
             # A case that fails early does not know its build, which may be a new one each night.
             own, found = rows[part], dict[tuple[int, int], list[int]]()
@@ -137,8 +137,8 @@ class Arranged:
         """The row whose status stands for a point. A second try can clear a crash, but never a wrong answer."""
         return next((row for row in rows if self.measured.status[row] == _WRONG), rows[-1])
 
-    def _by_row(self, values: list[int] | list[bool]) -> Whole:
-        return np.array(values, int)[self.occasion_of]
+    def mask(self, by_occasion: list[bool]) -> npt.NDArray[np.bool_]:
+        return np.array(by_occasion, bool)[self.occasion_of]
 
     def _occasion(self, row: int) -> Occasion:
         run, context = self.measured.runs[self.measured.run[row]], self.measured.contexts[self.measured.context[row]]

@@ -1,14 +1,15 @@
 """Reads the history, and asks git how its commits stand to each other."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from jitlap.analysis import lineage
+from jitlap.analysis import lineage, subjects
 from jitlap.analysis.lineage import Ancestry, Line
 from jitlap.analysis.series import Arranged
-from jitlap.record.case import Settings
+from jitlap.api.choice import Names, listed
+from jitlap.record.case import Settings, has_keyword
 from jitlap.record.measured import Measured
 from jitlap.store import measured as reading
 from jitlap.suite import git
@@ -18,13 +19,15 @@ from jitlap.worker.errors import suggest
 MAIN_VARIABLE = "JITLAP_MAIN_BRANCH"
 
 
-def arrange(
-    connection: sa.Connection,
-    branch: str | None,
-    any_hardware: bool,
-    wants: Callable[[str, Settings], bool] | None = None,
-) -> Arranged:
-    measured = reading.load(connection, wants)
+def load(connection: sa.Connection, keywords: Names = ()) -> Measured:
+    def wants(name: str, settings: Settings) -> bool:
+        return has_keyword(subjects.watched_name(name, settings), listed(keywords))
+
+    return reading.load(connection, wants if keywords else None)
+
+
+def arrange(connection: sa.Connection, branch: str | None, any_hardware: bool, keywords: Names = ()) -> Arranged:
+    measured = load(connection, keywords)
     return Arranged(measured, line(measured, branch), any_hardware)
 
 

@@ -10,7 +10,6 @@ from jitlap.analysis.series import Arranged
 from jitlap.api import arranging, job
 from jitlap.api.choice import Names, listed
 from jitlap.api.history import Db, address
-from jitlap.record.case import Settings, has_keyword
 from jitlap.record.changes import Course, History, Listed, Point
 from jitlap.record.measured import STATUSES, MetricFacts
 from jitlap.record.result import RAN
@@ -38,13 +37,10 @@ def history(
     job.check_positive(last=last)
     newest = slice(-(last or 0), None)
 
-    def wants(name: str, settings: Settings) -> bool:
-        return has_keyword(subjects.watched_name(name, settings), listed(keywords))
-
     with opened(address(db), writes=False) as connection:
         if not (keywords or metrics):
             return History(branch=branch, runs=_runs(connection, branch, newest))
-        arranged = arranging.arrange(connection, branch, any_hardware, wants if keywords else None)
+        arranged = arranging.arrange(connection, branch, any_hardware, keywords)
         if not len(arranged.measured.run):
             names = [subjects.watched_name(*case) for case in reading.cases(connection).values()]
             raise InputError(f"the history has no such case. {suggest(''.join(listed(keywords)[:1]), names)}")

@@ -8,6 +8,7 @@ from jitlap.analysis.alerts import Alert
 from jitlap.analysis.series import Arranged
 from jitlap.analysis.steps import LASTING
 from jitlap.api import arranging, history, job
+from jitlap.api.ab import DEFAULT_MARGIN
 from jitlap.api.choice import Names, listed
 from jitlap.api.history import Db
 from jitlap.record.case import has_keyword
@@ -26,7 +27,7 @@ def changes(
     keywords: Names = (),
     metrics: Names = (),
     branch: str | None = None,
-    margin: float = 0.02,
+    margin: float = DEFAULT_MARGIN,
     any_hardware: bool = False,
     accept: Names = (),
     note: str | None = None,

@@ -3,9 +3,9 @@
 import contextlib
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-import numpy.typing as npt
 
 from jitlap.analysis import lineage, run_to_run, subjects
 from jitlap.analysis.comparing import summarise
@@ -13,11 +13,10 @@ from jitlap.analysis.levels import Whole
 from jitlap.analysis.series import Arranged, Occasion
 from jitlap.analysis.verdicts import ERROR_RATE
 from jitlap.api import arranging, history, job
-from jitlap.api.choice import Names, listed
+from jitlap.api.ab import DEFAULT_MARGIN
+from jitlap.api.choice import Names
 from jitlap.api.history import Db
-from jitlap.record.case import Settings, has_keyword
 from jitlap.record.changes import Compared, Side
-from jitlap.store import measured as reading
 from jitlap.store.database import opened
 from jitlap.suite import git
 from jitlap.text.errors import InputError
@@ -31,7 +30,7 @@ def compare(
     *,
     db: Db = None,
     keywords: Names = (),
-    margin: float = 0.02,
+    margin: float = DEFAULT_MARGIN,
     any_hardware: bool = False,
 ) -> Compared:
     """Compares two runs, commits or branches of the history, by each series' own noise from run to run.
@@ -41,11 +40,8 @@ def compare(
     """
     job.check_positive(margin=margin)
 
-    def wants(name: str, settings: Settings) -> bool:
-        return has_keyword(subjects.watched_name(name, settings), listed(keywords))
-
     with opened(history.address(db), writes=False) as connection:
-        measured = reading.load(connection, wants if keywords else None)
+        measured = arranging.load(connection, keywords)
     if not len(measured.run):
         raise InputError(
             f"the history has no {'such case. Check -k' if keywords else 'results yet. Start with `jitlap run`'}"
@@ -88,7 +84,9 @@ class _Finder:
             own = arranging.line(self.arranged.measured, branch).chain
             main = self.arranged.line.chain if branch != self.arranged.line.main else set()
             is_in = [one.commit in own and (one.commit == commit or one.commit not in main) for one in occasions]
-            rows = self._newest(np.flatnonzero((self._mask(is_on) | self._mask(is_in)) & self.arranged.is_shared))
+            rows = self._newest(
+                np.flatnonzero((self.arranged.mask(is_on) | self.arranged.mask(is_in)) & self.arranged.is_shared)
+            )
             if len(rows) and commit and (found := self.arranged.occasion(rows[0]).commit) != commit:
                 self.notes.append(f"{text} is at {commit[:10]} here, but its newest results are from {str(found)[:10]}")
         else:
@@ -120,7 +118,7 @@ class _Finder:
         fork = line.ancestry.newest_among(last.commit or "", line.chain)
         if fork:
             past = set(line.ancestry.first_parents(fork))
-            is_past = self._mask([one.commit in past for one in arranged.occasions])
+            is_past = self.arranged.mask([one.commit in past for one in arranged.occasions])
         else:
             is_past = (arranged.rank <= arranged.rank[head].min()) & arranged.is_on_line
             self.notes.append(
@@ -128,7 +126,7 @@ class _Finder:
             )
         is_past &= arranged.is_shared & (arranged.rank != arranged.rank[head[-1]])
         if last.commit and arranged.is_shared[head[-1]]:
-            is_past &= ~self._mask([one.commit == last.commit for one in arranged.occasions])
+            is_past &= ~self.arranged.mask([one.commit == last.commit for one in arranged.occasions])
         if not is_past.any():
             raise InputError(
                 f"the history has no results from {line.main or 'any commit'} before the head. Run the base, or name it"
@@ -191,18 +189,15 @@ class _Finder:
                 notes.append(f"the base has {old.build}, and the head {new.build}")
         return list(dict.fromkeys(notes))
 
-    @property
+    @cached_property
     def _suites(self) -> Whole:
         return subjects.codes([run.suite for run in self.arranged.measured.runs])[self.arranged.measured.run]
 
     def _occasions(self, rows: Whole) -> list[Occasion]:
         return [self.arranged.occasions[index] for index in np.unique(self.arranged.occasion_of[rows])]
 
-    def _mask(self, by_occasion: list[bool]) -> npt.NDArray[np.bool_]:
-        return np.array(by_occasion, bool)[self.arranged.occasion_of]
-
     def _rows(self, by_occasion: list[bool]) -> Whole:
-        return np.flatnonzero(self._mask(by_occasion))
+        return np.flatnonzero(self.arranged.mask(by_occasion))
 
     def _newest(self, rows: Whole) -> Whole:
         found: Whole = rows[self.arranged.rank[rows] == self.arranged.rank[rows].max(initial=0)]

@@ -21,7 +21,7 @@ def of_bundle(bundle: Bundle) -> str:
     recipe = bundle.recipe
     own = [Path(text).resolve() for text in (recipe.file, *recipe.args[:1]) if text and Path(text).is_absolute()]
     folders = {path if path.is_dir() else path.parent for path in own}
-    read = fingerprints.digests(bundle.folder)
+    read = fingerprints.digests(bundle.folder) if folders else {}  # there are thousands, and a built-in owns none
     files = sorted((path.name, read[path]) for path in read if path.resolve().parent in folders and path.is_file())
     stages = [(stage.name, stage.inputs, stage.outputs) for stage in bundle.stages]
     sizes = sorted((path.name, path.stat().st_size) for path in bundle.folder.glob("inputs/*"))

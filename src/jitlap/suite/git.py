@@ -53,8 +53,7 @@ def subject(commit: str) -> str:
 
 def between(good: str, bad: str) -> dict[str, list[str]]:
     """The commits that `bad` has and `good` lacks, with their parents, each after its own."""
-    lines = ask("rev-list", "--topo-order", "--reverse", "--parents", bad, f"^{good}", "--").splitlines()
-    return {first: parents for first, *parents in map(str.split, lines)}
+    return _with_parents("--topo-order", bad, f"^{good}", "--")
 
 
 def ancestors(ref: str) -> list[str]:
@@ -73,5 +72,9 @@ def known(recorded: Iterable[str | None]) -> dict[str, str]:
 
 def graph(commits: Iterable[str]) -> dict[str, list[str]]:
     """These commits and all their ancestors, with their parents, each after its own."""
-    lines = ask("rev-list", "--date-order", "--reverse", "--parents", "--stdin", lines=commits).splitlines()
-    return {first: parents for first, *parents in map(str.split, lines)}
+    return _with_parents("--date-order", "--stdin", lines=commits)
+
+
+def _with_parents(*arguments: str, lines: Iterable[str] = ()) -> dict[str, list[str]]:
+    found = ask("rev-list", "--reverse", "--parents", *arguments, lines=lines).splitlines()
+    return {first: parents for first, *parents in map(str.split, found)}
