@@ -15,7 +15,9 @@ MODELS = Path(__file__).parent / "models"
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
 # With no login, the clouds' clients would ask a metadata address for one. Their tests name a server on loopback.
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true", "GCSFS_NO_TELEMETRY": "1"}
-for name in [name for name in os.environ if name.startswith(("JITLAP_", "FSSPEC_", "GITHUB_", "CI_"))]:
+for name in [
+    name for name in os.environ if name.startswith(("JITLAP_", "FSSPEC_", "GITHUB_", "GH_", "GITLAB_", "CI_"))
+]:
     del os.environ[name]
 # Without bytecode, each of the many processes that the tests start would compile jitlap again.
 for name in ("FORCE_COLOR", "PYTHONDONTWRITEBYTECODE"):

@@ -27,8 +27,13 @@ if TYPE_CHECKING:
     from jitlap.api.replay import replay
     from jitlap.api.run import load_run, run
     from jitlap.api.sync import sync
+    from jitlap.api.workflows import init_github
     from jitlap.formats.reading.format import Format
-    from jitlap.text.errors import ArtifactError, HistoryError, InputError
+    from jitlap.publish.github import publish_github
+    from jitlap.report.files import write_report
+    from jitlap.report.pages.folder import write_dashboard
+    from jitlap.report.pages.server import serve
+    from jitlap.text.errors import ArtifactError, HistoryError, InputError, PublishError
     from jitlap.worker.backend import Backend
     from jitlap.worker.devices import Device
     from jitlap.worker.errors import Unavailable, Unsupported
@@ -44,6 +49,7 @@ _HOMES = {
     "HistoryError": "text.errors",
     "InputError": "text.errors",
     "Launch": "worker.kernels",
+    "PublishError": "text.errors",
     "Stage": "worker.workload",
     "Unavailable": "worker.errors",
     "Unsupported": "worker.errors",
@@ -59,6 +65,7 @@ _HOMES = {
     "history": "api.browse",
     "import_files": "api.import_",
     "init": "api.init",
+    "init_github": "api.workflows",
     "list_backends": "api.catalog",
     "list_cases": "api.catalog",
     "list_formats": "api.catalog",
@@ -66,11 +73,15 @@ _HOMES = {
     "load_run": "api.run",
     "noise": "api.noise",
     "profile": "api.profile",
+    "publish_github": "publish.github",
     "replay": "api.replay",
     "rows": "api.export",
     "run": "api.run",
+    "serve": "report.pages.server",
     "suite_schema": "api.init",
     "sync": "api.sync",
+    "write_dashboard": "report.pages.folder",
+    "write_report": "report.files",
 }
 
 __all__ = [
@@ -82,6 +93,7 @@ __all__ = [
     "HistoryError",
     "InputError",
     "Launch",
+    "PublishError",
     "Stage",
     "Unavailable",
     "Unsupported",
@@ -97,6 +109,7 @@ __all__ = [
     "history",
     "import_files",
     "init",
+    "init_github",
     "list_backends",
     "list_cases",
     "list_formats",
@@ -104,11 +117,15 @@ __all__ = [
     "load_run",
     "noise",
     "profile",
+    "publish_github",
     "replay",
     "rows",
     "run",
+    "serve",
     "suite_schema",
     "sync",
+    "write_dashboard",
+    "write_report",
 ]
 
 

@@ -48,7 +48,7 @@ def without(name: str, settings: Settings, keys: list[str]) -> str:
 
 def watched_name(name: str, settings: Settings) -> str:
     """A case's name without its build, and without which of several like devices it had."""
-    name = without(name, settings, [key for key in settings if _is_incidental(key)])
+    name = without(name, settings, [key for key in settings if is_incidental(key)])
     device = str(settings.get("device", ""))
     return name.replace(f" {device}", f" {_kind(device)}", 1) if device else name
 
@@ -98,7 +98,7 @@ def groups(*columns: Whole) -> tuple[Whole, Whole]:
     return first, inverse
 
 
-def _is_incidental(key: str) -> bool:
+def is_incidental(key: str) -> bool:
     return key in BUILD_KEYS or (key.startswith("env.") and key.endswith("_VISIBLE_DEVICES"))
 
 
@@ -111,7 +111,7 @@ def _identity(name: str, settings: Settings, any_hardware: bool) -> str:
     kept = {
         key: _kind(spell(value)) if key == "device" else spell(value)
         for key, value in settings.items()
-        if (is_variant(key) or key.startswith("param.")) and not _is_incidental(key)
+        if (is_variant(key) or key.startswith("param.")) and not is_incidental(key)
     }
     if any_hardware and " threads=" not in name:  # the default is the machine's number of cores
         kept.pop("threads", None)

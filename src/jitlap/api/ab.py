@@ -7,8 +7,8 @@ from jitlap.analysis.verdicts import ERROR_RATE
 from jitlap.api import history, job
 from jitlap.api.choice import Names, SuitePath, choice
 from jitlap.api.history import Db
-from jitlap.record.ab import Ab, Sides
-from jitlap.record.case import Case, spell
+from jitlap.record.ab import Ab
+from jitlap.record.case import Case
 from jitlap.record.progress import Progress
 from jitlap.runner import explain as explaining
 from jitlap.runner.bench import Bench
@@ -17,7 +17,7 @@ from jitlap.runner.folder import RunFolder
 from jitlap.runner.limits import usable_cores
 from jitlap.suite import sides as siding
 from jitlap.suite.flags import Given
-from jitlap.suite.sides import Matchup, Side
+from jitlap.suite.sides import Side
 
 DEFAULT_MARGIN = 0.02
 
@@ -47,28 +47,32 @@ def ab(
     A change within `margin` counts as none. A case is measured until its answer is known or `budget` seconds are
     spent: by default 60, or five pairs if those take longer. With `compile_time`, every process compiles cold and
     that gets a verdict too. `explain` adds the kernels that changed to each case that is slower or faster.
+    With neither side, in a CI job of a pull request, the base is its merge base.
     The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
     job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
     place = history.places(db, artifacts)
     chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
-    plan = siding.make(chosen, usable_cores(), base or {}, head or {}, ("--base", "--head"))
+    base, head = siding.of_pull_request(base, head), head or {}
+    plan = siding.make(chosen, usable_cores(), base, head, ("--base", "--head"))
+    terms = Terms(margin, ERROR_RATE / len(plan.cases), budget, compile_time)
+    again = [*siding.arguments(base, head), *_flags(terms, max_memory), *["--explain"] * explain]
     cache, folder = job.cache(), RunFolder.create()
     record = Ab(
         **job.header(folder, plan.suite, plan.pass_env),
-        base=Case(dict(base or {})).public_settings,
-        head=Case(dict(head or {})).public_settings,
+        base=Case(dict(base)).public_settings,
+        head=Case(dict(head)).public_settings,
         error_rate=ERROR_RATE,
+        reproduce=shlex.join(["jitlap", "ab", *plan.as_given, *again]),
         pending=[matchup.name for matchup in plan.cases],
     )
-    terms = Terms(margin, ERROR_RATE / len(plan.cases), budget, compile_time)
     with job.recording(folder, record, place), Bench.open(cache, plan.pass_env, max_memory) as bench:
         for index, matchup in enumerate(plan.cases):
             log, tell = folder.log_path(index, matchup.name), job.teller(progress, matchup.name, index, len(plan.cases))
             sides, rows = compare(bench, matchup, terms, log, tell)
             for row in rows:
                 if row.verdict in ("slower", "faster", "broken"):
-                    row.reproduce = _command(matchup, sides, record, terms, max_memory) + " --explain" * explain
+                    row.reproduce = shlex.join(["jitlap", "ab", *matchup.arguments, *again])
             record.cases.append(sides)
             record.comparisons += rows
             record.pending.remove(matchup.name)
@@ -81,14 +85,8 @@ def ab(
     return record
 
 
-def _command(matchup: Matchup, sides: Sides, record: Ab, terms: Terms, max_memory: int | None) -> str:
-    """The command for this case alone, with each ref as the commit that it was."""
-    words = ["jitlap", "ab", *matchup.arguments]
-    for name, given in (("base", record.base), ("head", record.head)):
-        build = sides.results[name].build
-        pinned = given | ({"git": build.commit[:12]} if "git" in given and build and build.commit else {})
-        words += [word for key, value in pinned.items() for word in (f"--{name}", f"{key}={spell(value)}")]
-    words += ["--margin", f"{terms.margin * 100:g}%"] if terms.margin != DEFAULT_MARGIN else []
+def _flags(terms: Terms, max_memory: int | None) -> list[str]:
+    words = ["--margin", f"{terms.margin * 100:g}%"] if terms.margin != DEFAULT_MARGIN else []
     words += ["--budget", f"{terms.budget:g}"] if terms.budget else []
     words += ["--max-memory", f"{max_memory}B"] if max_memory else []
-    return shlex.join(words + ["--compile-time"] * terms.compile_time)
+    return words + ["--compile-time"] * terms.compile_time

@@ -13,10 +13,9 @@ from jitlap.record.case import Settings, has_keyword
 from jitlap.record.measured import Measured
 from jitlap.store import measured as reading
 from jitlap.suite import git
+from jitlap.suite.source import MAIN_VARIABLE, likely_mains
 from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
-
-MAIN_VARIABLE = "JITLAP_MAIN_BRANCH"
 
 
 def load(connection: sa.Connection, keywords: Names = ()) -> Measured:
@@ -34,21 +33,14 @@ def arrange(connection: sa.Connection, branch: str | None, any_hardware: bool, k
 def line(measured: Measured, branch: str | None = None, more: Sequence[str] = ()) -> Line:
     """That of the main branch by default. `more` are commits that git should be asked about too."""
     recorded = [run.branch and lineage.plain(run.branch) for run in measured.runs]
-    default = git.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
-    in_git = [name for name in (*[lineage.plain(default)] * bool(default), *lineage.USUAL_MAINS) if tips(name)]
-    main = lineage.plain(os.environ.get(MAIN_VARIABLE, "")) or lineage.main_branch(recorded, in_git)
+    main = lineage.plain(os.environ.get(MAIN_VARIABLE, "")) or lineage.main_branch(recorded, likely_mains())
     chosen = main if branch is None else lineage.plain(branch)
-    own = tips(chosen) if chosen else []
+    own = git.tips(chosen) if chosen else []
     if chosen and not own and chosen not in recorded:
         advice = suggest(chosen, list(dict.fromkeys(filter(None, recorded))))
         source = MAIN_VARIABLE if branch is None else "--branch"
         raise InputError(f"{source}: neither the history nor git has a branch {chosen!r}. {advice}")
-    ids = git.known([*(run.commit for run in measured.runs), *(one.commit for one in measured.contexts)])
+    of_runs = (commit for run in measured.runs for commit in (run.commit, run.merge_base))
+    ids = git.known([*of_runs, *(one.commit for one in measured.contexts)])
     ancestry = Ancestry(ids, git.graph([*ids.values(), *own, *more]))
     return Line(chosen, main, ancestry, own, recorded.index(chosen) if chosen in recorded else len(recorded))
-
-
-def tips(branch: str) -> list[str]:
-    """Either may be behind the other."""
-    refs = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}")
-    return list(filter(None, (git.ask("show-ref", "--verify", "--hash", ref) for ref in refs)))

@@ -6,12 +6,13 @@ import numpy as np
 import sqlalchemy as sa
 
 from jitlap.analysis import lineage, subjects
+from jitlap.analysis.levels import Whole
 from jitlap.analysis.series import Arranged
 from jitlap.api import arranging, job
 from jitlap.api.choice import Names, listed
 from jitlap.api.history import Db, address
 from jitlap.record.changes import Course, History, Listed, Point
-from jitlap.record.measured import STATUSES, MetricFacts
+from jitlap.record.measured import STATUSES, MetricFacts, RunFacts
 from jitlap.record.result import RAN
 from jitlap.store import measured as reading
 from jitlap.store.database import opened
@@ -39,12 +40,12 @@ def history(
 
     with opened(address(db), writes=False) as connection:
         if not (keywords or metrics):
-            return History(branch=branch, runs=_runs(connection, branch, newest))
+            return History(branch=branch, runs=runs(connection, branch, newest))
         arranged = arranging.arrange(connection, branch, any_hardware, keywords)
         if not len(arranged.measured.run):
             names = [subjects.watched_name(*case) for case in reading.cases(connection).values()]
             raise InputError(f"the history has no such case. {suggest(''.join(listed(keywords)[:1]), names)}")
-    series = list(_courses(arranged, list(listed(metrics)), newest))
+    series = list(courses(arranged, np.arange(len(arranged.subjects.all)), list(listed(metrics)), newest))
     if metrics and not series:
         names = [arranged.measured.metrics[index].name for index in np.unique(arranged.measured.metric) if index >= 0]
         raise InputError(
@@ -53,20 +54,20 @@ def history(
     return History(branch=arranged.line.branch, series=series, notes=arranged.left_out())
 
 
-def _runs(connection: sa.Connection, branch: str | None, newest: slice) -> list[Listed]:
+def runs(connection: sa.Connection, branch: str | None, newest: slice) -> list[Listed]:
     every = reading.runs(connection)
     ids = [id_ for id_, run in every.items() if not branch or lineage.plain(run.branch or "") == lineage.plain(branch)]
-    found = []
-    for id_, statuses in reading.statuses(connection, ids[newest]).items():
-        run = every[id_]
-        told = {name: getattr(run, name) for name in ("id", "time", "commit", "branch", "dirty", "suite")}
-        found.append(Listed(**told, machine=run.host, hardware=subjects.hardware(run), statuses=statuses))
-    return found
+    return [listing(every[id_], statuses) for id_, statuses in reading.statuses(connection, ids[newest]).items()]
 
 
-def _courses(arranged: Arranged, wanted: list[str], newest: slice) -> Iterator[Course]:
+def listing(run: RunFacts, statuses: dict[str, int]) -> Listed:
+    told = {name: getattr(run, name) for name in ("id", "time", "commit", "branch", "dirty", "suite")}
+    return Listed(**told, machine=run.host, hardware=subjects.hardware(run), statuses=statuses)
+
+
+def courses(arranged: Arranged, of: Whole, wanted: list[str], newest: slice) -> Iterator[Course]:
     measured = arranged.measured
-    for points in arranged.points(np.arange(len(arranged.subjects.all))):
+    for points in arranged.points(of):
         subject, rows = arranged.subject(points[0][0]), np.concatenate(points)
         own = {index: measured.metrics[index] for index in np.unique(measured.metric[rows]).tolist() if index >= 0}
         chosen = {index: metric for index, metric in own.items() if metric.name in (wanted or [WHOLE])}

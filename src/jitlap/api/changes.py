@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from jitlap.analysis import alerts, subjects
 from jitlap.analysis.alerts import Alert
-from jitlap.analysis.series import Arranged
+from jitlap.analysis.series import Arranged, Series
 from jitlap.analysis.steps import LASTING
 from jitlap.api import arranging, history, job
 from jitlap.api.ab import DEFAULT_MARGIN
@@ -65,6 +65,10 @@ def changes(
             is_taken, change = any(alert is one for one in taken), alert.change
             state = "accepted" if is_taken else "open" if alert.step.is_lasting else "suspected"
             change.note, change.state = note if is_taken else None, "fixed" if change.state == "fixed" else state  # type: ignore[assignment]
+    return answer(arranged, series, found)
+
+
+def answer(arranged: Arranged, series: list[Series], found: list[Alert]) -> Changes:
     for alert in found:
         alert.change.command = _command(arranged, alert) if alert.change.verdict in WORSE else None
     notes = arranged.left_out()

@@ -19,6 +19,7 @@ from jitlap.api.history import Db
 from jitlap.record.changes import Compared, Side
 from jitlap.store.database import opened
 from jitlap.suite import git
+from jitlap.suite.source import source
 from jitlap.text.errors import InputError
 
 _SHORTEST_ID = 4
@@ -80,7 +81,7 @@ class _Finder:
             return rows
         branch = lineage.plain(text)
         is_on = [lineage.plain(one.branch or "") == branch for one in occasions]
-        if any(is_on) or arranging.tips(branch):
+        if any(is_on) or git.tips(branch):
             own = arranging.line(self.arranged.measured, branch).chain
             main = self.arranged.line.chain if branch != self.arranged.line.main else set()
             is_in = [one.commit in own and (one.commit == commit or one.commit not in main) for one in occasions]
@@ -102,7 +103,7 @@ class _Finder:
 
     def checked_out(self) -> Whole:
         """The newest run of this commit says whether uncommitted changes are meant."""
-        commit, occasions = _in_git("HEAD"), self.arranged.occasions
+        commit, occasions = source().commit, self.arranged.occasions
         here = [one for one in occasions if one.commit == commit]
         if commit and not here and any(one.commit in self.arranged.line.ancestry.parents for one in occasions):
             raise InputError(
@@ -115,11 +116,10 @@ class _Finder:
         """For each hardware and suite, main's newest results that the head has in its past."""
         arranged, last = self.arranged, self.arranged.occasion(head[-1])
         line = arranged.line
-        fork = line.ancestry.newest_among(last.commit or "", line.chain)
-        if fork:
-            past = set(line.ancestry.first_parents(fork))
-            is_past = self.arranged.mask([one.commit in past for one in arranged.occasions])
-        else:
+        fork = last.run.merge_base or line.ancestry.newest_among(last.commit or "", line.chain)
+        past = {fork, *line.ancestry.first_parents(fork)} if fork else set()
+        is_past = self.arranged.mask([one.commit in past for one in arranged.occasions])
+        if not fork or (last.run.merge_base and not is_past.any()):  # a shallow clone does not know what came before
             is_past = (arranged.rank <= arranged.rank[head].min()) & arranged.is_on_line
             self.notes.append(
                 f"git has no merge base here, so the base is the newest on {line.main or 'record'} before the head"

@@ -16,8 +16,9 @@ from jitlap.record.progress import Progress, Step
 from jitlap.record.result import Result
 from jitlap.runner import environment
 from jitlap.runner.folder import RunFolder
-from jitlap.runner.machine import machine, source
+from jitlap.runner.machine import machine
 from jitlap.runner.worker import REFUSED
+from jitlap.suite.source import source
 from jitlap.text.errors import InputError
 
 Teller = Callable[..., None]

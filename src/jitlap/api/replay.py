@@ -1,6 +1,7 @@
 """Compares the kernels that two sides generate."""
 
 import os
+import shlex
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,8 +19,8 @@ from jitlap.runner.limits import usable_cores
 from jitlap.runner.replay import Taken, contrast, faults, take
 from jitlap.store.artifacts.location import Location
 from jitlap.store.references import References
-from jitlap.suite import git
 from jitlap.suite import sides as siding
+from jitlap.suite import source
 from jitlap.suite.flags import Given
 from jitlap.suite.sides import Matchup, Side
 from jitlap.text.errors import ArtifactError, InputError
@@ -38,6 +39,7 @@ def replay(
     save: str | None = None,
     against: str | None = None,
     references: str | os.PathLike[str] | None = None,
+    tag: str | None = None,
     max_memory: int | None = None,
     pass_env: Names = (),
     db: Db = None,
@@ -49,6 +51,8 @@ def replay(
     `save` keeps the head's kernels under that name and its commit, and `against` takes the base from there. With
     `save` and at most one side, nothing is compared. `references` is their folder: by default `.jitlap/references`.
     They also go to and come from the store `artifacts`, if there is one.
+    With a `tag`, changed kernels are a finding only if the commit's message or the pull request's title has it.
+    With neither side nor reference, in a CI job of a pull request, the base is its merge base.
     The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
     job.check_positive(max_memory=max_memory)
@@ -56,18 +60,18 @@ def replay(
     if against is not None and base:
         raise InputError("--base and --against both give the base. Keep one")
     has_base = against is None and (save is None or bool(base and head))
-    base, head = (base or {}, head or {}) if has_base else ({}, head or base or {})
+    base, head = (siding.of_pull_request(base, head), head or {}) if has_base else ({}, head or base or {})
     chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
     plan = siding.make(
         chosen, usable_cores(), base if has_base else head, head, ("--base" if has_base else "--head", "--head")
     )
     shelf = References(Path(references) if references else project_folder() / "references")
     ref = str(head.get("git", WORKING_TREE))
-    commit = None if ref == WORKING_TREE else git.commit(ref)
+    commit = None if ref == WORKING_TREE else source.commit(ref)
     if against is not None and (bucket := history.shelf(place.artifacts)):
         from jitlap.api.carrying import references_for
 
-        for part in references_for(bucket, against, git.ancestors(commit or "HEAD")):
+        for part in references_for(bucket, against, source.past(commit)):
             shelf.prepare(part.name)
             shelf.save(part)
     reference, notes = (None, []) if against is None else _reference(shelf, against, commit, plan.cases)
@@ -80,7 +84,11 @@ def replay(
         head=Case(dict(head)).public_settings,
         against=reference.label if reference else None,
         pending=[matchup.name for matchup in plan.cases],
+        tag=tag,
+        advisory=tag is not None and not source.has_tag(tag),
     )
+    again = [*plan.as_given, *siding.arguments(base, head), *["--against", str(record.against)] * bool(reference)]
+    record.reproduce = shlex.join(["jitlap", "replay", *again])
     record.notes += notes
     if reference and reference.machine.cpu != record.machine.cpu:
         record.notes.append(f"the reference is from another CPU, {reference.machine.cpu}, whose kernels may differ")
@@ -120,7 +128,7 @@ def _take(bench: Bench, matchup: Matchup, side: str, log: Path, on_step: Callabl
 
 
 def _reference(shelf: References, text: str, commit: str | None, cases: list[Matchup]) -> tuple[Reference, list[str]]:
-    reference, is_last_resort = shelf.find(text, git.ancestors(commit or "HEAD"))
+    reference, is_last_resort = shelf.find(text, source.past(commit))
     if not any(_recall(reference, matchup) for matchup in cases):
         raise InputError(
             f"--against: {reference.label} has none of these cases, such as {cases[0].name!r}. It has "

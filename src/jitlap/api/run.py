@@ -1,6 +1,7 @@
 """Runs cases: checks them, times them and records them."""
 
 import os
+import shlex
 from pathlib import Path
 
 from jitlap.api import history, job
@@ -12,9 +13,10 @@ from jitlap.record.run import Run
 from jitlap.runner import resume as resuming
 from jitlap.runner.bench import Bench, Method
 from jitlap.runner.folder import RunFolder, read_run
-from jitlap.runner.machine import machine, source
+from jitlap.runner.machine import machine
 from jitlap.suite.flags import Given
 from jitlap.suite.plan import Plan
+from jitlap.suite.source import source
 from jitlap.text.errors import InputError
 
 
@@ -62,6 +64,7 @@ def run(
         else:
             assert given is not None
             plan, record = given, Run(**job.header(folder, given.suite, given.pass_env), arguments=given.arguments)
+            record.reproduce = shlex.join(["jitlap", "run", *plan.as_given])
             record.pending = [case.name for case in plan.cases]
             resuming.save(folder, plan, method)
             folder.save(record)

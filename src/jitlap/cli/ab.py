@@ -9,6 +9,7 @@ from jitlap.cli.options import (
     full_option,
     json_option,
     place_options,
+    report_options,
     side_options,
     verdict_options,
 )
@@ -27,6 +28,7 @@ from jitlap.cli.options import (
 @click.option(
     "--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases, and changed kernels, as findings."
 )
+@report_options
 @json_option
 def ab(suite: str | None, full: bool, strict: bool, json_file: str | None, **options: Any) -> None:
     """Say whether a change made each case slower.

@@ -7,6 +7,7 @@ from jitlap.cli.options import (
     child_options,
     chosen,
     full_option,
+    html_option,
     json_option,
     place_options,
     verdict_options,
@@ -23,6 +24,7 @@ from jitlap.cli.options import (
 @child_options
 @place_options
 @full_option
+@html_option
 @json_option
 def bisect(suite: str | None, full: bool, json_file: str | None, **options: Any) -> None:
     """Find the commit that made a case slower or wrong, or that changed its kernels.

@@ -22,14 +22,17 @@ from jitlap.cli import (
     init,
     list_,
     profile,
+    publish,
     replay,
+    report,
     run,
     schema,
+    serve,
     show,
     sync,
 )
-from jitlap.text.errors import ArtifactError, HistoryError, InputError
-from jitlap.text.printable import printable
+from jitlap.text.errors import ArtifactError, HistoryError, InputError, PublishError
+from jitlap.text.printable import inert, printable
 
 
 class _Jitlap(click.Group):
@@ -42,7 +45,7 @@ class _Jitlap(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             _leave(2, *error.problems)
-        except (HistoryError, ArtifactError) as error:
+        except (HistoryError, ArtifactError, PublishError) as error:
             _leave(3, str(error))
         except KeyboardInterrupt:
             _leave(130, "interrupted")
@@ -59,7 +62,7 @@ class _Jitlap(click.Group):
 
 def _leave(status: int, *problems: str) -> None:
     for problem in problems:
-        click.echo(f"error: {printable(problem)}", err=True)
+        click.echo(inert(f"error: {printable(problem)}"), err=True)
     sys.exit(status)
 
 
@@ -75,6 +78,9 @@ def _leave(status: int, *problems: str) -> None:
         history.history,
         compare.compare,
         changes.changes,
+        report.report,
+        serve.serve,
+        publish.publish,
         import_.import_,
         export.export,
         sync.sync,

@@ -11,6 +11,8 @@ from jitlap.record.units import parse_bytes, parse_seconds, parse_share
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+REPORTS = "jitlap.reports"
+
 
 class _Parsed(click.ParamType[Any]):
     def __init__(self, name: str, parse: Callable[[str], float]) -> None:
@@ -100,15 +102,38 @@ margin_option = click.option(
     "--margin", type=SHARE, default="2%", show_default=True, help="A smaller change counts as none."
 )
 hardware_option = click.option("--any-hardware", is_flag=True, help="Take all machines to be alike.")
+_branch_option = click.option("--branch", metavar="NAME", help="The branch to follow.  [default: the main one]")
 series_options = _together(
     click.option("--metric", "metrics", multiple=True, metavar="NAME", help="Keep this metric. Repeats."),
-    click.option("--branch", metavar="NAME", help="The branch to follow.  [default: the main one]"),
+    _branch_option,
     hardware_option,
+)
+dashboard_options = _together(
+    _branch_option,
+    margin_option,
+    hardware_option,
+    click.option("--commit-url", metavar="URL", help="A commit's web page, with {} for its id.  [default: by origin]"),
+    place_options,
 )
 verdict_options = _together(
     margin_option,
     click.option("--budget", type=TIME, help="Time to measure a case for, at most.  [default: 60s, or five pairs]"),
 )
+
+
+def _report(name: str, what: str) -> Callable[[Command], Command]:
+    """`Output` takes these from the context, so no command has to hand them on."""
+
+    def keep(ctx: click.Context, param: click.Parameter, path: str | None) -> None:
+        if path == "-":
+            raise click.BadParameter("it takes a file. Only --json can go to stdout")
+        ctx.meta.setdefault(REPORTS, {})[name] = writable(ctx, param, path)
+
+    return click.option(f"--{name}", metavar="FILE", callback=keep, expose_value=False, help=f"Also write {what}.")
+
+
+html_option = _report("html", "one page that needs nothing else")
+report_options = _together(html_option, _report("markdown", "Markdown"), _report("junit", "JUnit XML"))
 
 
 def chosen(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,21 +1,28 @@
 """Where a command's answer goes."""
 
+import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
+import click
 import pydantic_core
 from rich.console import Console
 
 from jitlap.api.job import Interrupted
+from jitlap.cli.options import REPORTS
+from jitlap.publish import actions
 from jitlap.record.kinds import Stored
 from jitlap.record.progress import Progress
 from jitlap.record.run import Run
 from jitlap.report.layout import show
+from jitlap.report.markdown import markdown
+from jitlap.report.outline import Outline, Outlined, outline
 from jitlap.report.progress import showing
 from jitlap.report.record import show_record
+from jitlap.suite import ci
 
 
 class Output:
@@ -35,12 +42,28 @@ class Output:
         self.json(record)
         self.progress.print()
         show_record(self.console, record, self._full)
+        self.reports(record, strict=strict)
+        if ci.is_github() and isinstance(record, Outlined):
+            self._tell_github(outline(record, strict))
         if interrupted:
             resume = f" Go on with: jitlap run --resume {record.id}" if isinstance(record, Run) else ""
             show(self.progress, f"Interrupted.{resume}")
         for error in (errors := list(filter(None, (record.history_error, record.artifacts_error)))):
             show(self.progress, f"error: {error}")
         sys.exit(130 if interrupted else record.exit_status(strict) or (3 if errors else 0))
+
+    def reports(self, record: Stored, **how: Any) -> None:
+        if files := {kind: path for kind, path in click.get_current_context().meta.get(REPORTS, {}).items() if path}:
+            from jitlap.report.files import write_report
+
+            write_report(record, **files, **how)
+            show(self.progress, f"Wrote {', '.join(files.values())}")
+
+    def _tell_github(self, found: Outline) -> None:
+        for line in actions.annotations(found):
+            print(line, file=self.console.file, flush=True)
+        if problem := actions.add_to_summary(functools.partial(markdown, found)):
+            show(self.progress, f"warning: {problem}")
 
     def json(self, answer: object) -> None:
         self.write(map(pydantic_core.to_json, [answer]))

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import case_options, child_options, chosen, full_option, json_option, place_options
+from jitlap.cli.options import case_options, child_options, chosen, full_option, html_option, json_option, place_options
 
 
 @click.command()
@@ -12,6 +12,7 @@ from jitlap.cli.options import case_options, child_options, chosen, full_option,
 @place_options
 @full_option
 @click.option("--strict", is_flag=True, help="Count unchecked and unsupported cases as findings.")
+@html_option
 @json_option
 def profile(suite: str | None, full: bool, strict: bool, json_file: str | None, **options: Any) -> None:
     """Show the time of each op or kernel, and write a trace and the graphs.

@@ -9,6 +9,7 @@ from jitlap.cli.options import (
     full_option,
     json_option,
     place_options,
+    report_options,
     side_options,
 )
 
@@ -20,15 +21,24 @@ from jitlap.cli.options import (
 @click.option("--save", metavar="NAME", help="Keep the head's kernels as a reference, under its commit.")
 @click.option("--against", metavar="NAME[@COMMIT]", help="Take the base from a reference.")
 @click.option("--references", metavar="DIR", help="Where references are kept.  [default: .jitlap/references]")
+@click.option(
+    "--tag",
+    is_flag=False,
+    flag_value="[run_process_replay]",
+    envvar="JITLAP_REPLAY_TAG",
+    metavar="[TEXT]",
+    help="Changed kernels fail only with TEXT in the commit's message or the pull request's title.",
+)
 @child_options
 @place_options
 @full_option
 @click.option("--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases as findings.")
+@report_options
 @json_option
 def replay(suite: str | None, full: bool, strict: bool, json_file: str | None, **options: Any) -> None:
     """Show which kernels a change touches, with no timing.
 
-    The exit status is 1 if any changed.
+    The exit status is 1 if any changed. --tag alone stands for [run_process_replay].
 
     \b
     Examples:

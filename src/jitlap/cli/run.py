@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import TIME, case_options, child_options, chosen, json_option, place_options
+from jitlap.cli.options import TIME, case_options, child_options, chosen, json_option, place_options, report_options
 
 
 @click.command()
@@ -15,6 +15,7 @@ from jitlap.cli.options import TIME, case_options, child_options, chosen, json_o
 @place_options
 @click.option("--resume", is_flag=False, flag_value="", metavar="[ID]", help="Go on with an unfinished run.")
 @click.option("--strict", is_flag=True, help="Count unchecked and unsupported cases as findings.")
+@report_options
 @json_option
 def run(suite: str | None, resume: str | None, strict: bool, json_file: str | None, **options: Any) -> None:
     """Check and time models on compilers.

@@ -74,6 +74,12 @@ class Ab(Header):
     summary: Summary = Summary()
     cases: list[Sides] = []
 
+    def by_case(self) -> dict[str, list[Comparison]]:
+        found: dict[str, list[Comparison]] = {}
+        for row in self.comparisons:
+            found.setdefault(row.case, []).append(row)
+        return found
+
     def exit_status(self, strict: bool = False) -> int:
         """1 for a finding, 3 if something could not be done, else 0."""
         results = [result for sides in self.cases for result in sides.results.values()]

@@ -30,3 +30,6 @@ class Source(Record):
     commit: str | None = None
     branch: str | None = None
     dirty: bool = False
+    pull_request: int | None = None
+    merge: str | None = None
+    merge_base: str | None = None

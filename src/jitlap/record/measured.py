@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -43,6 +44,7 @@ class RunFacts:
     gpu: str | None
     environment: dict[str, str]
     arguments: list[str] | None
+    merge_base: str | None = None
 
 
 class MetricFacts(NamedTuple):
@@ -67,7 +69,7 @@ class Measured:
     metric: npt.NDArray[np.int64]  # -1 for none
     value: npt.NDArray[np.float64]
 
-    @property
+    @cached_property
     def ran(self) -> npt.NDArray[np.bool_]:
         return np.isin(self.status, [STATUSES.index(status) for status in RAN])
 

@@ -38,13 +38,16 @@ class Replay(Header):
     head: Settings
     against: str | None = None
     saved: str | None = None
+    tag: str | None = None
+    advisory: bool = False
     cases: list[Replayed] = []
 
     def exit_status(self, strict: bool = False) -> int:
         """1 for a finding, 3 if something could not be done, else 0."""
         verdicts = [case.verdict for case in self.cases]
         results = [result for case in self.cases for result in case.results.values()]
-        if "changed" in verdicts or (strict and "unsure" in verdicts) or any(r.is_finding(strict) for r in results):
+        is_changed = not self.advisory and ("changed" in verdicts or (strict and "unsure" in verdicts))
+        if is_changed or any(result.is_finding(strict) for result in results):
             return 1
         ran = set(verdicts) - {"broken"} or any(result.known_failure for result in results)
         is_undone = any(case.verdict == "broken" and not case.is_excused for case in self.cases)

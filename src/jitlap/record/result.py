@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from jitlap.record.case import Settings
+from jitlap.record.case import Settings, named_params
 
 Status = Literal[
     "ok", "unchecked", "compiled", "wrong", "failed", "timeout", "out_of_memory", "unsupported", "unavailable"
@@ -136,6 +136,12 @@ class Result(Record):
     log: str | None = None
     artifacts: list[str] = []
     seconds: float | None = None
+
+    @property
+    def work(self) -> str:
+        """As in the case's name, which leaves out the params that only restate a default."""
+        shown = ",".join(param for param in named_params(self.settings) if param in self.case)
+        return f"{self.settings.get('workload', self.case)}{f'[{shown}]' if shown else ''}"
 
     def is_finding(self, strict: bool = False) -> bool:
         if self.known_failure is not None and self.status != "ok":

@@ -28,6 +28,7 @@ class Header(Record):
     suite: str | None = None
     machine: Machine
     source: Source
+    reproduce: str | None = None
     notes: list[str] = []
     pending: list[str] = []
     history_error: str | None = None

@@ -4,6 +4,13 @@ import re
 
 _BYTES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 _SECONDS = {"": 1, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SCALES: dict[str, list[tuple[float, str]]] = {
+    "s": [(1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"), (1, "s")],
+    **{
+        unit: [(1000**power, prefix + unit) for power, prefix in enumerate(["", *"kMGT"])]
+        for unit in ("B", "B/s", "FLOP/s", "FLOP")
+    },
+}
 _NUMBER = r"(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*"
 
 
@@ -22,18 +29,21 @@ def parse_seconds(text: str) -> float:
 
 
 def format_seconds(seconds: float) -> str:
-    return _scaled(seconds, [(1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"), (1, "s")])
+    return _scaled(seconds, _SCALES["s"])
 
 
 def format_bytes(count: float) -> str:
-    return _scaled(count, [(1, "B"), (1e3, "kB"), (1e6, "MB"), (1e9, "GB"), (1e12, "TB")])
+    return _scaled(count, _SCALES["B"])
+
+
+def scale_for(value: float, unit: str) -> tuple[float, str]:
+    """The multiple of the unit in which figures of about this size read best, and its name."""
+    return _fitting(abs(value), _SCALES.get(unit, [(1, unit)]))
 
 
 def format_value(value: float, unit: str) -> str:
-    if value > 0 and unit in ("s", "B"):
-        return format_seconds(value) if unit == "s" else format_bytes(value)
-    if value > 0 and unit in ("B/s", "FLOP/s", "FLOP"):
-        return format_bytes(value)[:-1] + unit
+    if value > 0 and unit in _SCALES:
+        return _scaled(value, _SCALES[unit])
     if unit == "tokens/s":
         return f"{float(f'{value:.3g}'):g} {unit}"
     return f"{value:.6g}{unit if unit in ('', '%') else f' {unit}'}"
@@ -50,6 +60,10 @@ def parse_share(text: str) -> float:
 def _scaled(value: float, units: list[tuple[float, str]]) -> str:
     """Three significant digits in the largest unit that leaves at least 1."""
     value = float(f"{value:.3g}")
-    size, unit = max((unit for unit in units if unit[0] <= value), default=units[0])
+    size, unit = _fitting(value, units)
     scaled = round(value / size, 6)
-    return f"{scaled:.{0 if scaled >= 100 or unit == 'B' else 1 if scaled >= 10 else 2}f} {unit}"
+    return f"{scaled:.{0 if scaled >= 100 or unit.startswith(('B', 'FLOP')) else 1 if scaled >= 10 else 2}f} {unit}"
+
+
+def _fitting(value: float, units: list[tuple[float, str]]) -> tuple[float, str]:
+    return max((unit for unit in units if unit[0] <= value), default=units[0])

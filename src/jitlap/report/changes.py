@@ -16,9 +16,9 @@ _URGENCY = {"open": 0, "suspected": 1, "accepted": 2, "fixed": 3}
 
 def show_changes(console: Console, answer: Changes, full: bool) -> None:
     by_event: dict[str, list[Change]] = {event.event: [] for event in answer.events}
-    for change in sorted(answer.changes, key=_urgency):
+    for change in sorted(answer.changes, key=urgency):
         by_event[change.event].append(change)
-    first = sorted(answer.events, key=lambda event: _urgency(by_event[event.event][0])[0])[
+    first = sorted(answer.events, key=lambda event: urgency(by_event[event.event][0])[0])[
         : None if full else _EVENTS_SHOWN
     ]
     names_hardware = len({change.hardware for change in answer.changes}) > 1
@@ -36,7 +36,7 @@ def show_changes(console: Console, answer: Changes, full: bool) -> None:
         show(console, "", text("To accept an event or one change: jitlap changes --accept ID --note WHY", "dim"))
 
 
-def _urgency(change: Change) -> tuple[int, float]:
+def urgency(change: Change) -> tuple[int, float]:
     size = abs((change.ratio or 1e9) - 1)
     return _URGENCY[change.state] if change.verdict in WORSE else len(_URGENCY), -size
 

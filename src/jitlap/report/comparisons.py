@@ -21,10 +21,7 @@ def show_ab(console: Console, ab: Ab, full: bool) -> None:
     show(console, words.machine(ab.machine))
     for name, given in (("base", ab.base), ("head", ab.head)):
         show(console, f"{name}: ", words.side(given, [sides.results[name] for sides in ab.cases]))
-    by_case: dict[str, list[Comparison]] = {}
-    for row in ab.comparisons:
-        by_case.setdefault(row.case, []).append(row)
-    remarks = Remarks()
+    by_case, remarks = ab.by_case(), Remarks()
     rows: list[list[Cell]] = [[text(name, "bold") for name in _HEADINGS]]
     for sides in ab.cases:
         rows += _rows(sides, by_case.get(sides.case, []), remarks)
@@ -52,14 +49,8 @@ def show_ab(console: Console, ab: Ab, full: bool) -> None:
             "",
             text(f"change: head over base. All intervals hold at once, {1 - ab.error_rate:.0%} of the time.", "dim"),
         )
-    counts = Counter(map(_overall, by_case.values())) + Counter({"not run": len(ab.pending)})
+    counts = Counter[str](map(words.overall, by_case.values())) + Counter({"not run": len(ab.pending)})
     show(console, "", text(f"{words.tally(counts)}. Run {ab.id}", "bold"))
-
-
-def _overall(rows: list[Comparison]) -> str:
-    """A case's worst verdict. A secondary metric does not make it unsure."""
-    found = {row.verdict for row in rows if row.primary or row.verdict == "slower"}
-    return next(verdict for verdict in ("broken", "slower", "unsure", "faster", "same") if verdict in found)
 
 
 def _rows(sides: Sides, comparisons: list[Comparison], remarks: Remarks) -> Iterator[list[Cell]]:

@@ -33,7 +33,7 @@ def show_replay(console: Console, replay: Replay, full: bool) -> None:
         show(console, Text.assemble("  ", verdict, "  "), _outcome(case))
         show_changes(console, case, full, f"jitlap show {replay.id} --full, or {case.patch}")
     show(console)
-    remarks.show(console, replay.notes)
+    remarks.show(console, [*replay.notes, *words.tagging(replay)])
     counts = Counter[str](case.verdict for case in replay.cases) + Counter({"not run": len(replay.pending)})
     saved = f" Saved as {replay.saved}." if replay.saved else ""
     show(console, "", text(f"{words.tally(counts)}.{saved} Run {replay.id}", "bold"))
@@ -94,7 +94,7 @@ def _row(change: Change, is_timed: bool) -> list[Cell]:
         ]
     counts = dict.fromkeys(str(count) for count in (change.base_launches, change.head_launches) if count)
     signs = Counter(line[:1] for line in change.diff.split("\n")[2:] if not line[1:].startswith("launches: "))
-    names = " → ".join(dict.fromkeys(filter(None, [change.base, change.head])))
+    names = words.kernel(change)
     what = "added" if change.base is None else "removed" if change.head is None else ""
     remark = "  ".join(filter(None, [what, "library call" * (change.kind == "library"), change.layer]))
     lines = " ".join(f"{sign}{signs[sign]}" for sign in "-+" if signs[sign])

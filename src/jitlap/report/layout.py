@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from jitlap.text.printable import printable
+from jitlap.text.printable import inert, printable
 
 Cell = str | Text
 
@@ -62,7 +62,7 @@ def show(console: Console, start: Cell = "", rest: Cell = "") -> None:
     for index, line in enumerate(lines):
         whole = Text.assemble(" " * start.cell_len if index else start, line)
         whole.rstrip()
-        console.print(whole, soft_wrap=True)
+        console.print(whole if (plain := inert(whole.plain)) == whole.plain else Text(plain), soft_wrap=True)
 
 
 def show_columns(console: Console, rows: Sequence[Sequence[Cell]], right: Collection[int] = ()) -> None:

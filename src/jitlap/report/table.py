@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
-from jitlap.analysis.timing import SpeedUp, speed_ups
-from jitlap.record.case import is_variant, named_params, spell
+from jitlap.analysis.timing import speed_ups
+from jitlap.record.case import is_variant, spell
 from jitlap.record.result import RAN, Metric, Result, Training
 from jitlap.record.run import Run
 from jitlap.record.units import format_bytes, format_seconds, format_value
@@ -53,7 +53,7 @@ def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterato
         if result.known_failure is not None and result.status not in RAN:
             reason = f"known failure ({result.known_failure}): {reason}"
         start: list[Cell] = [
-            _workload(result),
+            result.work,
             str(result.settings.get("backend", "")),
             " ".join(word for word in _settings(result) if word not in shared),
             text(result.status, "yellow" if result.known_failure else words.status_style(result.status)),
@@ -71,7 +71,7 @@ def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterato
         memory = result.metrics.get("peak_memory")
         yield [
             *start,
-            *_times(result.metrics, "", _speed_up(gains.get(result.case))),
+            *_times(result.metrics, "", words.speed_up(gains.get(result.case))),
             format_bytes(memory.value) if memory else "",
             "" if error is None else "0" if error == 0 else f"{error:.1e}",
             " ".join(filter(None, [_rates(result.metrics, ""), remark])),
@@ -149,19 +149,6 @@ def _times(metrics: dict[str, Metric], prefix: str, speed_up: str) -> list[Cell]
     latency, compile_time = metrics[f"{prefix}latency"], metrics.get(f"{prefix}compile_time")
     compiled = format_seconds(compile_time.value) if compile_time else ""
     return [format_seconds(latency.value), text(words.spread_of(latency), "dim"), speed_up, compiled]
-
-
-def _speed_up(gain: SpeedUp | None) -> str:
-    if gain is None:
-        return ""
-    ends = [f"{end:.2f}" if end >= 0.095 else f"{end:.2g}" for end in (gain.ratio, *(gain.interval or ()))]
-    return f"{ends[0]}×" + (f" ({ends[1]}–{ends[2]})" if gain.interval else "")
-
-
-def _workload(result: Result) -> str:
-    """As in the case's name, which leaves out the params that only restate a default."""
-    shown = ",".join(param for param in named_params(result.settings) if param in result.case)
-    return f"{result.settings.get('workload', result.case)}{f'[{shown}]' if shown else ''}"
 
 
 def _settings(result: Result) -> list[str]:

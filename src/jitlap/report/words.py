@@ -1,14 +1,19 @@
 """The wording of records, shared by every report."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from jitlap.analysis.timing import spread
-from jitlap.record.ab import Comparison
+from jitlap.analysis.timing import SpeedUp, spread
+from jitlap.record.ab import Comparison, Verdict
 from jitlap.record.case import Settings, spell
+from jitlap.record.kernels import Change
 from jitlap.record.machine import Machine, Source
+from jitlap.record.replay import Replay
 from jitlap.record.result import FAILURES, RAN, Compiler, Metric, Result
-from jitlap.record.units import format_bytes, format_value
+from jitlap.record.units import format_bytes, format_seconds, format_value
+
+_WORST_FIRST: tuple[Verdict, ...] = ("broken", "slower", "unsure", "faster", "same")
 
 
 def status_style(status: str) -> str:
@@ -39,6 +44,7 @@ def source(described: Source) -> str | None:
     if described.commit is None:
         return None
     branch = f" on {described.branch}" if described.branch else ""
+    branch += f", merged into {described.merge_base[:10]}" if described.merge and described.merge_base else ""
     return f"commit {described.commit[:10]}{branch}{' with uncommitted changes' if described.dirty else ''}"
 
 
@@ -54,8 +60,8 @@ def compilers(results: Iterable[Result]) -> str:
 def side(given: Settings, results: list[Result], origin: str | None = None) -> str:
     commits = dict.fromkeys(f"commit {one.build.commit[:10]}" for one in results if one.build and one.build.commit)
     found = ", ".join(filter(None, [*commits, compilers(results)]))
-    settings = origin or " ".join(f"{key}={spell(value)}" for key, value in given.items()) or "as it is here"
-    return f"{settings} ({found})" if found else settings
+    named = origin or settings(given) or "as it is here"
+    return f"{named} ({found})" if found else named
 
 
 def notices(sides: Mapping[str, Result]) -> list[str]:
@@ -69,6 +75,21 @@ def notices(sides: Mapping[str, Result]) -> list[str]:
     return found
 
 
+def tagging(replay: Replay) -> list[str]:
+    """Why changed kernels are a finding, or are not."""
+    if replay.tag is None or not any(case.verdict == "changed" for case in replay.cases):
+        return []
+    if replay.advisory:
+        return [f"changed kernels are only advice. To forbid them, put {replay.tag} in the commit message or the title"]
+    return [f"changed kernels fail this check, since the commit message or the title has {replay.tag}"]
+
+
+def overall(rows: Iterable[Comparison]) -> Verdict:
+    """A case's worst verdict. A secondary metric does not make it unsure."""
+    found = {row.verdict for row in rows if row.primary or row.verdict == "slower"}
+    return next((one for one in _WORST_FIRST if one in found), "broken")
+
+
 def tally(cases: Counter[str]) -> str:
     return f"{count(cases.total(), 'case')}: {', '.join(f'{number} {name}' for name, number in cases.items())}"
 
@@ -76,6 +97,44 @@ def tally(cases: Counter[str]) -> str:
 def spread_of(metric: Metric) -> str:
     share = spread(metric)
     return "" if share is None else f"±{share:.1%}" if share < 0.0995 else f"±{share:.0%}"
+
+
+def value(metric: Metric) -> str:
+    return format_value(metric.value, metric.unit)
+
+
+def figures(result: Result) -> str:
+    """Its main metrics, on one line."""
+    main = [name for name in ("latency", "compile_time", "peak_memory") if name in result.metrics]
+    names = main if result.compiler and main else list(result.metrics)[:5]
+    return ", ".join(f"{name} {value(result.metrics[name])}" for name in names)
+
+
+def settings(given: Settings) -> str:
+    return " ".join(f"{key}={spell(one)}" for key, one in given.items())
+
+
+def shell(*arguments: str) -> str:
+    return shlex.join(arguments)
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}" if ratio >= 0.095 else f"{ratio:.2g}"
+
+
+def speed_up(gain: SpeedUp | None) -> str:
+    if gain is None:
+        return ""
+    return f"{times(gain.ratio)}×" + (f" ({'–'.join(map(times, gain.interval))})" if gain.interval else "")
+
+
+def kernel(change: Change) -> str:
+    return " → ".join(dict.fromkeys(filter(None, [change.base, change.head])))
+
+
+def kernel_times(change: Change) -> str:
+    seconds = (change.base_seconds, change.head_seconds)
+    return " → ".join(format_seconds(one) if one else "0" for one in seconds) if any(seconds) else ""
 
 
 def outcome(result: Result) -> str:

@@ -16,7 +16,7 @@ from jitlap.runner import checkouts, venvs
 from jitlap.runner.child import Fault
 from jitlap.runner.launch import Launcher
 from jitlap.runner.tree import Tree
-from jitlap.suite import git
+from jitlap.suite import git, source
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ class Builds:
         settings, ref = launcher.case.settings, str(launcher.case.settings["git"])
         try:
             repository = git.top()
-            commit = None if ref == WORKING_TREE else self._once(f"ref {ref}", launcher, lambda: git.commit(ref))
+            commit = None if ref == WORKING_TREE else self._once(f"ref {ref}", launcher, lambda: source.commit(ref))
         except ValueError as error:
             raise Fault("unavailable", f"git is {ref!r}, {error}") from None
         root = repository

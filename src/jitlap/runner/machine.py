@@ -1,4 +1,4 @@
-"""Describes this machine, and the git checkout in the working directory."""
+"""Describes this machine."""
 
 import contextlib
 import os
@@ -10,16 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from jitlap.record.machine import Machine, Source
+from jitlap.record.machine import Machine
 from jitlap.runner import limits
 from jitlap.runner.gpus import gpus
-from jitlap.suite import git
-
-_PULL_REQUESTS = [
-    ("GITHUB_HEAD_REF", "GITHUB_BASE_REF"),
-    ("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME"),
-]
-_PUSHES = [("GITHUB_REF_NAME", "GITHUB_SHA"), ("CI_COMMIT_BRANCH", "CI_COMMIT_SHA")]
 
 
 def machine() -> Machine:
@@ -39,25 +32,6 @@ def machine() -> Machine:
         gpus=gpus(),
         load_average=round(os.getloadavg()[0], 2),
     )
-
-
-def source() -> Source:
-    """Untracked files do not make a checkout dirty, since builds and results usually leave some."""
-    status = git.ask("status", "--porcelain=v2", "--branch", "--untracked-files=no")
-    fields = dict(re.findall(r"^# branch\.(oid|head) (?!\()(.*)$", status, re.MULTILINE))
-    dirty = any(not line.startswith("#") for line in status.splitlines())
-    return Source(commit=fields.get("oid"), branch=fields.get("head") or _ci_branch(fields.get("oid")), dirty=dirty)
-
-
-def _ci_branch(commit: str | None) -> str | None:
-    """CI services check out with no branch. A fork's pull request may come from a branch that is called main too."""
-    told = os.environ
-    if told.get("JITLAP_BRANCH") or commit is None:
-        return told.get("JITLAP_BRANCH") or None
-    for source, target in _PULL_REQUESTS:
-        if name := told.get(source):
-            return f"pull/{name}" if name == told.get(target) else name
-    return next((told.get(name) or None for name, at in _PUSHES if told.get(at) == commit), None)
 
 
 def _cpu() -> str | None:

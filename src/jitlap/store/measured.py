@@ -26,6 +26,18 @@ def runs(connection: sa.Connection) -> dict[int, RunFacts]:
     return {row.id: _facts(row) for row in connection.execute(query)}
 
 
+def other_jobs(connection: sa.Connection) -> list[tuple[str, RunFacts]]:
+    """The A/Bs, replays, profiles and bisections, each with its kind."""
+    query = sa.select(schema.runs).where(_runs.kind != "run").order_by(*OLDEST_FIRST)
+    return [(row.kind, _facts(row)) for row in connection.execute(query)]
+
+
+def stamp(connection: sa.Connection) -> object:
+    """Differs whenever the history does."""
+    counts = connection.execute(sa.select(sa.func.count(), sa.func.max(_runs.id), sa.func.sum(_runs.pending))).one()
+    return tuple(counts), sorted(connection.scalars(sa.select(schema.acceptances.c.data)))
+
+
 def cases(connection: sa.Connection) -> dict[int, tuple[str, Settings]]:
     return {row.id: (row.name, json.loads(row.settings)) for row in connection.execute(sa.select(schema.cases))}
 
@@ -93,4 +105,5 @@ def _places(ids: npt.NDArray[np.float64], known: list[int]) -> npt.NDArray[np.in
 def _facts(row: Any) -> RunFacts:
     time, details = row.started and row.started.replace(tzinfo=UTC), json.loads(row.details)
     source, machine = (row.commit_id, row.branch, row.dirty), (row.host, row.cpu, row.cores, row.gpu)
-    return RunFacts(row.name, time, *source, row.suite, *machine, details["environment"], details["arguments"])
+    more = details["environment"], details["arguments"], details.get("merge_base")
+    return RunFacts(row.name, time, *source, row.suite, *machine, *more)

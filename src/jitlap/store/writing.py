@@ -135,13 +135,15 @@ def _described(record: Header) -> dict[str, Any]:
     texts = {"name": record.id, "commit_id": source.commit, "branch": source.branch, "suite": record.suite}
     texts |= {"host": machine.host, "cpu": machine.cpu, "gpu": ", ".join(gpu.name for gpu in machine.gpus) or None}
     cores = machine.usable_cores or machine.logical_cores
+    details = {"environment": environment_of(record), "arguments": getattr(record, "arguments", None)}
+    details |= {"merge_base": source.merge_base}
     return {name: _text(text) for name, text in texts.items()} | {
         "kind": getattr(record, "kind", "run"),
         "started": started.astimezone(UTC).replace(tzinfo=None) if started and started.tzinfo else started,
         "dirty": source.dirty,
         "cores": cores if cores and 0 < cores < 2**31 else None,
         "pending": len(record.pending),
-        "details": json.dumps({"environment": environment_of(record), "arguments": getattr(record, "arguments", None)}),
+        "details": json.dumps(details),
     }
 
 

@@ -1,15 +1,17 @@
-"""Asks git about the repository in the working directory, and changes nothing in it."""
+"""Asks git about the repository in the working directory. Only `fetch` changes anything in it."""
 
+import contextlib
 import os
 import re
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from jitlap.worker.errors import suggest
 
 # In a git hook these name the user's own repository and index, whatever the folder.
 _POINTERS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+_LONGEST_FETCH_S = 600
 
 
 def environment() -> dict[str, str]:
@@ -41,10 +43,37 @@ def commit(ref: str) -> str:
         named = ask("rev-parse", "--verify", "--quiet", "--end-of-options", name)
         if named and (found := ask("rev-parse", "--verify", "--quiet", f"{named}^{{commit}}")).isalnum():
             return found
-    if ask("rev-parse", "--is-shallow-repository") == "true":
+    if _is_shallow():
         raise ValueError("which this shallow clone does not have. Run: git fetch --unshallow --tags")
     refs = ask("for-each-ref", "--format=%(refname:short)").split()
     raise ValueError(f"which is not a commit here. {suggest(ref, [*refs, 'HEAD'])}")
+
+
+def fetch(refs: Sequence[str], depth: int) -> None:
+    """From `origin`, if it answers. A whole clone stays whole."""
+    if refs:
+        command = ["git", "fetch", "--quiet", "--no-tags", *[f"--depth={depth}"] * _is_shallow(), "--", "origin", *refs]
+        variables = environment() | {"GIT_TERMINAL_PROMPT": "0"}
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(command, env=variables, input=b"", capture_output=True, timeout=_LONGEST_FETCH_S)
+
+
+def tips(branch: str) -> list[str]:
+    """Here and on `origin`. Either may be behind the other."""
+    refs = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}")
+    return list(filter(None, (ask("show-ref", "--verify", "--hash", ref) for ref in refs)))
+
+
+def parents(commit: str) -> list[str]:
+    """From the commit's own text, which names them even where a shallow clone lacks them."""
+    head = ask("cat-file", "commit", commit).partition("\n\n")[0]
+    return re.findall(r"^parent ([0-9a-f]+)$", head, re.MULTILINE)
+
+
+def subjects(commits: Iterable[str]) -> dict[str, str]:
+    """By full id, of commits that the repository has."""
+    found = ask("rev-list", "--no-walk", "--pretty=oneline", "--stdin", lines=commits)
+    return {line.partition(" ")[0]: line.partition(" ")[2] for line in found.split("\n") if line}
 
 
 def subject(commit: str) -> str:
@@ -73,6 +102,10 @@ def known(recorded: Iterable[str | None]) -> dict[str, str]:
 def graph(commits: Iterable[str]) -> dict[str, list[str]]:
     """These commits and all their ancestors, with their parents, each after its own."""
     return _with_parents("--date-order", "--stdin", lines=commits)
+
+
+def _is_shallow() -> bool:
+    return ask("rev-parse", "--is-shallow-repository") == "true"
 
 
 def _with_parents(*arguments: str, lines: Iterable[str] = ()) -> dict[str, list[str]]:

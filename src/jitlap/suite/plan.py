@@ -17,6 +17,7 @@ class Plan:
     pass_env: list[str]
     suite: str | None = None
     arguments: list[str] = field(default_factory=list)  # those that choose these cases again, at any commit
+    as_given: list[str] = field(default_factory=list)  # with `git` and -k too
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def make(choice: Choice, threads: int) -> Plan:
             planner.add(cases, case, draft.place)
     chosen = [cases[name] for name in planner.finish(cases)]
     arguments = [*planner.arguments(without="git"), *flags.passed(choice.pass_env)]
-    return Plan(chosen, planner.pass_env, planner.suite.name, arguments)
+    return Plan(chosen, planner.pass_env, planner.suite.name, arguments, planner.as_given())
 
 
 class Planner:
@@ -74,6 +75,10 @@ class Planner:
         overrides = {key: entries for key, entries in self.overrides.items() if key != without}
         given = [*flags.arguments(self.picks, picks=True), *flags.arguments(overrides)]
         return [str(suite)] * (suite is not None) + given + (["--size", size] if size else [])
+
+    def as_given(self) -> list[str]:
+        kept = [word for keyword in self._choice.keywords for word in ("-k", keyword)]
+        return [*self.arguments(), *kept, *flags.passed(self._choice.pass_env)]
 
     def case(self, draft: Draft) -> Case | None:
         if (case := self._resolver.case(draft)) is None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from jitlap.record.case import WORKING_TREE, Case, Settings, Value, is_for_commands, spell
-from jitlap.suite import commands, git, registry, requirements, workloads
+from jitlap.suite import commands, git, registry, requirements, source, workloads
 from jitlap.suite.draft import Draft, Entry, Problems
 from jitlap.suite.settings import DEFAULT_TIMEOUT, flag, number_or_text
 from jitlap.suite.workloads import Origin
@@ -118,7 +118,7 @@ class Resolver:
     def _check_git(self, entry: Entry | None) -> None:
         if entry and entry.valid and entry.value not in self._refs:
             try:
-                git.top() if entry.value == WORKING_TREE else git.commit(str(entry.value))
+                git.top() if entry.value == WORKING_TREE else source.commit(str(entry.value))
             except ValueError as error:
                 self._problems.add_value("git", entry, error)
             else:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from jitlap.record.case import WORKING_TREE, Case, Value, is_variant, spell
-from jitlap.suite import flags
+from jitlap.suite import flags, source
 from jitlap.suite.draft import Draft, Entry, Problems
 from jitlap.suite.plan import Choice, Planner
 
@@ -27,6 +27,7 @@ class Matchups:
     cases: list[Matchup]
     pass_env: list[str]
     suite: str | None
+    as_given: list[str]
 
 
 def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple[str, str]) -> Matchups:
@@ -49,7 +50,23 @@ def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple
         if "git" in first.settings | second.settings:
             first, second = (replace(c, settings={"git": WORKING_TREE} | c.settings) for c in (first, second))
         found.setdefault(both.name, Matchup(both.name, first, second, arguments, planner.name(draft)))
-    return Matchups([found[name] for name in planner.finish(found)], planner.pass_env, planner.suite.name)
+    chosen = [found[name] for name in planner.finish(found)]
+    return Matchups(chosen, planner.pass_env, planner.suite.name, planner.as_given())
+
+
+def of_pull_request(base: Side | None, head: Side | None) -> Side:
+    """The base side. With no side given, a CI job compares its pull request with what that builds on."""
+    return base or ({"git": source.MERGE_BASE} if not head and source.pull_request() else {})
+
+
+def arguments(base: Side, head: Side) -> list[str]:
+    """The flags that give these sides again, with each ref as the commit that it is now."""
+    found = []
+    for flag, side in (("--base", base), ("--head", head)):
+        for key, value in Case(dict(side)).public_settings.items():
+            is_ref = key == "git" and value != WORKING_TREE
+            found += [flag, f"{key}={source.commit(spell(value))[:12] if is_ref else spell(value)}"]
+    return found
 
 
 def _entries(side: Side, flag: str, problems: Problems) -> dict[str, Entry]:

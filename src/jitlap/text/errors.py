@@ -15,3 +15,7 @@ class HistoryError(Exception):
 
 class ArtifactError(Exception):
     """The artifact store could not be reached or used, or a file in it is damaged."""
+
+
+class PublishError(Exception):
+    """GitHub could not be reached, or refused what was posted."""

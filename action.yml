@@ -1,0 +1,74 @@
+name: jitlap
+description: Installs jitlap. With `args`, it also runs it, uploads the run folder, and can post the answer.
+branding:
+  icon: activity
+  color: blue
+
+inputs:
+  args:
+    description: What follows `jitlap` on a shell's line, such as `ab suite.yaml --explain`.
+    default: ""
+  extras:
+    description: The extras to install, as a comma list.
+    default: default
+  requirement:
+    description: What follows `jitlap[EXTRAS]` for pip, such as `==0.1.0` or `@ git+URL`. By default, this action's own copy.
+    default: ""
+  python-version:
+    description: The Python to set up. If it is empty, the runner's own python3 is used.
+    default: "3.12"
+  artifact:
+    description: The name under which the run folder is uploaded. Each job of a matrix needs its own.
+    default: jitlap-runs
+  token:
+    description: With a token, the answer is posted as a comment and a commit status.
+    default: ""
+
+outputs:
+  cpu:
+    description: A checksum of the CPU's name, for the keys of caches that hold generated kernels.
+    value: ${{ steps.install.outputs.cpu }}
+
+runs:
+  using: composite
+  steps:
+    - if: inputs.python-version != ''
+      uses: actions/setup-python@v6
+      with:
+        python-version: ${{ inputs.python-version }}
+    - id: install
+      name: Install jitlap
+      shell: bash
+      env:
+        EXTRAS: ${{ inputs.extras }}
+        REQUIREMENT: ${{ inputs.requirement }}
+      run: |
+        home="$RUNNER_TEMP/jitlap"
+        python3 -m venv "$home"
+        if [ -n "$REQUIREMENT" ]; then
+          "$home/bin/pip" install --quiet "jitlap${EXTRAS:+[$EXTRAS]} $REQUIREMENT"
+        else
+          "$home/bin/pip" install --quiet "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
+        fi
+        echo "$home/bin" >> "$GITHUB_PATH"
+        cpu=$(grep -m 1 'model name' /proc/cpuinfo 2>/dev/null || sysctl -n machdep.cpu.brand_string 2>/dev/null || uname -m)
+        echo "cpu=$(cksum <<< "$cpu" | cut -d ' ' -f 1)" >> "$GITHUB_OUTPUT"
+    - if: inputs.args != ''
+      name: Run jitlap
+      shell: bash
+      env:
+        ARGS: ${{ inputs.args }}
+      run: eval "exec jitlap ${ARGS//$'\n'/ }"
+    - if: always() && inputs.args != ''
+      uses: actions/upload-artifact@v6
+      with:
+        name: ${{ inputs.artifact }}
+        path: .jitlap/runs
+        include-hidden-files: true
+        overwrite: true
+    - if: ${{ !cancelled() && inputs.args != '' && inputs.token != '' }}
+      name: Post the answer
+      shell: bash
+      env:
+        GITHUB_TOKEN: ${{ inputs.token }}
+      run: jitlap publish github

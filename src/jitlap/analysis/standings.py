@@ -1,0 +1,100 @@
+"""Sets the compilers side by side on the same work."""
+
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+
+from jitlap.record.board import Contest, Curve, Entrant, Standing, Standings
+from jitlap.record.case import Settings, group, is_variant, spell
+from jitlap.record.result import Result
+
+_CONDITIONS = ("device", "target", "precision", "threads", "shard")
+_FIGURES = ("latency", "compile_time", "peak_memory")
+_PASSED = ("ok", "compiled")
+
+
+def standings(results: Iterable[Result], hardware: str) -> list[Standings]:
+    """One table for each device, precision and number of threads."""
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        if (settings := result.settings).get("backend", "command") != "command" and "workload" in settings:
+            told = [
+                spell(settings[key]) if key in ("device", "precision") else f"{key}={spell(settings[key])}"
+                for key in _CONDITIONS
+                if key in settings
+            ]
+            groups.setdefault(" ".join(told), []).append(result)
+    return [_table(own, hardware, conditions) for conditions, own in groups.items()]
+
+
+def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
+    columns = _columns(results)
+    contests: dict[str, Contest] = {}
+    for result, column in zip(results, columns, strict=True):
+        figures = {name: result.metrics[name].value for name in _FIGURES if name in result.metrics}
+        standing = Standing(case=result.case, status=result.status, reason=result.reason, **figures)
+        contests.setdefault(name := result.work, Contest(workload=name, backends={})).backends[column] = standing
+    cells = {name: [one.backends[name] for one in contests.values() if name in one.backends] for name in columns}
+    passed = {name: sum(cell.status in _PASSED for cell in own) for name, own in cells.items()}
+    baseline = "eager" if passed.get("eager") else max(passed, key=passed.__getitem__)
+    # One that passes nothing would leave no case for anyone's mean.
+    able = [name for name in cells if passed[name]]
+    for contest in contests.values():
+        checked = {name: cell for name, cell in contest.backends.items() if cell.status in _PASSED}
+        contest.in_means = bool(able) and checked.keys() == set(able)
+        for cell in checked.values():
+            if baseline in checked and (base := checked[baseline].latency) and cell.latency:
+                cell.speed_up = base / cell.latency
+    backends = []
+    for name in sorted(cells, key=lambda name: name != baseline):
+        shared = [one.backends[name] for one in contests.values() if one.in_means and name in able]
+        means = {key: _mean([getattr(cell, key) for cell in shared]) for key in ("speed_up", *_FIGURES[1:])}
+        tried = sum(cell.status != "unavailable" for cell in cells[name])
+        backends.append(Entrant(name=name, passed=passed[name], tried=tried, **means))
+    return Standings(
+        hardware=hardware,
+        conditions=conditions,
+        baseline=baseline,
+        backends=backends,
+        workloads=list(contests.values()),
+        curves=list(_curves(results, columns)),
+    )
+
+
+def _columns(results: list[Result]) -> list[str]:
+    """A backend's name, with the settings that tell its cases of one workload apart."""
+
+    def variants(settings: Settings) -> list[str]:
+        own = (key for key in sorted(settings) if is_variant(key) and key not in ("workload", "backend", *_CONDITIONS))
+        return [f"{key}={spell(settings[key])}" for key in own]
+
+    rivals: dict[tuple[str, str], list[set[str]]] = {}
+    for result in results:
+        rivals.setdefault((str(result.settings["backend"]), result.work), []).append(set(variants(result.settings)))
+    telling = {
+        (backend, word) for (backend, _), sets in rivals.items() for word in set.union(*sets) - set.intersection(*sets)
+    }
+    return [
+        " ".join([name := str(one.settings["backend"]), *(w for w in variants(one.settings) if (name, w) in telling)])
+        for one in results
+    ]
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value and value > 0]
+    return statistics.geometric_mean(known) if known and len(known) == len(values) else None
+
+
+def _curves(results: list[Result], columns: list[str]) -> Iterator[Curve]:
+    """The latency along each param that is a number and has several values."""
+    found: dict[tuple[str, str], dict[str, dict[float, float]]] = {}
+    for result, column in zip(results, columns, strict=True):
+        if "latency" not in result.metrics:
+            continue
+        for param, value in group(result.settings, "param").items():
+            if type(value) in (int, float) and param != "seed":
+                rest = {key: one for key, one in result.settings.items() if key != f"param.{param}"}
+                lines = found.setdefault((result.model_copy(update={"settings": rest}).work, param), {})
+                lines.setdefault(column, {})[float(value)] = result.metrics["latency"].value
+    for (workload, param), lines in found.items():
+        if any(len(line) > 1 for line in lines.values()):
+            yield Curve(workload=workload, param=param, lines={n: sorted(line.items()) for n, line in lines.items()})

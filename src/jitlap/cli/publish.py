@@ -1,0 +1,57 @@
+from typing import Any
+
+import click
+
+from jitlap.cli.options import json_option
+
+
+@click.group()
+def publish() -> None:
+    """Post an answer where the team looks.
+
+    \b
+    Example:
+      jitlap publish github
+    """
+
+
+@publish.command()
+@click.argument("runs", nargs=-1, metavar="[RUN]...")
+@click.option("--name", metavar="TEXT", help="What the comment and the statuses are kept under.  [default: the suite]")
+@click.option("--repository", "--repo", metavar="OWNER/NAME", help="[default: the job's, or that of origin]")
+@click.option("--pull-request", "--pr", type=click.IntRange(1), metavar="N", help="[default: the job's]")
+@click.option("--commit", metavar="ID", help="The commit that gets the status.  [default: the one measured]")
+@click.option(
+    "--tag",
+    envvar="JITLAP_REPLAY_TAG",
+    metavar="TEXT",
+    help="In a commit message or title, it makes changed kernels fail.  [default: [run_process_replay]]",
+)
+@click.option("--api-url", metavar="URL", help="[default: GITHUB_API_URL, or github.com's]")
+@click.option("--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases as findings.")
+@json_option
+def github(json_file: str | None, **options: Any) -> None:
+    """Keep one comment for each suite on the pull request, and set commit statuses.
+
+    RUN is an id, a JSON file, or a folder with runs in it. The default is the latest run. The token is GITHUB_TOKEN.
+    The statuses carry the verdict, so the exit status is 0 once they are set.
+
+    \b
+    Examples:
+      jitlap publish github
+      jitlap publish github .jitlap/runs --name gpu
+    """
+    from jitlap.cli.output import Output
+    from jitlap.publish.github import publish_github
+    from jitlap.report.layout import show
+
+    output = Output(json_file)
+    answer = publish_github(on_wait=lambda why: show(output.progress, why), **options)
+    output.json(answer)
+    for posted in answer.suites:
+        for context, state in posted.statuses.items():
+            show(output.console, f"{context}: {state} on {answer.commit[:10]}")
+        if posted.comment:
+            show(output.console, f"comment: {posted.comment}")
+    for note in answer.notes:
+        show(output.console, f"note: {note}")

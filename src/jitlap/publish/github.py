@@ -1,0 +1,193 @@
+"""Posts records to GitHub: one comment for each suite, and a commit status for each job."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from jitlap.api.run import load_run
+from jitlap.publish import actions, comment
+from jitlap.publish import target as targeting
+from jitlap.publish.client import Client, Refused
+from jitlap.publish.target import Target
+from jitlap.record.kinds import Stored
+from jitlap.record.replay import Replay
+from jitlap.record.result import Record
+from jitlap.report.markdown import SIGNS, code, markdown
+from jitlap.report.outline import Outline, Outlined, outline
+from jitlap.runner.folder import RECORD
+from jitlap.suite import source
+from jitlap.suite.ci import dig
+from jitlap.text.errors import InputError, PublishError
+from jitlap.text.printable import printable
+
+Given = str | os.PathLike[str] | Stored
+
+_STATES = {0: "success", 1: "failure", 3: "error"}
+_LONGEST_DESCRIPTION = 140
+_MOST_SUITES = 20
+_FORK = (
+    "the token is read-only, as it is in a pull request from a fork, so there is no comment and no status. "
+    "The workflow that `jitlap init --github` writes posts them from workflow_run"
+)
+
+
+class Posted(Record):
+    suite: str
+    comment: str | None = None
+    statuses: dict[str, str] = {}
+
+
+class Published(Record):
+    repository: str
+    commit: str
+    pull_request: int | None
+    suites: list[Posted] = []
+    notes: list[str] = []
+
+
+def publish_github(
+    runs: Given | Sequence[Given] = (),
+    *,
+    name: str | None = None,
+    repository: str | None = None,
+    pull_request: int | None = None,
+    commit: str | None = None,
+    tag: str | None = None,
+    strict: bool = False,
+    api_url: str | None = None,
+    token: str | None = None,
+    on_wait: Callable[[str], None] = lambda _: None,
+) -> Published:
+    """Keeps one comment for each suite on a pull request, and sets a commit status for each record.
+
+    `runs` are records of `run`, `ab` or `replay`: their ids, their files, or folders to search. The default is the
+    latest. `name` stands in for the suite's. In GitHub Actions all else is known, and the token is `GITHUB_TOKEN`.
+    Changed kernels fail their status only if the commit's message or the pull request's title has the `tag`.
+    A fork's read-only token is no error, and `notes` say so. Raises `PublishError` if GitHub cannot be used.
+    """
+    records = _records(runs)
+    if len(suites := dict.fromkeys(name or record.suite or "" for record in records)) > _MOST_SUITES:
+        raise InputError(f"these records are of {len(suites)} suites, over the limit of {_MOST_SUITES}. Give fewer")
+    target = targeting.from_environment(records[-1].source, repository, pull_request, commit)
+    token = (token or os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
+    if not re.fullmatch(r"[!-~]+", token):
+        raise InputError(
+            "GITHUB_TOKEN holds no token. In a workflow, give the step `GITHUB_TOKEN: ${{ github.token }}`"
+        )
+    if not re.match(
+        r"https?://[\w\[]", api_url := api_url or os.environ.get("GITHUB_API_URL") or "https://api.github.com"
+    ):
+        raise InputError("--api-url is no URL. Write one such as https://github.example.com/api/v3")
+    answer = Published(repository=target.repository, commit=target.commit, pull_request=target.pull)
+    try:
+        with Client.open(api_url, token, on_wait) as client:
+            targeting.complete(target, client, any(isinstance(record, Replay) for record in records))
+            answer.pull_request = target.pull
+            for suite in suites:
+                # Of several records of one kind, the newest counts.
+                own = {record.kind: record for record in records if (name or record.suite or "") == suite}
+                _post(client, target, suite, [_judged(one, target, tag, strict) for one in own.values()], answer)
+    except PublishError as error:
+        is_denied = isinstance(error, Refused) and error.status == 403
+        if is_denied and not target.may_write:
+            answer.notes.append(_FORK)
+            return answer
+        advice = {
+            401: ". Check GITHUB_TOKEN",
+            403: ". Give the job the permissions `pull-requests: write` and `statuses: write`",
+            404: f". Check that the token can see {target.repository}",
+        }.get(getattr(error, "status", 0), "")
+        answer.notes.append(f"nothing more was posted: {error}{advice}")
+        raise PublishError(f"{error}{advice}") from None
+    finally:
+        _summarise([_judged(record, target, tag, strict) for record in records], target, answer)
+    return answer
+
+
+def _records(runs: Given | Sequence[Given]) -> list[Outlined]:
+    found: list[Stored] = []
+    given: list[Given | None] = list(runs) if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
+    for one in given or [None]:
+        if isinstance(one, Stored):
+            found.append(one)
+        elif one is not None and os.path.isdir(one) and not Path(one, RECORD).exists():
+            inside = [path for path in Path(one).rglob(RECORD) if "artifacts" not in path.relative_to(one).parts[1:]]
+            if not (some := [record for record in map(load_run, sorted(inside)) if isinstance(record, Outlined)]):
+                raise InputError(f"{one}: holds no record of `run`, `ab` or `replay`. Check that the job wrote one")
+            found += sorted(some, key=lambda record: record.started.timestamp() if record.started else 0)
+        else:
+            found.append(load_run(one))
+    if odd := next((record for record in found if not isinstance(record, Outlined)), None):
+        raise InputError(f"{odd.id} is a record of `jitlap {odd.kind}`. Name one of `run`, `ab` or `replay`")
+    return [record for record in found if isinstance(record, Outlined)]
+
+
+def _judged(record: Outlined, target: Target, tag: str | None, strict: bool) -> Outline:
+    if isinstance(record, Replay):
+        wanted = tag or record.tag or source.TAG
+        was_found = record.tag == wanted and not record.advisory
+        is_tagged = was_found or any(wanted in text for text in target.texts)
+        record = record.model_copy(update={"tag": wanted, "advisory": not is_tagged})
+    return outline(record, strict)
+
+
+def _post(client: Client, target: Target, suite: str, outlines: list[Outline], answer: Published) -> None:
+    """The statuses come first, since they are the gate."""
+    answer.suites.append(posted := Posted(suite=suite))
+    for found in outlines:
+        context = "/".join(filter(None, ["jitlap", printable(suite)[:100], found.record.kind]))
+        status = {
+            "state": _STATES[found.status],
+            "context": context,
+            "description": found.headline[:_LONGEST_DESCRIPTION],
+        }
+        client.ask(
+            "POST",
+            f"{target.home}/statuses/{target.commit}",
+            status | ({"target_url": target.link} if target.link else {}),
+        )
+        posted.statuses[context] = status["state"]
+    if target.pull is None:
+        answer.notes[:] = ["no open pull request has this commit as its newest, so there is no comment"]
+    elif target.is_outdated:
+        answer.notes[:] = ["the pull request has a newer commit, so its comment is left as it is"]
+    else:
+        posted.comment = dig(_comment(client, target, suite, outlines), "html_url") or f"#{target.pull}"
+
+
+def _comment(client: Client, target: Target, suite: str, outlines: list[Outline]) -> Any:
+    path = f"{target.home}/issues/{target.pull}/comments"
+    login = functools.cache(lambda: dig(client.find("user"), "login"))  # which an app's token may not ask for
+
+    def is_ours(one: Any) -> bool:
+        """Anyone can write the mark."""
+        if not str(dig(one, "body")).startswith(comment.mark(suite)):
+            return False
+        author = dig(one, "user.login") or "[bot]"
+        return bool(author == login()) if login() else author.endswith("[bot]")
+
+    def ours() -> Any:
+        return next(filter(is_ours, client.pages(path)), None)
+
+    earlier = ours()
+    body = {"body": comment.body(suite, target.commit, outlines, target.link, dig(earlier, "body") or "")}
+    if earlier:
+        try:
+            return client.ask("PATCH", f"{target.home}/issues/comments/{earlier['id']}", body)
+        except Refused as error:
+            if error.status != 404:  # someone has just deleted it
+                raise
+    return client.ask("POST", path, body, recover=ours)
+
+
+def _summarise(outlines: list[Outline], target: Target, answer: Published) -> None:
+    """In full only where no comment has it, since the step that measured has written it too."""
+    is_posted = bool(answer.suites) and all(one.comment for one in answer.suites) and not answer.notes
+    texts = [f"> No comment was posted: {code(note)}\n" for note in answer.notes]
+    texts += [f"- {SIGNS[one.level]} {one.job}: {one.headline}" for one in outlines if is_posted]
+    writers: list[Callable[[int], str]] = [lambda _: "\n".join(texts)]
+    writers += [functools.partial(markdown, found, link=target.link) for found in outlines if not is_posted]
+    answer.notes += dict.fromkeys(filter(None, map(actions.add_to_summary, writers)))

@@ -1,0 +1,88 @@
+"""What the dashboard shows of the history, and its API gives. docs/dashboard.md describes each field."""
+
+from datetime import datetime
+from typing import Literal
+
+from jitlap.record.changes import Change, Listed, Turned
+from jitlap.record.result import Record, Status
+
+
+class Runner(Record):
+    name: str
+    hardware: str
+    runs: int
+    last: datetime
+    usual_gap: float | None
+    state: Literal["active", "quiet", "retired"]
+
+
+class Watched(Record):
+    """A case on some hardware, with all its metrics."""
+
+    id: str
+    case: str
+    hardware: str
+    status: Status
+    time: datetime | None
+    points: int
+    metrics: list[str]
+
+
+class Job(Listed):
+    kind: str
+
+
+class Overview(Record):
+    branch: str | None
+    time: datetime
+    series: int
+    failures: list[Change]
+    slowdowns: list[Change]
+    suspected: list[Change]
+    never_passed: list[Turned]
+    runners: list[Runner]
+    notes: list[str]
+
+
+class Standing(Record):
+    case: str
+    status: Status
+    reason: str | None = None
+    latency: float | None = None
+    speed_up: float | None = None
+    compile_time: float | None = None
+    peak_memory: float | None = None
+
+
+class Contest(Record):
+    workload: str
+    backends: dict[str, Standing]
+    in_means: bool = False
+
+
+class Entrant(Record):
+    name: str
+    passed: int
+    tried: int
+    speed_up: float | None = None
+    compile_time: float | None = None
+    peak_memory: float | None = None
+
+
+class Curve(Record):
+    workload: str
+    param: str
+    lines: dict[str, list[tuple[float, float]]]
+
+
+class Standings(Record):
+    hardware: str
+    conditions: str
+    baseline: str
+    backends: list[Entrant]
+    workloads: list[Contest]
+    curves: list[Curve]
+
+    @property
+    def size(self) -> int:
+        return sum(len(contest.backends) for contest in self.workloads)

@@ -1,0 +1,140 @@
+"""A record as GitHub's Markdown, within a limit on its size.
+
+Users' text always stands in code, where nothing is a mention, a link or markup.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from jitlap.record.ab import Ab
+from jitlap.report import words
+from jitlap.report.outline import CHANGED, Entry, Level, Outline, Row
+from jitlap.text.printable import printable, printable_lines
+
+COMMENT_BYTES = 65_000
+"""GitHub takes 65,536 characters."""
+
+SIGNS: dict[Level, str] = {
+    "finding": "❌",
+    "undone": "🚫",
+    "advice": "⚠️",
+    "doubt": "❔",
+    "excused": "⏭️",
+    "fine": "✅",
+}
+
+_LONGEST_TEXT = 300
+_LONGEST_COMMAND = 2000
+_MOST_COMMANDS, _MOST_NOTES = 5, 8
+_KERNELS_OF_A_CASE, _DIFF_LINES, _DIFF_WIDTH = 3, 40, 200
+_FIGURE = re.compile(r"[-+±\d][\d.,e+%×–() ]*(?:[a-zA-Zµ/]{1,9}(?: [-+\d.%×]+)?)?")
+_SLACK = 200  # for what closes a part, and says what it left out
+
+
+def markdown(found: Outline, most_bytes: int = COMMENT_BYTES, link: str | None = None) -> str:
+    """What changed gets its room first, and the rest is folded into what is left."""
+    record, entries = found.record, found.gravest_first
+    changed = [entry for entry in entries if entry.level in CHANGED]
+    rest = [entry for entry in entries if entry.level not in CHANGED]
+    of_suite = f" of {code(record.suite)}" if record.suite else ""
+    about = [f"jitlap {found.job}{of_suite}", *(f"{name}: {code(text)}" for name, text in found.context)]
+    about.append(f"run {code(record.id)}" + (f", [its logs and files]({link})" if link else ""))
+    title, footer = f"### {SIGNS[found.level]} {found.headline}\n", f"<sub>{' · '.join(about)}</sub>\n"
+    room = most_bytes - _size(title) - _size(footer) - _SLACK
+    table = _table(found.headings, changed, room // 2)
+    notes = [*_means(found), *(f"- {code(note)}\n" for note in found.notes[:_MOST_NOTES])]
+    parts = [table, "".join(_fitting(notes, room // 8)), _reproduce(found, changed, room // 8)]
+    parts.append(_diffs(changed, (room - sum(map(_size, parts))) * 2 // 3))
+    summary = words.count(len(rest), "other case" if changed else "case")
+    parts.append(_folded(summary, _table(found.headings, rest, room - sum(map(_size, parts)) - _SLACK)))
+    return "\n".join(filter(None, [title, *parts, footer]))
+
+
+def code(text: str) -> str:
+    """On one line, and safe in a table's cell."""
+    text = printable(text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 1]}…").strip()
+    if not re.search(r"[`|<>@&\\]", text):
+        return f"`{text}`" if text else ""
+    return f"<code>{re.sub(r'[^A-Za-z0-9 .,=()-]', _entity, text)}</code>"
+
+
+def _entity(match: re.Match[str]) -> str:
+    return f"&#{ord(match[0])};" if match[0].isascii() else match[0]
+
+
+def _fenced(language: str, lines: Iterable[str]) -> str:
+    body = printable_lines("\n".join(lines)).replace("<!-- jitlap", "<!- - jitlap")  # which marks a comment's parts
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", body))])
+    return f"{fence}{language}\n{body}\n{fence}\n"
+
+
+def _folded(summary: str, body: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{body}\n</details>\n" if body else ""
+
+
+def _table(headings: Sequence[str], entries: list[Entry], room: int) -> str:
+    if not entries:
+        return ""
+    rows = [row for entry in entries for row in entry.rows]
+    used = [at for at in range(len(headings)) if any(any(row.figures[at : at + 1]) for row in rows)]
+    has_reasons = any(row.reason for row in rows)
+
+    def line(entry: Entry, row: Row) -> str:
+        figures = [row.figures[at] if at < len(row.figures) else "" for at in used]
+        cells = [f"{'🚀' if row.word == 'faster' else SIGNS[entry.level]}&nbsp;{row.word}", code(entry.case)]
+        cells += [text if _FIGURE.fullmatch(text) else code(text) for text in figures]
+        return f"| {' | '.join(cells + [code(row.reason or '')] * has_reasons)} |\n"
+
+    names = ["", "case", *(headings[at] for at in used), *[""] * has_reasons]
+    top = f"| {' | '.join(names)} |\n|{'|'.join('--:' if name in headings[-4:] else ':--' for name in names)}|\n"
+    lines = ("".join(line(entry, row) for row in entry.rows[:_MOST_NOTES]) for entry in entries)
+    kept = list(_fitting(lines, room - _size(top) - _SLACK))
+    left = len(entries) - len(kept)
+    more = f"\nThe run's record has {words.count(left, 'more case')}, for which there is no room here.\n" * bool(left)
+    return top * bool(kept) + "".join(kept) + more
+
+
+def _means(found: Outline) -> Iterator[str]:
+    if (
+        isinstance(found.record, Ab)
+        and (mean := found.record.summary.geometric_means.get("latency"))
+        and mean.cases > 1
+    ):
+        moved = f"{words.change(mean.ratio)} ({words.interval(mean.low, mean.high)})"
+        yield f"- The geometric mean of the latency is {moved}, over {words.count(mean.cases, 'case')}.\n"
+
+
+def _reproduce(found: Outline, changed: list[Entry], room: int) -> str:
+    """Each case by itself if they are few. A command is never cut short."""
+    own = list(dict.fromkeys(entry.reproduce for entry in changed if entry.reproduce))
+    whole = [found.record.reproduce] if found.record.reproduce else []
+    commands = own if 0 < len(own) <= _MOST_COMMANDS else [*whole, *own[:1]]
+    kept = list(_fitting((printable(one) for one in commands if len(one) <= _LONGEST_COMMAND), room // 3))
+    return f"To reproduce:\n\n{_fenced('sh', kept)}" if kept else ""
+
+
+def _diffs(entries: list[Entry], room: int) -> str:
+    def of(entry: Entry) -> str:
+        blocks = []
+        for change in entry.changes[:_KERNELS_OF_A_CASE]:
+            lines = change.diff.removesuffix("\n").split("\n")
+            more = [f"... {words.count(len(lines) - _DIFF_LINES, 'more line')}"] * (len(lines) > _DIFF_LINES)
+            title = " ".join(filter(None, [code(words.kernel(change)), words.kernel_times(change)]))
+            blocks.append(f"{title}\n\n{_fenced('diff', [line[:_DIFF_WIDTH] for line in lines[:_DIFF_LINES]] + more)}")
+        rest = len(entry.changes) - len(blocks)
+        blocks += [f"And {words.count(rest, 'more kernel')}.\n"] * bool(rest)
+        name = re.sub(r"[^A-Za-z0-9 .,=()\[\]-]", _entity, printable(entry.case[:_LONGEST_TEXT]))
+        return _folded(f"{words.count(len(entry.changes), 'changed kernel')} in <code>{name}</code>", "\n".join(blocks))
+
+    return "".join(_fitting((of(entry) + "\n" for entry in entries if entry.changes), room))
+
+
+def _fitting(parts: Iterable[str], room: int) -> Iterator[str]:
+    for part in parts:
+        if (room := room - _size(part)) < 0:
+            return
+        yield part
+
+
+def _size(text: str) -> int:
+    return len(text.encode())

@@ -1,0 +1,1 @@
+"""The dashboard: its pages, as files or from a server."""

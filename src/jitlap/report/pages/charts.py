@@ -1,0 +1,60 @@
+"""The data of each chart, in the unit that reads best. static/charts.js draws them."""
+
+import math
+import statistics
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from jitlap.record.board import Curve
+from jitlap.record.result import Metric, Result, Training
+from jitlap.record.units import scale_for
+
+Chart = dict[str, Any]
+
+_MOST_SAMPLES = 300
+
+
+def rounded(values: Iterable[float], size: float = 1) -> list[float | None]:
+    return [float(f"{value / size:.5g}") if math.isfinite(value) else None for value in values]
+
+
+def curve(found: Curve) -> Chart:
+    size, unit = scale_for(statistics.median(y for line in found.lines.values() for _, y in line), "s")
+    lines = [
+        {"name": name, "x": [x for x, _ in line], "y": rounded((y for _, y in line), size)}
+        for name, line in found.lines.items()
+    ]
+    is_log = all(x > 0 and y > 0 for line in found.lines.values() for x, y in line)
+    return {"kind": "lines", "x": found.param, "y": f"latency, {unit}", "lines": lines, "log": is_log, "ticks": True}
+
+
+def losses(training: Training) -> Chart:
+    line = {"name": "loss", "x": list(range(1, len(training.losses) + 1)), "y": training.losses}
+    return {"kind": "lines", "x": "step", "y": "loss", "lines": [line], "log": False, "ticks": False}
+
+
+def distributions(sides: Mapping[str, Result]) -> Chart | None:
+    """Of the latency, or else of the first metric with several samples."""
+    several = [name for one in sides.values() for name, metric in one.metrics.items() if _count(metric) > 1]
+    if not several:
+        return None
+    name = "latency" if "latency" in several else several[0]
+    metrics = {side: one.metrics[name] for side, one in sides.items() if name in one.metrics}
+    size, unit = scale_for((first := next(iter(metrics.values()))).value, first.unit)
+    rows = [
+        {"name": f"{side} ({_count(metric):,})".strip(), "values": rounded(_thinned(metric), size)}
+        for side, metric in metrics.items()
+    ]
+    return {"kind": "distributions", "x": ", ".join(filter(None, [name, unit])), "rows": rows}
+
+
+def _count(metric: Metric) -> int:
+    return sum(map(len, metric.samples))
+
+
+def _thinned(metric: Metric) -> list[float]:
+    """Evenly spaced quantiles, which keep the shape and both ends."""
+    ordered = sorted(sample for process in metric.samples for sample in process)
+    if len(ordered) <= _MOST_SAMPLES:
+        return ordered
+    return [ordered[round(at * (len(ordered) - 1) / (_MOST_SAMPLES - 1))] for at in range(_MOST_SAMPLES)]

@@ -1,0 +1,119 @@
+"""What GitHub Actions or GitLab CI says of the job that this process is part of."""
+
+import contextlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: int | None
+    branch: str | None
+    target: str | None
+    commit: str | None  # its newest, which is not the merge that the service checks out
+    title: str | None = None
+    base: str | None = None  # the commit that the job builds on, where the service knows that
+    is_fork: bool | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    commit: str | None  # what the service checks out
+    branch: str | None  # unless that is a pull request's commit
+    pull: PullRequest | None
+    message: str | None
+    main: str | None
+    commit_url: str | None  # with {} for the commit
+    url: str | None
+
+
+def job() -> Job | None:
+    told = {name: value for name, value in os.environ.items() if value}
+    if told.keys() & {"GITHUB_ACTIONS", "GITHUB_SHA", "GITHUB_HEAD_REF"}:
+        return _github(told)
+    if told.keys() & {"GITLAB_CI", "CI_COMMIT_SHA", "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME"}:
+        return _gitlab(told)
+    return None
+
+
+def is_github() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def github_event() -> Any:
+    with contextlib.suppress(OSError, ValueError):
+        return json.loads(Path(os.environ.get("GITHUB_EVENT_PATH", "")).read_bytes())
+    return None
+
+
+def dig(data: Any, path: str) -> Any:
+    """The value at a dotted path in parsed JSON, or none."""
+    for key in path.split("."):
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def _github(told: Mapping[str, str]) -> Job:
+    event, pull = github_event(), None
+    branch = None if told.get("GITHUB_REF_TYPE") == "tag" else told.get("GITHUB_REF_NAME")
+    if (asked := dig(event, "pull_request")) or "GITHUB_HEAD_REF" in told:
+        homes = [dig(asked, "head.repo.full_name"), dig(asked, "base.repo.full_name") or told.get("GITHUB_REPOSITORY")]
+        pull = PullRequest(
+            _number(dig(asked, "number") or dig(event, "number") or told.get("GITHUB_REF", "").split("/")[2:3]),
+            dig(asked, "head.ref") or told.get("GITHUB_HEAD_REF"),
+            dig(asked, "base.ref") or told.get("GITHUB_BASE_REF"),
+            dig(asked, "head.sha"),
+            dig(asked, "title"),
+            is_fork=homes[0] != homes[1] if all(homes) else None,
+        )
+        branch = pull.target if told.get("GITHUB_EVENT_NAME") == "pull_request_target" else None
+    elif queued := dig(event, "merge_group"):
+        target = str(dig(queued, "base_ref")).removeprefix("refs/heads/")
+        pull, branch = PullRequest(None, branch, target, dig(queued, "head_sha"), base=dig(queued, "base_sha")), None
+    home = "GITHUB_REPOSITORY" in told and "{}/{}".format(
+        told.get("GITHUB_SERVER_URL", "https://github.com"), told["GITHUB_REPOSITORY"]
+    )
+    return Job(
+        told.get("GITHUB_SHA"),
+        branch,
+        pull,
+        dig(event, "head_commit.message") or dig(event, "merge_group.head_commit.message"),
+        dig(event, "repository.default_branch"),
+        f"{home}/commit/{{}}" if home else None,
+        f"{home}/actions/runs/{told['GITHUB_RUN_ID']}" if home and "GITHUB_RUN_ID" in told else None,
+    )
+
+
+def _gitlab(told: Mapping[str, str]) -> Job:
+    def asked(name: str) -> str | None:
+        return told.get(f"CI_MERGE_REQUEST_{name}")
+
+    pull = None
+    if asked("IID") or asked("SOURCE_BRANCH_NAME"):
+        # The branches' own commits are given only in a pipeline that runs on their merge.
+        pull = PullRequest(
+            _number(asked("IID")),
+            asked("SOURCE_BRANCH_NAME"),
+            asked("TARGET_BRANCH_NAME"),
+            asked("SOURCE_BRANCH_SHA") or told.get("CI_COMMIT_SHA"),
+            asked("TITLE"),
+            asked("TARGET_BRANCH_SHA") or asked("DIFF_BASE_SHA"),
+        )
+    return Job(
+        told.get("CI_COMMIT_SHA"),
+        told.get("CI_COMMIT_BRANCH"),
+        pull,
+        told.get("CI_COMMIT_MESSAGE"),
+        told.get("CI_DEFAULT_BRANCH"),
+        f"{told['CI_PROJECT_URL']}/-/commit/{{}}" if "CI_PROJECT_URL" in told else None,
+        told.get("CI_JOB_URL"),
+    )
+
+
+def _number(value: object) -> int | None:
+    text = str(value[0] if isinstance(value, list) and value else value)
+    return int(text) if text.isascii() and text.isdigit() else None
