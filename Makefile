@@ -24,9 +24,10 @@ lint: .venv/installed
 	$(if $(filter dev,$(EXTRAS)),$(@D)/bin/pip install --quiet --constraint constraints.txt --no-deps timm)
 	touch $@
 
-# The object stores that the tests start. Their packages conflict with those of their own clients.
+# The object stores that the tests start, whose packages conflict with those of their own clients, and actionlint.
 .venv-servers/installed: tests/support/servers.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
 	if command -v npm >/dev/null; then npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts azurite@3.35.0; fi
+	if command -v micromamba >/dev/null; then micromamba create --quiet --yes --prefix $(abspath $(@D))/conda --channel conda-forge actionlint; fi
 	touch $@

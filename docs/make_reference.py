@@ -20,6 +20,12 @@ def python_name(name):
     return f"### `jitlap.{name}{call}`\n\n{inspect.getdoc(thing)}"
 
 
+def commands():
+    for name, command in main.commands.items():
+        inner = getattr(command, "commands", None)
+        yield from ((f"{name} {word}", one) for word, one in inner.items()) if inner else [(name, command)]
+
+
 def reference():
     top = click.Context(main, info_name="jitlap", terminal_width=100, help_option_names=[])
     settings = SETTINGS | {f"{prefix}.NAME": setting for prefix, setting in GROUPS.items()}
@@ -31,7 +37,7 @@ def reference():
         "\n".join(["| key | meaning |", "|---|---|", *(f"| `{k}` | {s.description} |" for k, s in settings.items())]),
         "## Commands",
     ]
-    for name, command in main.commands.items():
+    for name, command in commands():
         parts += [f"### `jitlap {name}`", f"```text\n{command.get_help(click.Context(command, top, name))}\n```"]
     return "\n\n".join([*parts, "## Python", *map(python_name, jitlap.__all__)]) + "\n"
 

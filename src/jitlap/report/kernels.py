@@ -74,7 +74,7 @@ def show_changes(console: Console, found: Difference, full: bool, whole: str) ->
         show(console)
         show(console, text(old, "bold"))
         show(console, text(new, "bold"))
-        kept: list[str] = lines if full else _cropped(_folded(lines))
+        kept: list[str] = lines if full else shortened(lines)
         for line in kept:
             show(console, text(line.expandtabs(4), _STYLES.get(line[:1], "dim" if line[:1] == "." else "")))
         is_folded |= kept != lines
@@ -99,6 +99,11 @@ def _row(change: Change, is_timed: bool) -> list[Cell]:
     remark = "  ".join(filter(None, [what, "library call" * (change.kind == "library"), change.layer]))
     lines = " ".join(f"{sign}{signs[sign]}" for sign in "-+" if signs[sign])
     return [f"  {change.rank}", *times, "→".join(counts), lines, Text.assemble(text(names), "  ", text(remark, "dim"))]
+
+
+def shortened(lines: list[str]) -> list[str]:
+    """The lines of a diff, few and narrow enough to read."""
+    return _cropped(_folded(lines))
 
 
 def _folded(lines: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from jitlap.record.ab import Ab
 from jitlap.report import words
+from jitlap.report.kernels import shortened
 from jitlap.report.outline import CHANGED, Entry, Level, Outline, Row
 from jitlap.text.printable import printable, printable_lines
 
@@ -26,7 +27,7 @@ SIGNS: dict[Level, str] = {
 _LONGEST_TEXT = 300
 _LONGEST_COMMAND = 2000
 _MOST_COMMANDS, _MOST_NOTES = 5, 8
-_KERNELS_OF_A_CASE, _DIFF_LINES, _DIFF_WIDTH = 3, 40, 200
+_KERNELS_OF_A_CASE = 3
 _FIGURE = re.compile(r"[-+±\d][\d.,e+%×–() ]*(?:[a-zA-Zµ/]{1,9}(?: [-+\d.%×]+)?)?")
 _SLACK = 200  # for what closes a part, and says what it left out
 
@@ -118,9 +119,8 @@ def _diffs(entries: list[Entry], room: int) -> str:
         blocks = []
         for change in entry.changes[:_KERNELS_OF_A_CASE]:
             lines = change.diff.removesuffix("\n").split("\n")
-            more = [f"... {words.count(len(lines) - _DIFF_LINES, 'more line')}"] * (len(lines) > _DIFF_LINES)
             title = " ".join(filter(None, [code(words.kernel(change)), words.kernel_times(change)]))
-            blocks.append(f"{title}\n\n{_fenced('diff', [line[:_DIFF_WIDTH] for line in lines[:_DIFF_LINES]] + more)}")
+            blocks.append(f"{title}\n\n{_fenced('diff', shortened(lines[2:]))}")
         rest = len(entry.changes) - len(blocks)
         blocks += [f"And {words.count(rest, 'more kernel')}.\n"] * bool(rest)
         name = re.sub(r"[^A-Za-z0-9 .,=()\[\]-]", _entity, printable(entry.case[:_LONGEST_TEXT]))

@@ -49,8 +49,8 @@ def source(described: Source) -> str | None:
 
 
 def compiler(described: Compiler) -> str:
-    version = (described.version or "(no version)").partition("-releases/")[0]  # OpenVINO appends its branch
-    return f"{described.name} {version}"
+    version = (described.version or "").partition("-releases/")[0]  # OpenVINO appends its branch
+    return f"{described.name} {version}".strip()
 
 
 def compilers(results: Iterable[Result]) -> str:

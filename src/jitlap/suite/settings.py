@@ -180,7 +180,7 @@ SETTINGS = {
     "python": Setting("The interpreter whose compiler is used. Default: jitlap's own.", _text, _STRING),
     "pip": Setting("Requirements and pip options, from which an environment is built.", _parses(words), _STRING),
     "git": Setting(
-        "A ref of the repository in the working directory, or `.` for the working tree.",
+        "A ref of the repository here, `merge-base` for where HEAD left the main branch, or `.` for the working tree.",
         _text,
         {"type": ["string", "number"]},
     ),

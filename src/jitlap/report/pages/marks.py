@@ -16,7 +16,7 @@ _GOOD = ("ok", "compiled", "captured", "faster", "fixed", "active", "good")
 _BAD = (*FAILURES, "slower", "changed", "broken", "bad")
 _PLAIN = ("same", "accepted", "retired", "unsupported", "unchecked")
 _SPARK_POINTS, _SPARK_WIDTH, _SPARK_HEIGHT = 48, 120, 28
-_WIDEST_CHANGE = 4
+_WIDEST_CHANGE = 20
 
 
 @functools.cache

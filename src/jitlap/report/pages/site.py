@@ -54,7 +54,7 @@ class Site:
     def series_page(self, track: Track) -> str:
         arranged, metrics = self.board.arranged, []
         for one in track.series:
-            size, unit = scale_for(float(np.median(one.values)), one.metric.unit)
+            size, unit = scale_for(float(np.median(one.values[-5:])), one.metric.unit)
             at = arranged.occasion_of[one.rows].tolist()
             values = charts.rounded(one.values.tolist(), size)
             metrics.append(

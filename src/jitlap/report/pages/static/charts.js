@@ -14,7 +14,7 @@ const charts = (() => {
 
   function axis(title, more) {
     const ink = { gridcolor: colour("rule"), linecolor: colour("rule"), zeroline: false, automargin: true };
-    return { ...ink, title: { text: text(title), standoff: 8 }, ...more };
+    return { ...ink, minorloglabels: "complete", exponentformat: "none", title: { text: text(title), standoff: 8 }, ...more };
   }
 
   async function draw(element, traces, layout) {
@@ -48,7 +48,7 @@ const charts = (() => {
       const tickvals = chart.ticks ? [...new Set(chart.lines.flatMap(({ x }) => x))] : undefined;
       return draw(element, traces, {
         xaxis: axis(chart.x, { type, tickvals }),
-        yaxis: axis(chart.y, { type, minorloglabels: "complete" }),
+        yaxis: axis(chart.y, { type }),
         showlegend: chart.ticks,
         legend: { orientation: "h", yanchor: "bottom", y: 1 },
         hovermode: "x unified",

@@ -79,7 +79,7 @@ function setUpFilters(form) {
     }
   });
   const isFiltered = fields.some((field) => field.value);
-  form.hidden = items.length < 2 && !isFiltered;
+  form.hidden = counted.length < 2 && !isFiltered;
   if (isFiltered) apply();
 }
 

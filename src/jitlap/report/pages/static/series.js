@@ -8,6 +8,7 @@
   const chart = document.getElementById("course");
   const table = document.getElementById("points");
   const FEWEST = 6;
+  const WIDEST_LINEAR = 20;
   let metric, points, first, last, chosen, isListening;
 
   function load() {
@@ -87,10 +88,15 @@
   async function show() {
     describe();
     const values = points.slice(first, last + 1).map(({ value }) => value).filter(Number.isFinite);
-    const [low, high] = values.length ? [Math.min(...values), Math.max(...values)] : [0, 1];
-    const pad = Math.max(0.08 * (high - low), 0.02 * Math.abs(high)) || 1;
-    const range = [form.elements.zero.checked ? Math.min(0, low) : low - pad, high + pad];
-    const floor = range[0] + 0.025 * (range[1] - range[0]);
+    const ends = values.length ? [Math.min(...values), Math.max(...values)] : [0, 1];
+    const scale = form.elements.scale.value;
+    const isLog = ends[0] > 0 && (scale === "log" || (!scale && ends[1] > WIDEST_LINEAR * ends[0]));
+    const [low, high] = isLog ? ends.map(Math.log10) : ends;
+    const pad = Math.max(0.08 * (high - low), isLog ? 0.01 : 0.02 * Math.abs(high)) || 1;
+    const range = [scale === "zero" ? Math.min(0, low) : low - pad, high + pad];
+    const bottom = range[0] + 0.025 * (range[1] - range[0]);
+    const floor = isLog ? 10 ** bottom : bottom;
+    const aside = 0.5 + 0.008 * (last - first);
     const trace = (keep, more) => {
       const x = points.map((_, at) => at).filter((at) => keep(points[at], at));
       const lines = (one) => [figure(one), `${one.commit?.slice(0, 10) ?? ""} ${one.subject?.slice(0, 60) ?? ""}`, one.time];
@@ -110,8 +116,8 @@
         marker: { symbol: "circle-open", size: 14, color: charts.colour("ink"), line: { width: 2 } },
       }),
     ], {
-      xaxis: charts.axis("", { range: [first - 0.6, last + 0.6], showgrid: false, showline: true, ...ticks() }),
-      yaxis: charts.axis(title, { range, fixedrange: true, visible: values.length > 0 }),
+      xaxis: charts.axis("", { range: [first - aside, last + aside], showgrid: false, showline: true, ...ticks() }),
+      yaxis: charts.axis(title, { range, type: isLog ? "log" : "linear", fixedrange: true, visible: values.length > 0 }),
       margin: { l: 10, r: 40, t: 38, b: 10 },
       hovermode: "closest",
       ...marks(),
@@ -162,7 +168,7 @@
   });
   for (const [name, zoom] of Object.entries(zooms)) form.elements[name].addEventListener("click", zoom);
   form.addEventListener("input", () => {
-    query.set({ metric: form.elements.metric.value, zero: form.elements.zero.checked ? "1" : "" });
+    query.set({ metric: form.elements.metric.value, scale: form.elements.scale.value });
     load();
     show();
   });
@@ -170,7 +176,7 @@
   document.addEventListener("theme", show);
 
   if (data.metrics.some(({ name }) => name === query.get("metric"))) form.elements.metric.value = query.get("metric");
-  form.elements.zero.checked = Boolean(query.get("zero"));
+  if (["zero", "log"].includes(query.get("scale"))) form.elements.scale.value = query.get("scale");
   load();
   if (points.length) show();
 })();

@@ -1,0 +1,110 @@
+"""The workflows of `jitlap init --github`, and the action."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from github import actions, pull_event
+from ruamel.yaml import YAML
+
+ROOT = Path(__file__).parents[2]
+os.environ["PATH"] += f"{os.pathsep}{ROOT / '.venv-servers/conda/bin'}"
+
+pytestmark = pytest.mark.needs("git")
+
+BENCH = 'import jax.numpy as np\nprint("took {}.000 ms", np.ones(2){})\n'
+
+
+def workflow(user, name):
+    return YAML(typ="safe").load(user.folder / f".github/workflows/jitlap-{name}.yml")
+
+
+def play(job, told, definition, name):
+    """Runs a job's shell steps as the runner would, and gives the exit status of each that has a name."""
+    own, statuses = definition["jobs"][name], {}
+    for step in (step for step in own["steps"] if "run" in step):
+        given = definition.get("env", {}) | own.get("env", {}) | step.get("env", {})
+        variables = {key: re.sub(r"\$\{\{.*\}\}", "", value) for key, value in given.items()}
+        variables |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"} | told
+        variables |= {"RUNNER_TEMP": str(job.folder.parent), "GITHUB_OUTPUT": str(job.folder.parent / "output")}
+        done = subprocess.run(["bash", "-e", "-c", step["run"]], cwd=job.folder, env=os.environ | variables)
+        statuses[step.get("name")] = done.returncode
+    return list(statuses.values())
+
+
+@pytest.mark.needs("actionlint")
+@pytest.mark.needs("shellcheck")
+@pytest.mark.parametrize(
+    "flags", [(), ("it's a suite.yaml", "--runner", "self-hosted,gpu", "--no-replay", "--tag", "[it's]")]
+)
+def test_the_workflows_pass_actionlint(user, flags):
+    user.commit("start")
+    assert user.jitlap("init", "--github", *flags).status == 0
+    linted = subprocess.run(["actionlint"], cwd=user.folder, capture_output=True, text=True)
+    assert (linted.returncode, linted.stdout) == (0, "")
+
+
+def test_forks_stay_off_our_runners_and_away_from_tokens_that_write(user):
+    user.jitlap("init", "--github", "--runner", "self-hosted,gpu")
+    asked, forks = workflow(user, "pull-request"), workflow(user, "forks")
+    assert re.search(
+        r"!= github.repository && '\[\"ubuntu-latest\"\]' \|\| .*self-hosted", asked["jobs"]["measure"]["runs-on"]
+    )
+    assert asked["permissions"] == {"contents": "read"} and "permissions" not in asked["jobs"]["measure"]
+    assert asked["concurrency"]["cancel-in-progress"] and forks["jobs"]["post"]["runs-on"] == "ubuntu-latest"
+    assert not any({"ref", "repository"} & set(step.get("with", ())) for step in forks["jobs"]["post"]["steps"])
+
+
+def test_an_edited_workflow_and_an_existing_suite_are_kept(user):
+    suite = user.write("suite.yaml", "matrix: {workload: probe, backend: [iree, eager]}\n")
+    user.jitlap("init", "--github")
+    edited = user.folder / ".github/workflows/jitlap-main.yml"
+    assert "extras: 'eager,iree'" in edited.read_text() and "probe" in suite.read_text()
+    edited.write_text("mine")
+    assert (user.jitlap("init", "--github").status, edited.read_text()) == (2, "mine")
+
+
+def test_their_steps_take_a_slowdown_from_main_to_the_comment_and_the_dashboard(origin, github, tmp_path):
+    line = "{name: bench, command: '{python} bench.py', metric.latency: 'took {} ms', expect: took}"
+    main = origin.commit("use jax", {"suite.yaml": f"cases: [{line}]\n", "bench.py": BENCH.format(10, " + 1")})
+    origin.jitlap("init", "--github")
+    pushed = actions(tmp_path, None, {}, "push", GITHUB_SHA=main, GITHUB_REF_NAME="main")
+    on_main = origin.check_out(main, "main", depth=99)
+    assert play(on_main, pushed, workflow(origin, "main"), "measure") == [0, 0, 0]
+    assert play(on_main, pushed, workflow(origin, "dashboard"), "compare") == [0, 0]
+    assert "Nothing is broken" in (tmp_path / "site/index.html").read_text()
+
+    origin.git("checkout", "-q", "-b", "slow")
+    head = github.pull["head"]["sha"] = origin.commit("slower", {"bench.py": BENCH.format(20, " * 3")})
+    origin.git("checkout", "-q", "--detach", "main")
+    origin.git("merge", "-q", "--no-ff", "-m", "merge", "slow")
+    job = origin.check_out(merge := origin.git("rev-parse", "HEAD"), depth=2)
+    shutil.copytree(on_main.folder / ".jitlap/references", job.folder / ".jitlap/references")
+    asked = actions(tmp_path, github, pull_event(head), GITHUB_SHA=merge)
+    assert play(job, asked, workflow(origin, "pull-request"), "measure") == [1, 0, 0]
+    assert (tmp_path / "output").read_text() == f"commit={main}\n"
+    shutil.copytree(job.folder / ".jitlap/runs", tmp_path / "runs")
+    assert play(on_main, asked, workflow(origin, "pull-request"), "post") == [0]
+    earlier = {"head_sha": head, "head_branch": "topic", "head_repository": {"full_name": "lab/compiler"}}
+    afterwards = actions(tmp_path, github, {"workflow_run": earlier}, "workflow_run")
+    assert play(on_main, afterwards, workflow(origin, "forks"), "post") == [0]
+    (only,) = github.comments
+    assert re.findall(r"^### . ?\S* ?(1 .*)", only["body"], re.M) == ["1 slower", "1 with changed kernels"]
+    assert f"the reference main&#64;{main[:12]}" in only["body"]
+    assert [one["state"] for one in github.statuses] == ["failure", "success"] * 2
+
+
+def test_the_action_runs_its_arguments_as_a_shell_would(user):
+    (step,) = (
+        one for one in YAML(typ="safe").load(ROOT / "action.yml")["runs"]["steps"] if "ARGS" in one.get("env", ())
+    )
+    told = {
+        "ARGS": "run --command 'echo a b'\n--expect 'a b' --markdown m.md",
+        "PATH": f"{Path(sys.executable).parent}:/bin",
+    }
+    subprocess.run(["bash", "-e", "-c", step["run"]], cwd=user.folder, env=os.environ | told, check=True)
+    assert "1 case ok" in (user.folder / "m.md").read_text()
