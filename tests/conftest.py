@@ -46,6 +46,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["JITLAP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["JITLAP_LOCKS"] = str(tmp_path_factory.mktemp("locks"))  # or the tests would wait for each other
 
 
 @pytest.fixture

@@ -16,16 +16,20 @@ if TYPE_CHECKING:
     from jitlap.api.cache import cache_usage
     from jitlap.api.catalog import list_backends, list_cases, list_formats, list_workloads
     from jitlap.api.changes import changes
+    from jitlap.api.cluster import agent, list_agents, scheduler
     from jitlap.api.compare import compare
     from jitlap.api.doctor import doctor
     from jitlap.api.export import export, rows
     from jitlap.api.gc import gc
     from jitlap.api.import_ import import_files
     from jitlap.api.init import init, suite_schema
+    from jitlap.api.merge import merge
     from jitlap.api.noise import noise
+    from jitlap.api.pack import pack
     from jitlap.api.profile import profile
     from jitlap.api.replay import replay
-    from jitlap.api.run import load_run, run
+    from jitlap.api.run import run
+    from jitlap.api.stored import load_run
     from jitlap.api.sync import sync
     from jitlap.api.workflows import init_github
     from jitlap.formats.reading.format import Format
@@ -33,7 +37,8 @@ if TYPE_CHECKING:
     from jitlap.report.files import write_report
     from jitlap.report.pages.folder import write_dashboard
     from jitlap.report.pages.server import serve
-    from jitlap.text.errors import ArtifactError, HistoryError, InputError, PublishError
+    from jitlap.runner.cluster.certificates import make_certificates
+    from jitlap.text.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
     from jitlap.worker.backend import Backend
     from jitlap.worker.devices import Device
     from jitlap.worker.errors import Unavailable, Unsupported
@@ -43,6 +48,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "ArtifactError": "text.errors",
     "Backend": "worker.backend",
+    "ClusterError": "text.errors",
     "Device": "worker.devices",
     "Event": "worker.kernels",
     "Format": "formats.reading.format",
@@ -55,6 +61,7 @@ _HOMES = {
     "Unsupported": "worker.errors",
     "Workload": "worker.workload",
     "ab": "api.ab",
+    "agent": "api.cluster",
     "bisect": "api.bisect",
     "cache_usage": "api.cache",
     "changes": "api.changes",
@@ -66,17 +73,22 @@ _HOMES = {
     "import_files": "api.import_",
     "init": "api.init",
     "init_github": "api.workflows",
+    "list_agents": "api.cluster",
     "list_backends": "api.catalog",
     "list_cases": "api.catalog",
     "list_formats": "api.catalog",
     "list_workloads": "api.catalog",
-    "load_run": "api.run",
+    "load_run": "api.stored",
+    "make_certificates": "runner.cluster.certificates",
+    "merge": "api.merge",
     "noise": "api.noise",
+    "pack": "api.pack",
     "profile": "api.profile",
     "publish_github": "publish.github",
     "replay": "api.replay",
     "rows": "api.export",
     "run": "api.run",
+    "scheduler": "api.cluster",
     "serve": "report.pages.server",
     "suite_schema": "api.init",
     "sync": "api.sync",
@@ -87,6 +99,7 @@ _HOMES = {
 __all__ = [
     "ArtifactError",
     "Backend",
+    "ClusterError",
     "Device",
     "Event",
     "Format",
@@ -99,6 +112,7 @@ __all__ = [
     "Unsupported",
     "Workload",
     "ab",
+    "agent",
     "bisect",
     "cache_usage",
     "changes",
@@ -110,17 +124,22 @@ __all__ = [
     "import_files",
     "init",
     "init_github",
+    "list_agents",
     "list_backends",
     "list_cases",
     "list_formats",
     "list_workloads",
     "load_run",
+    "make_certificates",
+    "merge",
     "noise",
+    "pack",
     "profile",
     "publish_github",
     "replay",
     "rows",
     "run",
+    "scheduler",
     "serve",
     "suite_schema",
     "sync",

@@ -61,7 +61,10 @@ def build():
 
 def test_a_model_is_exported_once_for_all_backends_and_concurrent_runs(user):
     arguments = ("run", "-w", "zoo.py:mlp", "--budget", "50ms", "-b")
-    processes = [user.start(*arguments, backends) for backends in ("onnxruntime,openvino", "openvino")]
+    processes = [
+        user.start(*arguments, backends, env={"JITLAP_LOCKS": backends})
+        for backends in ("onnxruntime,openvino", "openvino")
+    ]
     progress = "".join(process.communicate()[1] for process in processes)
     assert [process.returncode for process in processes] == [0, 0]
     assert progress.count("exporting the model to ONNX") == 1

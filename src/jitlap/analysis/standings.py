@@ -7,7 +7,7 @@ from jitlap.record.board import Contest, Curve, Entrant, Standing, Standings
 from jitlap.record.case import Settings, group, is_variant, spell
 from jitlap.record.result import Result
 
-_CONDITIONS = ("device", "target", "precision", "threads", "shard")
+_CONDITIONS = ("device", "target", "precision", "threads", "shard", "copies")
 _FIGURES = ("latency", "compile_time", "peak_memory")
 _PASSED = ("ok", "compiled")
 

@@ -84,8 +84,9 @@ def speed_ups(results: Sequence[Result]) -> dict[str, SpeedUp]:
     """By case name, each checked result's speed-up over plain eager on the same work."""
 
     def work(result: Result) -> str:
-        kept = ("workload", "device", "precision", "threads")
-        return repr(sorted(item for item in result.settings.items() if item[0] in kept or item[0].startswith("param.")))
+        kept = ("workload", "device", "precision", "threads", "copies")
+        own = sorted(item for item in result.settings.items() if item[0] in kept or item[0].startswith("param."))
+        return repr([own, result.machine and (result.machine.cpu, result.machine.usable_cores, result.machine.gpus)])
 
     def extras(result: Result) -> set[tuple[str, object]]:
         return {item for item in result.settings.items() if item[0].startswith(_VARIANTS)}

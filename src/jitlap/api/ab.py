@@ -1,5 +1,6 @@
 """Says whether a change made each case slower."""
 
+import functools
 import shlex
 
 from jitlap.analysis.comparing import summarise
@@ -7,17 +8,16 @@ from jitlap.analysis.verdicts import ERROR_RATE
 from jitlap.api import history, job
 from jitlap.api.choice import Names, SuitePath, choice
 from jitlap.api.history import Db
+from jitlap.api.lab import Lab, Tls
 from jitlap.record.ab import Ab
 from jitlap.record.case import Case
 from jitlap.record.progress import Progress
-from jitlap.runner import explain as explaining
-from jitlap.runner.bench import Bench
-from jitlap.runner.compare import Terms, compare
+from jitlap.runner.compare import Terms
 from jitlap.runner.folder import RunFolder
-from jitlap.runner.limits import usable_cores
+from jitlap.runner.tasks import Comparing, Errand, Judged
 from jitlap.suite import sides as siding
 from jitlap.suite.flags import Given
-from jitlap.suite.sides import Side
+from jitlap.suite.sides import Matchup, Side
 
 DEFAULT_MARGIN = 0.02
 
@@ -38,6 +38,10 @@ def ab(
     explain: bool = False,
     max_memory: int | None = None,
     pass_env: Names = (),
+    slots: str | int | None = None,
+    part: str | None = None,
+    cluster: str | None = None,
+    tls: Tls = None,
     db: Db = None,
     artifacts: Db = None,
     progress: Progress | None = None,
@@ -47,41 +51,49 @@ def ab(
     A change within `margin` counts as none. A case is measured until its answer is known or `budget` seconds are
     spent: by default 60, or five pairs if those take longer. With `compile_time`, every process compiles cold and
     that gets a verdict too. `explain` adds the kernels that changed to each case that is slower or faster.
+    `slots`, `part`, `cluster` and `tls` are as for `run`. Both sides of a case stay on one slot of one machine.
     With neither side, in a CI job of a pull request, the base is its merge base.
     The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
     job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
-    place = history.places(db, artifacts)
+    place, lab = history.places(db, artifacts), Lab.of(slots, cluster, tls)
     chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
     base, head = siding.of_pull_request(base, head), head or {}
-    plan = siding.make(chosen, usable_cores(), base, head, ("--base", "--head"))
-    terms = Terms(margin, ERROR_RATE / len(plan.cases), budget, compile_time)
+    plan = siding.make(chosen, lab.threads, base, head, ("--base", "--head"))
+    terms = Terms(margin, ERROR_RATE / len(plan.cases), budget, compile_time)  # over all the parts
+    plan, share = siding.part_of(plan, part)
     again = [*siding.arguments(base, head), *_flags(terms, max_memory), *["--explain"] * explain]
-    cache, folder = job.cache(), RunFolder.create()
-    record = Ab(
-        **job.header(folder, plan.suite, plan.pass_env),
-        base=Case(dict(base)).public_settings,
-        head=Case(dict(head)).public_settings,
-        error_rate=ERROR_RATE,
-        reproduce=shlex.join(["jitlap", "ab", *plan.as_given, *again]),
-        pending=[matchup.name for matchup in plan.cases],
-    )
-    with job.recording(folder, record, place), Bench.open(cache, plan.pass_env, max_memory) as bench:
+    notes, order = lab.notes([one.head for one in plan.cases]), {one.name: at for at, one in enumerate(plan.cases)}
+
+    def keep(matchup: Matchup, tell: job.Teller, judged: Judged) -> None:
+        for row in judged.rows:
+            if row.verdict in ("slower", "faster", "broken"):
+                row.reproduce = shlex.join(["jitlap", "ab", *matchup.arguments, *again])
+        record.cases = sorted([*record.cases, judged.sides], key=lambda sides: order[sides.case])
+        record.comparisons = sorted([*record.comparisons, *judged.rows], key=lambda row: order[row.case])
+        record.pending.remove(matchup.name)
+        record.summary = summarise(record.comparisons)
+        folder.save_now_and_then(record)
+        tell(comparison=judged.rows[0])
+
+    with lab.open(job.cache(), plan.pass_env, max_memory) as do:
+        folder, errands = RunFolder.create(), []
+        record = Ab(
+            **job.header(folder, plan.suite, plan.pass_env, share, notes),
+            base=Case(dict(base)).public_settings,
+            head=Case(dict(head)).public_settings,
+            error_rate=ERROR_RATE,
+            reproduce=shlex.join(["jitlap", "ab", *plan.as_given, *again, *job.flags(slots=slots, part=part)]),
+            pending=list(order),
+        )
         for index, matchup in enumerate(plan.cases):
-            log, tell = folder.log_path(index, matchup.name), job.teller(progress, matchup.name, index, len(plan.cases))
-            sides, rows = compare(bench, matchup, terms, log, tell)
-            for row in rows:
-                if row.verdict in ("slower", "faster", "broken"):
-                    row.reproduce = shlex.join(["jitlap", "ab", *matchup.arguments, *again])
-            record.cases.append(sides)
-            record.comparisons += rows
-            record.pending.remove(matchup.name)
-            record.summary = summarise(record.comparisons)
-            folder.save_now_and_then(record)
-            if explain and any(row.verdict in ("slower", "faster") for row in rows):
-                sides.kernels = explaining.explain(bench, matchup, sides, log, tell)
-            tell(comparison=rows[0])
-        job.refuse_if_idle([sides.results for sides in record.cases], folder)
+            log, tell = folder.log_path(index, matchup.name), job.teller(progress, matchup.name, index, len(order))
+            errands.append(
+                Errand(Comparing(matchup, terms, explain), log, tell, functools.partial(keep, matchup, tell))
+            )
+        with job.recording(folder, record, place):
+            do(errands)
+            job.refuse_if_idle([sides.results for sides in record.cases], folder)
     return record
 
 

@@ -1,7 +1,7 @@
 """Shows and empties the bundle cache."""
 
 from jitlap.bundle.cache import Cache
-from jitlap.record.result import Record
+from jitlap.record.base import Record
 
 
 class CacheUsage(Record):

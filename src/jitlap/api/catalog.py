@@ -1,8 +1,8 @@
 """Lists what can be run."""
 
 from jitlap.api.choice import Names, SuitePath, choose
+from jitlap.record.base import Record
 from jitlap.record.case import Settings, Value
-from jitlap.record.result import Record
 from jitlap.suite import registry
 from jitlap.suite.flags import Given
 

@@ -2,15 +2,15 @@
 
 from jitlap.api import job
 from jitlap.api.choice import Names, choose, listed
+from jitlap.record.base import Record
 from jitlap.record.machine import Machine
 from jitlap.record.progress import Progress
-from jitlap.record.result import Compiler, Record, Status
+from jitlap.record.result import Compiler, Status
 from jitlap.runner.bench import Bench
+from jitlap.runner.gpus import KINDS
 from jitlap.runner.machine import machine
 from jitlap.suite import registry
 from jitlap.suite.flags import Given
-
-_DEVICE_OF = {"nvidia": "cuda", "amd": "rocm", "apple": "metal"}
 
 
 class Diagnosis(Record):
@@ -32,7 +32,7 @@ def doctor(backends: Names = (), *, settings: Given | None = None, progress: Pro
     Each one that does not work has a reason, with the command that mends it where there is one.
     """
     here, cache = machine(), job.cache()
-    devices = ["cpu", *dict.fromkeys(_DEVICE_OF[gpu.vendor] for gpu in here.gpus)]
+    devices = ["cpu", *dict.fromkeys(KINDS[gpu.vendor] for gpu in here.gpus)]
     given = {"device": devices, "timeout": 600, **(settings or {})}
     cases = choose(None, "probe", listed(backends) or list(registry.backends()), given, ()).cases
     found = []

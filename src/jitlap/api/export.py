@@ -11,7 +11,7 @@ from jitlap.api import history
 from jitlap.api.choice import Names, listed
 from jitlap.api.history import Db
 from jitlap.formats import comparative, github_action, plain_table
-from jitlap.record.result import Record
+from jitlap.record.base import Record
 from jitlap.record.rows import Row
 from jitlap.store import reading
 from jitlap.store.database import opened

@@ -59,8 +59,8 @@ def gc(
     answer = Collected(dry_run=dry_run, folders=freed)
     unsafe = {carrying.run_name(name) for name in known} - set(map(carrying.run_name, safe))
     if shelf:
-        held = [*unsafe, *map(carrying.run_name, listed(keep))]
-        answer.artifacts = sweeping.sweep(shelf, cutoff, max_size, held, dry_run)
+        free = set(map(carrying.run_name, safe - set(listed(keep))))
+        answer.artifacts = sweeping.sweep(shelf, cutoff, max_size, free, dry_run)
     if unsafe:
         answer.notes.append(
             f"runs that stay since {places.history} lacks them: {len(unsafe):,}. `jitlap sync` stores the finished ones"

@@ -20,9 +20,9 @@ from jitlap.formats.reading import files, recognise
 from jitlap.formats.reading.draft import Draft
 from jitlap.formats.reading.files import Entry, Walk
 from jitlap.formats.reading.format import Format, Hints
+from jitlap.record.base import Record
 from jitlap.record.kinds import Stored
 from jitlap.record.parcel import Parcel
-from jitlap.record.result import Record
 from jitlap.record.run import Run
 from jitlap.text import dates, figures
 from jitlap.text.errors import InputError

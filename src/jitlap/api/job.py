@@ -14,12 +14,13 @@ from jitlap.bundle.cache import Cache
 from jitlap.record.kinds import Stored
 from jitlap.record.progress import Progress, Step
 from jitlap.record.result import Result
-from jitlap.runner import environment
+from jitlap.record.run import Part
+from jitlap.runner import claims, environment
 from jitlap.runner.folder import RunFolder
 from jitlap.runner.machine import machine
 from jitlap.runner.worker import REFUSED
 from jitlap.suite.source import source
-from jitlap.text.errors import InputError
+from jitlap.text.errors import ClusterError, InputError
 
 Teller = Callable[..., None]
 """Takes the fields of a `Step` that follow its place."""
@@ -42,11 +43,25 @@ def check_positive(**values: float | None) -> None:
 def cache() -> Cache:
     found = Cache.from_environment()
     found.prepare()
+    claims.prepare()
     return found
 
 
-def header(folder: RunFolder, suite: str | None, pass_env: Sequence[str]) -> dict[str, Any]:
-    notes = []
+def flags(**values: object) -> list[str]:
+    return [word for name, value in values.items() if value is not None for word in (f"--{name}", str(value))]
+
+
+def header(
+    folder: RunFolder,
+    suite: str | None,
+    pass_env: Sequence[str],
+    part: Part | None = None,
+    more_notes: Sequence[str] = (),
+) -> dict[str, Any]:
+    notes = list(more_notes)
+    if part:
+        empty = ", which has no case" * part.is_empty
+        notes.append(f"this is part {part.number}/{len(part.shares)}{empty}. `jitlap merge` joins the parts")
     if names := environment.withheld(pass_env):
         notes.append(f"workers do not see {', '.join(names)} from this shell. To pass a variable, use --pass-env NAME")
     return {
@@ -57,6 +72,7 @@ def header(folder: RunFolder, suite: str | None, pass_env: Sequence[str]) -> dic
         "machine": machine(),
         "source": source(),
         "notes": notes,
+        "part": part,
     }
 
 
@@ -73,6 +89,9 @@ def recording(folder: RunFolder, record: Stored, place: history.Places) -> Itera
     except KeyboardInterrupt:
         folder.save(record)
         raise Interrupted(record) from None
+    except ClusterError:
+        folder.save(record)
+        raise
     finish(folder, record, place)
 
 
@@ -85,6 +104,6 @@ def finish(folder: RunFolder, record: Stored, place: history.Places) -> None:
 def refuse_if_idle(cases: Sequence[Mapping[str, Result]], folder: RunFolder) -> None:
     """A `git` side that has no effect on any case is bad input, though only a worker can find that out."""
     refusals = [[str(one.reason) for one in sides.values() if one.phase == REFUSED] for sides in cases]
-    if all(refusals):
+    if refusals and all(refusals):
         shutil.rmtree(folder.path, ignore_errors=True)
         raise InputError(*dict.fromkeys(reasons[0] for reasons in refusals))

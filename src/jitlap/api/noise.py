@@ -11,9 +11,9 @@ from jitlap.api import job
 from jitlap.api.ab import DEFAULT_MARGIN
 from jitlap.api.choice import Names, choice, listed
 from jitlap.record.ab import Comparison
+from jitlap.record.base import Record
 from jitlap.record.machine import Machine
 from jitlap.record.progress import Progress
-from jitlap.record.result import Record
 from jitlap.runner.bench import Bench
 from jitlap.runner.compare import Terms, compare
 from jitlap.runner.limits import usable_cores

@@ -40,6 +40,7 @@ def replay(
     against: str | None = None,
     references: str | os.PathLike[str] | None = None,
     tag: str | None = None,
+    part: str | None = None,
     max_memory: int | None = None,
     pass_env: Names = (),
     db: Db = None,
@@ -71,15 +72,16 @@ def replay(
     if against is not None and (bucket := history.shelf(place.artifacts)):
         from jitlap.api.carrying import references_for
 
-        for part in references_for(bucket, against, source.past(commit)):
-            shelf.prepare(part.name)
-            shelf.save(part)
+        for fetched in references_for(bucket, against, source.past(commit)):
+            shelf.prepare(fetched.name)
+            shelf.save(fetched)
     reference, notes = (None, []) if against is None else _reference(shelf, against, commit, plan.cases)
+    plan, share = siding.part_of(plan, part)
     if save is not None:
         shelf.prepare(save)
     cache, folder = job.cache(), RunFolder.create()
     record = Replay(
-        **job.header(folder, plan.suite, plan.pass_env),
+        **job.header(folder, plan.suite, plan.pass_env, share),
         base=Case(dict(base)).public_settings,
         head=Case(dict(head)).public_settings,
         against=reference.label if reference else None,
@@ -88,7 +90,7 @@ def replay(
         advisory=tag is not None and not source.has_tag(tag),
     )
     again = [*plan.as_given, *siding.arguments(base, head), *["--against", str(record.against)] * bool(reference)]
-    record.reproduce = shlex.join(["jitlap", "replay", *again])
+    record.reproduce = shlex.join(["jitlap", "replay", *again, *job.flags(part=part)])
     record.notes += notes
     if reference and reference.machine.cpu != record.machine.cpu:
         record.notes.append(f"the reference is from another CPU, {reference.machine.cpu}, whose kernels may differ")
@@ -106,7 +108,7 @@ def replay(
             folder.save_now_and_then(record)
             tell(difference=found)
         job.refuse_if_idle([case.results for case in record.cases], folder)
-        saved = None if save is None else _save(shelf, save, commit, kept, record)
+        saved = None if save is None or not kept else _save(shelf, save, commit, kept, record)
     if saved and place.artifacts:
         _push(place.artifacts, saved, record)
     return record

@@ -1,23 +1,28 @@
 """Runs cases: checks them, times them and records them."""
 
-import os
+import contextlib
+import functools
 import shlex
-from pathlib import Path
+from dataclasses import replace
 
-from jitlap.api import history, job
-from jitlap.api.choice import Names, SuitePath, choose
+from jitlap.api import history, job, unpack
+from jitlap.api.choice import Names, SuitePath, choice
 from jitlap.api.history import Db
-from jitlap.record.kinds import Stored
+from jitlap.api.lab import Lab, Tls
 from jitlap.record.progress import Progress
+from jitlap.record.result import Result
 from jitlap.record.run import Run
 from jitlap.runner import resume as resuming
-from jitlap.runner.bench import Bench, Method
-from jitlap.runner.folder import RunFolder, read_run
+from jitlap.runner.folder import RunFolder
 from jitlap.runner.machine import machine
+from jitlap.runner.resume import Method
+from jitlap.runner.tasks import Errand, Timing
+from jitlap.suite import parts
+from jitlap.suite import plan as planning
 from jitlap.suite.flags import Given
 from jitlap.suite.plan import Plan
 from jitlap.suite.source import source
-from jitlap.text.errors import InputError
+from jitlap.text.errors import ClusterError, InputError
 
 
 def run(
@@ -32,6 +37,10 @@ def run(
     budget: float = 2.0,
     max_memory: int | None = None,
     pass_env: Names = (),
+    slots: str | int | None = None,
+    part: str | None = None,
+    cluster: str | None = None,
+    tls: Tls = None,
     resume: bool | str = False,
     db: Db = None,
     artifacts: Db = None,
@@ -39,77 +48,78 @@ def run(
 ) -> Run:
     """Runs the chosen cases, and returns the record that it also writes to `.jitlap/runs/ID/`.
 
-    A list in `settings` is a matrix axis, and `keywords` keep the cases that have one of them in their name.
-    `size` is one of the suite's `sizes`, by default its first.
+    `suite` may be a pack. A list in `settings` is a matrix axis, and `keywords` keep the cases that have one of them
+    in their name. `size` is one of the suite's `sizes`, by default its first.
     Each case is timed for `budget` seconds in each of `processes` fresh workers, which may take `max_memory` bytes.
+    `slots`, `part`, `cluster` and `tls` are as on the command line.
     `resume` goes on with the latest unfinished run, or the one with that id, by the method that it began with.
     The record goes into the history `db` too, and its folder to the store `artifacts`, if there is one.
     If that fails, its `history_error` or `artifacts_error` says why.
-    Raises `InputError` before anything runs. A case that fails is a result, never an exception.
+    Raises `InputError` before anything runs, and `ClusterError` without the scheduler. A case that fails is a result.
     """
     job.check_positive(processes=processes, budget=budget, max_memory=max_memory)
-    place = history.places(db, artifacts)
-    method = Method(processes, budget, max_memory)
-    chosen = suite is not None or workloads or backends or settings or keywords or size
-    given = choose(suite, workloads, backends, settings, keywords, pass_env, size) if chosen or not resume else None
-    cache = job.cache()
-    folder = resuming.find(None if resume is True else resume, given) if resume else RunFolder.create()
-    with folder.held():
+    place, lab = history.places(db, artifacts), Lab.of(slots, cluster, tls)
+    tls_file = lab.cluster.tls if lab.cluster else None
+    method = Method(processes, budget, max_memory, slots, cluster, tls_file, unpack.is_pack(suite))
+    chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
+    with contextlib.ExitStack() as holds:
+        given, measured = None, None
+        if method.is_packed:
+            if cluster:
+                raise InputError("a pack runs on the machine that it is given to. Leave --cluster out")
+            given, packed, measured = unpack.unpack(chosen, lab.threads, job.cache(), place.artifacts, holds)
+            lab = replace(lab, packed=packed)
+        elif suite is not None or workloads or backends or settings or keywords or size or not resume:
+            given = planning.make(chosen, lab.threads)
+        share = parts.part(part, {case.name: case for case in given.cases}) if given else None
+        if given and share:
+            given = replace(given, cases=[case for case in given.cases if case.name in share])
+        cache = job.cache()
         if resume:
+            folder = resuming.find(None if resume is True else resume, given)
+            holds.enter_context(folder.held())
             record = folder.load_run()
-            plan, method = resuming.load(folder, record, given)
+            plan, method = resuming.load(folder, record, given, method)
             if not record.pending:
                 return record
-            resuming.refuse_if_unlike(record, machine(), source())
+            lab = replace(Lab.of(method.slots, method.cluster, method.tls), packed=lab.packed)
+            resuming.refuse_if_unlike(record, None if method.cluster else machine(), measured or source())
+            do = holds.enter_context(lab.open(cache, plan.pass_env, method.max_memory))
         else:
             assert given is not None
-            plan, record = given, Run(**job.header(folder, given.suite, given.pass_env), arguments=given.arguments)
-            record.reproduce = shlex.join(["jitlap", "run", *plan.as_given])
-            record.pending = [case.name for case in plan.cases]
+            plan, notes = given, lab.notes(given.cases)
+            do = holds.enter_context(lab.open(cache, plan.pass_env, method.max_memory))
+            holds.enter_context((folder := RunFolder.create()).held())
+            record = Run(**job.header(folder, plan.suite, plan.pass_env, share, notes), arguments=plan.arguments)
+            record.source, record.pending = measured or record.source, [case.name for case in plan.cases]
+            record.reproduce = shlex.join(["jitlap", "run", *plan.as_given, *job.flags(slots=slots, part=part)])
             resuming.save(folder, plan, method)
             folder.save(record)
         try:
-            with Bench.open(cache, plan.pass_env, method.max_memory) as bench:
-                _run_pending(plan, bench, method, folder, record, progress)
-        except KeyboardInterrupt:
+            do(_errands(plan, method, folder, record, progress))
+        except (KeyboardInterrupt, ClusterError) as error:
             record = folder.load_run()  # what is on disk is whole, wherever the interrupt fell
             folder.save(record)
+            if isinstance(error, ClusterError):
+                raise ClusterError(f"{error}. Go on with: jitlap run --resume {record.id}") from None
             raise job.Interrupted(record) from None
+        order = {case.name: index for index, case in enumerate(plan.cases)}
+        record.results.sort(key=lambda result: order[result.case])
         job.finish(folder, record, place)
     return record
 
 
-def load_run(run: str | os.PathLike[str] | None = None, *, db: Db = None, artifacts: Db = None) -> Stored:
-    """Reads any job's record by its id, its folder or its file. The default is this folder's latest.
+def _errands(plan: Plan, method: Method, folder: RunFolder, record: Run, progress: Progress | None) -> list[Errand]:
+    def keep(tell: job.Teller, result: Result) -> None:
+        folder.add(record, result)
+        tell(result=result)
 
-    An id that has no folder here gets it from the artifact store, or else is looked for in the history.
-    """
-    if run is not None and os.path.isfile(run) and Path(run).name != "run.json":
-        return read_run(Path(run))
-    if run is not None and os.path.isfile(run):
-        return RunFolder(Path(run).parent).load()
-    try:
-        folder = RunFolder.find(None if run is None else os.fspath(run))
-    except InputError:
-        places = history.places(db, artifacts)
-        if run is not None and (shelf := history.shelf(places.artifacts)):
-            from jitlap.api.carrying import fetch_run
-
-            if fetched := fetch_run(shelf, os.fspath(run)):
-                return fetched.load()
-        if run is None or (record := history.stored_record(places.history, os.fspath(run))) is None:
-            raise
-        return record
-    return folder.load()
-
-
-def _run_pending(
-    plan: Plan, bench: Bench, method: Method, folder: RunFolder, record: Run, progress: Progress | None
-) -> None:
-    pending = set(record.pending)
+    pending, errands = set(record.pending), []
     for index, case in enumerate(plan.cases):
         if case.name in pending:
-            tell = job.teller(progress, case.name, index, len(plan.cases))
-            result = bench.run(case, folder.log_path(index, case.name), tell, method.processes, method.budget)
-            folder.add(record, result)
-            tell(result=result)
+            tell, task = (
+                job.teller(progress, case.name, index, len(plan.cases)),
+                Timing(case, method.processes, method.budget),
+            )
+            errands.append(Errand(task, folder.log_path(index, case.name), tell, functools.partial(keep, tell)))
+    return errands

@@ -6,9 +6,9 @@ from urllib.parse import unquote
 
 from jitlap.api import history, job
 from jitlap.api.history import Db
+from jitlap.record.base import Record
 from jitlap.record.kinds import Stored
 from jitlap.record.parcel import Parcel
-from jitlap.record.result import Record
 from jitlap.runner.folder import RunFolder
 from jitlap.store.address import Address
 from jitlap.text.errors import ArtifactError, InputError

@@ -14,7 +14,6 @@ from typing import Any
 
 import iree.runtime as runtime
 import numpy as np
-from iree.compiler.tools.binaries import find_tool
 
 from jitlap.backends import iree_devices, iree_import, iree_weights
 from jitlap.backends.device_time import DeviceTimes
@@ -52,13 +51,20 @@ class Iree(Backend):
     devices = tuple(iree_devices.DRIVERS)
     sets_threads = True
     has_targets = True
+    packs = True
 
     def start(self) -> None:
-        if importlib.util.find_spec("onnx") is None:
-            raise ModuleNotFoundError("IREE's importer needs the module 'onnx'", name="onnx")
         self.settle_tf32(False)
         self._given = {name.lstrip("-"): value for name, value in self.native_options.items()}
-        self._files, self._times = _fingerprint(self._given), DeviceTimes()
+        if self.setup.packed_by is None:
+            self._compiler = importlib.import_module("iree.compiler.tools.binaries").find_tool("iree-compile")
+            if importlib.util.find_spec("onnx") is None:
+                raise ModuleNotFoundError("IREE's importer needs the module 'onnx'", name="onnx")
+            self._files = _fingerprint(self._given)
+        else:
+            self.package = "iree.runtime"  # type: ignore[misc]
+            self._files = next(self.setup.cache.glob("*.vmfb")).stem.rpartition("-")[2]
+        self._times = DeviceTimes()
         is_cpu = self.setup.kind == "cpu"
         self.options = {**(_FLAGS if is_cpu else {}), "task_topology_max_group_count": self.setup.threads}
         self.options |= self._given
@@ -97,7 +103,7 @@ class Iree(Backend):
                 else:
                     _run([sys.executable, iree_import.__file__, source, imported])
                 source = imported
-            _run([find_tool("iree-compile"), source, "-o", compiled, *flags])
+            _run([self._compiler, source, "-o", compiled, *flags])
             Path(imported).unlink(missing_ok=True)
         if not self.setup.device:
             return lambda *_: None

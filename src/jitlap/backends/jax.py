@@ -17,7 +17,7 @@ from jitlap.backends.device_time import DeviceTimes
 from jitlap.capture import hlo
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
-from jitlap.worker.backend import Backend
+from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, suggest
@@ -33,11 +33,14 @@ class Jax(Backend):
     sets_threads = True
     shards = True
 
+    @classmethod
+    def variant_for(cls, setup: Setup) -> str:
+        return stablehlo.variant(setup)
+
     def start(self) -> None:
         # XLA sizes its CPU thread pools from this variable. The better known Eigen flag does nothing.
         os.environ["PJRT_NPROC"] = str(self.setup.threads)
         self._tf32 = self.settle_tf32()
-        self.variant = stablehlo.variant(self.setup, self._tf32)
         if self.setup.store:
             jax.config.update("jax_compilation_cache_dir", str(self.setup.store))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -9,7 +9,7 @@ from typing import Any
 
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
-from jitlap.worker.backend import Setup
+from jitlap.worker.backend import TF32, Setup, as_flag
 from jitlap.worker.bundle import Bundle, StageSpec
 
 INDEX = "export.json"
@@ -17,10 +17,11 @@ BYTECODE = ".mlirbc"
 EXACT = "exact"
 
 
-def variant(setup: Setup, tf32: bool) -> str:
+def variant(setup: Setup) -> str:
     """On a GPU, XLA rounds an fp32 product to TF32 unless the op itself asks for the highest precision."""
     if setup.kind == "cpu":
         return ""
+    tf32 = as_flag(TF32, setup.options.get(TF32, False))
     return f"{setup.kind}-{EXACT}" if setup.precision == "fp32" and not tf32 else setup.kind
 
 

@@ -17,7 +17,7 @@ from jitlap.backends.device_time import DeviceTimes
 from jitlap.capture import hlo, tensorflow_protos
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
-from jitlap.worker.backend import Backend
+from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, Unavailable, suggest
@@ -36,6 +36,10 @@ class TensorFlow(Backend):
     devices = ("cpu", "cuda", "rocm")
     sets_threads = True
 
+    @classmethod
+    def variant_for(cls, setup: Setup) -> str:
+        return stablehlo.variant(setup)
+
     def start(self) -> None:
         self.options = {_POOLS[0]: self.setup.threads, _POOLS[1]: 1, **self.options}
         for name, value in self.native_options.items():
@@ -48,7 +52,7 @@ class TensorFlow(Backend):
             else:
                 raise Failed(f"opt.{name} is no xla_ or tf_xla_ flag, and no thread pool. {suggest(name, _POOLS)}")
         tf32 = self.settle_tf32()
-        self.variant, self._times = stablehlo.variant(self.setup, tf32), DeviceTimes()
+        self._times = DeviceTimes()
         if self.setup.kind == "cpu":
             tf.config.set_visible_devices([], "GPU")
         else:

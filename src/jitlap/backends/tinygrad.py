@@ -77,7 +77,7 @@ class Tinygrad(Backend):
     def _choose_device(self) -> str:
         dev = self.options.get("DEV", os.environ.get("DEV", tinygrad_devices.DEFAULTS[self.setup.kind]))
         runtime, threads = tinygrad_devices.runtime_of(str(dev), self.setup), self.setup.threads
-        self.options = {"DEV": dev, **self.options}
+        self.options = {"DEV": dev, **self.options} | tinygrad_devices.narrowed(str(dev), runtime)
         # CPU_COUNT is the name of NUM_CPU_THREADS before 0.14.
         defaults = {"CC": _clang(), "NUM_CPU_THREADS": threads, "CPU_COUNT": threads}
         if runtime == "CPU" and self.setup.precision == "bf16" and _lacks_bf16():

@@ -42,6 +42,17 @@ def runtime_of(dev: str, setup: Setup) -> str:
     return runtime
 
 
+def narrowed(dev: str, runtime: str) -> dict[str, str]:
+    """Its own drivers do not read the makers' variables, so DEV names the cards that those leave visible."""
+    name = {"AMD": "ROCR_VISIBLE_DEVICES", "NV": "CUDA_VISIBLE_DEVICES"}.get(runtime)
+    interface, _, rest = dev.rpartition("+")
+    if not (visible := os.environ.get(name or "")) or ":" in interface:
+        return {}
+    if not re.fullmatch(r"\d+(,\d+)*", visible):
+        raise Failed(f"{name} is {visible}, but tinygrad's {runtime} driver knows cards only by number. Give numbers")
+    return {"DEV": f"{interface}:{visible}+{rest}"}
+
+
 def open_all(tiny: Any, runtime: str, setup: Setup) -> list[Any]:
     """The first becomes the default, on which ONNX ops make their own tensors."""
     if setup.kind != "cpu":

@@ -1,6 +1,7 @@
 """The requests that a builder answers. A builder is the child process that makes bundles and exports their graphs."""
 
 import importlib
+import json
 import time
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from jitlap.bundle import fingerprints
 from jitlap.bundle.watcher import Watcher
 from jitlap.worker import resources
-from jitlap.worker.bundle import Bundle, Recipe
+from jitlap.worker.bundle import HUB_MODELS, Bundle, Recipe
 from jitlap.worker.errors import Unsupported
 from jitlap.worker.protocol import Announce
 
@@ -42,6 +43,7 @@ class Builder:
             from jitlap.bundle import from_torch
 
             from_torch.build(steps, Path(folder), self._announce, fp64_bytes)
+        (Path(folder) / HUB_MODELS).write_text(json.dumps(self._watcher.hub_models()), "utf-8")
         return self._seal(folder)
 
     def export(self, bundle: str, graph: str, folder: str) -> str:

@@ -39,6 +39,10 @@ class Watcher:
     def add(self, path: Path) -> None:
         self._read.add(str(path))
 
+    def hub_models(self) -> list[str]:
+        found = (re.match(r"(.*/models--[^/]+)/snapshots/", path) for path in list(self._read))
+        return sorted({match[1] for match in found if match})
+
     def sources(self) -> set[str]:
         """Every imported Python file, installed ones too, and every file or folder of the user's that was only read."""
         ignored = (*_SYSTEM, *(os.path.join(folder, "") for folder in (str(self._cache), *_download_folders())))

@@ -8,6 +8,7 @@ from jitlap.cli.options import (
     chosen,
     full_option,
     json_option,
+    lab_options,
     place_options,
     report_options,
     side_options,
@@ -22,6 +23,7 @@ from jitlap.cli.options import (
 @verdict_options
 @click.option("--compile-time", is_flag=True, help="Compile cold in every process, and judge that time too.")
 @click.option("--explain", is_flag=True, help="Show the kernels behind each case that is slower or faster.")
+@lab_options
 @child_options
 @place_options
 @full_option

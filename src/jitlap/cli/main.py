@@ -13,6 +13,7 @@ from jitlap.cli import (
     bisect,
     cache,
     changes,
+    cluster,
     compare,
     doctor,
     export,
@@ -21,6 +22,8 @@ from jitlap.cli import (
     import_,
     init,
     list_,
+    merge,
+    pack,
     profile,
     publish,
     replay,
@@ -31,7 +34,7 @@ from jitlap.cli import (
     show,
     sync,
 )
-from jitlap.text.errors import ArtifactError, HistoryError, InputError, PublishError
+from jitlap.text.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
 from jitlap.text.printable import inert, printable
 
 
@@ -45,7 +48,7 @@ class _Jitlap(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             _leave(2, *error.problems)
-        except (HistoryError, ArtifactError, PublishError) as error:
+        except (HistoryError, ArtifactError, PublishError, ClusterError) as error:
             _leave(3, str(error))
         except KeyboardInterrupt:
             _leave(130, "interrupted")
@@ -85,6 +88,12 @@ def _leave(status: int, *problems: str) -> None:
         export.export,
         sync.sync,
         gc.gc,
+        pack.pack,
+        merge.merge,
+        cluster.scheduler,
+        cluster.agent,
+        cluster.agents,
+        cluster.certificates,
         list_.list_,
         init.init,
         schema.schema,

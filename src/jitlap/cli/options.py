@@ -92,11 +92,22 @@ child_options = _together(
     click.option("--max-memory", type=SIZE, help="Memory that a case may take.  [default: 90% of what is free]"),
     click.option("--pass-env", multiple=True, metavar="NAMES", help="More variables that workers may see."),
 )
-place_options = _together(
-    db_option,
-    click.option(
-        "--artifacts", metavar="URL", help="A folder or a bucket for runs' files.  [default: JITLAP_ARTIFACTS]"
-    ),
+artifacts_option = click.option(
+    "--artifacts", metavar="URL", help="A folder or a bucket for runs' files.  [default: JITLAP_ARTIFACTS]"
+)
+place_options = _together(db_option, artifacts_option)
+slots_option = click.option(
+    "--slots",
+    metavar="SLOTS",
+    help="Run cases side by side: on N sets of cores, on 0-3,4-7, or on each cuda or rocm GPU.",
+)
+part_option = click.option("--part", metavar="N/TOTAL", help="Run only this share of the cases, such as 2/5.")
+tls_option = click.option("--tls", metavar="FILE", help="A file of `jitlap certificates`.  [default: JITLAP_TLS]")
+lab_options = _together(
+    slots_option,
+    part_option,
+    click.option("--cluster", metavar="ADDRESS", help="Send each case to an agent of this scheduler."),
+    tls_option,
 )
 margin_option = click.option(
     "--margin", type=SHARE, default="2%", show_default=True, help="A smaller change counts as none."

@@ -8,6 +8,7 @@ from jitlap.cli.options import (
     chosen,
     full_option,
     json_option,
+    part_option,
     place_options,
     report_options,
     side_options,
@@ -29,6 +30,7 @@ from jitlap.cli.options import (
     metavar="[TEXT]",
     help="Changed kernels fail only with TEXT in the commit's message or the pull request's title.",
 )
+@part_option
 @child_options
 @place_options
 @full_option

@@ -3,7 +3,16 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import TIME, case_options, child_options, chosen, json_option, place_options, report_options
+from jitlap.cli.options import (
+    TIME,
+    case_options,
+    child_options,
+    chosen,
+    json_option,
+    lab_options,
+    place_options,
+    report_options,
+)
 
 
 @click.command()
@@ -11,6 +20,7 @@ from jitlap.cli.options import TIME, case_options, child_options, chosen, json_o
 @case_options
 @click.option("--processes", type=int, default=1, show_default=True, help="Fresh workers to repeat each case in.")
 @click.option("--budget", type=TIME, default="2s", show_default=True, help="Time for the timed calls of each worker.")
+@lab_options
 @child_options
 @place_options
 @click.option("--resume", is_flag=False, flag_value="", metavar="[ID]", help="Go on with an unfinished run.")
@@ -21,6 +31,7 @@ def run(suite: str | None, resume: str | None, strict: bool, json_file: str | No
     """Check and time models on compilers.
 
     With a SUITE file, -w and -b pick among its cases, and --set replaces its settings.
+    SUITE may also be a pack: its .tar.zst, or pack:NAME in the artifact store.
 
     \b
     Examples:

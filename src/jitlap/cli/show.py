@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import click
 
 from jitlap.cli.options import full_option, json_option, place_options, report_options
@@ -20,16 +18,11 @@ def show(run: str | None, db: str | None, artifacts: str | None, full: bool, jso
     Example:
       jitlap show results.json
     """
-    from jitlap.api.run import load_run
+    from jitlap.api.stored import find
     from jitlap.cli.output import Output
     from jitlap.report.record import show_record
-    from jitlap.runner.folder import RECORD
 
-    output, record = Output(json_file), load_run(run, db=db, artifacts=artifacts)
+    output, (record, folder) = Output(json_file), find(run, db, artifacts)
     output.json(record)
     show_record(output.console, record, full)
-    given = Path(run or "")
-    folder = next(
-        (one for one in (given, given.parent) if run and (one / "logs").is_dir() and (one / RECORD).exists()), None
-    )
     output.reports(record, folder=folder, artifacts=artifacts)

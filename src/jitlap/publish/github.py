@@ -4,26 +4,21 @@ import functools
 import os
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
-from jitlap.api.run import load_run
+from jitlap.api.stored import Given, gather
 from jitlap.publish import actions, comment
 from jitlap.publish import target as targeting
 from jitlap.publish.client import Client, Refused
 from jitlap.publish.target import Target
-from jitlap.record.kinds import Stored
+from jitlap.record.base import Record
 from jitlap.record.replay import Replay
-from jitlap.record.result import Record
 from jitlap.report.markdown import SIGNS, code, markdown
 from jitlap.report.outline import Outline, Outlined, outline
-from jitlap.runner.folder import RECORD
 from jitlap.suite import source
 from jitlap.suite.ci import dig
 from jitlap.text.errors import InputError, PublishError
 from jitlap.text.printable import printable
-
-Given = str | os.PathLike[str] | Stored
 
 _STATES = {0: "success", 1: "failure", 3: "error"}
 _LONGEST_DESCRIPTION = 140
@@ -108,21 +103,14 @@ def publish_github(
 
 
 def _records(runs: Given | Sequence[Given]) -> list[Outlined]:
-    found: list[Stored] = []
-    given: list[Given | None] = list(runs) if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
-    for one in given or [None]:
-        if isinstance(one, Stored):
-            found.append(one)
-        elif one is not None and os.path.isdir(one) and not Path(one, RECORD).exists():
-            inside = [path for path in Path(one).rglob(RECORD) if "artifacts" not in path.relative_to(one).parts[1:]]
-            if not (some := [record for record in map(load_run, sorted(inside)) if isinstance(record, Outlined)]):
-                raise InputError(f"{one}: holds no record of `run`, `ab` or `replay`. Check that the job wrote one")
-            found += sorted(some, key=lambda record: record.started.timestamp() if record.started else 0)
-        else:
-            found.append(load_run(one))
-    if odd := next((record for record in found if not isinstance(record, Outlined)), None):
-        raise InputError(f"{odd.id} is a record of `jitlap {odd.kind}`. Name one of `run`, `ab` or `replay`")
-    return [record for record in found if isinstance(record, Outlined)]
+    """A merged run stands for its parts."""
+    found = [one.record for one in gather(runs)]
+    merged = {part for record in found for part in record.parts}
+    if not (kept := [record for record in found if isinstance(record, Outlined) and record.id not in merged]):
+        raise InputError(f"{found[0].id} is a record of `jitlap {found[0].kind}`. Name one of `run`, `ab` or `replay`")
+    if part := next((record for record in kept if record.part), None):
+        raise InputError(f"{part.id} is only a part, whose verdict is not the suite's. Run `jitlap merge` first")
+    return kept
 
 
 def _judged(record: Outlined, target: Target, tag: str | None, strict: bool) -> Outline:

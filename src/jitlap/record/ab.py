@@ -2,9 +2,10 @@
 
 from typing import Literal
 
+from jitlap.record.base import Record
 from jitlap.record.case import Settings
 from jitlap.record.kernels import Explanation
-from jitlap.record.result import RAN, Record, Result
+from jitlap.record.result import RAN, Result
 from jitlap.record.run import Header
 
 Verdict = Literal["slower", "faster", "same", "unsure", "broken"]
@@ -97,4 +98,4 @@ class Ab(Header):
             sides.case in broken and {sides.base.status, sides.head.status} <= set(RAN) for sides in self.cases
         )
         is_missing = any(result.status == "unavailable" for result in results)
-        return 3 if self.pending or not ran or unlike or is_missing else 0
+        return 3 if self.pending or not (ran or self.is_idle) or unlike or is_missing else 0

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from jitlap.record.ab import Comparison
+from jitlap.record.base import Record
 from jitlap.record.kernels import Difference
-from jitlap.record.result import Record
 from jitlap.record.run import Header
 
 

@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
+from jitlap.record.base import Record
 from jitlap.record.changes import Change, Listed, Turned
-from jitlap.record.result import Record, Status
+from jitlap.record.result import Status
 
 
 class Runner(Record):

@@ -21,7 +21,7 @@ COMMAND_GROUPS = ("metric", "unit", "skip", "last", "better", "min", "max")
 
 _LONGEST_PROMPT = 32
 _BARE = ("backend", "device", "precision")
-_METHOD_KEYS = ("timeout", "tolerance", "build", "import_root", "expect_kernel", "forbid_kernel")
+_METHOD_KEYS = ("timeout", "tolerance", "build", "build_outputs", "import_root", "expect_kernel", "forbid_kernel")
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,21 @@ class KnownFailure:
 
 
 @dataclass(frozen=True)
+class Carried:
+    """For a case that has left its repository: the copy of that, what `git` named, and where it came from."""
+
+    repository: Path
+    commit: str | None
+    origin: str
+
+
+@dataclass(frozen=True)
 class Case:
     settings: Settings
     folder: Path = field(default_factory=Path.cwd)  # where relative paths in the settings start
     known_failure: KnownFailure | None = None
     implied: frozenset[str] = frozenset()  # settings that only restate a default, which the name leaves out
+    carried: Carried | None = None
 
     @cached_property
     def name(self) -> str:
@@ -51,6 +61,24 @@ class Case:
                 *(f"{key}={spell(shown[key])}" for key in rest),
             ]
         )
+
+    @cached_property
+    def model(self) -> str:
+        """The same for cases that share a bundle."""
+        own = [
+            item
+            for item in self.settings.items()
+            if item[0] in ("workload", "precision") or item[0].startswith("param.")
+        ]
+        return self.name if "command" in self.settings else repr(sorted(own))
+
+    @property
+    def device_kind(self) -> str | None:
+        return str(self.settings["device"]).partition(":")[0] if "device" in self.settings else None
+
+    @property
+    def is_crowd(self) -> bool:
+        return self.settings.get("copies") == "all"
 
     @property
     def public_settings(self) -> Settings:

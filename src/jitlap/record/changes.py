@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import Literal
 
 from jitlap.record.ab import Comparison, Summary
-from jitlap.record.result import FAILURES, Record, Status
+from jitlap.record.base import Record
+from jitlap.record.result import FAILURES, Status
 
 State = Literal["suspected", "open", "accepted", "fixed"]
 Way = Literal["slower", "faster", "broken"]

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from jitlap.record.result import Record
+from jitlap.record.base import Record
 
 
 class Kernel(Record):

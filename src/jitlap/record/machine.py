@@ -1,6 +1,6 @@
 """The machine that measured a run, and the source that it measured."""
 
-from jitlap.record.result import Record
+from jitlap.record.base import Record
 
 
 class Gpu(Record):

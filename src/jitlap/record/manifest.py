@@ -4,14 +4,17 @@ from typing import Annotated
 
 from pydantic import AfterValidator, AwareDatetime, Field
 
-from jitlap.record.result import Record
+from jitlap.record.base import Record
 from jitlap.record.run import FORMAT
 
 
-def _inside(path: str) -> str:
+def inside(path: str) -> str:
     if "\0" in path or {"", ".", ".."} & set(path.split("/")):
         raise ValueError("a path leads outside its folder")
     return path
+
+
+Inside = Annotated[str, AfterValidator(inside)]
 
 
 class Blob(Record):
@@ -28,7 +31,7 @@ class Manifest(Record):
 
     format: int = FORMAT
     time: AwareDatetime
-    files: dict[Annotated[str, AfterValidator(_inside)], Blob] = {}
+    files: dict[Inside, Blob] = {}
     needs: list[str] = []
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from jitlap.record.case import WORKING_TREE, Settings, spell
+from jitlap.record.machine import Machine
 from jitlap.record.result import RAN, Result, Status
 from jitlap.record.run import Header
 from jitlap.record.units import format_bytes
@@ -28,6 +29,7 @@ class Context:
     device: str | None = None
     workload: str | None = None  # its digest
     environment: dict[str, str] = field(default_factory=dict)
+    machine: dict[str, Any] | None = None  # the fields of `RunFacts` that differ, where it is not the run's
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Measured:
 
 def context_of(result: Result) -> Context | None:
     compiler, build, settings = result.compiler, result.build, result.settings
-    if not (compiler or build or result.workload_digest or result.environment):
+    if not (compiler or build or result.workload_digest or result.environment or result.machine):
         return None
     found: dict[str, Any] = {
         f"env.{name}": text for name, text in result.environment.items() if name not in _OF_THE_HOST
@@ -99,16 +101,30 @@ def context_of(result: Result) -> Context | None:
         label = f"python={settings['python']}"
     commit = build.commit if build and settings.get("git") != WORKING_TREE else None
     environment = {name: spell(value) for name, value in found.items() if value is not None}
-    return Context(commit, label, result.device.name if result.device else None, result.workload_digest, environment)
+    machine = hardware_of(result.machine) | {"environment": _system_of(result.machine)} if result.machine else None
+    device = result.device.name if result.device else None
+    return Context(commit, label, device, result.workload_digest, environment, machine)
+
+
+def hardware_of(machine: Machine) -> dict[str, Any]:
+    cores, gpu = machine.usable_cores or machine.logical_cores, ", ".join(gpu.name for gpu in machine.gpus)
+    return {
+        "host": machine.host,
+        "cpu": machine.cpu,
+        "gpu": gpu or None,
+        "cores": cores if cores and 0 < cores < 2**31 else None,
+    }
 
 
 def environment_of(record: Header) -> dict[str, str]:
-    machine = record.machine
+    return _system_of(record.machine) | ({} if getattr(record, "imported", None) else {"jitlap": record.jitlap})
+
+
+def _system_of(machine: Machine) -> dict[str, str]:
     found = {
         "system": machine.os,
         "governor": machine.governor,
         "memory": machine.memory and format_bytes(machine.memory),
     }
     found["GPU driver"] = ", ".join(dict.fromkeys(gpu.driver for gpu in machine.gpus if gpu.driver))
-    found["jitlap"] = None if getattr(record, "imported", None) else record.jitlap
     return {name: str(text) for name, text in found.items() if text}

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from jitlap.record.result import Record, Result
+from jitlap.record.base import Record
+from jitlap.record.result import Result
 from jitlap.record.run import Header, exit_status
 
 

@@ -5,10 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from jitlap.record.base import Record
 from jitlap.record.case import Settings
 from jitlap.record.kernels import Capture, Difference
 from jitlap.record.machine import Machine
-from jitlap.record.result import RAN, Record, Result
+from jitlap.record.result import RAN, Result
 from jitlap.record.run import FORMAT, Header
 
 LABELLED = 12
@@ -51,7 +52,7 @@ class Replay(Header):
             return 1
         ran = set(verdicts) - {"broken"} or any(result.known_failure for result in results)
         is_undone = any(case.verdict == "broken" and not case.is_excused for case in self.cases)
-        return 3 if self.pending or not ran or is_undone else 0
+        return 3 if self.pending or not (ran or self.is_idle) or is_undone else 0
 
 
 class Kept(Record):

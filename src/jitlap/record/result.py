@@ -2,9 +2,9 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
-
+from jitlap.record.base import Record
 from jitlap.record.case import Settings, named_params
+from jitlap.record.machine import Machine
 
 Status = Literal[
     "ok", "unchecked", "compiled", "wrong", "failed", "timeout", "out_of_memory", "unsupported", "unavailable"
@@ -12,12 +12,6 @@ Status = Literal[
 
 FAILURES: tuple[Status, ...] = ("wrong", "failed", "timeout", "out_of_memory")
 RAN: tuple[Status, ...] = ("ok", "unchecked", "compiled")
-
-
-class Record(BaseModel):
-    """Fields that this version does not know are kept, so reading and writing a record loses nothing."""
-
-    model_config = ConfigDict(extra="allow", defer_build=True)
 
 
 class Metric(Record):
@@ -129,6 +123,10 @@ class Result(Record):
     compiler: Compiler | None = None
     device: Device | None = None
     build: Build | None = None
+    machine: Machine | None = None
+    compiled_on: Machine | None = None
+    slot: str | None = None
+    beside: list[str] = []
     environment: dict[str, str] = {}
     processes: list[Process] = []
     bundle: str | None = None

@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
+from jitlap.record.base import Record
 from jitlap.record.machine import Machine, Source
-from jitlap.record.result import RAN, Record, Result
+from jitlap.record.result import RAN, Result
 
 FORMAT = 1
 
@@ -15,6 +16,20 @@ class Origin(Record):
     format: str
     file: str
     copy_of: str | None = None
+
+
+class Part(Record):
+    """`shares` has the names of every part's cases, so that any one part can tell what the others lack."""
+
+    number: int
+    shares: list[list[str]]
+
+    def __contains__(self, case: str) -> bool:
+        return case in self.shares[self.number - 1]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.shares[self.number - 1]
 
 
 class Header(Record):
@@ -29,10 +44,17 @@ class Header(Record):
     machine: Machine
     source: Source
     reproduce: str | None = None
+    part: Part | None = None
+    parts: list[str] = []
     notes: list[str] = []
     pending: list[str] = []
     history_error: str | None = None
     artifacts_error: str | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is a part with no case, as when a suite has fewer models than parts."""
+        return self.part is not None and self.part.is_empty
 
 
 class Run(Header):
@@ -43,7 +65,7 @@ class Run(Header):
 
     def exit_status(self, strict: bool = False) -> int:
         """1 for a finding, 3 if something could not be done, else 0."""
-        return exit_status(self.results, bool(self.pending), strict)
+        return 0 if self.is_idle else exit_status(self.results, bool(self.pending), strict)
 
 
 def exit_status(results: list[Result], is_unfinished: bool, strict: bool) -> int:

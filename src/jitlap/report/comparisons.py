@@ -18,7 +18,8 @@ _HEADINGS = ("", "base", "head", "change", "interval", "pairs", "verdict", "")
 
 
 def show_ab(console: Console, ab: Ab, full: bool) -> None:
-    show(console, words.machine(ab.machine))
+    for line in words.machines(ab.machine, (sides.head for sides in ab.cases)):
+        show(console, line)
     for name, given in (("base", ab.base), ("head", ab.head)):
         show(console, f"{name}: ", words.side(given, [sides.results[name] for sides in ab.cases]))
     by_case, remarks = ab.by_case(), Remarks()

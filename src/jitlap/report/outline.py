@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
 from jitlap.analysis.timing import speed_ups
+from jitlap.api.run_files import results_of
 from jitlap.record.ab import Ab, Comparison, Sides
 from jitlap.record.case import spell
 from jitlap.record.kernels import Change
@@ -110,7 +111,10 @@ def outline(record: Outlined, strict: bool = False) -> Outline:
     entries += [
         Entry(name, "not run", "undone", "it did not get its turn", [Row("not run")]) for name in record.pending
     ]
-    context += [("source", words.source(record.source) or ""), ("machine", words.machine(record.machine))]
+    context += [
+        ("source", words.source(record.source) or ""),
+        ("machine", "; ".join(words.machines(record.machine, results_of(record)))),
+    ]
     notes += filter(None, (record.history_error, record.artifacts_error))
     return Outline(record, record.exit_status(strict), entries, [one for one in context if one[1]], notes)
 

@@ -14,9 +14,10 @@ from jitlap.record.progress import Progress, Step
 from jitlap.report import words
 from jitlap.report.layout import show, text
 
+_MOST_LIVE = 16
 _SLOW_STEPS = re.compile(
     r"building (?!the model in|the fp)|exporting|waiting|installing|training|"
-    r"compiling again|explaining .*: start|measuring pair (1|\d+0)$"
+    r"compiling again|explaining .*: start|measuring pair (1|\d+0)\b"
 )
 
 
@@ -57,30 +58,38 @@ class _Lines:
 
     def __init__(self, console: Console) -> None:
         self._console = console
-        self._case: str | None = None
-        self._doing: str | None = None
+        self._doing: dict[str, str] = {}
 
     def __call__(self, step: Step) -> None:
         if step.doing is None:
+            self._doing.pop(step.case, None)
             _show_result(self._console, step)
-        elif step.case != self._case or (_SLOW_STEPS.match(step.doing) and step.doing != self._doing):
+            return
+        if (before := self._doing.get(step.case)) is None or (_SLOW_STEPS.match(step.doing) and step.doing != before):
             show(self._console, f"{_counter(step)}{step.case}: {step.doing}")
-        self._case, self._doing = step.case, step.doing
+        self._doing[step.case] = step.doing
 
 
 class _LiveLine:
+    """One for each case that is running."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
-        self._step: Step | None = None
-        self._since = time.monotonic()
+        self._steps: dict[str, tuple[Step, float]] = {}
 
     def take(self, step: Step) -> None:
-        self._step, self._since = step if step.doing else None, time.monotonic()
         if step.doing is None:
+            self._steps.pop(step.case, None)
             _show_result(self._console, step)
+        else:
+            self._steps[step.case] = step, time.monotonic()
 
     def __rich__(self) -> Text:
-        if (step := self._step) is None:
-            return Text()
-        waited = f" ({time.monotonic() - self._since:.0f} s)"
-        return Text.assemble(text(_counter(step), "dim"), text(f"{step.case}: "), text(f"{step.doing}{waited}", "cyan"))
+        return Text("\n").join(
+            Text.assemble(
+                text(_counter(step), "dim"),
+                text(f"{step.case}: "),
+                text(f"{step.doing} ({time.monotonic() - since:.0f} s)", "cyan"),
+            )
+            for step, since in list(self._steps.values())[-_MOST_LIVE:]
+        )

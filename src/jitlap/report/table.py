@@ -24,7 +24,8 @@ _CURVE_WIDTH, _BARS = 20, "▁▂▃▄▅▆▇█"
 
 def show_run(console: Console, run: Run) -> None:
     shared = _shared_settings(run.results)
-    show(console, words.machine(run.machine))
+    for line in words.machines(run.machine, run.results):
+        show(console, line)
     for line in (words.compilers(run.results), "; ".join(filter(None, [" ".join(shared), words.source(run.source)]))):
         if line:
             show(console, "", line)
@@ -45,17 +46,18 @@ def show_run(console: Console, run: Run) -> None:
 
 
 def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterator[list[Cell]]:
-    gains = speed_ups(results)
+    gains, hosts = speed_ups(results), {result.machine.host for result in results if result.machine}
     for result in results:
         notices = [*(f"warning: {warning}" for warning in result.warnings), *(f"note: {n}" for n in result.notes)]
         marks = remarks.marks(notices)
         reason = result.reason or ""
         if result.known_failure is not None and result.status not in RAN:
             reason = f"known failure ({result.known_failure}): {reason}"
+        where = [f"on {result.machine.host}"] if result.machine and len(hosts) > 1 else []
         start: list[Cell] = [
             result.work,
             str(result.settings.get("backend", "")),
-            " ".join(word for word in _settings(result) if word not in shared),
+            " ".join([*(word for word in _settings(result) if word not in shared), *where]),
             text(result.status, "yellow" if result.known_failure else words.status_style(result.status)),
         ]
         remark = " ".join(filter(None, [marks, reason]))
@@ -89,7 +91,7 @@ def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterato
 
 
 def _rates(metrics: dict[str, Metric], prefix: str) -> str:
-    found = (metrics.get(prefix + name) for name in ("flops", "bandwidth"))
+    found = (metrics.get(prefix + name) for name in ("flops", "bandwidth", "joint_throughput"))
     return ", ".join(format_value(metric.value, metric.unit) for metric in found if metric)
 
 

@@ -40,6 +40,16 @@ def machine(described: Machine) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
+def hardware(described: Machine) -> str:
+    return machine(described.model_copy(update={"memory": None, "os": None}))
+
+
+def machines(own: Machine, results: Iterable[Result]) -> list[str]:
+    """Those that measured, which in a cluster are not the record's own."""
+    found = dict.fromkeys(f"{one.machine.host}: {machine(one.machine)}" for one in results if one.machine)
+    return list(found) or [machine(own)]
+
+
 def source(described: Source) -> str | None:
     if described.commit is None:
         return None

@@ -2,29 +2,23 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jitlap.bundle.cache import Cache
 from jitlap.record import secrets
 from jitlap.record.case import Case
 from jitlap.record.result import Result
-from jitlap.runner import environment
+from jitlap.runner import claims, environment, slots
 from jitlap.runner.builds import Builds
 from jitlap.runner.bundles import Bundles
+from jitlap.runner.claims import Claim
 from jitlap.runner.launch import Launcher
 from jitlap.runner.log import Log
+from jitlap.runner.packed import Packed
+from jitlap.runner.slots import Seat, Slot
 from jitlap.runner.trial import Ended, Trial
-
-
-@dataclass(frozen=True)
-class Method:
-    """How every case of a run is measured."""
-
-    processes: int
-    budget: float
-    max_memory: int | None
 
 
 @dataclass(frozen=True)
@@ -33,6 +27,10 @@ class Bench:
     builds: Builds
     pass_env: Sequence[str]
     max_memory: int | None
+    slots: Sequence[Slot] = ()
+    packed: Mapping[str, Packed] = field(default_factory=dict)  # by the case's name
+    seat: Seat = field(default_factory=Seat)
+    claim: Claim | None = None
 
     @classmethod
     @contextlib.contextmanager
@@ -42,13 +40,30 @@ class Bench:
         cache.trim()
 
     @contextlib.contextmanager
-    def trial(self, case: Case, log_path: Path, on_step: Callable[[str], None]) -> Iterator[Trial]:
+    def holding(self, cases: Sequence[Case], on_step: Callable[[str], None], timed: bool = True) -> Iterator["Bench"]:
+        """This bench with these cases' cores and GPUs to itself, from their first build to their last check."""
+        if self.claim:
+            yield self
+            return
+        slot = self.seat.slot and slots.widened(self.seat.slot, self.slots, cases)
+        with claims.hold(slots.need(cases, slot, timed), on_step, self.seat.is_stopped) as claim, slots.pinned(slot):
+            yield replace(self, seat=replace(self.seat, slot=slot), claim=claim)
+
+    @contextlib.contextmanager
+    def trial(self, case: Case, log_path: Path, on_step: Callable[[str], None], timed: bool = True) -> Iterator[Trial]:
         hidden = environment.of_case(case, self.pass_env, 1, own_python=True).secrets
         if "pip" in case.settings or "git" in case.settings:  # their tools see the whole environment
             hidden |= secrets.secret_values({name: value for name, value in os.environ.items() if name != "PWD"})
-        with Log(log_path, hidden) as log, contextlib.ExitStack() as holds:
+        with (
+            self.holding([case], on_step, timed) as held,
+            Log(log_path, hidden) as log,
+            contextlib.ExitStack() as holds,
+        ):
             log.say(case.name)
-            yield Trial(Launcher(case, log, self.pass_env, self.max_memory, on_step), self.bundles, hidden, holds)
+            launcher = Launcher(
+                case, log, self.pass_env, self.max_memory, on_step, held.seat, self.packed.get(case.name)
+            )
+            yield Trial(launcher, self.bundles, hidden, holds, held.claim)
 
     def run(self, case: Case, log_path: Path, on_step: Callable[[str], None], processes: int, budget: float) -> Result:
         with self.trial(case, log_path, on_step) as trial:

@@ -4,13 +4,14 @@ import contextlib
 import functools
 import os
 import re
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from jitlap.bundle.cache import Cache, key_of
-from jitlap.record.case import WORKING_TREE
+from jitlap.record.case import WORKING_TREE, Carried
 from jitlap.record.result import Build
 from jitlap.runner import checkouts, venvs
 from jitlap.runner.child import Fault
@@ -29,6 +30,7 @@ class Builds:
     def __init__(self, cache: Cache, holds: contextlib.ExitStack) -> None:
         self._cache, self._holds = cache, holds
         self._done: dict[str, Any] = {}
+        self._locks: dict[str, threading.Lock] = {}
 
     def equip(self, launcher: Launcher) -> Launcher:
         settings = launcher.case.settings
@@ -54,14 +56,13 @@ class Builds:
     def _tree(self, launcher: Launcher) -> Tree:
         settings, ref = launcher.case.settings, str(launcher.case.settings["git"])
         try:
-            repository = git.top()
-            commit = None if ref == WORKING_TREE else self._once(f"ref {ref}", launcher, lambda: source.commit(ref))
+            carried = launcher.case.carried or self._once(f"ref {ref}", launcher, lambda: _look_up(ref))
         except ValueError as error:
             raise Fault("unavailable", f"git is {ref!r}, {error}") from None
-        root = repository
+        root, repository, commit = carried.repository, carried.repository, carried.commit
         if commit:
             build = settings.get("build")
-            key = f"git-{key_of(repository, commit, build, build and launcher.python)}"
+            key = f"git-{key_of(carried.origin, commit, build, build and launcher.python)}"
             root = self._made(key, launcher, functools.partial(checkouts.make, launcher, repository, commit))
             checkouts.restore(launcher, root)
         if "import_root" not in settings:
@@ -80,12 +81,13 @@ class Builds:
 
     def _once(self, key: str, launcher: Launcher, do: Callable[[], T]) -> T:
         """A failure is remembered too, so that a broken build is not tried for every case."""
-        if key not in self._done:
-            try:
-                self._done[key] = do()
-            except Fault as fault:
-                self._done[key] = replace(fault)
-                raise
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._done:
+                try:
+                    self._done[key] = do()
+                except Fault as fault:
+                    self._done[key] = replace(fault)
+                    raise
         if isinstance(done := self._done[key], Fault):
             launcher.log.say("not tried again. See the log of the first case with this build")
             raise replace(done)
@@ -93,10 +95,14 @@ class Builds:
         return value
 
 
+def _look_up(ref: str) -> Carried:
+    return Carried(top := git.top(), None if ref == WORKING_TREE else source.commit(ref), str(top))
+
+
 def warnings(launcher: Launcher) -> list[str]:
     """The ways in which a `git` side may not be the code that its name suggests."""
     tree, settings = launcher.tree, launcher.case.settings
-    if tree is None:
+    if tree is None or launcher.packed:
         return []
     if tree.commit is None:
         unbuilt = "build is not run in the working tree, so that may be stale. Build it yourself, or use git=HEAD"

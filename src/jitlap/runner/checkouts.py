@@ -13,12 +13,16 @@ _GIT = ("git", "-c", "core.hooksPath=/dev/null", "-c", "advice.detachedHead=fals
 
 def make(launcher: Launcher, repository: Path, commit: str, folder: Path) -> None:
     _check_out(launcher, repository, commit, folder)
-    if build := launcher.case.settings.get("build"):
-        variables = environment.with_python(environment.for_tools(), launcher.python)
-        command = ["bash", "-e", "-o", "pipefail", "-c", str(build)]
-        launcher.run(command, folder, "checkout", f"building {commit[:10]}", variables)
+    if launcher.case.settings.get("build"):
+        build(launcher, folder, f"building {commit[:10]}")
         for inner in _repositories(folder):  # what the build did to tracked files is part of what `restore` keeps
             launcher.run([*_GIT, "add", "--update"], inner, "checkout", f"building {commit[:10]}")
+
+
+def build(launcher: Launcher, folder: Path, doing: str) -> None:
+    variables = environment.with_python(environment.for_tools(), launcher.python)
+    command = ["bash", "-e", "-o", "pipefail", "-c", str(launcher.case.settings["build"])]
+    launcher.run(command, folder, "checkout", doing, variables)
 
 
 def restore(launcher: Launcher, folder: Path) -> None:

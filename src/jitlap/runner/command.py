@@ -62,6 +62,7 @@ def measure(launcher: Launcher, allowance: Allowance, facts: Facts, keep_in: Pat
             readings.take(line)
             output.write(line * keeps_output)
 
+        launcher.meet()
         seconds = run("command", "run", "running the command", allowance, take)
         written = {
             name: [p for p, at in now.items() if before[name].get(p) != at]

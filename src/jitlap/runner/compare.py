@@ -55,6 +55,7 @@ def compare(
         return lambda doing: None if is_measuring else on_step(f"{doing} ({side})")
 
     with contextlib.ExitStack() as holds:
+        bench = holds.enter_context(bench.holding([matchup.base, matchup.head], on_step))
         base, head = (
             holds.enter_context(bench.trial(case, log.with_suffix(f".{side}.log"), reporter(side)))
             for side, case in (("base", matchup.base), ("head", matchup.head))
@@ -89,7 +90,11 @@ def compare(
         return sides, rows
     faults = [f"{name} is {one.status}: {one.reason}" for name, one in sides.results.items() if one.status not in RAN]
     reason = "; ".join(faults) or clash or "the sides have no metric in common"
-    return sides, [Comparison(case=matchup.name, metric=WHOLE, verdict="broken", margin=terms.margin, reason=reason)]
+    return sides, [broken(matchup.name, terms, reason)]
+
+
+def broken(case: str, terms: Terms, reason: str) -> Comparison:
+    return Comparison(case=case, metric=WHOLE, verdict="broken", margin=terms.margin, reason=reason)
 
 
 def _lacks_calm_pairs(evidence: Evidence, rule: Rule) -> bool:

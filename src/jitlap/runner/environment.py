@@ -1,20 +1,21 @@
 """The environment that children get. Only what is listed passes, so a stray variable cannot change a result."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from jitlap.record import secrets
 from jitlap.record.case import Case, group
+from jitlap.runner import claims
 from jitlap.store import address
 from jitlap.suite import git
 from jitlap.worker.sources import IMPORT_ROOTS
 
 _PLAIN = """
     PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ XDG_CACHE_HOME XDG_CONFIG_HOME XDG_RUNTIME_DIR
-    XDG_DATA_HOME XDG_DATA_DIRS XDG_CONFIG_DIRS
+    XDG_DATA_HOME XDG_DATA_DIRS XDG_CONFIG_DIRS JITLAP_LOCKS JITLAP_CACHE
     HF_* HUGGINGFACE_* HUGGING_FACE_* TRANSFORMERS_CACHE TRANSFORMERS_OFFLINE TORCH_HOME
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy
     SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
@@ -53,16 +54,28 @@ class Environment:
 
 
 def of_case(
-    case: Case, pass_env: Sequence[str], threads: int | None, own_python: bool, import_roots: Sequence[Path] = ()
+    case: Case,
+    pass_env: Sequence[str],
+    threads: int | None,
+    own_python: bool,
+    import_roots: Sequence[Path] = (),
+    of_place: Mapping[str, str] | None = None,
 ) -> Environment:
+    """`of_place` are those of the case's slot and pack, which only its own settings override."""
     inherited, passed = _matching(_RECORDED), _matching(pass_env)
+    of_place = {**(of_place or {}), claims.INSIDE: str(os.getpid())}
+    inherited |= {name: value for name, value in of_place.items() if name.endswith(("_DEVICES", "_ORDER"))}
+    if "ROCR_VISIBLE_DEVICES" in of_place:  # HIP obeys this one too
+        inherited.pop("CUDA_VISIBLE_DEVICES", None)
     if not own_python:  # it would put our packages in front of that interpreter's
         inherited.pop("PYTHONPATH", None)
     elif "PYTHONPATH" in inherited:  # the child may start in another folder
         inherited["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, inherited["PYTHONPATH"].split(os.pathsep)))
     given = {name: str(value) for name, value in group(case.settings, "env").items()}
     counts = dict.fromkeys(_THREAD_COUNTS, str(threads)) if threads else {}
-    variables = _matching([*_PLAIN, "PYTHONDONTWRITEBYTECODE"]) | inherited | _FIXED | counts | passed | given
+    variables = (
+        _matching([*_PLAIN, "PYTHONDONTWRITEBYTECODE"]) | inherited | _FIXED | counts | passed | of_place | given
+    )
     if import_roots:
         variables["PYTHONPATH"] = os.pathsep.join(
             [*map(str, import_roots), *filter(None, [variables.get("PYTHONPATH")])]
@@ -80,7 +93,7 @@ def of_case(
         for name in sorted(inherited | counts | passed | given)
     }
     chosen = {name: value for name, value in (passed | given).items() if not secrets.is_secret(name, value)}
-    plain = {name: variables[name] for name in [*recorded, *_FIXED, IMPORT_ROOTS] if name in variables}
+    plain = {name: variables[name] for name in [*recorded, *_FIXED, *of_place, IMPORT_ROOTS] if name in variables}
     plain = {name: value for name, value in plain.items() if recorded.get(name, value) == value}
     return Environment(variables, recorded, chosen, plain, hidden)
 

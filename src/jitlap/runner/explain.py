@@ -30,9 +30,9 @@ def explain(bench: Bench, matchup: Matchup, sides: Sides, log: Path, on_step: Ca
     }
     taken: dict[str, Taken] = {}
     times: dict[str, Seconds] = {}
-    with contextlib.ExitStack() as holds:
+    with bench.holding(list(cases.values()), on_step) as held, contextlib.ExitStack() as holds:
         trials = {
-            side: holds.enter_context(bench.trial(case, log.with_suffix(f".{side}.profile.log"), reporter(side)))
+            side: holds.enter_context(held.trial(case, log.with_suffix(f".{side}.profile.log"), reporter(side)))
             for side, case in cases.items()
         }
         # Sides that took turns by process do not fit in memory together, or cannot be paused.

@@ -12,6 +12,9 @@ import pynvml
 
 from jitlap.record.machine import Gpu
 
+KINDS = {"nvidia": "cuda", "amd": "rocm", "apple": "metal"}
+"""The device of each vendor's GPUs."""
+
 
 def gpus() -> list[Gpu]:
     return _apple() if sys.platform == "darwin" else [*nvidia(), *amd(Path("/sys"))]

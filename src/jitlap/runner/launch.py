@@ -14,7 +14,9 @@ from jitlap.runner import child, environment, extras, limits
 from jitlap.runner.child import Allowance, Child, Fault
 from jitlap.runner.environment import Environment
 from jitlap.runner.log import Log
+from jitlap.runner.packed import Packed
 from jitlap.runner.process import Process
+from jitlap.runner.slots import Seat
 from jitlap.runner.tree import Tree
 from jitlap.suite import registry
 from jitlap.suite.resolve import interpreter
@@ -30,6 +32,8 @@ class Launcher:
     pass_env: Sequence[str]
     max_memory: int | None
     on_step: Callable[[str], None]
+    seat: Seat
+    packed: Packed | None = None
     venv: Path | None = None  # what `pip` came to
     tree: Tree | None = None  # what `git` came to
     in_tree: bool = False  # whether the children start there
@@ -59,7 +63,13 @@ class Launcher:
 
     def environment(self, python: str, threads: int | None) -> Environment:
         roots = self.tree.import_roots if self.tree else ()
-        return environment.of_case(self.case, self.pass_env, threads, python == sys.executable, roots)
+        own = (self.seat.slot.variables if self.seat.slot else {}) | (self.packed.variables if self.packed else {})
+        return environment.of_case(self.case, self.pass_env, threads, python == sys.executable, roots, own)
+
+    def meet(self) -> None:
+        """Waits for the case's other copies, if it has any."""
+        if self.seat.meet:
+            self.seat.meet()
 
     def prefixed(self, command: Sequence[str], variables: dict[str, str]) -> list[str]:
         """A launcher such as `docker run` passes no variables on, so they are also named behind it."""
@@ -83,7 +93,9 @@ class Launcher:
             python=python,
             from_pip=self.venv is not None and python == self.python,
         )
-        with Process(command, chosen.variables, self.folder, self.log, self.most_memory()) as process:
+        with Process(
+            command, chosen.variables, self.folder, self.log, self.most_memory(), self.seat.is_stopped
+        ) as process:
             yield Child(process, allowance, self.on_step, explain)
 
     def run(
@@ -98,6 +110,7 @@ class Launcher:
     ) -> float:
         """Runs a program to its end, and returns its seconds. `on_line` is shown its stdout and its stderr."""
         variables = environment.for_tools() if variables is None else variables
-        with Process(list(map(str, command)), variables, folder, self.log, self.most_memory(), merged=True) as process:
+        bounds = self.most_memory(), self.seat.is_stopped
+        with Process(list(map(str, command)), variables, folder, self.log, *bounds, merged=True) as process:
             Child(process, allowance or self.allowance(), self.on_step).follow(phase, doing, on_line)
         return process.seconds

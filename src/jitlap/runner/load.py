@@ -12,11 +12,11 @@ _ACCOUNTING_S = 0.05  # the system counts CPU time in ticks of up to 10 ms
 
 class LoadMeter:
     def __init__(self) -> None:
-        self._start, self._busy, self._own = time.monotonic(), _busy_seconds(), time.process_time()
+        self._start, self._busy, self._own = time.monotonic(), _busy_seconds(), time.thread_time()
 
     def stop(self) -> None:
         self._seconds = time.monotonic() - self._start
-        self._busy = _busy_seconds() - self._busy - (time.process_time() - self._own)
+        self._busy = _busy_seconds() - self._busy - (time.thread_time() - self._own)
 
     def other_cores(self, workers_seconds: float) -> float:
         """The mean number of our CPUs that were busy with other work, or taken away by the hypervisor."""

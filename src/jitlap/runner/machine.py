@@ -12,7 +12,11 @@ import psutil
 
 from jitlap.record.machine import Machine
 from jitlap.runner import limits
-from jitlap.runner.gpus import gpus
+from jitlap.runner.gpus import gpus, read_text
+
+_EXTENSIONS = re.compile(
+    r"s?sse|avx|amx|fma|f16c|bmi|gfni|asimd|sve|sme|i8mm|bf16|fphp|arm\.FEAT_(DotProd|FP16|BF16|I8MM|SME)"
+)
 
 
 def machine() -> Machine:
@@ -34,12 +38,18 @@ def machine() -> Machine:
     )
 
 
+def cpu_features() -> list[str]:
+    """The extensions of the instruction set that a compiler may have used."""
+    info = _output("sysctl", "hw.optional") if sys.platform == "darwin" else read_text(Path("/proc/cpuinfo"))
+    listed = re.search(r"^(?:flags|Features)\s*: (.*)", info, re.MULTILINE)
+    names = listed[1].split() if listed else re.findall(r"^hw\.optional\.(\S+): 1$", info, re.MULTILINE)
+    return sorted(filter(_EXTENSIONS.match, names))
+
+
 def _cpu() -> str | None:
     if sys.platform == "darwin":
         return _output("sysctl", "-n", "machdep.cpu.brand_string") or None
-    info = ""
-    with contextlib.suppress(OSError):
-        info = Path("/proc/cpuinfo").read_text(errors="replace")
+    info = read_text(Path("/proc/cpuinfo"))
     # On Arm, only lscpu knows the name behind the part number.
     match = re.search(r"^model name\s*: (.+)$", info, re.MULTILINE)
     match = match or re.search(r"^\s*Model name:\s*(.+)$", _output("lscpu"), re.MULTILINE)

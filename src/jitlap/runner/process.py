@@ -43,8 +43,10 @@ class Process:
         folder: Path,
         log: Log,
         most_memory: int,
+        is_stopped: Callable[[], bool],
         merged: bool = False,
     ) -> None:
+        self._is_stopped = is_stopped
         self.log, self.most_memory = log, most_memory
         self.status: int | None = None
         self.seconds = 0.0  # from its start to its end, once it has ended
@@ -183,6 +185,8 @@ class Process:
 
     def _enforce(self, deadline: float) -> None:
         now = time.monotonic()
+        if self._is_stopped():  # Ctrl-C reaches only the main thread
+            raise KeyboardInterrupt
         if self.status is not None:
             return
         if now > deadline:

@@ -40,7 +40,7 @@ def take(bench: Bench, case: Case, log: Path, on_step: Callable[[str], None]) ->
     def again() -> Taken:
         return take(bench, case, log.with_suffix(".again.log"), lambda _: on_step("compiling again, as it autotunes"))
 
-    with bench.trial(case, log, on_step) as trial:
+    with bench.trial(case, log, on_step, timed=False) as trial:
         timed = []
         with contextlib.suppress(Ended):
             trial.equip(bench.builds)

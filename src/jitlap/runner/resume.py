@@ -1,19 +1,31 @@
 """Keeps a run's plan in its folder, and finds the run to go on with."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from jitlap.record.case import Case, KnownFailure
 from jitlap.record.machine import Machine, Source
 from jitlap.record.run import Run
-from jitlap.runner.bench import Method
 from jitlap.runner.folder import RunFolder, runs_folder
 from jitlap.store.files import write_whole
 from jitlap.suite.plan import Plan
 from jitlap.text.errors import InputError
 
 _PLAN = "plan.json"
+
+
+@dataclass(frozen=True)
+class Method:
+    """How and where every case of a run is measured."""
+
+    processes: int
+    budget: float
+    max_memory: int | None
+    slots: str | int | None = None
+    cluster: str | None = None
+    tls: str | None = None
+    is_packed: bool = False
 
 
 def save(folder: RunFolder, plan: Plan, method: Method) -> None:
@@ -46,7 +58,8 @@ def find(name: str | None, given: Plan | None) -> RunFolder:
     raise InputError(f"--resume: there is no unfinished run{which} in {runs_folder()}. Leave it out to start a new one")
 
 
-def load(folder: RunFolder, run: Run, given: Plan | None) -> tuple[Plan, Method]:
+def load(folder: RunFolder, run: Run, given: Plan | None, asked: Method) -> tuple[Plan, Method]:
+    """Of the method that is `asked` for now, only a cluster's new address and certificate count."""
     try:
         stored = json.loads((folder.path / _PLAN).read_bytes())
         method, has_secrets = Method(**stored["method"]), any(case["has_secrets"] for case in stored["cases"])
@@ -66,13 +79,22 @@ def load(folder: RunFolder, run: Run, given: Plan | None) -> tuple[Plan, Method]
         raise InputError(f"--resume: run {run.id} has other cases than these. Give its own, or none")
     if given is None and has_secrets:
         raise InputError(f"--resume: run {run.id} has secret settings, which are not stored. Repeat its whole command")
-    return given or plan, method
+    if method.is_packed != asked.is_packed:
+        raise InputError(
+            f"--resume: run {run.id} is {'' if method.is_packed else 'not '}of a pack. Repeat its whole command"
+        )
+    if asked.cluster and not method.cluster:
+        raise InputError(f"--resume: run {run.id} began on this machine. Leave --cluster out, or start a new run")
+    threads = {case.name: case.settings.get("threads") for case in plan.cases}  # whose default depends on the slots
+    for case in given.cases if given else ():
+        case.settings.update({"threads": count} if (count := threads[case.name]) else {})
+    return given or plan, replace(method, cluster=asked.cluster, tls=asked.tls) if asked.cluster else method
 
 
-def refuse_if_unlike(run: Run, machine: Machine, source: Source) -> None:
-    """One record has one machine and one commit."""
+def refuse_if_unlike(run: Run, machine: Machine | None, source: Source) -> None:
+    """One record has one commit and, outside a cluster, one machine."""
     hardware = ("cpu", "architecture", "usable_cores", "gpus")
-    if changed := [key for key in hardware if getattr(run.machine, key) != getattr(machine, key)]:
+    if changed := [key for key in hardware if machine and getattr(run.machine, key) != getattr(machine, key)]:
         raise InputError(f"--resume: run {run.id} began on a machine that differs in {changed[0]}. Start a new run")
     if run.source.commit != source.commit:
         began = f"at commit {run.source.commit}" if run.source.commit else "with no commit"

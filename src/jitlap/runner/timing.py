@@ -50,11 +50,13 @@ def report(worker: Worker) -> dict[str, Any]:
 
 def time_worker(worker: Worker, budget: float) -> Timed:
     warm_up(worker, budget, 0)
+    worker.launcher.meet()
     meter = load.LoadMeter()
     samples = worker.child.ask("measure", budget_s=budget)
     if worker.generates:
         samples = worker.child.ask("first_tokens", untimed=0, count=FIRST_TOKENS) | samples
     meter.stop()
+    worker.launcher.meet()
     told = report(worker)
     return timed(worker, samples, told, meter.other_cores(told["cpu_s"]))
 
@@ -102,8 +104,9 @@ def _rates(bundle: Bundle, seconds: dict[str, list[float]]) -> dict[str, Metric]
 
 
 def compile_metrics(worker: Worker, by_stage: bool = False) -> dict[str, Metric]:
-    times = {"compile_time": sum(worker.compile_ns.values())}
-    times |= {f"{name}.compile_time": ns for name, ns in worker.compile_ns.items() if by_stage}
+    spent = packed.entry.compile_ns if (packed := worker.launcher.packed) and packed.program else worker.compile_ns
+    times = {"compile_time": sum(spent.values())}
+    times |= {f"{name}.compile_time": ns for name, ns in spent.items() if by_stage}
     return {name: timing.median_metric([[ns / 1e9]], "s") for name, ns in times.items()}
 
 

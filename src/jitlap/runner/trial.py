@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from jitlap.analysis.timing import merged
@@ -13,6 +14,7 @@ from jitlap.runner import builds, command, kernels, script_kernels, timing, work
 from jitlap.runner.builds import Builds
 from jitlap.runner.bundles import Bundles
 from jitlap.runner.child import Allowance, Fault
+from jitlap.runner.claims import Claim
 from jitlap.runner.folder import artifacts_of, shown
 from jitlap.runner.launch import Launcher
 from jitlap.runner.timing import Timed
@@ -24,8 +26,10 @@ class Ended(Exception):
 
 
 class Trial:
-    def __init__(self, launcher: Launcher, bundles: Bundles, hidden: set[str], holds: contextlib.ExitStack) -> None:
-        self.launcher, self._bundles, self._hidden = launcher, bundles, hidden
+    def __init__(
+        self, launcher: Launcher, bundles: Bundles, hidden: set[str], holds: contextlib.ExitStack, claim: Claim | None
+    ) -> None:
+        self.launcher, self._bundles, self._hidden, self._claim = launcher, bundles, hidden, claim
         self.facts = Facts(holds)
         self.fault: Fault | None = None
         self.is_command = "command" in launcher.case.settings
@@ -44,7 +48,11 @@ class Trial:
 
     def equip(self, source: Builds) -> None:
         with self.blamed():
-            self.launcher = source.equip(self.launcher)
+            if self.launcher.case.is_crowd and not self.launcher.seat.meet:
+                raise Fault("unsupported", "copies=all needs `jitlap run`, and several slots that suit the case")
+            if (packed := self.launcher.packed) and packed.entry.status != "ok":
+                raise Fault(packed.entry.status, f"when it was packed on {packed.builder.host}: {packed.entry.reason}")
+            self.launcher = replace(self.launcher, tree=packed.tree) if packed else source.equip(self.launcher)
 
     def start_worker(
         self, allowance: Allowance, store: Path | None, purpose: Purpose = "time"
@@ -53,10 +61,16 @@ class Trial:
 
     def measure(self, allowance: Allowance, budget: float, store: Path | None = None) -> Timed:
         """Runs one process by itself, from its start to its last check. The first also has its kernels checked."""
+        if self.is_compile_only and self.launcher.packed:
+            with self.blamed():
+                raise Fault(
+                    "unavailable", "it was packed with a target and no device. Give one, as in --set device=rocm"
+                )
         if self.is_compile_only:
             return self.capture(allowance, is_timed=True)
         settings = self.launcher.case.settings
-        captures = kernels.are_expected(settings) and self.facts.capture is None
+        is_compiled = self.launcher.packed and self.launcher.packed.program  # its kernels were checked then
+        captures = kernels.are_expected(settings) and self.facts.capture is None and not is_compiled
         with self.blamed():
             if self.is_command:
                 if captures:  # in a run of its own, since the hook costs time
@@ -119,6 +133,7 @@ class Trial:
         result.build = builds.describe(self.launcher)
         result.warnings += builds.warnings(self.launcher)
         _add_facts(result, self.facts)
+        _add_place(result, self.launcher, self._claim)
         _mark_known_failure(result, case)
         _scrub(result, self._hidden)
         result.seconds = round(time.monotonic() - self._start, 3)
@@ -147,6 +162,15 @@ def _add_facts(result: Result, facts: Facts) -> None:
             result.status, result.reason = "unchecked", facts.check.doubt
         if (tolerance := result.accuracy.tolerance) is not None:
             result.notes.append(f"checked with tolerance={tolerance:g}, in place of the derived limit")
+
+
+def _add_place(result: Result, launcher: Launcher, claim: Claim | None) -> None:
+    result.slot, result.beside = slot.name if (slot := launcher.seat.slot) else None, claim.beside() if claim else []
+    if result.beside and result.metrics:
+        result.notes = [*result.notes, "other cases ran beside it, on cores of their own. Its record names them"]
+    if (packed := launcher.packed) and packed.program:
+        result.compiler, result.compiled_on = packed.entry.compiler, packed.builder
+        result.notes = [*result.notes, f"compile_time is the builder's: {packed.builder.host}, {packed.builder.cpu}"]
 
 
 def _mark_known_failure(result: Result, case: Case) -> None:

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from jitlap.bundle import fingerprints
 from jitlap.formats import image
@@ -83,13 +83,10 @@ class Worker:
         facts.device = opened["device"] and Device(**opened["device"])
         self.pid = opened["pid"] if facts.can_pause else None
         if facts.bundle is None:  # made only now, so that a missing compiler costs no export
-            assert facts.recipe is not None
-            if (kind := facts.recipe.file_kind) not in (None, opened["graph"], *opened["files"]):
-                raise Fault("unsupported", f"this backend cannot take {_FILES[str(kind)]}")
-            graph = "-".join(filter(None, [opened["graph"], opened["variant"]]))
-            facts.bundle = self.source.get(self.launcher, facts.recipe, graph, facts.holds)
-            facts.workload_digest = edits.of_bundle(facts.bundle)
-            _refuse_idle_checkout(self.launcher, facts.compiler, facts.bundle)
+            _fetch(self.launcher, self.source, facts, _graph(opened), opened["files"])
+            assert facts.bundle
+            if not self.launcher.packed:
+                _refuse_idle_checkout(self.launcher, facts.compiler, facts.bundle)
         self.child.send("compile", bundle=str(facts.bundle.folder), outputs=str(self._outputs))
 
     def finish_compile(self) -> None:
@@ -175,7 +172,10 @@ class Worker:
     def _keep_text(self, bundle: Bundle) -> None:
         self.facts.text = bundle.text
         if (call := checks.departure(bundle, self._outputs)) is not None:
-            self.facts.text = self.source.spell(self.launcher, bundle, self.child.ask("text"))
+            # A pack's machine may have nothing to spell the tokens with.
+            self.facts.text = (
+                None if self.launcher.packed else self.source.spell(self.launcher, bundle, self.child.ask("text"))
+            )
             self.facts.notes.append(f"at token {call + 1}, a near tie, the text leaves that of transformers in fp32")
 
 
@@ -184,27 +184,11 @@ def start(
     launcher: Launcher, source: Bundles, allowance: Allowance, facts: Facts, store: Path | None, purpose: Purpose
 ) -> Iterator[Worker]:
     """Workers with the same `store` reuse one compile. With none, the compile is cold."""
-    settings, python = launcher.case.settings, launcher.python
-    facts.recipe = recipe = facts.recipe or bundles.recipe_of(launcher)
-    if (plugin := registry.backends().get(str(settings["backend"]))) is None:
-        raise Fault("unavailable", f"the backend {settings['backend']} is no longer installed. Install its package")
-    threads = int(settings["threads"])
-    facts.environment = launcher.environment(python, threads).recorded
-    with launcher.start(_SESSION, python, threads, [plugin.target, *bundles.plugins(recipe)], allowance) as child:
-        child.send(
-            "open",
-            backend=plugin.target,
-            scratch=str(child.process.scratch),
-            store=store and str(store),
-            device=settings.get("device", ""),
-            target=settings.get("target"),
-            captures=purpose != "time",
-            profiles=purpose == "profile",
-            precision=settings["precision"],
-            threads=threads,
-            shard=settings.get("shard", 1),
-            options=group(settings, "opt"),
-        )
+    program = launcher.packed and launcher.packed.program
+    with _child(launcher, allowance, facts) as (child, setup):
+        setup |= {"store": (program or store) and str(program or store), "captures": purpose != "time"}
+        compiler = launcher.packed.entry.compiler if launcher.packed and program else None
+        child.send("open", **setup, profiles=purpose == "profile", packed_by=compiler and (compiler.version or ""))
         worker = Worker(
             child, launcher, source, facts, functools.partial(start, launcher, source, allowance, facts, store, purpose)
         )
@@ -213,6 +197,63 @@ def start(
         finally:
             if worker.gpu:
                 worker.gpu.stop()
+
+
+class Wanted(NamedTuple):
+    graph: str
+    packs: bool
+
+
+def fetch_bundle(launcher: Launcher, source: Bundles, allowance: Allowance, facts: Facts) -> Wanted:
+    """Leaves the case's bundle in `facts`, with no need of its device."""
+    with _child(launcher, allowance, facts) as (child, setup):
+        told = child.ask("wants", **setup)
+    _fetch(launcher, source, facts, _graph(told), told["files"])
+    return Wanted(_graph(told), told["packs"])
+
+
+@contextlib.contextmanager
+def _child(launcher: Launcher, allowance: Allowance, facts: Facts) -> Iterator[tuple[Child, dict[str, Any]]]:
+    settings, python = launcher.case.settings, launcher.python
+    if packed := launcher.packed:
+        facts.recipe = Bundle.read(packed.home / str(packed.entry.bundle)).recipe
+    facts.recipe = recipe = facts.recipe or bundles.recipe_of(launcher)
+    if (plugin := registry.backends().get(str(settings["backend"]))) is None:
+        raise Fault("unavailable", f"the backend {settings['backend']} is not installed. Install its package")
+    threads = int(settings["threads"])
+    facts.environment = launcher.environment(python, threads).recorded
+    with launcher.start(_SESSION, python, threads, [plugin.target, *bundles.plugins(recipe)], allowance) as child:
+        setup = {"backend": plugin.target, "scratch": str(child.process.scratch), "threads": threads}
+        setup |= {"device": settings.get("device", ""), "shard": settings.get("shard", 1)}
+        yield (
+            child,
+            {
+                **setup,
+                "target": settings.get("target"),
+                "precision": settings["precision"],
+                "options": group(settings, "opt"),
+            },
+        )
+
+
+def _graph(told: dict[str, Any]) -> str:
+    return "-".join(filter(None, [told["graph"], told["variant"]]))
+
+
+def _fetch(launcher: Launcher, source: Bundles, facts: Facts, graph: str, files: list[str]) -> None:
+    assert facts.recipe is not None
+    if (kind := facts.recipe.file_kind) not in (None, graph.partition("-")[0], *files):
+        raise Fault("unsupported", f"this backend cannot take {_FILES[str(kind)]}")
+    if packed := launcher.packed:
+        facts.bundle, facts.workload_digest = (
+            Bundle.read(packed.home / str(packed.entry.bundle)),
+            packed.entry.workload_digest,
+        )
+        if not (packed.program or kind or graph == "module" or (facts.bundle.folder / graph).is_dir()):
+            raise Fault("unavailable", f"the pack has no graph for this device ({graph}). Pack it with device set")
+    else:
+        facts.bundle = source.get(launcher, facts.recipe, graph, facts.holds)
+        facts.workload_digest = edits.of_bundle(facts.bundle)
 
 
 def _refuse_idle_checkout(launcher: Launcher, compiler: Compiler, bundle: Bundle) -> None:

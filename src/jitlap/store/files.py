@@ -17,6 +17,11 @@ def write_whole(path: Path, content: str | bytes) -> None:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
+def whole_bytes(path: Path) -> contextlib.AbstractContextManager[IO[bytes]]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return _whole(path.resolve(), "wb")
+
+
 def whole_text(path: Path) -> contextlib.AbstractContextManager[IO[str]]:
     """As `write_whole`, for a user's file that is written bit by bit. A pipe or a device is not replaced."""
     if path.exists() and not path.is_file():

@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC
 from typing import Any
 
@@ -28,7 +29,7 @@ def runs(connection: sa.Connection) -> dict[int, RunFacts]:
 
 def other_jobs(connection: sa.Connection) -> list[tuple[str, RunFacts]]:
     """The A/Bs, replays, profiles and bisections, each with its kind."""
-    query = sa.select(schema.runs).where(_runs.kind != "run").order_by(*OLDEST_FIRST)
+    query = sa.select(schema.runs).where(_runs.kind.not_in(["run", schema.REPLACED])).order_by(*OLDEST_FIRST)
     return [(row.kind, _facts(row)) for row in connection.execute(query)]
 
 
@@ -69,25 +70,49 @@ def load(connection: sa.Connection, wants: Callable[[str, Settings], bool] | Non
     query = sa.select(_results.run_id, _results.place, _results.case_id, status, *may_lack).where(*conditions)
     table = _table(connection, query.select_from(schema.results.outerjoin(schema.figures)))
     table = table[np.isin(table[:, 0], list(facts))]
-    table = table[np.lexsort((table[:, 1], _places(table[:, 0], list(facts))))]
+    sittings, run = _by_machine(
+        list(facts.values()),
+        list(contexts.values()),
+        _places(table[:, 0], list(facts)),
+        _places(table[:, 4], list(contexts)),
+    )
+    order = np.lexsort((table[:, 1], run))
+    table, run = table[order], run[order]
 
     query = sa.select(_results.run_id, _results.place, _results.reason).where(_results.status.not_in(RAN), *conditions)
     reasons = {(run_id, place): reason for run_id, place, reason in connection.execute(query)}
     bare = np.flatnonzero(table[:, 5] == 0)
     told = zip(bare.tolist(), map(reasons.get, map(tuple, table[bare, :2].astype(int).tolist())), strict=True)
     return Measured(
-        runs=list(facts.values()),
+        runs=sittings,
         cases=list(wanted.values()),
         contexts=list(contexts.values()),
         metrics=list(metrics.values()),
         reasons={row: reason for row, reason in told if reason},
-        run=_places(table[:, 0], list(facts)),
+        run=run,
         case=_places(table[:, 2], list(wanted)),
         status=table[:, 3].astype(np.int64),
         context=_places(table[:, 4], list(contexts)),
         metric=_places(table[:, 5], list(metrics)),
         value=table[:, 6].copy(),
     )
+
+
+def _by_machine(
+    runs: list[RunFacts], contexts: list[Context], run: npt.NDArray[np.int64], context: npt.NDArray[np.int64]
+) -> tuple[list[RunFacts], npt.NDArray[np.int64]]:
+    """A run on several machines counts as one on each, under the same id. Also gives each row's."""
+    known = {"null": 0}
+    codes = np.array([known.setdefault(json.dumps(one.machine, sort_keys=True), len(known)) for one in contexts])
+    if len(known) == 1:
+        return runs, run
+    machines, found = list(map(json.loads, known)), []
+    pairs, places = np.unique(run * len(known) + codes[context], return_inverse=True)
+    for pair in pairs.tolist():
+        facts, own = runs[pair // len(known)], machines[pair % len(known)]
+        ours = {key: value for key, value in facts.environment.items() if key == "jitlap"}
+        found.append(replace(facts, **own | {"environment": own["environment"] | ours}) if own else facts)
+    return found, places
 
 
 def _table(connection: sa.Connection, query: sa.Select[Any]) -> npt.NDArray[np.float64]:

@@ -130,7 +130,9 @@ def among(column: Any, ids: Collection[int]) -> sa.ColumnElement[bool]:
 def _build_columns(context: dict[str, Any]) -> Row:
     """A case with `git` measured that commit, whatever was checked out."""
     commit = {"commit": context["commit"], "dirty": False} if context["commit"] else {}
-    return {"compiler": context["build"], **commit}
+    own = context.get("machine")
+    machine = {"machine": own["host"], **{key: own[key] for key in ("cpu", "cores", "gpu")}} if own else {}
+    return {"compiler": context["build"], **commit, **machine}
 
 
 def _run_columns(run: Any) -> Row:

@@ -7,6 +7,9 @@ VERSION_TABLE = "jitlap_version"
 VERSIONS = ("1",)
 """Every migration, in order. They are listed here since importing Alembic to ask would slow each command."""
 
+REPLACED = "merged"
+"""The kind of a part whose results are in a merged run."""
+
 metadata = sa.MetaData()
 
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")

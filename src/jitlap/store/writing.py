@@ -11,7 +11,7 @@ import sqlalchemy as sa
 import zstandard
 
 from jitlap.record.case import Settings
-from jitlap.record.measured import context_of, environment_of
+from jitlap.record.measured import context_of, environment_of, hardware_of
 from jitlap.record.parcel import Parcel
 from jitlap.record.result import RAN, Result
 from jitlap.record.run import Header, Run
@@ -49,13 +49,14 @@ class Writer:
             if stored[1] <= len(record.pending):
                 return False
             self._remove(stored[0])
-        run_id = self._new(schema.runs, digest(record.id), _described(record))
+        is_replaced = bool(record.part or record.parts) and self._replace_parts(record)
+        run_id = self._new(schema.runs, digest(record.id), _described(record, is_replaced))
         self._added[record.id] = run_id, len(record.pending)
         for place, data in enumerate(_compressed(parcel.json())):
             self._waiting[schema.parts].append({"run_id": run_id, "place": place, "data": data})
             if len(data) == _PART:
                 self.flush()
-        if isinstance(record, Run):
+        if isinstance(record, Run) and not is_replaced:
             self._add_results(run_id, record.results)
         if sum(map(len, self._waiting.values())) > _ROWS_AT_ONCE or len(self._waiting[schema.parts]) > 100:
             self.flush()
@@ -76,6 +77,25 @@ class Writer:
             elif rows:
                 self._connection.execute(table.insert(), rows)
             rows.clear()
+
+    def _replace_parts(self, record: Header) -> bool:
+        """A result counts once, in the largest merge that has it. Returns whether that is another record."""
+        self.flush()
+        runs, own = schema.runs.c, set(record.parts or [record.id])
+        query = sa.select(runs.id, runs.name, runs.details).where(
+            runs.commit_id == record.source.commit, runs.kind != schema.REPLACED
+        )
+        others = {
+            row.id: set(json.loads(row.details).get("parts", [row.name])) for row in self._connection.execute(query)
+        }
+        sharing = {run_id: parts for run_id, parts in others.items() if parts & own}
+        if any(len(parts) > len(own) - bool(record.part) for parts in sharing.values()):
+            return True
+        for run_id in sharing:
+            for table in (schema.figures, schema.results):
+                self._connection.execute(table.delete().where(table.c.run_id == run_id))
+            self._connection.execute(schema.runs.update().where(runs.id == run_id).values(kind=schema.REPLACED))
+        return False
 
     def _add_results(self, run_id: int, results: list[Result]) -> None:
         rows, figures = self._waiting[schema.results], self._waiting[schema.figures]
@@ -130,18 +150,16 @@ class Writer:
         self._connection.execute(schema.runs.delete().where(schema.runs.c.id == run_id))
 
 
-def _described(record: Header) -> dict[str, Any]:
-    machine, source, started = record.machine, record.source, record.started
+def _described(record: Header, is_replaced: bool) -> dict[str, Any]:
+    source, started = record.source, record.started
     texts = {"name": record.id, "commit_id": source.commit, "branch": source.branch, "suite": record.suite}
-    texts |= {"host": machine.host, "cpu": machine.cpu, "gpu": ", ".join(gpu.name for gpu in machine.gpus) or None}
-    cores = machine.usable_cores or machine.logical_cores
+    hardware = hardware_of(record.machine)
     details = {"environment": environment_of(record), "arguments": getattr(record, "arguments", None)}
-    details |= {"merge_base": source.merge_base}
-    return {name: _text(text) for name, text in texts.items()} | {
-        "kind": getattr(record, "kind", "run"),
+    details |= {"merge_base": source.merge_base} | ({"parts": record.parts} if record.parts else {})
+    return {name: _text(text) if isinstance(text, str) else text for name, text in (texts | hardware).items()} | {
+        "kind": schema.REPLACED if is_replaced else getattr(record, "kind", "run"),
         "started": started.astimezone(UTC).replace(tzinfo=None) if started and started.tzinfo else started,
         "dirty": source.dirty,
-        "cores": cores if cores and 0 < cores < 2**31 else None,
         "pending": len(record.pending),
         "details": json.dumps(details),
     }

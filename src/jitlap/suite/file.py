@@ -19,7 +19,7 @@ from jitlap.worker.errors import suggest
 KNOWN_STATUSES = (*FAILURES, "unsupported")
 VARIABLE_PATTERN = r"[A-Za-z_][A-Za-z0-9_]*\*?"
 
-SUITE_SETTINGS = ("build", "import_root")  # settings that may also stand at the top
+SUITE_SETTINGS = ("build", "build_outputs", "import_root")  # settings that may also stand at the top
 
 _SECTIONS = ("name", "sizes", "defaults", "pass_env", "matrix", "cases", "known_failures", *SUITE_SETTINGS)
 _MATRIX_KEYS = ("include", "exclude", "known_failure", "size")

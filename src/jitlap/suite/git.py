@@ -1,4 +1,4 @@
-"""Asks git about the repository in the working directory. Only `fetch` changes anything in it."""
+"""Asks git about the repository in the working directory. Only `fetch` and `restore` change one."""
 
 import contextlib
 import os
@@ -56,6 +56,29 @@ def fetch(refs: Sequence[str], depth: int) -> None:
         variables = environment() | {"GIT_TERMINAL_PROMPT": "0"}
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(command, env=variables, input=b"", capture_output=True, timeout=_LONGEST_FETCH_S)
+
+
+def save(commits: Sequence[str], path: Path) -> None:
+    """Writes the objects of these commits, without their past."""
+    objects = ask("rev-list", "--objects", "--no-walk", "--stdin", lines=commits)
+    with path.open("wb") as file:
+        command, given = ["git", "pack-objects", "--quiet", "--threads=1", "--stdout"], os.fsencode(f"{objects}\n")
+        subprocess.run(command, env=environment(), input=given, stdout=file, check=True)
+
+
+def restore(folder: Path, path: Path, commits: Sequence[str], origin: str) -> None:
+    """Makes the folder a shallow repository of what `save` wrote, with the first commit as its HEAD."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not ask("init", folder=folder):
+        return
+    with path.open("rb") as file:
+        subprocess.run(["git", "index-pack", "--stdin"], cwd=folder, env=environment(), stdin=file, capture_output=True)
+    (folder / ".git" / "shallow").write_text("".join(f"{commit}\n" for commit in commits))
+    ask("update-ref", "--stdin", folder=folder, lines=(f"update refs/heads/at-{one} {one}" for one in commits))
+    ask("symbolic-ref", "HEAD", f"refs/heads/at-{commits[0]}", folder=folder)
+    if origin:
+        ask("remote", "add", "--", "origin", origin, folder=folder)
+    ask("read-tree", "HEAD", folder=folder)
 
 
 def tips(branch: str) -> list[str]:

@@ -18,9 +18,13 @@ PRECISIONS = ("fp32", "fp16", "bf16")
 DEFAULT_TIMEOUT = 1800
 MOST_THREADS = 4096
 MOST_SHARDS = 64
+LABEL = "[A-Za-z0-9_][A-Za-z0-9_.-]*"
+RUN_SETTINGS = ("device", "threads", "timeout", "tolerance", "python", "launcher", "copies")
+"""Those that can change after a case has been packed."""
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _TARGET = "[A-Za-z][A-Za-z0-9_.+-]{0,39}"
+_LABELS = f"{LABEL}([+]{LABEL})*"
 _ALIASES = {"float32": "fp32", "f32": "fp32", "float16": "fp16", "f16": "fp16", "half": "fp16", "bfloat16": "bf16"}
 
 
@@ -66,6 +70,12 @@ def _target(value: Value) -> str:
     if not re.fullmatch(_TARGET, spell(value)):
         raise ValueError("which is not a chip's name. Write one such as gfx90a, sm_80 or rdna3")
     return spell(value).lower()
+
+
+def _label(value: Value) -> str:
+    if not re.fullmatch(_LABELS, spell(value)):
+        raise ValueError("which is not a label. Use letters, digits and .-_, with + between several")
+    return spell(value)
 
 
 def _regex(value: Value) -> str:
@@ -185,6 +195,9 @@ SETTINGS = {
         {"type": ["string", "number"]},
     ),
     "build": Setting("A shell line that builds each checkout, run at its top.", _text, _STRING),
+    "build_outputs": Setting(
+        "The files and folders of the build that go in a pack. `*` matches.", _text, _STRING, is_list=True
+    ),
     "import_root": Setting(
         "The folders of a checkout that go first on Python's path. Default: `src`, `python` and its top.",
         _text,
@@ -192,6 +205,16 @@ SETTINGS = {
         is_list=True,
     ),
     "launcher": Setting("A prefix for the worker or the command, such as `numactl -N 0`.", _parses(words), _STRING),
+    "label": Setting(
+        "In a cluster, a label or a name that the case's agent must have. `a+b` asks for both.",
+        _label,
+        {"type": ["string", "number"], "pattern": f"^{_LABELS}$"},
+    ),
+    "copies": Setting(
+        "`all` runs a copy of the case on every slot at once. Default: `1`.",
+        lambda value: 1 if spell(value) == "1" else _choice(value, ("all", "1")),
+        {"enum": [1, "all"]},
+    ),
     "command": Setting("A shell line to measure, in place of a model.", _text, _STRING),
     "name": Setting("A command case's name. Default: the command.", _text, _STRING),
     "setup": Setting("An untimed shell line that runs before each run of the command.", _text, _STRING),

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from jitlap.record.case import WORKING_TREE, Case, Value, is_variant, spell
-from jitlap.suite import flags, source
+from jitlap.record.run import Part
+from jitlap.suite import flags, parts, source
 from jitlap.suite.draft import Draft, Entry, Problems
 from jitlap.suite.plan import Choice, Planner
 
@@ -52,6 +53,12 @@ def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple
         found.setdefault(both.name, Matchup(both.name, first, second, arguments, planner.name(draft)))
     chosen = [found[name] for name in planner.finish(found)]
     return Matchups(chosen, planner.pass_env, planner.suite.name, planner.as_given())
+
+
+def part_of(plan: Matchups, text: str | None) -> tuple[Matchups, Part | None]:
+    if (share := parts.part(text, {one.name: one.head for one in plan.cases})) is None:
+        return plan, None
+    return replace(plan, cases=[one for one in plan.cases if one.name in share]), share
 
 
 def of_pull_request(base: Side | None, head: Side | None) -> Side:

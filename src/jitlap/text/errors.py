@@ -19,3 +19,7 @@ class ArtifactError(Exception):
 
 class PublishError(Exception):
     """GitHub could not be reached, or refused what was posted."""
+
+
+class ClusterError(Exception):
+    """The scheduler could not be reached, or was lost. What was finished is kept."""

@@ -33,6 +33,7 @@ class Setup:
     captures: bool = False  # whether `launches` will be asked for
     profiles: bool = False  # whether `profile` will be too
     shard: int = 1  # the number of devices
+    packed_by: str | None = None  # if `store` holds a pack's programs, the version that compiled them, or ""
 
     @property
     def cache(self) -> Path:
@@ -67,6 +68,8 @@ class Backend(ABC):
     """Whether it can compile for `setup.target`. Its `compile` must then do all the work, as nothing is called."""
     shards: ClassVar[bool] = False
     """Whether it can spread a model over `setup.shard` devices."""
+    packs: ClassVar[bool] = False
+    """Whether what it leaves in `setup.store` runs on another machine, with no compiler and no graph."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -74,9 +77,14 @@ class Backend(ABC):
         self.warnings: list[str] = []
         self.notes: list[str] = []
         self.c_compiler: str | None = None
-        self.variant = ""  # of the export, for a graph that differs by device
+        self.variant = self.variant_for(setup)
         _prepare_drivers(setup)
         self.start()
+
+    @classmethod
+    def variant_for(cls, setup: Setup) -> str:
+        """Of the export, for a graph that differs by device."""
+        return ""
 
     def start(self) -> None:  # noqa: B027
         """Applies threads and options. Raises `Unavailable` or `Unsupported` if the case cannot run."""

@@ -23,6 +23,8 @@ from jitlap.worker import arrays, drivers
 from jitlap.worker.arrays import Array
 
 MANIFEST = "bundle.json"
+HUB_MODELS = "hub-models.json"
+"""Lists the folders of the hub's cache that the model was loaded from."""
 FILE_KINDS = {".onnx": "onnx", ".mlir": "mlir", ".hlo": "mlir"}
 
 

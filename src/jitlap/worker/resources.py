@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import re
 import resource
@@ -27,12 +28,16 @@ def allowed_cores() -> list[list[int]]:
     """The CPUs that this process may use, grouped by physical core where the system tells."""
     cores: dict[str, list[int]] = {}
     for cpu in allowed_cpus():
-        try:
-            core = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
-        except OSError:
-            core = str(cpu)
-        cores.setdefault(core, []).append(cpu)
+        cores.setdefault(core_of(cpu), []).append(cpu)
     return list(cores.values())
+
+
+@functools.cache
+def core_of(cpu: int) -> str:
+    try:
+        return Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text().strip()
+    except OSError:
+        return str(cpu)
 
 
 def confine(count: int) -> list[int] | None:

@@ -35,12 +35,22 @@ class Session:
         self._announce = announce
         self._cpus: list[int] | None = None
 
-    def open(self, backend: str, scratch: str, store: str | None, **setup: Any) -> dict[str, Any]:
-        """Imports and starts the compiler."""
+    def wants(self, backend: str, scratch: str, **setup: Any) -> dict[str, Any]:
+        """What a bundle must hold for it, in place of `open`."""
+        adapter = self._adapter(backend)
+        variant = adapter.variant_for(Setup(scratch=Path(scratch), **setup))
+        return {"graph": adapter.graph, "variant": variant, "files": list(adapter.files), "packs": adapter.packs}
+
+    def _adapter(self, backend: str) -> type[Backend]:
         self._announce("start", "starting the compiler")
         adapter = import_object(backend)
         if not (isinstance(adapter, type) and issubclass(adapter, Backend)):
             raise Failed(f"{backend} is not a subclass of jitlap.Backend")
+        return adapter
+
+    def open(self, backend: str, scratch: str, store: str | None, **setup: Any) -> dict[str, Any]:
+        """Imports and starts the compiler."""
+        adapter = self._adapter(backend)
         settings = Setup(scratch=Path(scratch), store=Path(store) if store else None, **setup)
         kind, _, index = settings.device.partition(":")
         if settings.target and not adapter.has_targets:
@@ -61,6 +71,11 @@ class Session:
             self._cpus = resources.confine(settings.threads)
         self._backend = adapter(settings)
         device = self._backend.describe_device()
+        if settings.packed_by and (version := _version(self._backend.package)) not in (None, settings.packed_by):
+            raise Unavailable(
+                f"the pack was compiled by version {settings.packed_by}, and the runtime here is {version}. "
+                "Install that version, or pack it again"
+            )
         return {
             "graph": adapter.graph,
             "variant": self._backend.variant,
@@ -248,7 +263,7 @@ def exceeds(busy_cores: float, threads: int) -> bool:
 
 def _version(package: str) -> str | None:
     """The version of the copy that was imported. An installed distribution counts only if that copy is its own."""
-    module = sys.modules[package]
+    module = importlib.import_module(package)
     if version := getattr(module, "__version__", None):
         return str(version)
     if module.__file__ is None:

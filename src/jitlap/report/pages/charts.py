@@ -48,6 +48,10 @@ def distributions(sides: Mapping[str, Result]) -> Chart | None:
     return {"kind": "distributions", "x": ", ".join(filter(None, [name, unit])), "rows": rows}
 
 
+def has_samples(result: Result) -> bool:
+    return any(_count(metric) > 1 for metric in result.metrics.values())
+
+
 def _count(metric: Metric) -> int:
     return sum(map(len, metric.samples))
 

@@ -10,7 +10,7 @@ from jitlap.api import history, job
 from jitlap.api.ab import DEFAULT_MARGIN
 from jitlap.api.board import Board, View
 from jitlap.api.history import Db
-from jitlap.record.result import Record
+from jitlap.record.base import Record
 from jitlap.report.pages import rendering
 from jitlap.report.pages.record_page import file_key
 from jitlap.report.pages.rendering import key

@@ -6,13 +6,14 @@ import posixpath
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jitlap.analysis import subjects
 from jitlap.analysis.standings import standings
 from jitlap.api.run_files import RunFiles, results_of
 from jitlap.record.ab import Ab
 from jitlap.record.kernels import Change
 from jitlap.record.kinds import Stored
+from jitlap.record.result import Result
 from jitlap.record.run import Run
+from jitlap.report import words
 from jitlap.report.outline import LEVELS, Outlined, outline
 from jitlap.report.pages import charts, diffs, marks, rendering
 
@@ -89,10 +90,14 @@ def record_page(
         cases = record.results if isinstance(record, Run) else getattr(record, "cases", [])
         values["ranked"] = sorted(zip(found.entries, cases, strict=False), key=lambda pair: LEVELS.index(pair[0].level))
     if isinstance(record, Run):
-        tables = standings(results, record.machine.cpu or subjects.UNKNOWN_HARDWARE)
+        by_hardware: dict[str, list[Result]] = {}
+        for result in results:
+            by_hardware.setdefault(words.hardware(result.machine or record.machine), []).append(result)
+        tables = [table for hardware, own in by_hardware.items() for table in standings(own, hardware)]
         values["tables"] = [table for table in tables if len(table.backends) > 1 or table.curves]
     elif isinstance(record, Ab):
         values["forest"] = marks.Forest(record.comparisons)
+    values["machines"] = words.machines(record.machine, results)
     compilers = {one.compiler.model_dump_json(exclude={"options"}): one.compiler for one in results if one.compiler}
     attachments = _Attachments(files, link)
     return rendering.render(

@@ -56,7 +56,7 @@ class Shelf:
 
     def push(self, name: str, files: Mapping[str, Path], made: datetime, needs: Sequence[str] = ()) -> None:
         """The manifest is written last, so whoever sees it finds all its files."""
-        blobs = dict(zip(files, each(_blob, files.values()), strict=True))
+        blobs = dict(zip(files, each(blob_of, files.values()), strict=True))
         if self.is_new:
             self.objects.write(MARK, json.dumps({"format": FORMAT}).encode())
             self.is_new = False
@@ -108,7 +108,7 @@ class Shelf:
             ):
                 while file.tell() <= blob.size and (block := reader.read(_BLOCK)):
                     file.write(block)
-        if _blob(target).digest != blob.digest:
+        if blob_of(target).digest != blob.digest:
             raise Damaged(
                 f"{what} is damaged in {self.location}: {blob.name} has other content. Restore that from a backup"
             )
@@ -120,6 +120,6 @@ def files_in(folder: Path) -> dict[str, Path]:
     return {name: path for path in found if (name := path.relative_to(folder).as_posix()) not in ("lock", ".lock")}
 
 
-def _blob(path: Path) -> Blob:
+def blob_of(path: Path) -> Blob:
     with path.open("rb") as file:
         return Blob(digest=hashlib.file_digest(file, "sha256").hexdigest(), size=file.tell())

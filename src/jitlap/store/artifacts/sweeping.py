@@ -15,14 +15,15 @@ _BLOB = re.compile(r"[0-9a-f]{2}/[0-9a-f]{64}\.zst|partial-[0-9a-f]{16}")
 _AT_ONCE = 200
 
 
-def sweep(shelf: Shelf, cutoff: datetime | None, most_bytes: int | None, keep: list[str], dry_run: bool) -> Freed:
-    """`keep` are the names of manifests that stay in any case. So does the newest reference of each name."""
+def sweep(shelf: Shelf, cutoff: datetime | None, most_bytes: int | None, free: set[str], dry_run: bool) -> Freed:
+    """Of the runs, only those in `free` may go. The newest reference of each name stays too."""
     started = datetime.now(UTC)
     with contextlib.nullcontext("") if dry_run else shelf.announced("sweeps", Manifest(time=started)) as notice:
         # In this order, since a push writes its manifest before it withdraws its announcement.
         pushes, notices = _read(shelf, "pushes"), _read(shelf, "sweeps")
         sizes = {f"blobs/{name}": size for name, size in shelf.objects.sizes("blobs").items() if _BLOB.fullmatch(name)}
-        stored = _read(shelf, "runs") | _read(shelf, "references") | _read(shelf, "bundles")
+        stored = _read(shelf, "runs") | _read(shelf, "references") | _read(shelf, "bundles") | _read(shelf, "packs")
+        keep = [name for name in stored if name.startswith("runs/") and name not in free]
         live = {name: one for name, one in pushes.items() if started - one.time < _PUSH_LASTS}
         holding = _Holding(stored | live, sizes)
         for name in (*live, *keep, *_newest_references(stored)):

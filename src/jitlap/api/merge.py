@@ -1,0 +1,99 @@
+"""Joins the parts of a suite into one record."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from jitlap.analysis.comparing import summarise
+from jitlap.api import history, stored
+from jitlap.api.history import Db
+from jitlap.api.run_files import results_of
+from jitlap.api.stored import Found, Given
+from jitlap.bundle.cache import key_of
+from jitlap.record.ab import Ab
+from jitlap.record.kinds import Stored
+from jitlap.record.replay import Replay
+from jitlap.record.run import Part
+from jitlap.runner.folder import RunFolder, prepare_project_folder, runs_folder, shown
+from jitlap.store.artifacts.shelf import files_in
+from jitlap.text.errors import InputError
+
+_JOINED = ("results", "cases", "comparisons", "pending")
+
+
+def merge(runs: Given | Sequence[Given], *, db: Db = None, artifacts: Db = None) -> Stored:
+    """Joins the records that `--part` wrote into one, in `.jitlap/runs/` and in the history, where it replaces them.
+
+    `runs` are their ids, their files, or folders to search. The cases of a part that is missing are `pending`.
+    Raises `InputError` if they are not parts of one job at one commit.
+    """
+    places = history.places(db, artifacts)
+    parts = _parts(stored.gather(runs, db, artifacts))
+    first = next(iter(parts.values())).record
+    assert first.part
+    shares, ids = first.part.shares, [one.record.id for one in parts.values()]
+    started = min(one.record.started or datetime.now(UTC) for one in parts.values())
+    folder = RunFolder(runs_folder() / f"{started:%Y%m%d-%H%M%S}-{key_of(ids)[:6]}")
+    if not folder.path.exists():
+        prepare_project_folder(folder.path)
+    records = [_moved(one, number, folder.path) for number, one in parts.items()]
+    joined: dict[str, Any] = {
+        name: [item for one in records for item in getattr(one, name)] for name in _JOINED if hasattr(first, name)
+    }
+    notes = [note for one in records for note in one.notes if not note.startswith("this is part ")]
+    for number, names in enumerate(shares, 1):
+        if number not in parts:
+            notes.append(f"part {number}/{len(shares)} is missing, with {len(names):,} of the cases")
+            joined["pending"] += names
+    joined |= {"id": folder.path.name, "started": started, "finished": datetime.now(UTC), "part": None, "parts": ids}
+    joined |= {"notes": list(dict.fromkeys(notes)), "history_error": None, "artifacts_error": None}
+    record = records[0].model_copy(
+        update=joined | {"reproduce": first.reproduce and re.sub(r" --part \S+", "", first.reproduce)}
+    )
+    if isinstance(record, Ab):
+        record.summary = summarise(record.comparisons)
+    folder.save(record)
+    history.keep(places, folder, record)
+    return record
+
+
+def _parts(found: list[Found]) -> dict[int, Found]:
+    """By number. Of a part that was run twice, the later counts."""
+    numbered = [(one.record.part, one) for one in found if one.record.part]
+    if not numbered:
+        raise InputError(
+            "none of these runs is a part. Make parts with --part, as in: jitlap run suite.yaml --part 1/2"
+        )
+    first = _job(*numbered[0])
+    for part, one in numbered:
+        if differing := [name for name, value in _job(part, one).items() if first[name] != value]:
+            ours = f"{numbered[0][1].record.id} and {one.record.id}"
+            raise InputError(f"{ours} differ in their {differing[0]}, so they are not parts of one job. Name its own")
+    return dict(sorted({part.number: one for part, one in numbered}.items()))
+
+
+def _job(part: Part, one: Found) -> dict[str, object]:
+    record = one.record
+    sides = (record.base, record.head) if isinstance(record, Ab | Replay) else None
+    told = {"kind": record.kind, "commit": record.source.commit, "number of parts": len(part.shares)}
+    return told | {"cases": part.shares, "sides": sides}
+
+
+def _moved(one: Found, number: int, home: Path) -> Stored:
+    """With its files in the merged run's folder, and its machine on each result."""
+    for name, path in files_in(one.folder).items() if one.folder else ():
+        if (kind := name.partition("/")[0]) in ("logs", "artifacts"):
+            (target := home / kind / f"part{number}-{name.partition('/')[2]}").parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target)
+    text = one.record.model_dump_json()
+    if one.folder:
+        old = re.escape(f"{os.path.join('.jitlap', 'runs', one.record.id)}/")
+        text = re.sub(rf"{old}(logs|artifacts)/", lambda match: f"{shown(home)}/{match[1]}/part{number}-", text)
+    record = type(one.record).model_validate_json(text)
+    for result in results_of(record):
+        result.machine = result.machine or record.machine
+    return record

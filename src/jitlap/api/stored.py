@@ -1,0 +1,68 @@
+"""Finds stored records by their ids, their files or their folders."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jitlap.api import history
+from jitlap.api.history import Db
+from jitlap.record.kinds import Stored
+from jitlap.runner.folder import RECORD, RunFolder, read_run, runs_folder
+from jitlap.text.errors import InputError
+
+Given = str | os.PathLike[str] | Stored
+
+
+class Found(NamedTuple):
+    record: Stored
+    folder: Path | None  # with its logs
+
+
+def load_run(run: str | os.PathLike[str] | None = None, *, db: Db = None, artifacts: Db = None) -> Stored:
+    """Reads any job's record by its id, its folder or its file. The default is this folder's latest.
+
+    An id that has no folder here gets it from the artifact store, or else is looked for in the history.
+    """
+    return find(run, db, artifacts).record
+
+
+def find(run: Given | None, db: Db = None, artifacts: Db = None) -> Found:
+    if isinstance(run, Stored):
+        own = runs_folder() / Path(run.id).name
+        return Found(run, own if (own / RECORD).exists() else None)
+    if run is not None and os.path.isfile(run) and Path(run).name != RECORD:
+        return find(read_run(Path(run)))
+    try:
+        folder = (
+            RunFolder(Path(run).parent)
+            if run and os.path.isfile(run)
+            else RunFolder.find(os.fspath(run) if run else None)
+        )
+    except InputError:
+        places = history.places(db, artifacts)
+        if run is not None and (shelf := history.shelf(places.artifacts)):
+            from jitlap.api.carrying import fetch_run
+
+            if fetched := fetch_run(shelf, os.fspath(run)):
+                return Found(fetched.load(), fetched.path)
+        if run is None or (record := history.stored_record(places.history, os.fspath(run))) is None:
+            raise
+        return Found(record, None)
+    return Found(folder.load(), folder.path)
+
+
+def gather(runs: Given | Sequence[Given], db: Db = None, artifacts: Db = None) -> list[Found]:
+    """A folder that is no run's is searched, and gives its runs the oldest first. With none given, it is the latest."""
+    given: list[Given | None] = list(runs) if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
+    found = []
+    for one in given or [None]:
+        if isinstance(one, str | os.PathLike) and os.path.isdir(one) and not Path(one, RECORD).exists():
+            homes = {path.parent for path in Path(one).rglob(RECORD)}
+            inside = [find(home / RECORD) for home in sorted(homes) if not homes.intersection(home.parents)]
+            if not inside:
+                raise InputError(f"{one}: holds no run. Check that the job wrote one")
+            found += sorted(inside, key=lambda run: run.record.started.timestamp() if run.record.started else 0)
+        else:
+            found.append(find(one, db, artifacts))
+    return found

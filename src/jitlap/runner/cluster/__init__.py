@@ -1,0 +1,1 @@
+"""Many machines, on Dask distributed."""

@@ -1,0 +1,143 @@
+"""The user's files that some cases need, for when they run on another machine."""
+
+import contextlib
+import mmap
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from jitlap.record.case import WORKING_TREE, Case, spell
+from jitlap.record.units import format_bytes
+from jitlap.suite import git, workloads
+from jitlap.text.errors import InputError
+
+MOST_BYTES = 4_000_000_000
+MOST_FILES = 50_000
+
+_NEVER = re.compile(r"\..*|__pycache__|node_modules|.*\.(pem|tar\.zst)")  # unless git tracks it, or a setting names it
+_EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")  # in an ONNX file, before a name of that length
+
+
+@dataclass(frozen=True)
+class Luggage:
+    """Files keep their places relative to `root`, so the paths between them hold."""
+
+    root: Path
+    files: dict[str, Path]
+
+    def place(self, path: Path, home: Path) -> Path:
+        return home / path.resolve().relative_to(self.root) if path.resolve().is_relative_to(self.root) else home
+
+    def moved(self, case: Case, home: Path) -> Case:
+        """The case as it is when `root` is at `home`."""
+        text, settings = str(case.settings["workload"]), case.settings
+        if (own := _own(case)) and not (own.is_relative_to(case.folder.resolve()) and not os.path.isabs(text)):
+            given = os.path.expanduser(text.partition(".py:")[0] + ".py" if ".py:" in text else text)
+            if os.path.isabs(given):
+                settings = settings | {
+                    "workload": f"{self.place(own, home)}{text[text.rfind(':') :] * ('.py:' in text)}"
+                }
+        carried = case.carried and replace(case.carried, repository=self.place(case.carried.repository, home))
+        return replace(case, settings=settings, folder=self.place(case.folder, home), carried=carried)
+
+
+def gather(cases: Sequence[Case]) -> Luggage:
+    """A case with code of its own takes its project: what git does not ignore, or else its folder."""
+    projects, named = dict.fromkeys(folder for case in cases for folder in _code_folders(case)), set[Path]()
+    for case in {(case.folder, repr(case.settings)): case for case in cases}.values():
+        named.update(_named(case))
+    tops = list(dict.fromkeys(map(top_of, projects)))
+    found, size = dict[Path, None](), 0
+    for source in [*tops, *sorted(named)]:
+        for file in project_files(source) if source in tops else _walk(source) if source.is_dir() else [source]:
+            size += 0 if file in found else file.stat().st_size
+            found[file] = None
+            if size > MOST_BYTES or len(found) > MOST_FILES:
+                raise InputError(
+                    f"the files that go with these cases are over the limit of {format_bytes(MOST_BYTES)} or "
+                    f"{MOST_FILES:,} files, at {file}. Keep the suite in a folder of its own, have git ignore large "
+                    "data, or give that by an absolute path that every machine has"
+                )
+    folders = [*tops, *{case.folder.resolve() for case in cases}, *{file.parent for file in found}]
+    root = Path(os.path.commonpath(folders))
+    return Luggage(root, {file.relative_to(root).as_posix(): file for file in sorted(found)})
+
+
+def top_of(folder: Path) -> Path:
+    """Its repository, unless git ignores it."""
+    top = git.ask("rev-parse", "--show-toplevel", folder=folder)
+    return Path(top).resolve() if top and not git.ask("check-ignore", ".", folder=folder) else folder.resolve()
+
+
+def project_files(top: Path) -> Iterator[Path]:
+    if not (top / ".git").exists():
+        yield from _walk(top)
+        return
+    yield from tracked_files(top)
+    for name in git.ask("ls-files", "-z", "--others", "--exclude-standard", "--directory", folder=top).split("\0"):
+        if name and not any(map(_NEVER.fullmatch, Path(name).parts)) and not (top / name / "pyvenv.cfg").exists():
+            inside = (
+                git.ask("--literal-pathspecs", "ls-files", "-z", "-o", "--exclude-standard", "--", name, folder=top)
+                if name.endswith("/")
+                else name
+            )
+            kept = (one for one in inside.split("\0") if not any(map(_NEVER.fullmatch, Path(one).parts)))
+            yield from _files(top / one for one in kept)
+
+
+def tracked_files(top: Path) -> Iterator[Path]:
+    return _files(top / name for name in git.ask("ls-files", "-z", "--recurse-submodules", folder=top).split("\0"))
+
+
+def _files(paths: Iterable[Path]) -> Iterator[Path]:
+    return (path for path in paths if path.is_file())
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(top):
+        folders[:] = [one for one in folders if not (_NEVER.fullmatch(one) or Path(parent, one, "pyvenv.cfg").exists())]
+        yield from _files(Path(parent, name) for name in names if not _NEVER.fullmatch(name))
+
+
+def _own(case: Case) -> Path | None:
+    """The file that the workload is."""
+    if "command" in case.settings:
+        return None
+    with contextlib.suppress(ValueError):  # it is gone, which the case will say
+        origin = workloads.resolve(str(case.settings["workload"]), case.folder)
+        if file := origin.file or (None if origin.is_plugin else origin.args[0]):
+            return Path(file).parent.resolve() / Path(file).name
+    return None
+
+
+def _code_folders(case: Case) -> list[Path]:
+    settings, own = case.settings, _own(case)
+    is_built = "build" in settings and settings.get("git", WORKING_TREE) == WORKING_TREE
+    if own and own.suffix.lower() == ".py":
+        return [case.folder, own.parent] if not own.is_relative_to(case.folder.resolve()) else [case.folder]
+    return [case.folder] * ("command" in settings or "git" in settings or is_built)
+
+
+def _named(case: Case) -> Iterator[Path]:
+    """What its settings name by a relative path. An absolute one is taken to be on the other machine too."""
+    if own := _own(case):
+        yield own
+        yield from _files(own.parent / name for name in _external_data(own))
+    for key, value in case.settings.items():
+        is_line = key in ("command", "setup", "pip")
+        if is_line or key == "workload" or key.startswith(("param.", "opt.", "env.")):
+            texts = re.findall(r"[^\s'\";|&()<>=]+", spell(value)) if is_line else [spell(value).removeprefix("hf:")]
+            for text in (text for text in texts if text.strip("./") and not os.path.isabs(text)):
+                path = os.path.normpath(case.folder.resolve() / text)
+                if os.path.isfile(path) or (os.path.isdir(path) and key not in ("command", "setup")):
+                    yield Path(path)
+
+
+def _external_data(path: Path) -> set[str]:
+    if path.suffix.lower() != ".onnx" or not path.stat().st_size:
+        return set()
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        names = {os.fsdecode(data[one.end() : one.end() + one[1][0]]) for one in list(_EXTERNAL_DATA.finditer(data))}
+    return {name for name in names if ".." not in name and not os.path.isabs(name)}
