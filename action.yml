@@ -6,7 +6,7 @@ branding:
 
 inputs:
   args:
-    description: What follows `jitlap` on a shell's line, such as `ab suite.yaml --explain`.
+    description: What follows `jitlap` on a shell's line, without --json, such as `ab suite.yaml --explain`.
     default: ""
   extras:
     description: The extras to install, as a comma list.
@@ -22,6 +22,9 @@ inputs:
     default: jitlap-runs
   token:
     description: With a token, the answer is posted as a comment and a commit status.
+    default: ""
+  publish-args:
+    description: More for `jitlap publish github`, such as `--strict`. Each job of a matrix needs a `--name` of its own.
     default: ""
 
 outputs:
@@ -58,7 +61,9 @@ runs:
       shell: bash
       env:
         ARGS: ${{ inputs.args }}
-      run: eval "exec jitlap ${ARGS//$'\n'/ }"
+      run: |
+        rm -f "$RUNNER_TEMP/jitlap.json"
+        eval "exec jitlap ${ARGS//$'\n'/ } --json \"\$RUNNER_TEMP/jitlap.json\""
     - if: always() && inputs.args != ''
       uses: actions/upload-artifact@v6
       with:
@@ -71,4 +76,5 @@ runs:
       shell: bash
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
-      run: jitlap publish github
+        ARGS: ${{ inputs.publish-args }}
+      run: eval "exec jitlap publish github \"\$RUNNER_TEMP/jitlap.json\" ${ARGS//$'\n'/ }"

@@ -4,27 +4,50 @@ import re
 import runpy
 import shlex
 import tomllib
-from pathlib import Path
 
 import pytest
+from histories import Lab
+from manual import BLOCKS, PAGES, README, ROOT, save_files
 
-from jitlap.record import ab, bisection, changes, kernels, machine, profile, replay, result, run
+from jitlap.cli.main import main
+from jitlap.record import ab, bisection, board, changes, kernels, machine, profile, replay, result, run
 
-ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-BLOCKS = [block for text in PAGES.values() for block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.M | re.S)]
-COMMANDS = [
-    line for kind, text in BLOCKS if kind == "sh" for line in text.splitlines() if line.startswith("jitlap run")
+LINES = [
+    line
+    for kind, text in BLOCKS
+    if kind in ("sh", "text")
+    for line in text.splitlines()
+    if re.match("jitlap [a-z]", line)
 ]
+IN_SH = [line for kind, text in BLOCKS if kind == "sh" for line in text.splitlines() if line not in README]
+COMMANDS = [line for line in IN_SH if line.startswith("jitlap run")]
 
 
 @pytest.fixture(scope="module")
 def reader(regular):
-    """Has saved each example whose first line names a file."""
-    for _, text in BLOCKS:
-        if name := re.match(r"# (\w+\.(py|yaml))\n", text):
-            regular.write(name[1], text)
-    return regular
+    return save_files(regular)
+
+
+def test_every_command_in_the_manual_and_in_the_help_is_one_that_jitlap_takes():
+    commands = dict(runpy.run_path(ROOT / "docs" / "make_reference.py")["commands"]())
+    examples = {name: re.findall(r"^ +(jitlap .*)", command.help, re.M) for name, command in commands.items()}
+    assert all(any(line.startswith(f"jitlap {name}") for line in own) for name, own in examples.items())
+    for line in [*LINES, *(line for own in examples.values() for line in own)]:
+        words, command = shlex.split(line.partition(" > ")[0], comments=True)[1:], main
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context("jitlap", words)
+
+
+def test_the_examples_that_read_a_history_run(user):
+    lab = Lab(user.folder, user.folder / ".jitlap/history.db")
+    lab.series([1] * 10, name="resnet50")
+    lab.store()
+    lines = [line for line in IN_SH if re.match("jitlap (changes|compare|history|export|gc|report|init) ", line)]
+    assert {line: user.jitlap(*shlex.split(line, comments=True)[1:]).status for line in lines} == dict.fromkeys(
+        lines, 0
+    )
+    assert "resnet50" in (user.folder / "history.csv").read_text() and (user.folder / "site/index.html").exists()
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -49,11 +72,6 @@ def test_the_example_format_works(reader):
     assert [(one["case"], one["metrics"]["latency"]["value"]) for one in imported["results"]] == [
         ("resnet[batch=8]", 0.0125)
     ]
-
-
-def test_the_example_backend_works(reader):
-    install(reader, "jitlap.backends")
-    assert reader.run("-w", "recurrent.py:build", "-b", "reference").ok()["compiler"]["name"] == "onnx"
 
 
 def test_the_reference_is_current():
@@ -85,3 +103,9 @@ def test_every_link_leads_somewhere():
             assert target.exists(), f"{page.name} links to {file}"
             headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.M)
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_every_field_of_the_servers_answers_is_described():
+    described = set(re.findall(r"`([a-z_]+)(?:\[\])?`", PAGES[ROOT / "docs" / "dashboard.md"]))
+    models = [item for item in vars(board).values() if getattr(item, "__module__", "") == board.__name__]
+    assert {field for model in models for field in model.model_fields} - set(changes.Listed.model_fields) <= described

@@ -174,7 +174,7 @@ def test_a_push_and_a_sweep_at_once_lose_nothing(user, folder):
     shelf, shared, now = Shelf(location.find(folder)), {"file": user.write("file", "shared")}, datetime.now(UTC)
 
     def sweep():
-        return sweeping.sweep(Shelf(shelf.location), now - timedelta(1), None, [], dry_run=False)
+        return sweeping.sweep(Shelf(shelf.location), now - timedelta(1), None, {"runs/old", "runs/new"}, dry_run=False)
 
     shelf.push("runs/old", shared, now - timedelta(2))
     write = shelf.write

@@ -90,6 +90,29 @@ def test_cases_go_by_label_and_one_that_nobody_can_run_is_unavailable(user, clus
     assert len(jitlap.history("s label", db=user.folder / ".jitlap/history.db").series) == 2
 
 
+@pytest.mark.needs("git")
+def test_an_agent_has_the_project_as_it_was_when_the_run_began_and_nothing_from_an_earlier_run(user, cluster):
+    user.commit("start", {".gitignore": "build\n*.json\n", "real/a.txt": "a"})
+    (user.folder / "link").symlink_to("real")
+    user.write("build/bench.sh", "cat ../link/a.txt ../vendor/b.txt; test ! -e left; touch left; test ! -e ../.env")
+    user.write(".env", "secret")
+    user.git("init", "-q", user.write("vendor/b.txt", "b").parent)
+    flags = (
+        "--command",
+        "sh -e bench.sh",
+        "--set",
+        "cwd=build",
+        "--set",
+        "label=big",
+        "--expect",
+        "ab",
+        *cluster.flags,
+    )
+    for _ in range(2):
+        with (user.folder / "run.log").open("w") as log, user.start("run", *flags, stdout=log, stderr=log) as process:
+            assert process.wait(60) == 0, (user.folder / "run.log").read_text()
+
+
 def test_a_workloads_files_travel_with_it(user, cluster):
     user.write("my lib/width.txt", "8")
     user.write(

@@ -90,6 +90,8 @@ def test_the_builds_declared_outputs_go_through_the_store_and_a_failure_is_not_d
     builder, store = User(tmp_path_factory.mktemp("builder")), ("--artifacts", there.folder / "store")
     suite = {"build": "mkdir out; cp tool.sh out/tool; chmod +x out/tool; touch junk", "build_outputs": ["out"]}
     suite["cases"] = [{"name": "tool", "command": "out/tool; test ! -e junk", "expect": "built"}]
+    other = "mkdir out; echo 'echo another' > out/tool; chmod +x out/tool"
+    suite["cases"].append({"name": "other", "build": other, "command": "out/tool", "expect": "another"})
     suite["cases"].append({"name": "lost", "command": "true", "build_outputs": "nothing"})
     commit = builder.commit("start", {"tool.sh": "#!/bin/sh\necho built", "nightly.yaml": json.dumps(suite)})
     before = builder.snapshot()
@@ -97,7 +99,7 @@ def test_the_builds_declared_outputs_go_through_the_store_and_a_failure_is_not_d
     assert (packed.status, packed.json["pack"], builder.snapshot()) == (1, "pack:nightly", before)
     assert there.jitlap("gc", "--older-than", "1d", "--db", "history.db", *store).status == 0
     done = there.run("pack:nightly", *store)
-    assert done.ok("tool") and done.json["source"]["commit"] == commit
+    assert done.ok("tool") and done.ok("other") and done.json["source"]["commit"] == commit
     assert done.status == 1 and "the build left no nothing" in done.result("lost")["reason"]
 
 

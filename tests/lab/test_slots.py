@@ -90,6 +90,7 @@ def test_a_card_is_one_device_under_any_index_and_a_wide_case_takes_every_slot(m
     assert not need(first).conflicts(need(second))
     assert need(first, **{"env.ROCR_VISIBLE_DEVICES": "3"}).conflicts(need(second))
     assert need(first, shard=2).gpus == {"rocm:2", "rocm:3"}
+    assert need(second, threads=4096).gpus == {"rocm:3"}
     assert need(first, device="cpu", threads=4096).conflicts(need(second, device="cpu"))
 
 

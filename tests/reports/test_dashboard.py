@@ -225,6 +225,15 @@ def test_a_new_report_replaces_its_own_files_and_no_others(user):
     assert [path.stem for path in user.folder.glob("site/runs/*")] == [newer] and (user.folder / "site/CNAME").exists()
 
 
+def test_a_compiler_that_is_gone_does_not_leave_the_first_page_green(user):
+    lab = Lab(user.folder, user.folder / ".jitlap/history.db")
+    lab.series([1] * 10 + ["unavailable"])
+    lab.store()
+    user.jitlap("report", "-o", "site")
+    assert "now unavailable" in (user.folder / "site/index.html").read_text()
+    assert "100%" not in (user.folder / "site/compilers.html").read_text()
+
+
 def test_means_are_over_what_all_pass_and_a_wrong_answer_has_no_speed():
     cells = {"eager": (4, 8, 1), "iree": (2, 1, "wrong"), "jax": ("unavailable",) * 3}
     results = [
@@ -243,7 +252,12 @@ def test_means_are_over_what_all_pass_and_a_wrong_answer_has_no_speed():
 
 @pytest.mark.parametrize(
     ("days", "silence", "state"),
-    [(range(20), 1.2, "active"), (range(20), 2, "quiet"), ([d for d in range(26) if d % 7 < 5], 3.2, "active")],
+    [
+        (range(20), 1.2, "active"),
+        (range(20), 2, "quiet"),
+        ([at / 48 for at in range(100)], 2, "quiet"),
+        ([d for d in range(26) if d % 7 < 5], 3.2, "active"),
+    ],
 )
 @pytest.mark.parametrize("host", ["box", "fv-{}"])
 def test_a_runner_is_quiet_by_its_own_rhythm(days, silence, state, host):

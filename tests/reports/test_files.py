@@ -98,3 +98,9 @@ def test_annotations_leave_stdout_to_the_json_and_a_full_summary_alone(user):
     done = user.run("--command", "false", "--json", "-", env=actions(user.folder))
     assert done.out.startswith("{") and done.out.count("\n") == 1 and "::error" in done.err
     assert summary.stat().st_size == 2**20 - 100 and "summary is full" in done.err
+
+
+def test_what_only_strict_makes_a_finding_is_named_in_the_headline():
+    record = records.ab({"net": "same"})
+    record["cases"][0]["head"] |= {"status": "unchecked", "reason": "nothing is expected"}
+    assert [outlined(record, strict).headline for strict in (False, True)] == ["No change in 1 case", "1 unchecked"]

@@ -150,3 +150,13 @@ def test_changed_kernels_fail_only_with_the_tag(github, publish, title, message,
     publish(records.replay(), tag=tag)
     assert github.statuses[0]["state"] == state
     assert ("only advice" in github.comments[0]["body"]) == (state == "success")
+
+
+def test_a_newer_record_of_other_cases_hides_no_failure(github, publish):
+    with pytest.raises(jitlap.InputError, match="have different cases"):
+        publish(SLOWER, records.ab({"another": "same"}, id="newer"))
+    assert not github.statuses
+
+
+def test_a_record_of_another_commit_is_posted_with_a_word_on_that(publish):
+    assert "is of commit bbbbbbbbbb" in publish(SAME | {"source": {"commit": "b" * 40}}).notes[0]

@@ -26,7 +26,7 @@ def test_in_a_shallow_merge_the_base_is_its_first_parent(origin, base):
 def test_at_the_pull_requests_own_commit_the_past_is_fetched_up_to_the_fork(origin):
     job = origin.check_out(origin.head)
     source = job.run("suite.yaml", env=in_pull_request(job, origin, branch="main")).json["source"]
-    assert [source[key] for key in ("commit", "branch", "merge", "merge_base")] == [
+    assert [source.get(key) for key in ("commit", "branch", "merge", "merge_base")] == [
         origin.head,
         "pull/main",
         None,
@@ -53,7 +53,7 @@ def test_a_checkout_of_main_is_never_taken_for_a_pull_request_nor_a_tag_for_a_br
     job, event = origin.check_out(origin.main), pull_event(origin.head) if name != "push" else {}
     told = actions(job.folder, None, event, name, GITHUB_SHA=origin.main, GITHUB_REF_NAME="main", GITHUB_REF_TYPE=kind)
     source = job.run("suite.yaml", env=told).json["source"]
-    assert (source["commit"], source["branch"], source["pull_request"]) == (origin.main, branch, None)
+    assert (source["commit"], source["branch"], source.get("pull_request")) == (origin.main, branch, None)
 
 
 def test_compare_finds_the_merge_base_in_the_history(origin):

@@ -98,13 +98,13 @@ def test_their_steps_take_a_slowdown_from_main_to_the_comment_and_the_dashboard(
     assert [one["state"] for one in github.statuses] == ["failure", "success"] * 2
 
 
-def test_the_action_runs_its_arguments_as_a_shell_would(user):
-    (step,) = (
-        one for one in YAML(typ="safe").load(ROOT / "action.yml")["runs"]["steps"] if "ARGS" in one.get("env", ())
+def test_the_action_runs_its_arguments_as_a_shell_would_and_posts_that_run(user, github):
+    steps = [one for one in YAML(typ="safe").load(ROOT / "action.yml")["runs"]["steps"] if "ARGS" in one.get("env", ())]
+    told = actions(
+        user.folder, github, pull_event(), RUNNER_TEMP=str(user.folder), PATH=f"{Path(sys.executable).parent}:/bin"
     )
-    told = {
-        "ARGS": "run --command 'echo a b'\n--expect 'a b' --markdown m.md",
-        "PATH": f"{Path(sys.executable).parent}:/bin",
-    }
-    subprocess.run(["bash", "-e", "-c", step["run"]], cwd=user.folder, env=os.environ | told, check=True)
-    assert "1 case ok" in (user.folder / "m.md").read_text()
+    for step, given in zip(steps, ["run --command 'echo a b'\n--expect 'a b'", "--name 'on mac'"], strict=True):
+        subprocess.run(
+            ["bash", "-e", "-c", step["run"]], cwd=user.folder, env=os.environ | told | {"ARGS": given}, check=True
+        )
+    assert [(one["context"], one["description"]) for one in github.statuses] == [("jitlap/on mac/run", "1 case ok")]

@@ -1,11 +1,11 @@
 import time
 
 
-def until(condition, seconds=90):
+def until(condition, seconds=90, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never came about"
-        time.sleep(0.05)
+        time.sleep(pause)
     return found
 
 

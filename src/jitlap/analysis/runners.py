@@ -1,6 +1,7 @@
 """Finds the machines that have stopped reporting, by each one's own rhythm."""
 
 import itertools
+import re
 import statistics
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +15,8 @@ from jitlap.record.measured import RunFacts
 RETIRED = timedelta(days=30)
 """What has been silent for this long, while the rest went on, is no longer expected."""
 
-_FEWEST_RUNS = 3  # for a rhythm. A hosted runner has a new name for each job, and so is known by its hardware
+_FEWEST_RUNS = 3  # for a rhythm
+_HOSTED = re.compile(r"runnervm|fv-az|runner-\w+-project-")  # their names come and go, so they are known by hardware
 _RECENT = 30
 _SHORTEST_SILENCE = timedelta(days=1)
 _PATIENCE = 1.5  # times its longest recent gap, which allows for weekends
@@ -28,11 +30,14 @@ def runners(runs: Sequence[RunFacts], now: datetime) -> list[Runner]:
     times: dict[tuple[str, str], list[datetime]] = {}
     for time, run in timed:
         hardware = subjects.hardware(run)
-        name = run.host if run.host and sittings[run.host] >= _FEWEST_RUNS else hardware
+        name = run.host if run.host and sittings[run.host] >= _FEWEST_RUNS and not _HOSTED.match(run.host) else hardware
         times.setdefault((name, hardware), []).append(time)
     found = []
     for (name, hardware), own in times.items():
-        gaps = [gap for a, b in itertools.pairwise(own) if (gap := b - a) >= _ONE_SITTING][-_RECENT:]
+        starts = own[:1]
+        for time in own:
+            starts += [time] * (time - starts[-1] >= _ONE_SITTING)
+        gaps = [b - a for a, b in itertools.pairwise(starts)][-_RECENT:]
         state: Literal["active", "quiet", "retired"] = "active"
         if len(gaps) >= _FEWEST_RUNS - 1 and now - own[-1] > max(_SHORTEST_SILENCE, _allowed(gaps)):
             state = "quiet"

@@ -42,7 +42,12 @@ def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
         checked = {name: cell for name, cell in contest.backends.items() if cell.status in _PASSED}
         contest.in_means = bool(able) and checked.keys() == set(able)
         for cell in checked.values():
-            if baseline in checked and (base := checked[baseline].latency) and cell.latency:
+            if (
+                baseline in checked
+                and (base := checked[baseline].latency or 0) > 0
+                and (cell.latency or 0) > 0
+                and cell.latency
+            ):
                 cell.speed_up = base / cell.latency
     backends = []
     for name in sorted(cells, key=lambda name: name != baseline):

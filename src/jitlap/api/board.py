@@ -98,14 +98,9 @@ class Board:
     def overview(self) -> Overview:
         now, measured = datetime.now(UTC), self.arranged.measured
         worse = [change for change in self.changes.changes if change.verdict in WORSE]
-        never = [
-            Turned(
-                case=(one := self.watched(track)).case, hardware=one.hardware, base=None, head=one.status, reason=why
-            )
-            for track in self._current
-            if not track.series and not track.alerts and STATUSES[measured.status[track.last]] in FAILURES
-            for why in [measured.reasons.get(track.last)]
-        ]
+        newest = [(track, STATUSES[measured.status[track.last]]) for track in self._current]
+        never = [self._turned(one) for one, status in newest if status in FAILURES and not (one.series or one.alerts)]
+        lapsed = [self._turned(one) for one, status in newest if status == "unavailable"]
         return Overview(
             branch=self.changes.branch,
             time=now,
@@ -114,9 +109,14 @@ class Board:
             slowdowns=[one for one in worse if (one.verdict, one.state) == ("slower", "open")],
             suspected=[one for one in worse if (one.verdict, one.state) == ("slower", "suspected")],
             never_passed=never,
+            unavailable=lapsed,
             runners=runners.runners([*measured.runs, *(run for _, run in self._others)], now),
             notes=self.changes.notes,
         )
+
+    def _turned(self, track: Track) -> Turned:
+        one, reason = self.watched(track), self.arranged.measured.reasons.get(track.last)
+        return Turned(case=one.case, hardware=one.hardware, base=None, head=one.status, reason=reason)
 
     @cached_property
     def standings(self) -> list[Standings]:
@@ -156,4 +156,11 @@ class Board:
         for points in arranged.points(np.unique(of_row[~arranged.measured.ran])):
             telling, track = [arranged.telling(point) for point in points], tracks[of_row[points[0][0]]]
             track.last, track.failures = telling[-1], [row for row in telling if not arranged.measured.ran[row]]
+        is_missing = arranged.measured.status == STATUSES.index("unavailable")
+        for row in np.flatnonzero(is_missing & arranged.is_on_line & arranged.is_shared).tolist():
+            if (lapsed := tracks.get(of_row[row])) and (arranged.rank[row], row) > (
+                arranged.rank[lapsed.last],
+                lapsed.last,
+            ):
+                lapsed.last = row
         return tracks.values()

@@ -8,6 +8,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from jitlap.store.files import write_whole
 from jitlap.suite.schema import schema
 from jitlap.text.errors import InputError
 
@@ -21,9 +22,8 @@ def init(path: str | os.PathLike[str] = "suite.yaml") -> list[Path]:
         raise InputError(f"{suite}: is already there. Give another name, as in: jitlap init other.yaml")
     with writing():
         suite.parent.mkdir(parents=True, exist_ok=True)
-        with suite.open("x", encoding="utf-8") as file:
-            file.write(f"# yaml-language-server: $schema={_SCHEMA_FILE}\n{template('starter.yaml')}")
-        (suite.parent / _SCHEMA_FILE).write_text(json.dumps(schema(), indent=2) + "\n", "utf-8")
+        write_whole(suite, f"# yaml-language-server: $schema={_SCHEMA_FILE}\n{template('starter.yaml')}")
+        write_whole(suite.parent / _SCHEMA_FILE, json.dumps(schema(), indent=2) + "\n")
     return [suite, suite.parent / _SCHEMA_FILE]
 
 

@@ -89,8 +89,9 @@ def recording(folder: RunFolder, record: Stored, place: history.Places) -> Itera
     except KeyboardInterrupt:
         folder.save(record)
         raise Interrupted(record) from None
-    except ClusterError:
-        folder.save(record)
+    except (ClusterError, OSError):
+        with contextlib.suppress(OSError):
+            folder.save(record)
         raise
     finish(folder, record, place)
 

@@ -54,7 +54,7 @@ class Lab:
 
     @contextlib.contextmanager
     def open(
-        self, cache: Cache, pass_env: Sequence[str], max_memory: int | None
+        self, cache: Cache, pass_env: Sequence[str], max_memory: int | None, is_resumed: bool = False
     ) -> Iterator[Callable[[Sequence[Errand]], None]]:
         """Gives the function that does errands. A cluster is reached first, so that no run begins without it."""
         with contextlib.ExitStack() as holds:
@@ -63,7 +63,9 @@ class Lab:
 
                 client = holds.enter_context(connected(self.cluster))
                 yield (
-                    lambda errands: Dispatcher(client, errands, pass_env, max_memory, holds).run() if errands else None
+                    lambda errands: (
+                        Dispatcher(client, errands, pass_env, max_memory, is_resumed, holds).run() if errands else None
+                    )
                 )
             else:
                 bench = holds.enter_context(Bench.open(cache, pass_env, max_memory))

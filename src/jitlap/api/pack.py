@@ -15,6 +15,7 @@ from jitlap.record.base import Record
 from jitlap.record.pack import Contents
 from jitlap.record.progress import Progress
 from jitlap.record.result import FAILURES, Result, Status
+from jitlap.runner import slots
 from jitlap.runner.bench import Bench
 from jitlap.runner.folder import RunFolder, prepare_project_folder, project_folder
 from jitlap.runner.machine import machine
@@ -98,7 +99,8 @@ def pack(
             contents.cases.append(entry := packer.add(case, logs.log_path(index, case.name), tell))
             tell(result=Result(case=case.name, settings={}, status=entry.status, reason=entry.reason))
         path = scratch / f"pack{packs.SUFFIX}" if shelf else Path(output or f"{name}{packs.SUFFIX}")
-        packs.write(path, contents, packer.files)
+        with slots.chore("the writing of a pack", job.teller(progress, name, len(plan.cases) - 1, len(plan.cases))):
+            packs.write(path, contents, packer.files)
         if shelf:
             shelf.push(stored, {path.name: path}, contents.made)
         cases = [

@@ -16,6 +16,7 @@ from jitlap.runner import resume as resuming
 from jitlap.runner.folder import RunFolder
 from jitlap.runner.machine import machine
 from jitlap.runner.resume import Method
+from jitlap.runner.slots import chore
 from jitlap.runner.tasks import Errand, Timing
 from jitlap.suite import parts
 from jitlap.suite import plan as planning
@@ -67,7 +68,8 @@ def run(
         if method.is_packed:
             if cluster:
                 raise InputError("a pack runs on the machine that it is given to. Leave --cluster out")
-            given, packed, measured = unpack.unpack(chosen, lab.threads, job.cache(), place.artifacts, holds)
+            with chore("the unpacking of a pack", job.teller(progress, str(suite), 0, 1)):
+                given, packed, measured = unpack.unpack(chosen, lab.threads, job.cache(), place.artifacts, holds)
             lab = replace(lab, packed=packed)
         elif suite is not None or workloads or backends or settings or keywords or size or not resume:
             given = planning.make(chosen, lab.threads)
@@ -84,7 +86,7 @@ def run(
                 return record
             lab = replace(Lab.of(method.slots, method.cluster, method.tls), packed=lab.packed)
             resuming.refuse_if_unlike(record, None if method.cluster else machine(), measured or source())
-            do = holds.enter_context(lab.open(cache, plan.pass_env, method.max_memory))
+            do = holds.enter_context(lab.open(cache, plan.pass_env, method.max_memory, is_resumed=True))
         else:
             assert given is not None
             plan, notes = given, lab.notes(given.cases)
@@ -103,6 +105,9 @@ def run(
             if isinstance(error, ClusterError):
                 raise ClusterError(f"{error}. Go on with: jitlap run --resume {record.id}") from None
             raise job.Interrupted(record) from None
+        except OSError as error:
+            error.add_note(f"Then go on with: jitlap run --resume {record.id}")
+            raise
         order = {case.name: index for index, case in enumerate(plan.cases)}
         record.results.sort(key=lambda result: order[result.case])
         job.finish(folder, record, place)

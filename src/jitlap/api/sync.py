@@ -1,5 +1,6 @@
 """Brings this folder's runs, the artifact store and the history up to date with each other."""
 
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -9,7 +10,7 @@ from jitlap.api.history import Db
 from jitlap.record.base import Record
 from jitlap.record.kinds import Stored
 from jitlap.record.parcel import Parcel
-from jitlap.runner.folder import RunFolder
+from jitlap.runner.folder import RunFolder, project_folder
 from jitlap.store.address import Address
 from jitlap.text.errors import ArtifactError, InputError
 
@@ -32,7 +33,7 @@ class Synced(Record):
 
 
 def sync(*, db: Db = None, artifacts: Db = None, bundles: bool = False) -> Synced:
-    """Stores each finished run that the history lacks, from `.jitlap/runs/` and from the artifact store.
+    """Stores each finished run that the history lacks, from `.jitlap/` and from the artifact store.
 
     `db` is a URL or a SQLite file. The default is `JITLAP_DB`, or else `.jitlap/history.db`.
     `artifacts` is a folder or a bucket's URL, by default `JITLAP_ARTIFACTS`. It gets the run folders that it lacks.
@@ -50,6 +51,7 @@ def sync(*, db: Db = None, artifacts: Db = None, bundles: bool = False) -> Synce
         answer.problems.append(str(error))
         shelf = None
     _store(places.history, (record for _, record in _finished(answer)), answer)
+    _move_local(places.history, answer)
     if shelf:
         _pull(shelf, places.history, answer)
     answer.problems, answer.unfinished = (list(dict.fromkeys(one)) for one in (answer.problems, answer.unfinished))
@@ -79,6 +81,27 @@ def _store(place: Address, records: Iterator[Stored], answer: Synced) -> None:
 
     for is_new, name in zip(history.store(place, parcels()), names, strict=True):
         (answer.stored if is_new else answer.present).append(name)
+
+
+def _move_local(place: Address, answer: Synced) -> None:
+    """Imports, and runs whose folders have been freed, are only in this folder's own history."""
+    from jitlap.store import acceptances, reading
+    from jitlap.store.database import opened
+
+    local = history.address(project_folder() / "history.db")
+    if not os.path.exists(local.database) or (place.dialect, place.database) == (local.dialect, local.database):
+        return
+    known = history.whole_runs(place)
+    with opened(local, writes=False) as connection:
+        names = sorted(reading.whole_runs(connection) - known)
+        _store(place, filter(None, (reading.record(connection, name) for name in names)), answer)
+        accepted, is_first = (
+            acceptances.read(connection),
+            not (reading.whole_runs(connection) & known) - set(answer.stored),
+        )
+    if accepted and is_first:  # only in the first move, since later the team may have reopened one
+        with opened(place, writes=True) as connection:
+            acceptances.write(connection, accepted, [])
 
 
 def _push(shelf: "Shelf", answer: Synced, bundles: bool) -> None:

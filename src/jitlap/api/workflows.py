@@ -13,6 +13,7 @@ import jinja2
 from jitlap import __version__
 from jitlap.api import init as starting
 from jitlap.api.choice import Names, choose, listed
+from jitlap.store.files import write_whole
 from jitlap.suite import git, source
 from jitlap.text.errors import InputError
 
@@ -40,7 +41,11 @@ def init_github(
     path = Path(suite).resolve()
     if not path.is_relative_to(top):
         raise InputError(f"{suite}: is outside the repository {top}, so a workflow could not read it. Move it in")
-    values = {"suite": path.relative_to(top).as_posix(), "tag": tag, "requirement": requirement or _requirement()}
+    values = {
+        "suite": path.relative_to(top).as_posix(),
+        "tag": tag,
+        "requirement": requirement or default_requirement(),
+    }
     values |= {"labels": json.dumps(listed(runner) or ["ubuntu-latest"]), "main": _main()}
     for name, value in values.items():
         if "${{" in value or not value.isprintable() or not value.strip():
@@ -62,7 +67,7 @@ def init_github(
     with starting.writing():
         for file, text in files.items():
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(text, "utf-8")
+            write_whole(file, text)
     return [*written, *(Path(os.path.relpath(file)) for file in files)]
 
 
@@ -70,7 +75,7 @@ def _main() -> str:
     return next(iter(source.likely_mains()), git.ask("branch", "--show-current") or "main")
 
 
-def _requirement() -> str:
+def default_requirement() -> str:
     """An install from a git server is repeated at its commit. A path of this machine would mean nothing to a runner."""
     origin = json.loads(importlib.metadata.distribution("jitlap").read_text("direct_url.json") or "{}")
     if "vcs_info" in origin and not origin["url"].startswith("file:"):

@@ -65,7 +65,8 @@ class Inductor(Eager):
             for key, setting in torch._inductor.list_mode_options(value).items():
                 setattr(config, key, setting)
         elif name in known:
-            setattr(config, name, as_flag(name, value) if isinstance(known[name], bool) else value)
+            is_flag = isinstance(known[name], bool) or (known[name] is None and str(value).lower() in ("true", "false"))
+            setattr(config, name, as_flag(name, value) if is_flag else value)
         elif name in ("channels_last", "inference_mode") or name.startswith("backends."):
             super().apply(name, value)
         else:

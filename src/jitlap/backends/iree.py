@@ -20,7 +20,7 @@ from jitlap.backends.device_time import DeviceTimes
 from jitlap.capture import iree_dumps, onnx_ops
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
-from jitlap.worker.backend import Backend
+from jitlap.worker.backend import Backend, as_word
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, Unsupported, means_out_of_memory
@@ -88,7 +88,7 @@ class Iree(Backend):
     def _flags(self, of_runtime: bool = False) -> list[str]:
         """IREE spells the runtime's flags with underscores, and the compiler's with hyphens."""
         chosen = {name: value for name, value in self.options.items() if ("_" in name) == of_runtime}
-        return [f"--{name}={_spell(value)}" for name, value in chosen.items() if value != "default"]
+        return [f"--{name}={as_word(value)}" for name, value in chosen.items() if value != "default"]
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         imported, compiled, dumps = (str(self._path(stage, kind)) for kind in ("mlirbc", "vmfb", "dumps"))
@@ -177,12 +177,10 @@ def _fingerprint(options: dict[str, Any]) -> str:
     return digest.hexdigest()[:12]
 
 
-def _spell(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def _run(command: list[str]) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    # In 3.14, the compiler hands its linker the temporary folder's path through a shell, without quotes.
+    plain = {} if re.fullmatch(r"[\w/.+-]*", os.environ.get("TMPDIR", "")) else {"TMPDIR": "/tmp"}
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=os.environ | plain)
     sys.stderr.write(done.stderr)
     if done.returncode == 0:
         return done.stdout

@@ -17,7 +17,7 @@ from jitlap.backends.device_time import DeviceTimes
 from jitlap.backends.onnxruntime_gpu import ASSIGNMENTS, ONNX_BFLOAT16, Gpu
 from jitlap.capture import onnx_ops, onnxruntime_trace
 from jitlap.worker.arrays import BFLOAT16, Array
-from jitlap.worker.backend import Backend, as_flag
+from jitlap.worker.backend import Backend, as_flag, as_number
 from jitlap.worker.bundle import StageSpec
 from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, Unsupported, suggest
@@ -138,7 +138,7 @@ class OnnxRuntime(Backend):
 def _apply(options: Any, name: str, value: Any) -> None:
     """Sets an attribute of SessionOptions or, for a dotted name, a session config entry."""
     if "." in name:
-        options.add_session_config_entry(name, str(int(value) if isinstance(value, bool) else value))
+        options.add_session_config_entry(name, as_number(value))
         return
     known = [key for key, member in vars(type(options)).items() if isinstance(member, property)]
     if name not in known:

@@ -17,7 +17,7 @@ from jitlap.backends.device_time import DeviceTimes
 from jitlap.capture import hlo, tensorflow_protos
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
-from jitlap.worker.backend import Backend, Setup
+from jitlap.worker.backend import Backend, Setup, as_word
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, Unavailable, suggest
@@ -47,8 +47,7 @@ class TensorFlow(Backend):
                 getattr(tf.config.threading, f"set_{name}")(int(value))
             elif name.startswith(("xla_", "tf_xla_")):
                 variable = "XLA_FLAGS" if name.startswith("xla_") else "TF_XLA_FLAGS"
-                spelt = str(value).lower() if isinstance(value, bool) else value
-                os.environ[variable] = f"{os.environ.get(variable, '')} --{name}={spelt}".strip()
+                os.environ[variable] = f"{os.environ.get(variable, '')} --{name}={as_word(value)}".strip()
             else:
                 raise Failed(f"opt.{name} is no xla_ or tf_xla_ flag, and no thread pool. {suggest(name, _POOLS)}")
         tf32 = self.settle_tf32()

@@ -19,7 +19,7 @@ from jitlap.backends import onnx_weights, sharding, tinygrad_devices, tinygrad_o
 from jitlap.backends.device_time import DeviceTimes
 from jitlap.capture import onnx_file, onnx_ops, tinygrad_linear
 from jitlap.worker.arrays import BFLOAT16, Array
-from jitlap.worker.backend import Backend, program_version
+from jitlap.worker.backend import Backend, as_number, program_version
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.devices import Device
 from jitlap.worker.errors import Unavailable, Unsupported
@@ -45,7 +45,7 @@ class Tinygrad(Backend):
         if self.settle_tf32(self.setup.kind == "cuda" or ":sm_" in str(self.options["DEV"])):
             self.options["ALLOW_TF32"] = 1
         for name, value in self.native_options.items():
-            os.environ[name] = {"true": "1", "false": "0"}.get(str(value).lower(), str(value))
+            os.environ[name] = as_number(value)
         os.environ.setdefault("CACHEDB", str(self.setup.cache / "tinygrad.db"))
         self._tiny = importlib.import_module("tinygrad")
         self._onnx = importlib.import_module("tinygrad.nn.onnx")
@@ -210,7 +210,10 @@ class Tinygrad(Backend):
     def _tensor(self, array: Array) -> Any:
         if array.dtype == BFLOAT16:
             return self._tiny.Tensor(array.view(np.uint16)).bitcast(self._tiny.dtypes.bfloat16).clone().realize()
-        return self._tiny.Tensor(array).clone().realize()
+        tensor = self._tiny.Tensor(array)
+        # The JIT needs state and scalars in buffers that a kernel has written. That more than doubles an upload's time.
+        needs_clone = array.size < 2 or any(stage.state for stage in self.bundle.stages)
+        return (tensor.clone() if needs_clone else tensor).realize()
 
     def download(self, tensor: Any) -> Array:
         if tensor.dtype == self._tiny.dtypes.bfloat16:

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import (
     case_options,
     child_options,
@@ -17,7 +18,7 @@ from jitlap.cli.options import (
 
 
 @click.command()
-@click.argument("suite", required=False)
+@click.argument("suite", shell_complete=completion.files, required=False)
 @side_options
 @case_options
 @verdict_options

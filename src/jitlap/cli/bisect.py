@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import (
     case_options,
     child_options,
@@ -15,7 +16,7 @@ from jitlap.cli.options import (
 
 
 @click.command()
-@click.argument("suite", required=False)
+@click.argument("suite", shell_complete=completion.files, required=False)
 @click.option("--good", required=True, metavar="REF", help="A commit from before the change.")
 @click.option("--bad", default="HEAD", show_default=True, metavar="REF", help="A commit that is slower or wrong.")
 @case_options

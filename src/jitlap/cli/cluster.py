@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import backend_option, json_option, slots_option, tls_option
 
 
@@ -86,7 +87,7 @@ def agents(address: str, tls: str | None, json_file: str | None) -> None:
 
 
 @click.command()
-@click.argument("folder")
+@click.argument("folder", shell_complete=completion.files)
 @click.option("--days", type=int, default=1095, show_default=True, help="How long they hold.")
 @json_option
 def certificates(folder: str, days: int, json_file: str | None) -> None:

@@ -4,11 +4,20 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import db_option, json_option, keyword_option, writable
 
 
 @click.command()
-@click.option("-o", "--output", metavar="FILE", default="-", callback=writable, help="[default: stdout]")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    shell_complete=completion.files,
+    default="-",
+    callback=writable,
+    help="[default: stdout]",
+)
 @click.option(
     "--format", metavar="NAME", help="csv, jsonl, github-action-benchmark or comparative.  [default: by FILE]"
 )

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import db_option, full_option, json_option
 
 
@@ -10,7 +11,7 @@ def _named(texts: tuple[str, ...]) -> dict[str, Any]:
 
 
 @click.command("import")
-@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.argument("files", shell_complete=completion.files, nargs=-1, required=True, metavar="FILE...")
 @click.option("--dry-run", is_flag=True, help="Show what would be stored, and store nothing.")
 @click.option("--format", metavar="NAME", help="One of `jitlap list formats`.  [default: by content]")
 @click.option("--commit", metavar="ID", help="The commit that was measured.")

@@ -3,11 +3,12 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import json_option
 
 
 @click.command()
-@click.argument("suite", default="suite.yaml")
+@click.argument("suite", shell_complete=completion.files, default="suite.yaml")
 @click.option("--github", is_flag=True, help="Write workflows for GitHub Actions. A suite that is there is kept.")
 @click.option(
     "--runner", metavar="LABELS", help="Self-hosted runners' labels, as a comma list.  [default: ubuntu-latest]"
@@ -26,7 +27,7 @@ def init(suite: str, github: bool, json_file: str | None, **options: Any) -> Non
       jitlap init --github --runner self-hosted,gpu
     """
     from jitlap.api import init as job
-    from jitlap.api.workflows import init_github
+    from jitlap.api.workflows import default_requirement, init_github
     from jitlap.cli.output import Output
     from jitlap.report.layout import show
     from jitlap.suite.flags import names
@@ -39,7 +40,13 @@ def init(suite: str, github: bool, json_file: str | None, **options: Any) -> Non
     output.json({"files": files})
     for file in files:
         show(output.console, f"Wrote {file}")
+    if not github:
+        show(output.console, f"Next: jitlap run {shlex.quote(suite)}")
+        return
     show(
         output.console,
-        f"Next: {'commit them, and open a pull request' if github else f'jitlap run {shlex.quote(suite)}'}",
+        f"note: the A/B compares commits, so {suite} must use this repository's compiler, model or script",
     )
+    if "requirement" not in given and default_requirement().startswith("=="):
+        show(output.console, "note: jitlap will come from your package index. For another source, give --requirement")
+    show(output.console, "Next: commit them, and open a pull request")

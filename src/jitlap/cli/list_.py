@@ -3,13 +3,14 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import case_options, chosen, json_option
 
 _KINDS = ("workloads", "backends", "formats")
 
 
 @click.command("list")
-@click.argument("what", required=False, metavar="[workloads|backends|formats|SUITE]")
+@click.argument("what", shell_complete=completion.files, required=False, metavar="[workloads|backends|formats|SUITE]")
 @case_options
 @json_option
 def list_(what: str | None, json_file: str | None, **options: Any) -> None:

@@ -1,5 +1,6 @@
 """The `jitlap` command. Each subcommand imports its job only when it runs, which keeps `--help` quick."""
 
+import errno
 import os
 import signal
 import sys
@@ -37,6 +38,13 @@ from jitlap.cli import (
 from jitlap.text.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
 from jitlap.text.printable import inert, printable
 
+_ADVICE = {
+    **dict.fromkeys(
+        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some space, as `jitlap gc` and `jitlap cache --clear` do"
+    ),
+    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "Use a place that you may write to"),
+}
+
 
 class _Jitlap(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
@@ -58,9 +66,16 @@ class _Jitlap(click.Group):
             if ctx.params["debug"]:
                 raise
             if isinstance(error, OSError) and error.strerror:
-                place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
-                _leave(3, f"{place}{error.strerror}. Once that is mended, an unfinished run goes on with --resume")
+                _leave(3, _of_system(error))
             _leave(3, f"jitlap has a fault: {type(error).__name__}: {error}. `jitlap --debug ...` shows where")
+
+
+def _of_system(error: OSError) -> str:
+    place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+    advice = _ADVICE.get(error.errno or 0, "Mend that, and try again")
+    if not os.path.exists(os.curdir) or not os.stat(os.curdir).st_nlink:
+        return "the working directory has been removed. Go to another folder"
+    return ". ".join([f"{place}{error.strerror}", advice, *getattr(error, "__notes__", ())])
 
 
 def _leave(status: int, *problems: str) -> None:

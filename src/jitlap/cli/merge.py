@@ -1,10 +1,11 @@
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import full_option, json_option, place_options, report_options
 
 
 @click.command()
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.argument("runs", shell_complete=completion.files, nargs=-1, required=True, metavar="RUN...")
 @place_options
 @full_option
 @click.option("--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases as findings.")

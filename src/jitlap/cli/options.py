@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from jitlap.cli import completion
 from jitlap.record.units import parse_bytes, parse_seconds, parse_share
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -44,7 +45,12 @@ def writable(ctx: click.Context, param: click.Parameter, path: str | None) -> st
 
 
 json_option = click.option(
-    "--json", "json_file", metavar="FILE", callback=writable, help="Also write the answer as JSON. - is stdout."
+    "--json",
+    "json_file",
+    metavar="FILE",
+    shell_complete=completion.files,
+    callback=writable,
+    help="Also write the answer as JSON. - is stdout.",
 )
 full_option = click.option("--full", is_flag=True, help="Show everything, and fold nothing.")
 db_option = click.option(
@@ -58,10 +64,21 @@ keyword_option = click.option(
     help="Keep the cases with TEXT in their name. ^ and $ mark its ends.",
 )
 backend_option = click.option(
-    "-b", "--backend", "backends", multiple=True, metavar="NAMES", help="Compilers. Repeats, and takes a comma list."
+    "-b",
+    "--backend",
+    "backends",
+    shell_complete=completion.backends,
+    multiple=True,
+    metavar="NAMES",
+    help="Compilers. Repeats, and takes a comma list.",
 )
 set_option = click.option(
-    "--set", "settings", multiple=True, metavar="KEY=V1,V2", help=r"A setting, or a matrix axis. \, is a comma."
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=V1,V2",
+    shell_complete=completion.settings,
+    help=r"A setting, or a matrix axis. \, is a comma.",
 )
 
 
@@ -71,7 +88,13 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 case_options = _together(
     click.option(
-        "-w", "--workload", "workloads", multiple=True, metavar="NAMES", help="Models. Repeats, and takes a comma list."
+        "-w",
+        "--workload",
+        "workloads",
+        shell_complete=completion.workloads,
+        multiple=True,
+        metavar="NAMES",
+        help="Models. Repeats, and takes a comma list.",
     ),
     backend_option,
     click.option("--command", multiple=True, metavar="LINE", help="A shell line to measure, in place of a model."),
@@ -84,9 +107,19 @@ case_options = _together(
 )
 side_options = _together(
     click.option(
-        "--base", multiple=True, metavar="KEY=VALUE", help="A setting of the side before the change. Repeats."
+        "--base",
+        multiple=True,
+        metavar="KEY=VALUE",
+        shell_complete=completion.settings,
+        help="A setting of the side before the change. Repeats.",
     ),
-    click.option("--head", multiple=True, metavar="KEY=VALUE", help="A setting of the side after the change. Repeats."),
+    click.option(
+        "--head",
+        multiple=True,
+        metavar="KEY=VALUE",
+        shell_complete=completion.settings,
+        help="A setting of the side after the change. Repeats.",
+    ),
 )
 child_options = _together(
     click.option("--max-memory", type=SIZE, help="Memory that a case may take.  [default: 90% of what is free]"),
@@ -102,7 +135,12 @@ slots_option = click.option(
     help="Run cases side by side: on N sets of cores, on 0-3,4-7, or on each cuda or rocm GPU.",
 )
 part_option = click.option("--part", metavar="N/TOTAL", help="Run only this share of the cases, such as 2/5.")
-tls_option = click.option("--tls", metavar="FILE", help="A file of `jitlap certificates`.  [default: JITLAP_TLS]")
+tls_option = click.option(
+    "--tls",
+    metavar="FILE",
+    shell_complete=completion.files,
+    help="A file of `jitlap certificates`.  [default: JITLAP_TLS]",
+)
 lab_options = _together(
     slots_option,
     part_option,
@@ -140,7 +178,14 @@ def _report(name: str, what: str) -> Callable[[Command], Command]:
             raise click.BadParameter("it takes a file. Only --json can go to stdout")
         ctx.meta.setdefault(REPORTS, {})[name] = writable(ctx, param, path)
 
-    return click.option(f"--{name}", metavar="FILE", callback=keep, expose_value=False, help=f"Also write {what}.")
+    return click.option(
+        f"--{name}",
+        metavar="FILE",
+        shell_complete=completion.files,
+        callback=keep,
+        expose_value=False,
+        help=f"Also write {what}.",
+    )
 
 
 html_option = _report("html", "one page that needs nothing else")

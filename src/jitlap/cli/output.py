@@ -22,6 +22,7 @@ from jitlap.report.markdown import markdown
 from jitlap.report.outline import Outline, Outlined, outline
 from jitlap.report.progress import showing
 from jitlap.report.record import show_record
+from jitlap.store.files import named
 from jitlap.suite import ci
 
 
@@ -39,9 +40,11 @@ class Output:
                 record = job(progress)
         except Interrupted as interrupt:
             record, interrupted = interrupt.run, True
-        self.json(record)
-        self.progress.print()
-        show_record(self.console, record, self._full)
+        try:
+            self.json(record)
+        finally:  # a file that cannot be written must not cost the answer
+            self.progress.print()
+            show_record(self.console, record, self._full)
         self.reports(record, strict=strict)
         if ci.is_github() and isinstance(record, Outlined):
             self._tell_github(outline(record, strict))
@@ -74,5 +77,5 @@ class Output:
             sys.stdout.buffer.flush()
         elif self._json_file is not None:
             Path(self._json_file).parent.mkdir(parents=True, exist_ok=True)
-            with open(self._json_file, "wb") as file:
+            with named(self._json_file), open(self._json_file, "wb") as file:
                 file.writelines(itertools.chain(json, [b"\n"]))

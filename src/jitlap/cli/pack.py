@@ -4,13 +4,19 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import artifacts_option, case_options, child_options, chosen, json_option, writable
 
 
 @click.command()
-@click.argument("suite", required=False)
+@click.argument("suite", shell_complete=completion.files, required=False)
 @click.option(
-    "-o", "--output", metavar="FILE", callback=writable, help="[default: the artifact store, or NAME.tar.zst]"
+    "-o",
+    "--output",
+    metavar="FILE",
+    shell_complete=completion.files,
+    callback=writable,
+    help="[default: the artifact store, or NAME.tar.zst]",
 )
 @click.option("--name", metavar="NAME", help="The pack's name.  [default: the suite's]")
 @case_options

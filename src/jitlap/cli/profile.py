@@ -2,11 +2,12 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import case_options, child_options, chosen, full_option, html_option, json_option, place_options
 
 
 @click.command()
-@click.argument("suite", required=False)
+@click.argument("suite", shell_complete=completion.files, required=False)
 @case_options
 @child_options
 @place_options

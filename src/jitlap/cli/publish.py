@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import json_option
 
 
@@ -16,7 +17,7 @@ def publish() -> None:
 
 
 @publish.command()
-@click.argument("runs", nargs=-1, metavar="[RUN]...")
+@click.argument("runs", shell_complete=completion.files, nargs=-1, metavar="[RUN]...")
 @click.option("--name", metavar="TEXT", help="What the comment and the statuses are kept under.  [default: the suite]")
 @click.option("--repository", "--repo", metavar="OWNER/NAME", help="[default: the job's, or that of origin]")
 @click.option("--pull-request", "--pr", type=click.IntRange(1), metavar="N", help="[default: the job's]")

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import (
     case_options,
     child_options,
@@ -16,12 +17,17 @@ from jitlap.cli.options import (
 
 
 @click.command()
-@click.argument("suite", required=False)
+@click.argument("suite", shell_complete=completion.files, required=False)
 @side_options
 @case_options
 @click.option("--save", metavar="NAME", help="Keep the head's kernels as a reference, under its commit.")
 @click.option("--against", metavar="NAME[@COMMIT]", help="Take the base from a reference.")
-@click.option("--references", metavar="DIR", help="Where references are kept.  [default: .jitlap/references]")
+@click.option(
+    "--references",
+    metavar="DIR",
+    shell_complete=completion.files,
+    help="Where references are kept.  [default: .jitlap/references]",
+)
 @click.option(
     "--tag",
     is_flag=False,

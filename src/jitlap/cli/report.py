@@ -3,11 +3,14 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import dashboard_options, json_option
 
 
 @click.command()
-@click.option("-o", "--output", "folder", metavar="DIR", help="[default: .jitlap/dashboard]")
+@click.option(
+    "-o", "--output", "folder", metavar="DIR", shell_complete=completion.files, help="[default: .jitlap/dashboard]"
+)
 @click.option("--runs", type=int, default=50, show_default=True, help="How many of the newest runs get a whole page.")
 @dashboard_options
 @json_option

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import (
     TIME,
     case_options,
@@ -16,7 +17,7 @@ from jitlap.cli.options import (
 
 
 @click.command()
-@click.argument("suite", required=False)
+@click.argument("suite", shell_complete=completion.files, required=False)
 @case_options
 @click.option("--processes", type=int, default=1, show_default=True, help="Fresh workers to repeat each case in.")
 @click.option("--budget", type=TIME, default="2s", show_default=True, help="Time for the timed calls of each worker.")

@@ -1,10 +1,11 @@
 import click
 
+from jitlap.cli import completion
 from jitlap.cli.options import full_option, json_option, place_options, report_options
 
 
 @click.command()
-@click.argument("run", required=False)
+@click.argument("run", shell_complete=completion.files, required=False)
 @place_options
 @full_option
 @report_options

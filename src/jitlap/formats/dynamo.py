@@ -3,6 +3,7 @@
 from jitlap.analysis.direction import Better
 from jitlap.formats.reading.draft import Subject
 from jitlap.formats.reading.format import Format
+from jitlap.record.case import PRECISION_OF
 from jitlap.text.tables import Table
 
 _FIGURES: dict[str, tuple[str, str, Better]] = {
@@ -16,7 +17,7 @@ _FIGURES: dict[str, tuple[str, str, Better]] = {
 }
 _LABELS = ("", "dev", "name", "batch_size", "accuracy", "tag")
 _BACKENDS = "inductor|aot_eager|eager|onnxrt|tvm|openvino|openxla|ipex|nvfuser"
-_PRECISIONS = {"amp": "amp", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+_PRECISIONS = {"amp": "amp", **PRECISION_OF}
 _VARIANTS = "training|inference|no_cudagraphs|cudagraphs|dynamic|max_autotune|cpp_wrapper|freezing|aot_inductor"
 
 

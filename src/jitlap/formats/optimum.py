@@ -6,10 +6,10 @@ from jitlap.formats.reading import loose
 from jitlap.formats.reading.draft import Subject
 from jitlap.formats.reading.format import Format
 from jitlap.formats.reading.loose import Loose, Number
+from jitlap.record.case import PRECISION_OF
 from jitlap.record.machine import Gpu, Machine
 
 _MAIN = ("forward", "call", "generate", "decode", "per_token", "prefill", "train", "overall")
-_PRECISIONS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 _MEMORIES = {"max_ram": "peak_memory", "max_allocated": "device_memory"}
 
 
@@ -101,7 +101,7 @@ class Optimum(Format):
             backend.model or self.hints.name or "model",
             backend=backend.name,
             device=backend.device,
-            precision=_PRECISIONS.get(backend.torch_dtype or "", backend.torch_dtype),
+            precision=PRECISION_OF.get(backend.torch_dtype or "", backend.torch_dtype),
             threads=backend.intra_op_num_threads,
             batch=batch,
             seq=length,

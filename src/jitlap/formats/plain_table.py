@@ -68,7 +68,7 @@ class PlainTable(Format):
             if value is not None and series:
                 draft.add(series, value)
             elif not row["status"]:
-                self._lacks_value(draft, series, from_text(row["case"]), from_text(row["metric"]))
+                self._lacks_value(draft, series, from_text(row["case"]))
         self._finish([] if is_export else [spelt[name] for name in others], from_text)
 
     def read_json(self, data: Any) -> None:
@@ -84,7 +84,7 @@ class PlainTable(Format):
             draft, series = self._find(row, lambda: self.place, lambda: settings(others) if is_export else {}, str)  # noqa: B023
             if series is None or figures.value is None:
                 if not row["status"]:
-                    self._lacks_value(draft, series, row["case"], row["metric"])
+                    self._lacks_value(draft, series, row["case"])
                 continue
             how = {"case": series.subject, "metric": series.metric, "unit": row["unit"], "better": series.better}
             for process, samples in enumerate(figures.samples or []):
@@ -127,7 +127,7 @@ class PlainTable(Format):
             self.settle(case, metric, unit, ways[way])
         return self.series(case, metric, unit, ways[way], process=int(row["process"] or 0))
 
-    def _lacks_value(self, draft: Draft, series: Series | None, case: str, metric: str) -> None:
+    def _lacks_value(self, draft: Draft, series: Series | None, case: str) -> None:
         if series is None:
             draft.mark(self.named(case), "failed", "its row has no value")
         else:

@@ -64,7 +64,7 @@ def publish_github(
     A fork's read-only token is no error, and `notes` say so. Raises `PublishError` if GitHub cannot be used.
     """
     records = _records(runs)
-    if len(suites := dict.fromkeys(name or record.suite or "" for record in records)) > _MOST_SUITES:
+    if len(suites := _by_suite(records, name)) > _MOST_SUITES:
         raise InputError(f"these records are of {len(suites)} suites, over the limit of {_MOST_SUITES}. Give fewer")
     target = targeting.from_environment(records[-1].source, repository, pull_request, commit)
     token = (token or os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
@@ -77,14 +77,16 @@ def publish_github(
     ):
         raise InputError("--api-url is no URL. Write one such as https://github.example.com/api/v3")
     answer = Published(repository=target.repository, commit=target.commit, pull_request=target.pull)
+    if others := {
+        one.source.commit for one in records if one.source.commit and not one.source.commit.startswith(target.commit)
+    } - {os.environ.get("GITHUB_SHA")}:
+        answer.notes.append(f"a record is of commit {min(others)[:10]}, but the status is set on {target.commit[:10]}")
     try:
         with Client.open(api_url, token, on_wait) as client:
             targeting.complete(target, client, any(isinstance(record, Replay) for record in records))
             answer.pull_request = target.pull
             for suite in suites:
-                # Of several records of one kind, the newest counts.
-                own = {record.kind: record for record in records if (name or record.suite or "") == suite}
-                _post(client, target, suite, [_judged(one, target, tag, strict) for one in own.values()], answer)
+                _post(client, target, suite, [_judged(one, target, tag, strict) for one in suites[suite]], answer)
     except PublishError as error:
         is_denied = isinstance(error, Refused) and error.status == 403
         if is_denied and not target.may_write:
@@ -113,6 +115,24 @@ def _records(runs: Given | Sequence[Given]) -> list[Outlined]:
     return kept
 
 
+def _by_suite(records: list[Outlined], name: str | None) -> dict[str, list[Outlined]]:
+    """A newer record of the same kind replaces one whose cases it has, and may hide no other."""
+    found: dict[str, dict[str, Outlined]] = {}
+    for record in records:
+        own = found.setdefault(name or record.suite or "", {})
+        if (older := own.get(record.kind)) and not _names(older) <= _names(record):
+            raise InputError(
+                f"{older.id} and {record.id} have different cases, and would get one status. "
+                "Publish each by itself, with a --name of its own"
+            )
+        own[record.kind] = record
+    return {suite: list(own.values()) for suite, own in found.items()}
+
+
+def _names(record: Outlined) -> set[str]:
+    return {entry.case for entry in outline(record).entries}
+
+
 def _judged(record: Outlined, target: Target, tag: str | None, strict: bool) -> Outline:
     if isinstance(record, Replay):
         wanted = tag or record.tag or source.TAG
@@ -139,9 +159,9 @@ def _post(client: Client, target: Target, suite: str, outlines: list[Outline], a
         )
         posted.statuses[context] = status["state"]
     if target.pull is None:
-        answer.notes[:] = ["no open pull request has this commit as its newest, so there is no comment"]
+        answer.notes.append("the token sees no open pull request whose newest commit this is, so there is no comment")
     elif target.is_outdated:
-        answer.notes[:] = ["the pull request has a newer commit, so its comment is left as it is"]
+        answer.notes.append("the pull request has a newer commit, so its comment is left as it is")
     else:
         posted.comment = dig(_comment(client, target, suite, outlines), "html_url") or f"#{target.pull}"
 
@@ -174,7 +194,8 @@ def _comment(client: Client, target: Target, suite: str, outlines: list[Outline]
 def _summarise(outlines: list[Outline], target: Target, answer: Published) -> None:
     """In full only where no comment has it, since the step that measured has written it too."""
     is_posted = bool(answer.suites) and all(one.comment for one in answer.suites) and not answer.notes
-    texts = [f"> No comment was posted: {code(note)}\n" for note in answer.notes]
+    answer.notes = list(dict.fromkeys(answer.notes))
+    texts = [f"> {code(note)}\n" for note in answer.notes]
     texts += [f"- {SIGNS[one.level]} {one.job}: {one.headline}" for one in outlines if is_posted]
     writers: list[Callable[[int], str]] = [lambda _: "\n".join(texts)]
     writers += [functools.partial(markdown, found, link=target.link) for found in outlines if not is_posted]

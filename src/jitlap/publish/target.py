@@ -49,7 +49,7 @@ def from_environment(recorded: Source, repository: str | None, pull: int | None,
         search = recorded.branch and f"{repository.partition('/')[0]}:{recorded.branch}"
     if not commit or not re.fullmatch(r"[0-9a-f]{7,64}", commit):
         raise InputError(f"the commit is {commit or 'not known here'}. Give --commit with its id")
-    return Target(repository, commit, pull, link, may_write, False, list(filter(None, texts)), search)
+    return Target(repository, commit, pull, link, may_write, texts=list(filter(None, texts)), search=search)
 
 
 def complete(target: Target, client: Client, wants_texts: bool) -> None:

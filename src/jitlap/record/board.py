@@ -41,6 +41,7 @@ class Overview(Record):
     slowdowns: list[Change]
     suspected: list[Change]
     never_passed: list[Turned]
+    unavailable: list[Turned]
     runners: list[Runner]
     notes: list[str]
 

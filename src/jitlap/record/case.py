@@ -15,6 +15,7 @@ WORKING_TREE = "."
 """The value of `git` for the files as they are. No ref can have this name."""
 
 PROMPT = "param.prompt"
+PRECISION_OF = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 
 COMMAND_KEYS = ("command", "name", "setup", "cwd", "pipefail", "expect", "artifacts", "format", "format_file")
 COMMAND_GROUPS = ("metric", "unit", "skip", "last", "better", "min", "max")

@@ -1,5 +1,9 @@
 """The machine that measured a run, and the source that it measured."""
 
+from typing import Any
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
+
 from jitlap.record.base import Record
 
 
@@ -33,3 +37,8 @@ class Source(Record):
     pull_request: int | None = None
     merge: str | None = None
     merge_base: str | None = None
+
+    @model_serializer(mode="wrap")
+    def _only_in_a_pull_request(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        optional = ("pull_request", "merge", "merge_base")
+        return {name: value for name, value in serialise(self).items() if value is not None or name not in optional}

@@ -56,7 +56,7 @@ def code(text: str) -> str:
     text = printable(text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 1]}…").strip()
     if not re.search(r"[`|<>@&\\]", text):
         return f"`{text}`" if text else ""
-    return f"<code>{re.sub(r'[^A-Za-z0-9 .,=()-]', _entity, text)}</code>"
+    return f"<code>{re.sub(r'[^A-Za-z0-9 ,=()-]', _entity, text)}</code>"
 
 
 def _entity(match: re.Match[str]) -> str:
@@ -126,7 +126,10 @@ def _diffs(entries: list[Entry], room: int) -> str:
         name = re.sub(r"[^A-Za-z0-9 .,=()\[\]-]", _entity, printable(entry.case[:_LONGEST_TEXT]))
         return _folded(f"{words.count(len(entry.changes), 'changed kernel')} in <code>{name}</code>", "\n".join(blocks))
 
-    return "".join(_fitting((of(entry) + "\n" for entry in entries if entry.changes), room))
+    changed = [entry for entry in entries if entry.changes]
+    kept = list(_fitting((of(entry) + "\n" for entry in changed), room - _SLACK))
+    left = len(changed) - len(kept)
+    return "".join(kept) + f"The run's folder has the diffs of {words.count(left, 'more case')}.\n" * bool(left)
 
 
 def _fitting(parts: Iterable[str], room: int) -> Iterator[str]:

@@ -81,7 +81,7 @@ class Outline:
     def headline(self) -> str:
         """It has none of the users' text."""
         counts = Counter(entry.word for entry in self.gravest_first)
-        if len(counts) == 1 and self.entries[0].level == "fine":
+        if len(counts) == 1 and self.level == "fine" and self.entries[0].word != "faster":
             return _all_well(self.entries[0].word, len(self.entries))
         found = ", ".join(f"{number:,} {word}" for word, number in counts.items()) or "no case"
         found = found.replace(" changed", " with changed kernels")
@@ -157,8 +157,12 @@ def _of_sides(sides: Sides, comparisons: list[Comparison], strict: bool) -> Entr
     by_verdict: dict[str, Level] = {"slower": "finding", "faster": "advice", "same": "fine"}
     by_verdict |= {"unsure": "finding" if strict else "doubt", "broken": "excused" if "excused" in levels else "undone"}
     levels += [by_verdict[word]]
-    if strict and sides.kernels and sides.kernels.verdict == "changed":
-        levels.append("finding")
+    if by_verdict[word] in ("fine", "advice", "doubt"):  # what only `strict` makes a finding of
+        if lax := next((one for one in sides.results.values() if one.is_finding(strict)), None):
+            return Entry(sides.case, lax.status, "finding", str(lax.reason), [Row(lax.status, (), lax.reason)])
+        if strict and (kernels := sides.kernels) and kernels.verdict == "changed":
+            row = Row("changed", (), kernels.summary)
+            return Entry(sides.case, row.word, "finding", kernels.summary, [row], changes=kernels.changes)
     moved = [row for row in comparisons if row.verdict in ("slower", "faster")]
     shown = moved if word in ("slower", "faster") else [row for row in comparisons if row.primary]
     said = "; ".join(map(words.finding, shown))
@@ -184,4 +188,6 @@ def _of_replayed(case: Replayed, advisory: bool, strict: bool) -> Entry:
     level = _gravest([by_verdict.get(case.verdict, "fine"), *(level_of(one, strict) for one in case.results.values())])
     said, seconds = case.summary or words.outcome(case.head), sum(one.seconds or 0 for one in case.results.values())
     row = Row(case.verdict, (), said)
-    return Entry(case.case, case.verdict, level, said, [row], seconds, None, case.changes, words.notices(case.results))
+    if case.verdict not in by_verdict and (bad := [one for one in case.results.values() if one.is_finding(strict)]):
+        row = Row(bad[0].status, (), said := str(bad[0].reason))
+    return Entry(case.case, row.word, level, said, [row], seconds, None, case.changes, words.notices(case.results))

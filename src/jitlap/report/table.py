@@ -53,7 +53,9 @@ def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterato
         reason = result.reason or ""
         if result.known_failure is not None and result.status not in RAN:
             reason = f"known failure ({result.known_failure}): {reason}"
-        where = [f"on {result.machine.host}"] if result.machine and len(hosts) > 1 else []
+        where = (
+            [f"on {result.machine.host}"] if result.machine and result.machine.host and len(hosts - {None}) > 1 else []
+        )
         start: list[Cell] = [
             result.work,
             str(result.settings.get("backend", "")),

@@ -46,7 +46,9 @@ def hardware(described: Machine) -> str:
 
 def machines(own: Machine, results: Iterable[Result]) -> list[str]:
     """Those that measured, which in a cluster are not the record's own."""
-    found = dict.fromkeys(f"{one.machine.host}: {machine(one.machine)}" for one in results if one.machine)
+    found = dict.fromkeys(
+        f"{one.machine.host}: {machine(one.machine)}" for one in results if one.machine and one.machine.host
+    )
     return list(found) or [machine(own)]
 
 

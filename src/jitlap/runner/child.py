@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,10 @@ from jitlap.runner.process import MemoryUp, Process, TimeUp
 from jitlap.worker import boot
 from jitlap.worker.errors import means_out_of_memory, summarise
 from jitlap.worker.protocol import MARK, STACK_SIGNAL
+
+_DISK_IS_FULL = re.compile(
+    r"No space left on device|Disk quota exceeded|\d+ requested and \d+ written"
+)  # the last is NumPy's
 
 
 @dataclass
@@ -131,6 +136,9 @@ class Child:
         return self._fault("out_of_memory" if means_out_of_memory(words) else "failed", cause)
 
     def _fault(self, status: Status, message: str) -> Fault:
+        if status == "failed" and _DISK_IS_FULL.search(message):  # which is no finding about the compiler
+            advice = "Free some space, or set JITLAP_CACHE or TMPDIR to another disk"
+            return Fault("unavailable", f"a disk filled up while {self._doing}. {advice}", self._phase)
         return Fault(status, message, self._phase, self._doing)
 
 

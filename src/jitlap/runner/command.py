@@ -64,6 +64,7 @@ def measure(launcher: Launcher, allowance: Allowance, facts: Facts, keep_in: Pat
 
         launcher.meet()
         seconds = run("command", "run", "running the command", allowance, take)
+        launcher.meet()
         written = {
             name: [p for p, at in now.items() if before[name].get(p) != at]
             for name, now in _matches(settings, folder).items()

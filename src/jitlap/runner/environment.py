@@ -1,9 +1,10 @@
 """The environment that children get. Only what is listed passes, so a stray variable cannot change a result."""
 
+import functools
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from jitlap.record import secrets
@@ -116,5 +117,10 @@ def withheld(pass_env: Sequence[str]) -> list[str]:
 
 
 def _matching(patterns: Iterable[str]) -> dict[str, str]:
-    patterns = list(patterns)
-    return {name: value for name, value in os.environ.items() if any(fnmatchcase(name, p) for p in patterns)}
+    wanted = _compiled(tuple(patterns))
+    return {name: os.environ[name] for name in os.environ if wanted.fullmatch(name)}
+
+
+@functools.cache
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(re.escape(pattern).replace(r"\*", ".*") for pattern in patterns))

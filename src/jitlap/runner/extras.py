@@ -42,7 +42,8 @@ def explain(fault: Fault, module: str, backend: str, python: str, from_pip: bool
         return fault
     extra, packages = _SOURCES[module]
     if from_pip:
-        return replace(fault, status="unavailable", message=f"{module} is missing. Add {' '.join(packages)} to pip")
+        names = " ".join(name for name in packages if not name.startswith("-"))
+        return replace(fault, status="unavailable", message=f"{module} is missing. Add {names} to pip")
     if python != sys.executable or extra is None:
         has_pip = any(Path(python).parent.glob("pip*"))
     else:

@@ -11,7 +11,8 @@ from typing import Any
 import pynvml
 
 from jitlap.record.result import Device
-from jitlap.runner.gpus import kfd_nodes, read_text
+from jitlap.runner.gpus import kfd_nodes
+from jitlap.runner.limits import read_or_empty
 
 # NVML's reasons for a low clock, without an idle GPU and the clocks that a user has set.
 _NVIDIA_CAUSES = {0x4: "power", 0x8: "hardware", 0x10: "sync boost", 0x60: "temperature", 0x80: "power"}
@@ -67,7 +68,7 @@ class Amd:
         domain, bus, slot, function = (int(part, 16) for part in re.split("[:.]", address))
         place = domain, bus << 8 | slot << 3 | function
         nodes = (path for path, node in kfd_nodes(sysfs) if (node.get("domain", 0), node.get("location_id")) == place)
-        self._id = next((read_text(path / "gpu_id") for path in nodes), None)
+        self._id = next((read_or_empty(path / "gpu_id") for path in nodes), None)
 
     def read(self) -> Reading:
         heats = [_number(path) or 0 for path in self._card.glob("hwmon/hwmon*/temp[12]_input")]  # edge and junction
@@ -118,4 +119,4 @@ def _causes(status: int, masks: dict[int, str]) -> set[str]:
 
 
 def _number(path: Path) -> int | None:
-    return int(text) if (text := read_text(path)).isdigit() else None
+    return int(text) if (text := read_or_empty(path)).isdigit() else None

@@ -11,6 +11,7 @@ from pathlib import Path
 import pynvml
 
 from jitlap.record.machine import Gpu
+from jitlap.runner.limits import read_or_empty
 
 KINDS = {"nvidia": "cuda", "amd": "rocm", "apple": "metal"}
 """The device of each vendor's GPUs."""
@@ -54,15 +55,15 @@ def amd(sysfs: Path) -> list[Gpu]:
         version = node.get("gfx_target_version", 0)
         architecture = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}" if version else None
         device = sysfs / f"class/drm/renderD{node.get('drm_render_minor')}/device"
-        memory = read_text(device / "mem_info_vram_total")
+        memory = read_or_empty(device / "mem_info_vram_total")
         found.append(
             Gpu(
                 vendor="amd",
-                name=read_text(device / "product_name") or f"AMD {architecture or 'GPU'}",
+                name=read_or_empty(device / "product_name") or f"AMD {architecture or 'GPU'}",
                 architecture=architecture,
                 compute_units=node["simd_count"] // node["simd_per_cu"] if node.get("simd_per_cu") else None,
                 memory=int(memory) if memory.isdigit() else None,
-                driver=read_text(sysfs / "module/amdgpu/version") or platform.release(),
+                driver=read_or_empty(sysfs / "module/amdgpu/version") or platform.release(),
             )
         )
     return found
@@ -71,7 +72,7 @@ def amd(sysfs: Path) -> list[Gpu]:
 def kfd_nodes(sysfs: Path) -> Iterator[tuple[Path, dict[str, int]]]:
     """Each one's folder and properties."""
     for path in sorted(sysfs.glob("class/kfd/kfd/topology/nodes/*/properties"), key=lambda path: int(path.parent.name)):
-        words = read_text(path).split()
+        words = read_or_empty(path).split()
         pairs = zip(words[::2], words[1::2], strict=False)
         yield path.parent, {name: int(value) for name, value in pairs if value.isdigit()}
 
@@ -92,10 +93,3 @@ def _apple() -> list[Gpu]:
         )
         for card in cards
     ]
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""

@@ -46,7 +46,7 @@ def _memory_groups() -> Iterator[tuple[int, int]]:
 
 def _groups(controller: str) -> Iterator[Path]:
     """This process's control group and those above it. Version 2 has one tree, whose controller is ""."""
-    for line in _read(Path("/proc/self/cgroup")).splitlines():
+    for line in read_or_empty(Path("/proc/self/cgroup")).splitlines():
         _, controllers, path = line.split(":", 2)
         if controller in controllers.split(","):
             own = Path(path.lstrip("/"))
@@ -54,15 +54,16 @@ def _groups(controller: str) -> Iterator[Path]:
 
 
 def _numbers(path: Path) -> list[int]:
-    return [int(word) for word in _read(path).split() if word.lstrip("-").isdigit()]
+    return [int(word) for word in read_or_empty(path).split() if word.lstrip("-").isdigit()]
 
 
 def _field(path: Path, name: str) -> int:
-    match = re.search(rf"^{name} (\d+)$", _read(path), re.MULTILINE)
+    match = re.search(rf"^{name} (\d+)$", read_or_empty(path), re.MULTILINE)
     return int(match[1]) if match else 0
 
 
-def _read(path: Path) -> str:
+def read_or_empty(path: Path) -> str:
+    """For the files in which Linux describes itself, which other systems lack."""
     with contextlib.suppress(OSError):
-        return path.read_text()
+        return path.read_text(errors="replace").strip()
     return ""

@@ -5,6 +5,7 @@ from pathlib import Path
 from types import TracebackType
 
 from jitlap.record.secrets import HIDDEN
+from jitlap.store.files import named
 
 KEPT = 1_000_000
 """Bytes kept from the start, and again from the end."""
@@ -40,8 +41,9 @@ class Log:
 
     def _keep(self, data: bytes) -> None:
         if self._size < KEPT:
-            self._file.write(data[: KEPT - self._size])
-            self._file.flush()
+            with named(self.path):
+                self._file.write(data[: KEPT - self._size])
+                self._file.flush()
         self._size += len(data)
         self._end += data
         if len(self._end) > 2 * KEPT:
@@ -51,7 +53,7 @@ class Log:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        with self._file:
+        with named(self.path), self._file:
             self._keep(self._unfinished)
             if (unwritten := self._size - KEPT) > KEPT:
                 self._file.write(f"\n[jitlap] {unwritten - KEPT:,} bytes of output are left out here\n".encode())

@@ -83,22 +83,35 @@ def project_files(top: Path) -> Iterator[Path]:
                 if name.endswith("/")
                 else name
             )
-            kept = (one for one in inside.split("\0") if not any(map(_NEVER.fullmatch, Path(one).parts)))
+            kept = (one for one in inside.split("\0") if one and not any(map(_NEVER.fullmatch, Path(one).parts)))
             yield from _files(top / one for one in kept)
 
 
 def tracked_files(top: Path) -> Iterator[Path]:
-    return _files(top / name for name in git.ask("ls-files", "-z", "--recurse-submodules", folder=top).split("\0"))
+    names = git.ask("ls-files", "-z", "--recurse-submodules", folder=top).split("\0")
+    return _files(top / name for name in names if name)
 
 
 def _files(paths: Iterable[Path]) -> Iterator[Path]:
-    return (path for path in paths if path.is_file())
+    """A link to a folder, and a clone that git does not track, stand for their files."""
+    for path in paths:
+        if path.is_file():
+            yield path
+        elif (path / ".git").exists():
+            yield from project_files(path)
+        elif (
+            path.is_symlink()
+            and not os.readlink(path).startswith("/")
+            and not path.parent.resolve().is_relative_to(path.resolve())
+        ):
+            yield from _walk(path)
 
 
 def _walk(top: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(top):
         folders[:] = [one for one in folders if not (_NEVER.fullmatch(one) or Path(parent, one, "pyvenv.cfg").exists())]
-        yield from _files(Path(parent, name) for name in names if not _NEVER.fullmatch(name))
+        links = [one for one in folders if Path(parent, one).is_symlink()]
+        yield from _files(Path(parent, name) for name in (*names, *links) if not _NEVER.fullmatch(name))
 
 
 def _own(case: Case) -> Path | None:
@@ -126,12 +139,16 @@ def _named(case: Case) -> Iterator[Path]:
         yield own
         yield from _files(own.parent / name for name in _external_data(own))
     for key, value in case.settings.items():
-        is_line = key in ("command", "setup", "pip")
+        is_line, start = (
+            key in ("command", "setup", "pip", "launcher"),
+            "" if key == "pip" else case.settings.get("cwd", ""),
+        )
         if is_line or key == "workload" or key.startswith(("param.", "opt.", "env.")):
             texts = re.findall(r"[^\s'\";|&()<>=]+", spell(value)) if is_line else [spell(value).removeprefix("hf:")]
             for text in (text for text in texts if text.strip("./") and not os.path.isabs(text)):
-                path = os.path.normpath(case.folder.resolve() / text)
-                if os.path.isfile(path) or (os.path.isdir(path) and key not in ("command", "setup")):
+                path = os.path.normpath(case.folder.resolve() / str(start) / text)
+                is_data = os.path.isdir(path) and key not in ("command", "setup", "launcher")
+                if not os.path.isabs(str(start)) and (os.path.isfile(path) or is_data):
                     yield Path(path)
 
 

@@ -1,6 +1,5 @@
 """Describes this machine."""
 
-import contextlib
 import os
 import platform
 import re
@@ -12,7 +11,8 @@ import psutil
 
 from jitlap.record.machine import Machine
 from jitlap.runner import limits
-from jitlap.runner.gpus import gpus, read_text
+from jitlap.runner.gpus import gpus
+from jitlap.runner.limits import read_or_empty
 
 _EXTENSIONS = re.compile(
     r"s?sse|avx|amx|fma|f16c|bmi|gfni|asimd|sve|sme|i8mm|bf16|fphp|arm\.FEAT_(DotProd|FP16|BF16|I8MM|SME)"
@@ -20,9 +20,7 @@ _EXTENSIONS = re.compile(
 
 
 def machine() -> Machine:
-    governor = None
-    with contextlib.suppress(OSError):
-        governor = Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor").read_text().strip()
+    governor = read_or_empty(Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")) or None
     return Machine(
         host=platform.node(),
         cpu=_cpu(),
@@ -40,7 +38,7 @@ def machine() -> Machine:
 
 def cpu_features() -> list[str]:
     """The extensions of the instruction set that a compiler may have used."""
-    info = _output("sysctl", "hw.optional") if sys.platform == "darwin" else read_text(Path("/proc/cpuinfo"))
+    info = _output("sysctl", "hw.optional") if sys.platform == "darwin" else read_or_empty(Path("/proc/cpuinfo"))
     listed = re.search(r"^(?:flags|Features)\s*: (.*)", info, re.MULTILINE)
     names = listed[1].split() if listed else re.findall(r"^hw\.optional\.(\S+): 1$", info, re.MULTILINE)
     return sorted(filter(_EXTENSIONS.match, names))
@@ -49,7 +47,7 @@ def cpu_features() -> list[str]:
 def _cpu() -> str | None:
     if sys.platform == "darwin":
         return _output("sysctl", "-n", "machdep.cpu.brand_string") or None
-    info = read_text(Path("/proc/cpuinfo"))
+    info = read_or_empty(Path("/proc/cpuinfo"))
     # On Arm, only lscpu knows the name behind the part number.
     match = re.search(r"^model name\s*: (.+)$", info, re.MULTILINE)
     match = match or re.search(r"^\s*Model name:\s*(.+)$", _output("lscpu"), re.MULTILINE)

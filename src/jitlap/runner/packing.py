@@ -29,9 +29,9 @@ class Packer:
     def __init__(self, bench: Bench, cases: Sequence[Case], scratch: Path, holds: contextlib.ExitStack) -> None:
         self._bench, self._scratch, self._holds = bench, scratch.resolve(), holds
         self._luggage = luggage.gather(cases)
-        self._built: dict[tuple[Path, object], Fault | None] = {}
-        self._roots = {self._scratch / "files": "files", self._luggage.root: "files"}
-        self._has_luggage = False
+        self._built: dict[Path, Fault | None] = {}
+        self._roots = {self._luggage.root: "files"}
+        self._with_luggage: set[str] = set()
         self.files: dict[str, Path] = {}
 
     def add(self, case: Case, log: Path, on_step: Callable[[str], None]) -> PackedCase:
@@ -39,7 +39,7 @@ class Packer:
         entry = PackedCase(case=case.name, settings=case.settings, implied=sorted(case.implied), known_failure=known)
         if builds_here := "build" in case.settings and case.settings.get("git", WORKING_TREE) == WORKING_TREE:
             top = luggage.top_of(case.folder)
-            case = self._luggage.moved(replace(case, carried=Carried(top, None, str(top))), self._copy())
+            case = self._luggage.moved(replace(case, carried=Carried(top, None, str(top))), self._copy(case))
         if "target" in case.settings:  # this machine need not have the device
             case = replace(case, settings={key: value for key, value in case.settings.items() if key != "device"})
         case = replace(case, settings={key: value for key, value in case.settings.items() if key != "copies"})
@@ -55,10 +55,11 @@ class Packer:
             entry.status, entry.reason = trial.fault.status, trial.result([]).reason
         return entry
 
-    def _copy(self) -> Path:
-        """The working tree is only read, so it is built in a copy."""
-        if not (home := self._scratch / "files").exists():
-            home.mkdir()
+    def _copy(self, case: Case) -> Path:
+        """The working tree is only read, so each build has a copy of it."""
+        if not (home := self._scratch / (name := f"trees/{key_of(case.settings['build'])}")).exists():
+            home.mkdir(parents=True)
+            self._roots = {home: name} | self._roots
             for name, path in self._luggage.files.items():
                 (home / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(path, home / name)
@@ -66,14 +67,13 @@ class Packer:
 
     def _build(self, launcher: Launcher) -> None:
         assert launcher.case.carried
-        key = (top := launcher.case.carried.repository), launcher.case.settings["build"]
-        if key not in self._built:
-            self._built[key] = None
+        if (top := launcher.case.carried.repository) not in self._built:
+            self._built[top] = None
             try:
                 checkouts.build(launcher, top, "building a copy of the working tree")
             except Fault as fault:
-                self._built[key] = fault
-        if failure := self._built[key]:
+                self._built[top] = fault
+        if failure := self._built[top]:
             raise replace(failure)
 
     def _model(self, trial: Trial, entry: PackedCase) -> bool:
@@ -134,9 +134,12 @@ class Packer:
         if tree and tree.commit:
             self.files |= {self._inside(path): path for path in luggage.tracked_files(tree.root)}
         names_files = any(key.startswith("opt.") for key in case.settings) and not entry.program
-        if (is_code or names_files or (tree and not tree.commit)) and not self._has_luggage:
-            self._has_luggage = True
-            self.files = {f"files/{name}": path for name, path in self._luggage.files.items()} | self.files
+        home = next(
+            (name for root, name in self._roots.items() if case.carried and case.folder.is_relative_to(root)), "files"
+        )
+        if (is_code or names_files or (tree and not tree.commit)) and home not in self._with_luggage:
+            self._with_luggage.add(home)
+            self.files = {f"{home}/{name}": path for name, path in self._luggage.files.items()} | self.files
         entry.folder = self._inside(launcher.folder)
         top = tree.root if tree else case.carried.repository if case.carried else luggage.top_of(case.folder)
         for pattern in str(case.settings.get("build_outputs", "")).splitlines():

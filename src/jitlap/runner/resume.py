@@ -52,7 +52,7 @@ def find(name: str | None, given: Plan | None) -> RunFolder:
             run = folder.load_run()
         except InputError:
             continue
-        if run.pending and (given is None or _names(run) == {case.name for case in given.cases}):
+        if run.pending and not run.parts and (given is None or _names(run) == {case.name for case in given.cases}):
             return folder
     which = "" if given is None else " of these cases"
     raise InputError(f"--resume: there is no unfinished run{which} in {runs_folder()}. Leave it out to start a new one")

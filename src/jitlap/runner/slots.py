@@ -5,10 +5,10 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jitlap.record.case import Case, group, spell
-from jitlap.runner import limits
+from jitlap.runner import claims, limits
 from jitlap.runner.claims import ANY_GPU, Need
 from jitlap.runner.gpus import KINDS, gpus
 from jitlap.text.errors import InputError
@@ -23,7 +23,7 @@ _CPUS = r"\d{1,4}(?:-\d{1,4})?(?:\+\d{1,4}(?:-\d{1,4})?)*"
 class Slot:
     cpus: tuple[int, ...]
     kind: str | None = None
-    index: int = 0  # among the GPUs of its kind that this process sees
+    indices: tuple[int, ...] = ()  # among the GPUs of its kind that this process sees
 
     @property
     def cores(self) -> int:
@@ -36,16 +36,16 @@ class Slot:
         cpus = "+".join(
             f"{start}-{end}" if end > start else str(start) for start, end in zip(starts, ends, strict=True)
         )
-        return f"{self.kind}:{self.index}@{cpus}" if self.kind else f"cpu:{cpus}"
+        return f"{self.kind}:{'+'.join(map(str, self.indices))}@{cpus}" if self.kind else f"cpu:{cpus}"
 
     @property
     def variables(self) -> dict[str, str]:
         """HIP counts among the devices that ROCr leaves it."""
         if self.kind is None:
             return {}
-        own = _physical(self.kind, self.index, os.environ)
+        own = ",".join(_physical(self.kind, index, os.environ) for index in self.indices)
         if self.kind == "rocm":
-            return {"ROCR_VISIBLE_DEVICES": own, "HIP_VISIBLE_DEVICES": "0"}
+            return {"ROCR_VISIBLE_DEVICES": own, "HIP_VISIBLE_DEVICES": ",".join(map(str, range(len(self.indices))))}
         return {"CUDA_VISIBLE_DEVICES": own, "CUDA_DEVICE_ORDER": os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")}
 
 
@@ -70,7 +70,7 @@ def parse(text: str | int | None) -> list[Slot]:
     else:
         found = _listed(items, cores[: limits.usable_cores()])
     taken = [core for slot in found for core in set(map(core_of, slot.cpus))]
-    cards = [(slot.kind, slot.index) for slot in found if slot.kind]
+    cards = [(slot.kind, slot.indices) for slot in found if slot.kind]
     if len(set(taken)) < len(taken) or len(set(cards)) < len(cards):
         names = ", ".join(slot.name for slot in found)
         raise InputError(f"--slots: two of {names} share a core or a GPU. A core's hardware threads go in one slot")
@@ -90,14 +90,16 @@ def suits(slot: Slot, slots: Sequence[Slot], cases: Sequence[Case]) -> bool:
 
 
 def widened(slot: Slot, slots: Sequence[Slot], cases: Sequence[Case]) -> Slot:
-    """What does not fit in a slot gets all of them, and sees every GPU."""
+    """What does not fit in a slot gets the cores of all. If it asks for more than one GPU, it sees all of theirs."""
+    cpus = tuple(sorted(cpu for one in slots for cpu in one.cpus))
     for case in cases:
-        settings, is_on_gpu = case.settings, slot.kind is not None and case.device_kind in _VISIBLE
+        settings, kind = case.settings, case.device_kind or slot.kind
         names_gpus = ":" in str(settings.get("device")) or int(settings.get("shard", 1)) > 1
-        is_wide = int(settings.get("threads", 1)) > slot.cores or case.is_crowd
-        if is_wide or (is_on_gpu and (names_gpus or case.device_kind != slot.kind)):
-            return Slot(tuple(sorted(cpu for one in slots for cpu in one.cpus)))
-    return slot
+        if case.is_crowd or (slot.kind and kind in _VISIBLE and (names_gpus or kind != slot.kind)):
+            indices = tuple(index for one in slots if one.kind == kind for index in one.indices)
+            return Slot(cpus, kind if indices else None, indices)
+    is_wide = any(int(case.settings.get("threads", 1)) > slot.cores for case in cases)
+    return replace(slot, cpus=cpus) if is_wide else slot
 
 
 def need(cases: Sequence[Case], slot: Slot | None, timed: bool) -> Need:
@@ -114,6 +116,11 @@ def need(cases: Sequence[Case], slot: Slot | None, timed: bool) -> Need:
             cards.add(ANY_GPU)
     cores = set(map(core_of, slot.cpus if slot else allowed_cpus()))
     return Need(case=cases[-1].name, cores=cores, gpus=cards, timed=timed)
+
+
+def chore(what: str, on_wait: Callable[[str], None]) -> contextlib.AbstractContextManager[object]:
+    """A turn for heavy work that belongs to no case."""
+    return claims.hold(Need(case=what, cores=set(map(core_of, allowed_cpus())), gpus=set(), timed=False), on_wait, bool)
 
 
 @contextlib.contextmanager
@@ -150,7 +157,11 @@ def _listed(items: list[str], cores: list[list[int]]) -> list[Slot]:
             f"--slots: {len(cores)} cores are too few for {len(places)} GPUs. Name each one's, as in cuda:0@0"
         )
     return [
-        Slot(_cpus(cpus) if cpus else _share(cores, places.index((str(kind), index)), len(places)), kind, index)
+        Slot(
+            _cpus(cpus) if cpus else _share(cores, places.index((str(kind), index)), len(places)),
+            kind,
+            (index,) * bool(kind),
+        )
         for kind, index, cpus in wanted
     ]
 

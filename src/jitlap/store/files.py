@@ -17,6 +17,16 @@ def write_whole(path: Path, content: str | bytes) -> None:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
+@contextlib.contextmanager
+def named(path: str | os.PathLike[str]) -> Iterator[None]:
+    """A write that fails, as on a full disk, does not say to what."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or os.fspath(path)
+        raise
+
+
 def whole_bytes(path: Path) -> contextlib.AbstractContextManager[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     return _whole(path.resolve(), "wb")
@@ -39,8 +49,12 @@ def _whole(path: Path, mode: str, **how: Any) -> Iterator[IO[Any]]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = os.fspath(path) if error.filename in (None, os.fspath(partial)) else error.filename
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 @contextlib.contextmanager

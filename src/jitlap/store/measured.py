@@ -49,6 +49,8 @@ def statuses(connection: sa.Connection, run_ids: Sequence[int]) -> dict[int, dic
     query = sa.select(*keys, sa.func.count()).where(among(_results.run_id, run_ids)).group_by(*keys).order_by(*keys)
     for run_id, status, count in connection.execute(query):
         found[run_id][status] = count
+    for run_id, count in connection.execute(sa.select(_runs.id, _runs.pending).where(_runs.pending > 0)):
+        found.get(run_id, {})["not run"] = count
     return found
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jitlap.record.case import PROMPT, Value, spell
+from jitlap.record.case import PRECISION_OF, PROMPT, Value, spell
 from jitlap.record.units import parse_seconds
 from jitlap.suite import registry
 from jitlap.text import figures
@@ -25,7 +25,7 @@ RUN_SETTINGS = ("device", "threads", "timeout", "tolerance", "python", "launcher
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _TARGET = "[A-Za-z][A-Za-z0-9_.+-]{0,39}"
 _LABELS = f"{LABEL}([+]{LABEL})*"
-_ALIASES = {"float32": "fp32", "f32": "fp32", "float16": "fp16", "f16": "fp16", "half": "fp16", "bfloat16": "bf16"}
+_ALIASES = {**PRECISION_OF, "f32": "fp32", "f16": "fp16", "half": "fp16"}
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from jitlap.record.case import WORKING_TREE, Case, Value, is_variant, spell
+from jitlap.record.rows import MAIN_SETTINGS
 from jitlap.record.run import Part
 from jitlap.suite import flags, parts, source
 from jitlap.suite.draft import Draft, Entry, Problems
 from jitlap.suite.plan import Choice, Planner
 
 Side = Mapping[str, Value]
-
-_ALWAYS_NAMED = ("workload", "backend", "device", "precision")
 
 
 @dataclass(frozen=True)
@@ -95,6 +94,6 @@ def _both(base: Case, head: Case, draft: Draft, sides: list[dict[str, Entry]]) -
             continue
         settings[key] = f"{before}→{after}"
         from_sides_alone = key not in draft.entries or all(key in side for side in sides)
-        if from_sides_alone and is_variant(key) and key not in _ALWAYS_NAMED:
+        if from_sides_alone and is_variant(key) and key not in MAIN_SETTINGS:
             implied.add(key)
     return Case(settings, implied=frozenset(implied))

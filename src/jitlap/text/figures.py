@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 
+from jitlap.text.streams import ESCAPES
+
 _NUMBER = (
     r"(?<![\d.])(?<!\d,)"
     # The hours and minutes of 1m05.2s or 1:05.2, as the time command prints them.
@@ -15,7 +17,6 @@ _NUMBER = (
 )
 _UNIT = re.compile(r"\s*(%|[^\W\d_]+(?:/[^\W\d_]+)?)(?!\w|[:=]\s*\S)")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 _PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
 _BINARY = {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
@@ -59,7 +60,7 @@ def pattern(text: str) -> re.Pattern[str]:
 
 
 def plain(line: bytes) -> str:
-    return _ESCAPES.sub("", line.decode(errors="replace"))
+    return ESCAPES.sub("", line.decode(errors="replace"))
 
 
 def find(compiled: re.Pattern[str], line: str) -> list[Figure]:

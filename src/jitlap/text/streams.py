@@ -12,7 +12,7 @@ BLOCK = 1 << 20
 LONGEST_LINE = 256 << 20  # JSON may be all on one
 
 _OR_WINDOWS = "jitlap.cp1252"
-_ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\([A-Z]|\][^\a\x1b\n]*(?:\a|\x1b\\))")
+ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\([A-Z]|\][^\a\x1b\n]*(?:\a|\x1b\\))")
 # GitHub's, after the job and the step that `gh run view --log` adds.
 _TIMESTAMP = re.compile(r"\n(?:[^\t\n]{0,300}+\t[^\t\n]{0,300}+\t)?\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{7}Z(?: |(?=\n))")
 _SAMPLE = 4096
@@ -56,5 +56,5 @@ def _clean(text: str) -> str:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.replace("\ufeff", "").replace("\0", "")
     if "\x1b" in text:
-        text = _ESCAPES.sub("", text)
+        text = ESCAPES.sub("", text)
     return _TIMESTAMP.sub("\n", "\n" + text)[1:] if "Z " in text or "Z\n" in text else text

@@ -197,6 +197,16 @@ def as_flag(name: str, value: object) -> bool:
     return text in ("true", "1")
 
 
+def as_word(value: object) -> str:
+    """For a compiler's command line."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def as_number(value: object) -> str:
+    """For a compiler whose switches are 1 and 0."""
+    return {"true": "1", "false": "0"}.get(str(value).lower(), str(value))
+
+
 def program_version(program: str) -> str | None:
     """The first line of `PROGRAM --version`, or none if the program does not run."""
     try:

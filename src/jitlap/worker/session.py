@@ -52,7 +52,7 @@ class Session:
         """Imports and starts the compiler."""
         adapter = self._adapter(backend)
         settings = Setup(scratch=Path(scratch), store=Path(store) if store else None, **setup)
-        kind, _, index = settings.device.partition(":")
+        kind = settings.kind
         if settings.target and not adapter.has_targets:
             raise Unsupported(
                 "this backend compiles only for the device that it runs on. IREE and tinygrad take a target"
@@ -61,7 +61,7 @@ class Session:
             raise Unsupported(
                 f"code for {settings.target} cannot run on {settings.device}. Remove device to only compile"
             )
-        if (kind and kind not in adapter.devices) or (kind == "cpu" and int(index or 0) > 0):
+        if (kind and kind not in adapter.devices) or (kind == "cpu" and settings.indices.start > 0):
             raise Unavailable(
                 f"this backend does not run on {settings.device}. Set device to one of: {', '.join(adapter.devices)}"
             )

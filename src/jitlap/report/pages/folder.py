@@ -16,7 +16,7 @@ from jitlap.report.pages.record_page import file_key
 from jitlap.report.pages.rendering import key
 from jitlap.report.pages.site import TOP_PAGES, Site, commit_page
 from jitlap.runner.folder import prepare_project_folder, project_folder
-from jitlap.store.files import write_whole
+from jitlap.store.files import named, write_whole
 from jitlap.text.errors import InputError
 
 _LISTING = ".jitlap-site.json"
@@ -62,7 +62,8 @@ def write_dashboard(
         for name, content in _files(site, list(whole), notes):
             (top / name).parent.mkdir(parents=True, exist_ok=True)
             written.append(name)
-            (top / name).write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+            with named(top / name):
+                (top / name).write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
         for name in earlier - set(written):
             (top / name).unlink(missing_ok=True)
             with contextlib.suppress(OSError):

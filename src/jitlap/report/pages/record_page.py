@@ -51,7 +51,9 @@ class _Attachments:
     def log(self, path: str | None) -> Attached | None:
         if not (name := self._files.name(path)):
             return None
-        data = (self._files.read(name) if self._room > 0 else None) or b""
+        if self._room <= 0:
+            return Attached(name, self._link(name))
+        data = self._files.read(name) or b""
         if (left := len(data) - 2 * _LOG_END) > 0:
             data = data[:_LOG_END] + f"\n[jitlap] {left:,} bytes are left out here\n".encode() + data[-_LOG_END:]
         self._room -= len(data)

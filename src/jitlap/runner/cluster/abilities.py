@@ -40,8 +40,9 @@ def offered(machine: Machine, slots: Sequence[Slot], labels: Iterable[str], back
     ]
 
 
-def needed(cases: Sequence[Case]) -> frozenset[str]:
-    found = {VERSION}
+def needed(cases: Sequence[Case], agents: Sequence[frozenset[str]]) -> frozenset[str]:
+    """A case that names a build may bring its own compiler, so it asks for one only if some agent has that."""
+    found, likely = {VERSION}, set[str]()
     for case in cases:
         settings, kind = case.settings, case.device_kind
         found |= {f"label {label}" for label in str(settings.get("label", "")).split("+") if label}
@@ -49,9 +50,12 @@ def needed(cases: Sequence[Case]) -> frozenset[str]:
         if kind:
             last = int(str(settings["device"]).partition(":")[2] or 0) + int(settings.get("shard", 1)) - 1
             found.add(f"device {kind}:{last if kind in KINDS.values() else 0}")
-        if "command" not in settings and not any(key in settings for key in _OWN_BUILD):
-            found.add(f"backend {settings['backend']}")
-            found |= {"PyTorch"} if workloads.recipe(case).function else set()
+        if "command" not in settings:
+            own = {f"backend {settings['backend']}", *["PyTorch"] * bool(workloads.recipe(case).function)}
+            (likely if any(key in settings for key in _OWN_BUILD) else found).update(own)
+    for more in (likely, likely & {"PyTorch"}):
+        if any(found | more <= offers for offers in agents):
+            return frozenset(found | more)
     return frozenset(found)
 
 

@@ -7,6 +7,7 @@ that a case costs the same in a large suite as in a small one, and none is left 
 import contextlib
 import functools
 import json
+import math
 import pickle
 import queue
 import secrets
@@ -17,7 +18,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from jitlap.record.machine import Machine
 from jitlap.record.manifest import inside
+from jitlap.record.result import Status
 from jitlap.runner.cluster import abilities, network, visits
 from jitlap.runner.cluster.network import Endpoint
 from jitlap.runner.cluster.sending import Sender
@@ -29,7 +32,10 @@ from jitlap.text.errors import ClusterError
 Needs = frozenset[str]
 
 _LOOK_S = 1.0  # how often the agents are counted
+_GRACE_S = 10  # for an agent that was there, and may be joining again
+_FETCH_S = 60
 _MOST_SENDINGS = 5
+_MOST_FAULTS = 5  # in a row
 
 
 @contextlib.contextmanager
@@ -72,14 +78,18 @@ class Dispatcher:
         errands: Sequence[Errand],
         pass_env: Sequence[str],
         max_memory: int | None,
+        is_resumed: bool,
         holds: contextlib.ExitStack,
     ) -> None:
         scratch = Path(holds.enter_context(tempfile.TemporaryDirectory(prefix="jitlap-")))
         self._client, self._sender = client, Sender([case for one in errands for case in one.task.cases], scratch)
         self._arrival = self._sender.arrival(f"jitlap-{secrets.token_hex(8)}", pass_env, max_memory)
         self._waiting: dict[Needs, deque[Errand]] = {}
+        offers = [frozenset(told["offers"]) for told in agents(client).values()]
         for errand in errands:
-            self._waiting.setdefault(abilities.needed(errand.task.cases), deque()).append(errand)
+            self._waiting.setdefault(abilities.needed(errand.task.cases, offers), deque()).append(errand)
+        self._seen = dict.fromkeys(self._waiting if is_resumed else (), time.monotonic())  # when each last had an agent
+        self._faults = 0
         self._flying: dict[str, tuple[Any, Errand, Needs]] = {}
         self._news: queue.SimpleQueue[tuple[str, str | None]] = queue.SimpleQueue()
         self._agents: list[tuple[Needs, int]] = []
@@ -95,14 +105,16 @@ class Dispatcher:
                     looked = time.monotonic()
                 self._submit()
                 with contextlib.suppress(queue.Empty):
-                    self._hear(*self._news.get(timeout=_LOOK_S * bool(self._flying)))
+                    self._hear(*self._news.get(timeout=_LOOK_S * bool(self._flying or any(self._waiting.values()))))
         finally:
             self._leave()
 
     def _look(self) -> None:
         self._agents = [(frozenset(told["offers"]), told["slots"]) for told in agents(self._client).values()]
         for needs, waiting in self._waiting.items():
-            if not self._room(needs):
+            if self._room(needs):
+                self._seen[needs] = time.monotonic()
+            elif time.monotonic() - self._seen.get(needs, -math.inf) > _GRACE_S:
                 for key in [
                     key for key, (future, _, own) in self._flying.items() if own == needs and not future.done()
                 ]:
@@ -112,7 +124,7 @@ class Dispatcher:
                 reason = abilities.lack(needs, [offers for offers, _ in self._agents])
                 while waiting:
                     errand = waiting.popleft()
-                    errand.on_done(errand.task.undone("unavailable", reason))
+                    _give_up(errand, "unavailable", reason)
 
     def _room(self, needs: Needs) -> int:
         return sum(slots for offers, slots in self._agents if needs <= offers)
@@ -147,17 +159,17 @@ class Dispatcher:
         if future.cancelled():
             raise _lost()
         if future.status == "error":
-            error = future.exception()
-            said = (
-                "three agents died while they ran it"
-                if isinstance(error, KilledWorker)
-                else f"its agent failed: {error}"
-            )
             del self._flying[key]
-            errand.on_done(errand.task.undone("failed", said))
+            if isinstance(error := future.exception(), KilledWorker):
+                _give_up(errand, "failed", "three agents died while they ran it")
+                return
+            self._faults += 1
+            if self._faults == _MOST_FAULTS:  # a broken agent is always free, and would take the whole suite
+                raise ClusterError(f"an agent keeps failing: {error}. Mend it, or stop it")
+            self._waiting[needs].append(errand)
             return
         try:
-            returned: Returned = future.result(timeout=_LOOK_S * 600 if future.done() else 0)
+            returned: Returned = future.result(timeout=_FETCH_S if future.done() else 0)
         except TimeoutError:  # its agent died with the answer, and Dask has placed it again
             future.add_done_callback(lambda done: self._news.put((done.key, None)))
             return
@@ -169,6 +181,7 @@ class Dispatcher:
             self._equip(returned.agent, errand)
             self._waiting[needs].appendleft(errand)
         else:
+            self._faults = 0
             errand.on_done(_unpacked(errand, returned))
 
     def _equip(self, agent: str, errand: Errand) -> None:
@@ -194,6 +207,13 @@ class Dispatcher:
                 if self._hosts:
                     options = {"workers": list(self._hosts), "wait": False, "on_error": "ignore", "callback_timeout": 5}
                     self._client.run(visits.ask, "leave", self._arrival.run, **options)
+
+
+def _give_up(errand: Errand, status: Status, reason: str) -> None:
+    outcome = errand.task.undone(status, reason)
+    for result in errand.task.results(outcome):
+        result.machine = Machine()  # or it would pass for the client's
+    errand.on_done(outcome)
 
 
 def _unpacked(errand: Errand, returned: Returned) -> Any:

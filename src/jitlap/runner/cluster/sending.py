@@ -1,6 +1,7 @@
 """Sends a run's files and commits to an agent."""
 
-from collections.abc import Callable, Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from jitlap.suite import git, source
 from jitlap.text.errors import ClusterError
 
 _PIECE = 16 << 20
+_MOST_COPIED = 200 << 20
 
 
 class Sender:
@@ -21,7 +23,7 @@ class Sender:
 
     def __init__(self, cases: Sequence[Case], scratch: Path) -> None:
         self._luggage, self._top = luggage.gather(cases), None
-        self._files, self._commits = dict(self._luggage.files), dict[object, str]()
+        self._files, self._commits = dict(_frozen(self._luggage.files, scratch)), dict[object, str]()
         refs = {case.settings["git"] for case in cases if "git" in case.settings}
         if refs:
             self._top = git.top()
@@ -63,3 +65,11 @@ class Sender:
                         batch, size = [], 0
         if batch:
             yield batch
+
+
+def _frozen(files: Mapping[str, Path], scratch: Path) -> Iterator[tuple[str, Path]]:
+    """Small files are copied, since a log grows and sources are edited while the run lasts."""
+    room = _MOST_COPIED
+    for index, (name, path) in enumerate(sorted(files.items(), key=lambda item: item[1].stat().st_size)):
+        room -= path.stat().st_size
+        yield name, Path(shutil.copy(path, scratch / str(index))) if room >= 0 else path

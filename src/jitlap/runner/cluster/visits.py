@@ -83,10 +83,13 @@ class Host:
             if arrival.run not in self._visits:
                 holds, key = contextlib.ExitStack(), key_of(arrival.files, arrival.commits)
                 home = self._cache.made(f"files-{key}", holds, Path.mkdir, lambda: None)
+                if not any(one.home == home and one.tasks for one in self._visits.values()):
+                    _prune(home, arrival)
                 bench = holds.enter_context(Bench.open(self._cache, arrival.pass_env, arrival.max_memory))
                 self._visits[arrival.run] = _Visit(arrival, home, replace(bench, slots=self._slots), holds)
-            home = self._visits[arrival.run].home
-            return [name for name, file in arrival.files.items() if not self._has(home / name, file)]
+            if (visit := self._visits[arrival.run]).is_ready:
+                return []
+            return [name for name, file in arrival.files.items() if not self._has(visit.home / name, file)]
 
     def receive(self, run: str, pieces: list[tuple[str, int, bytes]]) -> None:
         for name, offset, data in pieces:
@@ -144,6 +147,8 @@ class Host:
                 return Returned(worker.address, outcome.model_dump_json(), [scratch, shown(Path(scratch))], files)
         except KeyboardInterrupt:  # which would end the whole agent
             return Returned(worker.address)
+        except Exception as error:
+            raise RuntimeError(f"{self._machine.host}: {error}") from None
         finally:
             with self._receiving:
                 visit.tasks -= 1
@@ -186,6 +191,13 @@ class Host:
                 self._known[file.digest] = path
                 return True
         return False
+
+
+def _prune(home: Path, arrival: Arrival) -> None:
+    """Of what an earlier run's commands left, which the client does not have."""
+    for name, path in files_in(home).items():
+        if name not in arrival.files and ".git" not in name.split("/"):
+            path.unlink()
 
 
 async def ask(method: str, *arguments: Any, dask_worker: Any) -> Any:
