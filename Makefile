@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv-demo/installed
 	.venv-demo/bin/jitlap run -w resnet50,bert -b eager,onnxruntime,openvino
@@ -14,6 +14,16 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# ONLY names some of the page's sections.
+bench: .venv/peers
+	.venv/bin/python benchmarks/page.py $(ONLY)
+
+.venv/peers: .venv/installed benchmarks/peers.txt
+	.venv/bin/pip install --quiet --constraint constraints.txt --requirement benchmarks/peers.txt
+	# optimum-benchmark 0.6 cannot import transformers 5.
+	.venv/bin/pip install --quiet --no-deps --upgrade --target .venv/older transformers==4.57.6 huggingface-hub==0.36.2 tokenizers==0.22.2
+	touch $@
 
 .venv/installed: EXTRAS = dev
 .venv-demo/installed: EXTRAS = default

@@ -1,7 +1,7 @@
 """`changes` over a million results in SQLite, and over a tenth of that, beside asv's detector on the same series.
 
 The targets are 30 s and 1 GB, and growth that is no worse than linear. Each run lands on one of three kinds of runner,
-the noise has heavy tails, and a third of the series have one step of 3 to 20%. It needs: pip install asv
+the noise has heavy tails, and a third of the series have one step of 3 to 20%.
 """
 
 import json

@@ -2,7 +2,7 @@
 
 import json
 import platform
-import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -15,7 +15,8 @@ RELEASES = sorted(path.parent.name for path in Path(__file__).parent.glob("*/pro
 
 @pytest.fixture(params=RELEASES)
 def kept(request, tmp_path):
-    subprocess.run(["tar", "-xJf", Path(__file__).parent / request.param / "project.tar.xz"], cwd=tmp_path, check=True)
+    with tarfile.open(Path(__file__).parent / request.param / "project.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
     return User(tmp_path)
 
 
@@ -62,7 +63,7 @@ def test_the_suite_has_the_same_cases(kept):
 
 
 def test_the_reference_is_still_a_base(kept):
-    case = kept.jitlap("replay", "suite.yaml", "-b", "onnxruntime", "--against", "main").case
+    case = kept.jitlap("replay", "suite.yaml", "-k", "onnxruntime", "--against", "main").case
     assert case["verdict"] in ("same", "changed") and case["base"]["status"] == "ok"
 
 

@@ -30,7 +30,7 @@ def test_someone_who_chooses_a_runtime_gets_a_table_and_a_page_from_one_command(
 def test_a_compiler_developer_gets_from_the_alert_to_the_kernel_and_the_comment(user, backend):
     run, changes, bisect, ab, init = BUILDING
     planted.copy_tinygrad(save_files(user).folder)
-    user.commit("empty")
+    user.commit("start", {".gitignore": "__pycache__\n"})
     user.git("add", "tinygrad")
     user.git("tag", "v1", user.commit("add the compiler"))
     for at in range(12):

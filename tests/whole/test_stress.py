@@ -140,7 +140,8 @@ sys.platform = "darwin"
 for name in [name for name in dir(os) if name.startswith("sched_")]:
     delattr(os, name)
 def refuse(event, arguments):
-    if event == "open" and str(arguments[0]).startswith(("/proc", "/sys")) and "psutil" not in sys._getframe(1).f_code.co_filename:
+    is_ours = event == "open" and "psutil" not in sys._getframe(1).f_code.co_filename
+    if is_ours and str(arguments[0]).startswith(("/proc", "/sys")):
         raise FileNotFoundError(2, "No such file or directory")
 sys.addaudithook(refuse)
 from jitlap.cli.main import main

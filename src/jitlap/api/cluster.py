@@ -27,12 +27,12 @@ class Agent(Record):
     machine: Machine
 
 
-def scheduler(address: str = "127.0.0.1", *, tls: Tls = None, on_start: Callable[[str], None] = lambda _: None) -> None:
+def scheduler(address: str = "127.0.0.1", *, tls: Tls = None, on_start: Callable[[str], None] | None = None) -> None:
     """Runs Dask's scheduler on `HOST[:PORT]` until it is interrupted. `on_start` is told its whole address.
 
     Beyond loopback it needs `tls`, a file of `make_certificates`. The default for that is `JITLAP_TLS`.
     """
-    serving.schedule(network.endpoint(address, tls, "the address"), on_start)
+    serving.schedule(network.endpoint(address, tls, "the address"), on_start or (lambda _: None))
 
 
 def agent(
@@ -44,7 +44,7 @@ def agent(
     slots: str | int | None = None,
     name: str | None = None,
     listen: str | None = None,
-    on_news: Callable[[str], None] = lambda _: None,
+    on_news: Callable[[str], None] | None = None,
 ) -> None:
     """Offers this machine to the scheduler at `address` until it is interrupted.
 
@@ -62,7 +62,7 @@ def agent(
     offers = abilities.offered(here, own, [*listed(labels), str(here.host)], listed(backends))
     told = {"name": here.host, "slots": len(own) or 1, "offers": offers, "machine": here.model_dump_json()}
     host, port = (reached.host, reached.port) if reached else (None, 0)
-    serving.attend(endpoint, host, port, Host(job.cache(), own, here), told, on_news)
+    serving.attend(endpoint, host, port, Host(job.cache(), own, here), told, on_news or (lambda _: None))
 
 
 def list_agents(address: str, *, tls: Tls = None) -> list[Agent]:

@@ -54,7 +54,7 @@ def publish_github(
     strict: bool = False,
     api_url: str | None = None,
     token: str | None = None,
-    on_wait: Callable[[str], None] = lambda _: None,
+    on_wait: Callable[[str], None] | None = None,
 ) -> Published:
     """Keeps one comment for each suite on a pull request, and sets a commit status for each record.
 
@@ -82,7 +82,7 @@ def publish_github(
     } - {os.environ.get("GITHUB_SHA")}:
         answer.notes.append(f"a record is of commit {min(others)[:10]}, but the status is set on {target.commit[:10]}")
     try:
-        with Client.open(api_url, token, on_wait) as client:
+        with Client.open(api_url, token, on_wait or (lambda _: None)) as client:
             targeting.complete(target, client, any(isinstance(record, Replay) for record in records))
             answer.pull_request = target.pull
             for suite in suites:

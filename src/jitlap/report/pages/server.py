@@ -39,7 +39,7 @@ def serve(
     margin: float = DEFAULT_MARGIN,
     any_hardware: bool = False,
     commit_url: str | None = None,
-    on_start: Callable[[str], None] = lambda _: None,
+    on_start: Callable[[str], None] | None = None,
 ) -> None:
     """Serves the pages of `write_dashboard` and a JSON API until it is interrupted. It only reads, and asks no login.
 
@@ -60,7 +60,8 @@ def serve(
         server = uvicorn.Server(
             uvicorn.Config(app, log_config=None, log_level="critical", server_header=False, lifespan="off")
         )
-        on_start(f"http://{f'[{bound}]' if ':' in bound else bound}:{port}/")
+        if on_start:
+            on_start(f"http://{f'[{bound}]' if ':' in bound else bound}:{port}/")
         server.run([listener])
 
 

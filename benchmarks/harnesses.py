@@ -1,0 +1,65 @@
+"""jitlap beside optimum-benchmark: ResNet-50 in eager PyTorch with one thread, and 2 s of timed calls.
+
+Each is a whole command with warm caches, and they take turns. What it costs is its time beyond the timed calls.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from side_by_side import arguments
+
+OPTIMUM = """
+import json, sys
+sys.path.insert(0, f"{sys.prefix}/older")  # its transformers 4, which `make bench` puts there
+sys.modules["timm"] = None  # the tests have it without torchvision, and this model does not need it
+from optimum_benchmark import Benchmark, BenchmarkConfig, InferenceConfig, ProcessConfig, PyTorchConfig
+
+if __name__ == "__main__":
+    backend = PyTorchConfig(
+        model="microsoft/resnet-50", task="image-classification", library="transformers", device="cpu",
+        inter_op_num_threads=1, intra_op_num_threads=1,
+    )
+    scenario = InferenceConfig(duration=2, iterations=5, warmup_runs=5, memory=True, input_shapes={"batch_size": 1})
+    report = Benchmark.launch(BenchmarkConfig("resnet50", backend, scenario, ProcessConfig()))
+    json.dump(report.forward.latency.values, open("out.json", "w"))
+"""
+
+
+def timed(*command):
+    start, variables = time.perf_counter(), os.environ | {"OMP_NUM_THREADS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    done = subprocess.run([sys.executable, *command], env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return time.perf_counter() - start, json.loads(Path("out.json").read_bytes())
+
+
+def jitlap():
+    seconds, record = timed("-m", "jitlap", "run", "-w", "resnet50", "--set", "threads=1", "--json", "out.json")
+    return seconds, record["results"][0]["metrics"]["latency"]["samples"][0]
+
+
+def optimum():
+    Path("peer.py").write_text(OPTIMUM)
+    return timed("peer.py")
+
+
+def main():
+    repeats, harnesses = arguments(__doc__, repeats=5).repeats, {"jitlap": jitlap, "optimum-benchmark": optimum}
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        _, *rounds = ({name: run() for name, run in harnesses.items()} for _ in range(repeats + 1))
+    costs = {name: [one[name][0] - sum(one[name][1]) for one in rounds] for name in harnesses}
+    for name, own in costs.items():
+        latency = statistics.median(statistics.median(one[name][1]) for one in rounds)
+        spread = f"{min(own):.1f} to {max(own):.1f}"
+        print(f"{name:18} costs {statistics.median(own):.1f} s ({spread}), and reports {1000 * latency:.0f} ms")
+    print(f"ratio of the costs: {statistics.median(map(float.__truediv__, *costs.values())):.2f}")
+
+
+if __name__ == "__main__":
+    main()
