@@ -17,7 +17,7 @@ from side_by_side import arguments
 OPTIMUM = """
 import json, sys
 sys.path.insert(0, f"{sys.prefix}/older")  # its transformers 4, which `make bench` puts there
-sys.modules["timm"] = None  # the tests have it without torchvision, and this model does not need it
+sys.modules.update(timm=None, diffusers=None)  # which this model does not need, and which cannot be imported here
 from optimum_benchmark import Benchmark, BenchmarkConfig, InferenceConfig, ProcessConfig, PyTorchConfig
 
 if __name__ == "__main__":
