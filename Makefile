@@ -16,13 +16,14 @@ lint: .venv/installed
 	.venv/bin/lint-imports
 
 # ONLY names some of the page's sections.
-bench: .venv/peers
+bench: .venv/installed .venv-optimum/installed
+	.venv/bin/pip install --quiet --constraint constraints.txt asv==0.6.6
 	.venv/bin/python benchmarks/page.py $(ONLY)
 
-.venv/peers: .venv/installed benchmarks/peers.txt
-	.venv/bin/pip install --quiet --constraint constraints.txt --requirement benchmarks/peers.txt
-	# optimum-benchmark 0.6 cannot import transformers 5.
-	.venv/bin/pip install --quiet --no-deps --upgrade --target .venv/older transformers==4.57.6 huggingface-hub==0.36.2 tokenizers==0.22.2
+# optimum-benchmark 0.6 cannot import transformers 5. It gets the same PyTorch.
+.venv-optimum/installed: constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet optimum-benchmark==0.6.0 transformers==4.57.6 $$(grep '^torch==' $<)
 	touch $@
 
 .venv/installed: EXTRAS = dev

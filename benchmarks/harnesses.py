@@ -15,9 +15,7 @@ from pathlib import Path
 from side_by_side import arguments
 
 OPTIMUM = """
-import json, sys
-sys.path.insert(0, f"{sys.prefix}/older")  # its transformers 4, which `make bench` puts there
-sys.modules.update(timm=None, diffusers=None)  # which this model does not need, and which cannot be imported here
+import json
 from optimum_benchmark import Benchmark, BenchmarkConfig, InferenceConfig, ProcessConfig, PyTorchConfig
 
 if __name__ == "__main__":
@@ -33,19 +31,21 @@ if __name__ == "__main__":
 
 def timed(*command):
     start, variables = time.perf_counter(), os.environ | {"OMP_NUM_THREADS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-    done = subprocess.run([sys.executable, *command], env=variables, capture_output=True, text=True)
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return time.perf_counter() - start, json.loads(Path("out.json").read_bytes())
 
 
 def jitlap():
-    seconds, record = timed("-m", "jitlap", "run", "-w", "resnet50", "--set", "threads=1", "--json", "out.json")
+    seconds, record = timed(
+        sys.executable, "-m", "jitlap", "run", "-w", "resnet50", "--set", "threads=1", "--json", "out.json"
+    )
     return seconds, record["results"][0]["metrics"]["latency"]["samples"][0]
 
 
 def optimum():
     Path("peer.py").write_text(OPTIMUM)
-    return timed("peer.py")
+    return timed(Path(sys.prefix).with_name(".venv-optimum") / "bin/python", "peer.py")
 
 
 def main():

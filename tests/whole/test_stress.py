@@ -14,6 +14,8 @@ import pytest
 from users import User
 from waiting import until
 
+import jitlap
+
 
 def no_file_over(size):
     """As a full disk does, this fails a write halfway."""
@@ -62,6 +64,13 @@ def test_a_folder_that_cannot_be_written_is_refused_before_anything_runs(user, e
     user.write(".jitlap", "a file, which not even root can write into")
     done = user.run("--command", "touch ran", env=env)
     assert done.status == 2 and said in done.err and not (user.folder / "ran").exists()
+
+
+def test_a_history_in_a_folder_that_may_only_be_read_is_read_without_writing_there(user, monkeypatch):
+    user.run("--command", "true", "--db", "a b#é/history.db")
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    os.utime(folder := user.folder / "a b#é", (0, 0))
+    assert len(jitlap.history(db=folder / "history.db").runs) == 1 and folder.stat().st_mtime == 0
 
 
 def test_a_cache_in_which_every_file_is_garbled_is_made_again(user):

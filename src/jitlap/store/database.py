@@ -1,6 +1,7 @@
 """Opens a history: connects, brings its tables up to date, and holds what differs between the databases."""
 
 import contextlib
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -38,7 +39,7 @@ def opened(address: Address, writes: bool) -> Iterator[sa.Connection]:
             far = address.host or "localhost", address.port or PORTS[address.dialect]
             local = stack.enter_context(tunnel(address.gateway, *far))
         stack.enter_context(_worded(address))
-        connection = stack.enter_context(_connect(address, local))
+        connection = stack.enter_context(_connect(address, local, writes))
         for statement in _SESSIONS[address.dialect]:
             connection.exec_driver_sql(statement)
         if (found := _version(connection, address)) is None and not writes:
@@ -54,12 +55,16 @@ def opened(address: Address, writes: bool) -> Iterator[sa.Connection]:
         connection.commit()
 
 
-def _connect(address: Address, local: int | None) -> sa.Connection:
+def _connect(address: Address, local: int | None, writes: bool) -> sa.Connection:
     arguments: dict[str, Any]
     if address.dialect == "sqlite":
         Path(address.database).parent.mkdir(parents=True, exist_ok=True)
         # Left to begin transactions itself, the driver would keep DDL out of them.
         url, arguments = sa.URL.create("sqlite", database=address.database), {"isolation_level": None}
+        path = Path(address.database)
+        # Even a reader of a write-ahead log makes files beside it. With no log there, nobody is writing.
+        if not (writes or os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists()):
+            url = url.set(database=path.absolute().as_uri(), query={"uri": "true", "immutable": "1"})
         return sa.create_engine(url, poolclass=sa.NullPool, connect_args={**arguments, "timeout": PATIENCE_S}).connect()
     host, options = address.host, {"connect_timeout": str(_CONNECT_S), **address.options}
     if address.dialect == "mysql":
