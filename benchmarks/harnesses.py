@@ -23,7 +23,8 @@ if __name__ == "__main__":
         model="microsoft/resnet-50", task="image-classification", library="transformers", device="cpu",
         inter_op_num_threads=1, intra_op_num_threads=1,
     )
-    scenario = InferenceConfig(duration=2, iterations=5, warmup_runs=5, memory=True, input_shapes={"batch_size": 1})
+    shapes = {"batch_size": 1, "height": 224, "width": 224}
+    scenario = InferenceConfig(duration=2, iterations=5, warmup_runs=5, memory=True, input_shapes=shapes)
     report = Benchmark.launch(BenchmarkConfig("resnet50", backend, scenario, ProcessConfig()))
     json.dump(report.forward.latency.values, open("out.json", "w"))
 """
@@ -52,7 +53,10 @@ def main():
     repeats, harnesses = arguments(__doc__, repeats=5).repeats, {"jitlap": jitlap, "optimum-benchmark": optimum}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        _, *rounds = ({name: run() for name, run in harnesses.items()} for _ in range(repeats + 1))
+        for run in harnesses.values():
+            run()
+        os.environ["HF_HUB_OFFLINE"] = "1"  # so that neither waits for the network
+        rounds = [{name: run() for name, run in harnesses.items()} for _ in range(repeats)]
     costs = {name: [one[name][0] - sum(one[name][1]) for one in rounds] for name in harnesses}
     for name, own in costs.items():
         latency = statistics.median(statistics.median(one[name][1]) for one in rounds)

@@ -81,6 +81,7 @@ def test_a_program_for_a_gpu_is_compiled_without_one_and_is_not_run_on_another_d
     assert regular.jitlap("pack", *flags, "-o", there.folder / "gpu.tar.zst").json["cases"][0]["is_compiled"]
     refused = there.run("gpu.tar.zst", "--set", "device=cpu")
     assert refused.status == 2 and "was compiled for gfx90a, not for cpu" in refused.err
+    assert "only `jitlap run` takes" in there.jitlap("ab", "gpu.tar.zst").err
     assert "fixed when the pack was made" in there.run("gpu.tar.zst", "--set", "precision=fp16").err
 
 

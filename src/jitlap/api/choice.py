@@ -24,8 +24,11 @@ def choice(
     keywords: Names,
     pass_env: Names = (),
     size: str | None = None,
+    takes_pack: bool = False,
 ) -> plan.Choice:
     path = None if suite is None else Path(suite)
+    if path and not takes_pack and path.name.lower().endswith(".tar.zst"):
+        raise InputError(f"{path}: is a pack, which only `jitlap run` takes. Give the suite that it was made from")
     return plan.Choice(
         path, listed(workloads), listed(backends), settings or {}, listed(keywords), listed(pass_env), size
     )

@@ -62,7 +62,7 @@ def run(
     place, lab = history.places(db, artifacts), Lab.of(slots, cluster, tls)
     tls_file = lab.cluster.tls if lab.cluster else None
     method = Method(processes, budget, max_memory, slots, cluster, tls_file, unpack.is_pack(suite))
-    chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
+    chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size, takes_pack=True)
     with contextlib.ExitStack() as holds:
         given, measured = None, None
         if method.is_packed:

@@ -42,7 +42,7 @@ def distributions(sides: Mapping[str, Result]) -> Chart | None:
     metrics = {side: one.metrics[name] for side, one in sides.items() if name in one.metrics}
     size, unit = scale_for((first := next(iter(metrics.values()))).value, first.unit)
     rows = [
-        {"name": f"{side} ({_count(metric):,})".strip(), "values": rounded(_thinned(metric), size)}
+        {"name": f"{side} n={_count(metric):,}".strip(), "values": rounded(_thinned(metric), size)}
         for side, metric in metrics.items()
     ]
     return {"kind": "distributions", "x": ", ".join(filter(None, [name, unit])), "rows": rows}

@@ -5,6 +5,7 @@ const charts = (() => {
   const source = document.currentScript.dataset.plotly;
   const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "cross", "triangle-down", "star"];
   const DASHES = ["solid", "dash", "dot", "dashdot", "longdash"];
+  const FEWEST_FOR_A_SHAPE = 20;
   let loading;
 
   const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -58,9 +59,11 @@ const charts = (() => {
       const traces = chart.rows.map(({ name, values }, at) => ({
         type: "violin", orientation: "h", x: values, y0: text(name), name: text(name),
         side: "positive", spanmode: "hard", width: 1, points: "all", pointpos: -0.35, jitter: 0.3,
-        box: { visible: true }, hoveron: "points", hoverinfo: "x",
-        line: { color: palette()[at], width: 1.3 },
-        marker: { size: 3, opacity: 0.6 },
+        hoveron: "points", hoverinfo: "x",
+        // A few samples have no shape to show.
+        ...(values.length < FEWEST_FOR_A_SHAPE
+          ? { line: { width: 0 }, fillcolor: "rgba(0,0,0,0)", pointpos: 0, marker: { size: 8, color: palette()[at] } }
+          : { box: { visible: true }, line: { color: palette()[at], width: 1.3 }, marker: { size: 3, opacity: 0.6 } }),
       }));
       const categoryarray = traces.map(({ name }) => name).reverse();
       return draw(element, traces, {
