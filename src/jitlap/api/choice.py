@@ -7,6 +7,7 @@ from pathlib import Path
 from jitlap.runner.limits import usable_cores
 from jitlap.suite import plan
 from jitlap.suite.flags import Given
+from jitlap.text.errors import InputError
 
 SuitePath = str | os.PathLike[str] | None
 Names = str | Sequence[str]

@@ -12,7 +12,7 @@ from jitlap.record.kinds import Stored
 from jitlap.record.parcel import Parcel
 from jitlap.runner.folder import RunFolder, project_folder
 from jitlap.store.address import Address
-from jitlap.text.errors import ArtifactError, InputError
+from jitlap.text.errors import ArtifactError, HistoryError, InputError
 
 if TYPE_CHECKING:
     from jitlap.store.artifacts.shelf import Shelf
@@ -51,7 +51,10 @@ def sync(*, db: Db = None, artifacts: Db = None, bundles: bool = False) -> Synce
         answer.problems.append(str(error))
         shelf = None
     _store(places.history, (record for _, record in _finished(answer)), answer)
-    _move_local(places.history, answer)
+    try:
+        _move_local(places.history, answer)
+    except (HistoryError, InputError) as error:
+        answer.problems.append(str(error))
     if shelf:
         _pull(shelf, places.history, answer)
     answer.problems, answer.unfinished = (list(dict.fromkeys(one)) for one in (answer.problems, answer.unfinished))
@@ -93,12 +96,9 @@ def _move_local(place: Address, answer: Synced) -> None:
         return
     known = history.whole_runs(place)
     with opened(local, writes=False) as connection:
-        names = sorted(reading.whole_runs(connection) - known)
-        _store(place, filter(None, (reading.record(connection, name) for name in names)), answer)
-        accepted, is_first = (
-            acceptances.read(connection),
-            not (reading.whole_runs(connection) & known) - set(answer.stored),
-        )
+        own, accepted = reading.whole_runs(connection), acceptances.read(connection)
+        is_first = own & known <= set(answer.stored)
+        _store(place, filter(None, (reading.record(connection, name) for name in sorted(own - known))), answer)
     if accepted and is_first:  # only in the first move, since later the team may have reopened one
         with opened(place, writes=True) as connection:
             acceptances.write(connection, accepted, [])

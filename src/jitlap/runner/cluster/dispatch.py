@@ -115,12 +115,11 @@ class Dispatcher:
             if self._room(needs):
                 self._seen[needs] = time.monotonic()
             elif time.monotonic() - self._seen.get(needs, -math.inf) > _GRACE_S:
-                for key in [
-                    key for key, (future, _, own) in self._flying.items() if own == needs and not future.done()
-                ]:
-                    future, errand, _ = self._flying.pop(key)
-                    future.release()
-                    waiting.appendleft(errand)
+                for key, (future, errand, own) in list(self._flying.items()):
+                    if own == needs and not future.done():
+                        del self._flying[key]
+                        future.release()
+                        waiting.appendleft(errand)
                 reason = abilities.lack(needs, [offers for offers, _ in self._agents])
                 while waiting:
                     errand = waiting.popleft()
