@@ -188,7 +188,7 @@ class Dispatcher:
             return self._client.run(visits.ask, *arguments, workers=[agent])[agent]
 
         if self._arrival.files and not self._hosts[agent]:
-            errand.on_step(f"sending {len(self._arrival.files):,} files")
+            errand.on_step("sending the files to an agent")
         self._hosts[agent] += 1
         try:
             self._sender.send(self._arrival, ask)
