@@ -17,7 +17,7 @@ def test_a_gpus_stablehlo_forbids_tf32_unless_it_is_asked_for(user):
     import jax
 
     built = in_process.bundle(user.folder, "gemm", m=4, n=4, k=4)
-    variants = [stablehlo.variant(Setup("cuda:1", "fp32", 1, {}, user.folder), tf32) for tf32 in (True, False)]
+    variants = [stablehlo.variant(Setup("cuda:1", "fp32", 1, {"tf32": tf32}, user.folder)) for tf32 in (True, False)]
     user.python(f"""
 import os
 from jitlap.bundle.builder import Builder
