@@ -15,12 +15,15 @@ from pathlib import Path
 from side_by_side import arguments
 
 OPTIMUM = """
-import json
+import json, os
+from huggingface_hub import try_to_load_from_cache
 from optimum_benchmark import Benchmark, BenchmarkConfig, InferenceConfig, ProcessConfig, PyTorchConfig
 
 if __name__ == "__main__":
+    # By its name, it would ask the hub each time.
+    folder = os.path.dirname(try_to_load_from_cache("microsoft/resnet-50", "config.json"))
     backend = PyTorchConfig(
-        model="microsoft/resnet-50", task="image-classification", library="transformers", device="cpu",
+        model=folder, task="image-classification", library="transformers", device="cpu",
         inter_op_num_threads=1, intra_op_num_threads=1,
     )
     shapes = {"batch_size": 1, "height": 224, "width": 224}
