@@ -33,7 +33,8 @@ def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
         figures = {name: result.metrics[name].value for name in _FIGURES if name in result.metrics}
         standing = Standing(case=result.case, status=result.status, reason=result.reason, **figures)
         contests.setdefault(name := result.work, Contest(workload=name, backends={})).backends[column] = standing
-    cells = {name: [one.backends[name] for one in contests.values() if name in one.backends] for name in columns}
+    names = dict.fromkeys(columns)
+    cells = {name: [one.backends[name] for one in contests.values() if name in one.backends] for name in names}
     passed = {name: sum(cell.status in _PASSED for cell in own) for name, own in cells.items()}
     baseline = "eager" if passed.get("eager") else max(passed, key=passed.__getitem__)
     # One that passes nothing would leave no case for anyone's mean.
@@ -41,14 +42,10 @@ def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
     for contest in contests.values():
         checked = {name: cell for name, cell in contest.backends.items() if cell.status in _PASSED}
         contest.in_means = bool(able) and checked.keys() == set(able)
-        for cell in checked.values():
-            if (
-                baseline in checked
-                and (base := checked[baseline].latency or 0) > 0
-                and (cell.latency or 0) > 0
-                and cell.latency
-            ):
-                cell.speed_up = base / cell.latency
+        timed = {name: cell.latency for name, cell in checked.items() if cell.latency and cell.latency > 0}
+        if baseline in timed:
+            for name, latency in timed.items():
+                checked[name].speed_up = timed[baseline] / latency
     backends = []
     for name in sorted(cells, key=lambda name: name != baseline):
         shared = [one.backends[name] for one in contests.values() if one.in_means and name in able]

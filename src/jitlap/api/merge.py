@@ -11,11 +11,10 @@ from typing import Any
 from jitlap.analysis.comparing import summarise
 from jitlap.api import history, stored
 from jitlap.api.history import Db
-from jitlap.api.run_files import results_of
 from jitlap.api.stored import Found, Given
 from jitlap.bundle.cache import key_of
 from jitlap.record.ab import Ab
-from jitlap.record.kinds import Stored
+from jitlap.record.kinds import Stored, results_of
 from jitlap.record.replay import Replay
 from jitlap.record.run import Part
 from jitlap.runner.folder import RunFolder, prepare_project_folder, runs_folder, shown

@@ -7,13 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jitlap.record.ab import Ab
-from jitlap.record.kinds import Stored
-from jitlap.record.manifest import Blob
+from jitlap.record.kinds import Stored, results_of
+from jitlap.record.manifest import Blob, is_inside
 from jitlap.record.profile import Profile
 from jitlap.record.replay import Replay
-from jitlap.record.result import Result
-from jitlap.record.run import Run
 from jitlap.runner.folder import runs_folder
 from jitlap.text.errors import ArtifactError
 
@@ -21,14 +18,6 @@ if TYPE_CHECKING:
     from jitlap.store.artifacts.shelf import Shelf
 
 MOST_BYTES = 64 << 20
-
-
-def results_of(record: Stored) -> list[Result]:
-    if isinstance(record, Ab | Replay):
-        return [result for case in record.cases for result in case.results.values()]
-    if isinstance(record, Profile):
-        return [case.result for case in record.cases]
-    return record.results if isinstance(record, Run) else []
 
 
 class RunFiles:
@@ -41,7 +30,7 @@ class RunFiles:
     def name(self, path: str | None) -> str | None:
         """The path from the run's folder on, if the file is there."""
         match = re.search(rf"(?:^|/){re.escape(self._record.id)}/((?:logs|artifacts)/.+)$", path or "")
-        if not match or "\0" in match[1] or {"", ".", ".."} & set(match[1].split("/")):
+        if not match or not is_inside(match[1]):
             return None
         size = local.stat().st_size if (local := self._local(match[1])) else None
         size = self._stored[match[1]].size if size is None and match[1] in self._stored else size

@@ -4,6 +4,7 @@ from jitlap.record.ab import Ab
 from jitlap.record.bisection import Bisection
 from jitlap.record.profile import Profile
 from jitlap.record.replay import Replay
+from jitlap.record.result import Result
 from jitlap.record.run import FORMAT, Run
 from jitlap.text.errors import InputError
 
@@ -16,6 +17,14 @@ def record_of(place: object, data: object) -> Stored:
     """From parsed JSON. Raises pydantic's ValidationError."""
     check_format(place, data)
     return _KINDS.get(str(data.get("kind")) if isinstance(data, dict) else "", Run).model_validate(data)
+
+
+def results_of(record: Stored) -> list[Result]:
+    if isinstance(record, Ab | Replay):
+        return [result for case in record.cases for result in case.results.values()]
+    if isinstance(record, Profile):
+        return [case.result for case in record.cases]
+    return record.results if isinstance(record, Run) else []
 
 
 def check_format(place: object, data: object) -> object:

@@ -8,8 +8,12 @@ from jitlap.record.base import Record
 from jitlap.record.run import FORMAT
 
 
+def is_inside(path: str) -> bool:
+    return "\0" not in path and {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
 def inside(path: str) -> str:
-    if "\0" in path or {"", ".", ".."} & set(path.split("/")):
+    if not is_inside(path):
         raise ValueError("a path leads outside its folder")
     return path
 

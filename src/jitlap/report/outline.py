@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
 from jitlap.analysis.timing import speed_ups
-from jitlap.api.run_files import results_of
 from jitlap.record.ab import Ab, Comparison, Sides
 from jitlap.record.case import spell
 from jitlap.record.kernels import Change
+from jitlap.record.kinds import results_of
 from jitlap.record.replay import Replay, Replayed
 from jitlap.record.result import RAN, Result
 from jitlap.record.run import Run

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jitlap.analysis.standings import standings
-from jitlap.api.run_files import RunFiles, results_of
+from jitlap.api.run_files import RunFiles
 from jitlap.record.ab import Ab
 from jitlap.record.kernels import Change
-from jitlap.record.kinds import Stored
+from jitlap.record.kinds import Stored, results_of
 from jitlap.record.result import Result
 from jitlap.record.run import Run
 from jitlap.report import words
