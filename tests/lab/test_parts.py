@@ -6,6 +6,7 @@ import pytest
 from users import User
 
 import jitlap
+from jitlap.api import stored
 from jitlap.record.case import Case
 from jitlap.suite import parts
 
@@ -52,6 +53,15 @@ def test_parts_merge_into_one_run_and_count_once_in_the_history(user, jobs):
     assert user.jitlap("merge", "parts", *db).json["id"] == whole.json["id"]
     user.jitlap("merge", "parts/1", *db)
     assert [row["run"] for row in jitlap.rows(db=db[1], metrics="latency")] == [whole.json["id"]] * 5
+
+
+def test_of_two_merges_in_a_folder_the_later_counts(user, jobs):
+    jobs("run", 1, 2, 3)
+    user.jitlap("merge", "parts/1")
+    whole = user.jitlap("merge", "parts").json["id"]
+    runs = user.folder / ".jitlap/runs"
+    (runs / whole).rename(runs / "0-first-by-name")
+    assert stored.gather(runs)[-1].record.id == whole
 
 
 def test_the_parts_of_an_ab_merge_and_those_of_other_jobs_do_not(user, jobs):

@@ -77,6 +77,27 @@ def test_flags_pick_among_a_suites_cases_and_replace_its_settings(user):
     ]
 
 
+def test_a_pick_never_labels_a_command_that_has_no_use_for_it(user):
+    path = user.write(
+        "suite.yaml",
+        """\
+cases:
+  - {workload: bert, backend: iree}
+  - {name: old, command: ./old.sh}
+  - {command: ./theirs.sh, backend: jax}
+  - {name: any, command: './any.sh {backend}'}
+""",
+    )
+
+    def picked(**choice):
+        return [(case.settings["workload"], case.settings["backend"]) for case in jitlap.list_cases(path, **choice)]
+
+    assert picked(backends="iree") == [("bert", "iree"), ("any", "iree")]
+    assert picked(backends="jax") == [("./theirs.sh", "jax"), ("any", "jax")]
+    assert picked(workloads="bert") == [("bert", "iree")]
+    assert names(path, workloads="old") == names(path, backends="command", keywords=["old"]) == [names(path)[1]]
+
+
 def test_paths_start_at_the_suite_file(user, monkeypatch):
     path = user.write("suites/suite.yaml", "cases: [{workload: '../zoo.py:mlp'}]")
     monkeypatch.chdir("/")

@@ -82,7 +82,8 @@ class Search(ABC):
 
 
 def step_of(commit: str, against: str | None, outcome: Outcome, **found: Any) -> BisectStep:
-    return BisectStep(commit=commit, subject=git.subject(commit), against=against, outcome=outcome, **found)
+    subject = git.subjects([commit]).get(commit, "")
+    return BisectStep(commit=commit, subject=subject, against=against, outcome=outcome, **found)
 
 
 def at(case: Case, commit: str) -> Case:

@@ -62,7 +62,13 @@ def gather(runs: Given | Sequence[Given], db: Db = None, artifacts: Db = None) -
             inside = [find(home / RECORD) for home in sorted(homes) if not homes.intersection(home.parents)]
             if not inside:
                 raise InputError(f"{one}: holds no run. Check that the job wrote one")
-            found += sorted(inside, key=lambda run: run.record.started.timestamp() if run.record.started else 0)
+            found += sorted(inside, key=_age)
         else:
             found.append(find(one, db, artifacts))
     return found
+
+
+def _age(run: Found) -> float:
+    """By its end, since two merges of one job start together."""
+    time = run.record.finished or run.record.started
+    return time.timestamp() if time else 0

@@ -4,11 +4,9 @@ import contextlib
 import functools
 import os
 import re
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
 
 from jitlap.bundle.cache import Cache, key_of
 from jitlap.record.case import WORKING_TREE, Carried
@@ -16,10 +14,9 @@ from jitlap.record.result import Build
 from jitlap.runner import checkouts, venvs
 from jitlap.runner.child import Fault
 from jitlap.runner.launch import Launcher
+from jitlap.runner.once import Once
 from jitlap.runner.tree import Tree
 from jitlap.suite import git, source
-
-T = TypeVar("T")
 
 _USUAL_ROOTS = ("src", "python", ".")
 
@@ -29,8 +26,7 @@ class Builds:
 
     def __init__(self, cache: Cache, holds: contextlib.ExitStack) -> None:
         self._cache, self._holds = cache, holds
-        self._done: dict[str, Any] = {}
-        self._locks: dict[str, threading.Lock] = {}
+        self._once = Once()
 
     def equip(self, launcher: Launcher) -> Launcher:
         settings = launcher.case.settings
@@ -78,21 +74,6 @@ class Builds:
             launcher.on_step("waiting for another jitlap to make the same build")
 
         return self._once(key, launcher, lambda: self._cache.made(key, self._holds, make, on_wait))
-
-    def _once(self, key: str, launcher: Launcher, do: Callable[[], T]) -> T:
-        """A failure is remembered too, so that a broken build is not tried for every case."""
-        with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._done:
-                try:
-                    self._done[key] = do()
-                except Fault as fault:
-                    self._done[key] = replace(fault)
-                    raise
-        if isinstance(done := self._done[key], Fault):
-            launcher.log.say("not tried again. See the log of the first case with this build")
-            raise replace(done)
-        value: T = done
-        return value
 
 
 def _look_up(ref: str) -> Carried:

@@ -33,12 +33,10 @@ class Luggage:
     def moved(self, case: Case, home: Path) -> Case:
         """The case as it is when `root` is at `home`."""
         text, settings = str(case.settings["workload"]), case.settings
-        if (own := _own(case)) and not (own.is_relative_to(case.folder.resolve()) and not os.path.isabs(text)):
-            given = os.path.expanduser(text.partition(".py:")[0] + ".py" if ".py:" in text else text)
-            if os.path.isabs(given):
-                settings = settings | {
-                    "workload": f"{self.place(own, home)}{text[text.rfind(':') :] * ('.py:' in text)}"
-                }
+        if own := _own(case):
+            function = f":{text.rpartition(':')[2]}" if own.suffix.lower() == ".py" else ""
+            if os.path.isabs(text) or own != case.folder.resolve() / text.removesuffix(function):
+                settings = settings | {"workload": f"{self.place(own.parent, home) / own.name}{function}"}
         carried = case.carried and replace(case.carried, repository=self.place(case.carried.repository, home))
         return replace(case, settings=settings, folder=self.place(case.folder, home), carried=carried)
 

@@ -1,11 +1,13 @@
 """A case's share of a pack that has been unpacked."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from jitlap.record.machine import Machine
 from jitlap.record.pack import PackedCase
 from jitlap.runner.tree import Tree
+from jitlap.worker.bundle import Bundle
 
 HUB = "hub"
 
@@ -15,6 +17,10 @@ class Packed:
     home: Path
     entry: PackedCase
     builder: Machine
+
+    @cached_property
+    def bundle(self) -> Bundle:
+        return Bundle.read(self.home / str(self.entry.bundle))
 
     @property
     def program(self) -> Path | None:

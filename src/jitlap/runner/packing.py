@@ -15,6 +15,7 @@ from jitlap.runner import checkouts, kernels, luggage, machine, worker
 from jitlap.runner.bench import Bench
 from jitlap.runner.child import Fault
 from jitlap.runner.launch import Launcher
+from jitlap.runner.once import Once
 from jitlap.runner.packed import HUB
 from jitlap.runner.trial import Ended, Trial
 from jitlap.store.artifacts.shelf import files_in
@@ -29,7 +30,7 @@ class Packer:
     def __init__(self, bench: Bench, cases: Sequence[Case], scratch: Path, holds: contextlib.ExitStack) -> None:
         self._bench, self._scratch, self._holds = bench, scratch.resolve(), holds
         self._luggage = luggage.gather(cases)
-        self._built: dict[Path, Fault | None] = {}
+        self._once = Once()
         self._roots = {self._luggage.root: "files"}
         self._with_luggage: set[str] = set()
         self.files: dict[str, Path] = {}
@@ -67,14 +68,8 @@ class Packer:
 
     def _build(self, launcher: Launcher) -> None:
         assert launcher.case.carried
-        if (top := launcher.case.carried.repository) not in self._built:
-            self._built[top] = None
-            try:
-                checkouts.build(launcher, top, "building a copy of the working tree")
-            except Fault as fault:
-                self._built[top] = fault
-        if failure := self._built[top]:
-            raise replace(failure)
+        top = launcher.case.carried.repository
+        self._once(top, launcher, lambda: checkouts.build(launcher, top, "building a copy of the working tree"))
 
     def _model(self, trial: Trial, entry: PackedCase) -> bool:
         """Returns whether the case runs the model's own code."""

@@ -216,7 +216,7 @@ def fetch_bundle(launcher: Launcher, source: Bundles, allowance: Allowance, fact
 def _child(launcher: Launcher, allowance: Allowance, facts: Facts) -> Iterator[tuple[Child, dict[str, Any]]]:
     settings, python = launcher.case.settings, launcher.python
     if packed := launcher.packed:
-        facts.recipe = Bundle.read(packed.home / str(packed.entry.bundle)).recipe
+        facts.recipe = packed.bundle.recipe
     facts.recipe = recipe = facts.recipe or bundles.recipe_of(launcher)
     if (plugin := registry.backends().get(str(settings["backend"]))) is None:
         raise Fault("unavailable", f"the backend {settings['backend']} is not installed. Install its package")
@@ -245,10 +245,7 @@ def _fetch(launcher: Launcher, source: Bundles, facts: Facts, graph: str, files:
     if (kind := facts.recipe.file_kind) not in (None, graph.partition("-")[0], *files):
         raise Fault("unsupported", f"this backend cannot take {_FILES[str(kind)]}")
     if packed := launcher.packed:
-        facts.bundle, facts.workload_digest = (
-            Bundle.read(packed.home / str(packed.entry.bundle)),
-            packed.entry.workload_digest,
-        )
+        facts.bundle, facts.workload_digest = packed.bundle, packed.entry.workload_digest
         if not (packed.program or kind or graph == "module" or (facts.bundle.folder / graph).is_dir()):
             raise Fault("unavailable", f"the pack has no graph for this device ({graph}). Pack it with device set")
     else:

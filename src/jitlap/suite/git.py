@@ -99,10 +99,6 @@ def subjects(commits: Iterable[str]) -> dict[str, str]:
     return {line.partition(" ")[0]: line.partition(" ")[2] for line in found.split("\n") if line}
 
 
-def subject(commit: str) -> str:
-    return ask("show", "--no-patch", "--no-show-signature", "--format=%s", commit)
-
-
 def between(good: str, bad: str) -> dict[str, list[str]]:
     """The commits that `bad` has and `good` lacks, with their parents, each after its own."""
     return _with_parents("--topo-order", bad, f"^{good}", "--")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jitlap.record.case import Case, has_keyword, spell
-from jitlap.suite import file, flags, matrix
+from jitlap.suite import commands, file, flags, matrix
 from jitlap.suite.draft import Axes, Draft, Problems
 from jitlap.suite.resolve import Resolver
 from jitlap.text.errors import InputError
@@ -135,14 +135,23 @@ def _suite_drafts(
         if not any(key in overrides or defaults.get(key, []) is picks.get(key) for key in match.axes):
             matrix.report_unmatched(match, everything, "known failure", problems)
 
+    drafts = [_unlabelled(draft, picks) if "command" in draft.entries else draft for draft in drafts]
     for key, entries in picks.items():
-        present = dict.fromkeys(spell(draft.entries[key].value) for draft in drafts if key in draft.entries)
+        values = [spell(resolver.settings(draft.entries)[key]) for draft in drafts]
+        present = dict.fromkeys(values)
         for entry in entries:
             if entry.value not in present:
                 advice = f"It has {', '.join(present)}. To run its cases with another, use --set {key}=..."
                 problems.add_value(key, entry, f"which is not in the suite. {advice}")
         wanted = {entry.value for entry in entries}
-        drafts = [draft for draft in drafts if key in draft.entries and draft.entries[key].value in wanted]
+        drafts = [draft for draft, value in zip(drafts, values, strict=True) if value in wanted]
     rows = matrix.product(overrides, "--set")
     matrix.refuse_too_many(len(drafts) * len(rows), "--set")
     return [replace(draft, entries=draft.entries | row) for draft in drafts for row in rows]
+
+
+def _unlabelled(draft: Draft, picks: Axes) -> Draft:
+    """Without the picks that its command has no placeholder for, or its results would pass for that backend's."""
+    used = commands.check(draft.entries, Problems())
+    kept = {key: entry for key, entry in draft.entries.items() if key in used or entry not in picks.get(key, [])}
+    return replace(draft, entries=kept)

@@ -1,0 +1,34 @@
+"""Wherever a workload's file lies and however it is named, the other machine finds it."""
+
+import shutil
+
+import pytest
+
+from jitlap.record.case import Case
+from jitlap.runner import luggage
+from jitlap.suite import workloads
+
+
+@pytest.mark.parametrize("name", ["mine.py:build", "Mine.PY:build", "model.onnx", "link.onnx"])
+@pytest.mark.parametrize("place", ["suite", "beside"])
+@pytest.mark.parametrize("start", ["..", "~", "{home}"])
+def test_a_workload_is_found_among_the_files_that_were_sent(tmp_path, monkeypatch, start, place, name):
+    home, there = tmp_path / "home", tmp_path / "there"
+    monkeypatch.setenv("HOME", str(home))
+    for folder in ("suite", "beside", "blobs"):
+        (home / folder).mkdir(parents=True)
+    file = home / place / name.partition(":")[0]
+    if name == "link.onnx":  # as in the hub's cache
+        file.symlink_to("../blobs/1f2e")
+    file.write_text("def build(): ...")
+    case = Case({"workload": f"{start.format(home=home)}/{place}/{name}"}, home / "suite")
+
+    sent = luggage.gather([case])
+    for inside, path in sent.files.items():
+        (there / inside).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, there / inside)
+    moved = sent.moved(case, there)
+    shutil.rmtree(home)
+
+    found = workloads.resolve(moved.settings["workload"], moved.folder)
+    assert found.file.startswith(str(there)) and found.function == (name.partition(":")[2] or None)
