@@ -108,6 +108,7 @@ def tinygrad():
     from tinygrad import Device, Tensor, TinyJit
     from tinygrad.nn.onnx import OnnxRunner
 
+    Device["CPU"]  # which compiles tinygrad's own runtime. jitlap's compile_time leaves that out too
     yield
     runner = OnnxRunner(graph).to("CPU")
     for value in runner.graph_values.values():

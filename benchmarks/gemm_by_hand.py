@@ -2,8 +2,8 @@
 
     python gemm_by_hand.py BACKEND M,N,K [M,N,K ...]
 
-It prints the seconds that compiling and first calling each shape took. Then, for each count on stdin, it makes that
-many calls of the last shape and prints their times.
+For each shape it prints the seconds of compiling with the first call, and those of the second call. Then, for each
+count on stdin, it makes that many calls of the last shape and prints their times.
 """
 
 import json
@@ -147,6 +147,8 @@ def tinygrad():
     os.environ |= {"DEV": "CPU", "CC": clang, "NUM_CPU_THREADS": "1", "CACHEDB": f"{scratch.name}/cache.db"}
     from tinygrad import Device, Tensor, TinyJit
 
+    Device["CPU"]  # which compiles tinygrad's own runtime
+
     def make(a, b):
         function = TinyJit(lambda a, b: (a @ b).realize())
         a, b = Tensor(a).clone().realize(), Tensor(b).clone().realize()
@@ -160,7 +162,9 @@ for m, n, k in (map(int, shape.split(",")) for shape in sys.argv[2:]):
     matrices = random.standard_normal((m, k), np.float32), random.standard_normal((k, n), np.float32)
     start = time.perf_counter()
     (call := make(*matrices))()
-    compile_times.append(time.perf_counter() - start)
+    first = time.perf_counter()
+    call()
+    compile_times.append([first - start, time.perf_counter() - first])
 print(json.dumps(compile_times), flush=True)
 for line in sys.stdin:
     times = []

@@ -2,7 +2,8 @@
 
 What jitlap adds is the case's wall time, less its `compile_time`, its warm-up and timed passes, and the time that a
 hand-written script takes to import the compiler. That script also compiles every tenth shape, which shows whether
-`compile_time` is the compiler's own. The first run of each kind of graph builds the bundle, and is given apart.
+`compile_time` is the compiler's own. Its second calls stand for jitlap's second pass, in which a JIT may capture.
+The first run of each kind of graph builds the bundle, and is given apart.
 """
 
 import itertools
@@ -20,21 +21,24 @@ BUILDS = {"eager": "the reference", "onnxruntime": "the ONNX export", "jax": "th
 
 
 def through_jitlap(backend):
-    """The seconds spent compiling, and those spent neither compiling nor in warm-up or timed passes."""
+    """The seconds spent compiling, and those spent neither compiling nor in the passes after the second."""
     (result,) = jitlap.run(workloads="gemm_sweep", backends=backend, settings={"threads": 1}, budget=0.001).results
     assert result.status == "ok", result.reason
     latency, compiling = result.metrics["latency"], result.metrics["compile_time"].value
-    passes = result.processes[0].warm_up_calls + len(latency.samples[0])
+    passes = result.processes[0].warm_up_calls + len(latency.samples[0]) - 1
     return compiling, result.seconds - compiling - passes * latency.value
 
 
 def plain(backend):
-    """The seconds of importing, and of compiling a shape."""
+    """The seconds of importing, of compiling a shape, and of its second call."""
     start = time.perf_counter()
     script, times = by_hand(backend, *SHAPES[::10], script="gemm_by_hand.py")
-    importing = time.perf_counter() - start - sum(times)
+    importing = time.perf_counter() - start - sum(map(sum, times))
     script.communicate()
-    return importing, (times[0] + statistics.fmean(times[1:]) * (len(SHAPES) - 1)) / len(SHAPES)
+    means = (
+        (first + statistics.fmean(rest) * (len(SHAPES) - 1)) / len(SHAPES) for first, *rest in zip(*times, strict=True)
+    )
+    return importing, *means
 
 
 def main():
@@ -45,11 +49,11 @@ def main():
         cold = {backend: through_jitlap(backend)[1] for backend in BUILDS}
         for backend in options.backends:
             runs = [(*through_jitlap(backend), *plain(backend)) for _ in range(options.repeats)]
-            compiling, rest, importing, bare = map(statistics.median, zip(*runs, strict=True))
+            compiling, rest, importing, bare, second = map(statistics.median, zip(*runs, strict=True))
             once = f", and {(cold[backend] - rest) * each:.1f} once for {BUILDS[backend]}" if backend in cold else ""
             print(
                 f"{backend:12} ms a shape: compiling {compiling * each:.1f}, by hand {bare * 1000:.1f}; "
-                f"jitlap adds {(rest - importing) * each:.1f}{once}",
+                f"a second call {second * 1000:.1f}; jitlap adds {(rest - importing) * each - second * 1000:.1f}{once}",
                 flush=True,
             )
 

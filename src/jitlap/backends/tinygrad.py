@@ -210,10 +210,10 @@ class Tinygrad(Backend):
     def _tensor(self, array: Array) -> Any:
         if array.dtype == BFLOAT16:
             return self._tiny.Tensor(array.view(np.uint16)).bitcast(self._tiny.dtypes.bfloat16).clone().realize()
-        tensor = self._tiny.Tensor(array)
         # The JIT needs state and scalars in buffers that a kernel has written. That more than doubles an upload's time.
-        needs_clone = array.size < 2 or any(stage.state for stage in self.bundle.stages)
-        return (tensor.clone() if needs_clone else tensor).realize()
+        if array.size < 2 or any(stage.state for stage in self.bundle.stages):
+            return self._tiny.Tensor(array).clone().realize()
+        return tinygrad_devices.filled(self._tiny, self._device, array)
 
     def download(self, tensor: Any) -> Array:
         if tensor.dtype == self._tiny.dtypes.bfloat16:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import importlib
 import os
 import re
 from typing import Any
 
+import numpy as np
+
 from jitlap.backends import gpu_drivers, sharding
+from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Setup
 from jitlap.worker.devices import Device, absent
 from jitlap.worker.errors import Failed
@@ -99,3 +103,14 @@ def _opencl(device: Any, notes: list[str]) -> Device:
         return Device(device.device_name, is_emulated=True)
     status = cl.clGetDeviceInfo(device.cl_dev, _CL_DEVICE_PCI_BUS_INFO_KHR, ctypes.sizeof(place), place, None)
     return Device(device.device_name, pci_bus_id=None if status else "{:04x}:{:02x}:{:02x}.{:x}".format(*place))
+
+
+def filled(tiny: Any, device: Any, array: Array) -> Any:
+    """A realized tensor. On the CPU its buffer is written directly, since scheduling a copy takes milliseconds."""
+    if device.device == "CPU":
+        with contextlib.suppress(AttributeError, TypeError, AssertionError):  # these are the names in 0.13 and 0.14
+            tensor = tiny.Tensor.empty(*array.shape, dtype=array.dtype.name)
+            memory = tensor.uop.buffer.ensure_allocated().as_memoryview(force_zero_copy=True)
+            np.frombuffer(memory, array.dtype.name).reshape(array.shape)[...] = array
+            return tensor
+    return tiny.Tensor(array).realize()
