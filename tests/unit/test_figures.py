@@ -21,6 +21,7 @@ from jitlap.text import figures
         ("{} ms run", "step-5 17.25 ms run", [(0.01725, "s")]),
         ("speed (fast): {}", "speed (fast): 3.5 GFLOPS", [(3.5e9, "FLOP/s")]),
         ("{} GB/s", "copied at 12 GB/s", [(12e9, "B/s")]),
+        ("link {}", "link 940 Mb/s", [(940, "Mb/s")]),
         ("{} tok/s", "55.1 tok/s", [(55.1, "tok/s")]),
         ("decode {}", "decode 4 ms/token", [(0.004, "s")]),
         ("memory {}", "memory 2 MiB", [(2**21, "B")]),

@@ -16,6 +16,7 @@ _NUMBER = (
     r"|(?<![a-zA-Z])(?i:nan|inf)(?![a-zA-Z])))"
 )
 _UNIT = re.compile(r"\s*(%|[^\W\d_]+(?:/[^\W\d_]+)?)(?!\w|[:=]\s*\S)")
+_BITS_OR_BYTES = re.compile(r"[kKMGT]b/s")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 
 _PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
@@ -87,7 +88,7 @@ def known_unit(text: str) -> tuple[float, str] | None:
     """For a unit that stands by itself, and so may be spelt out."""
     word = re.sub(r"\s*/\s*|[ _]per[ _]", "/", text.strip())
     word = _SPELT.get(word.lower(), word)
-    if re.fullmatch(r"[kKMGT]b/s", word):  # bits or bytes
+    if _BITS_OR_BYTES.fullmatch(word):
         return None
     if word.lower() in _OPERATIONS:
         return _OPERATIONS[word.lower()], "FLOP"
@@ -113,6 +114,8 @@ def _figure(match: re.Match[str]) -> Figure:
 
 def _unit(word: str) -> tuple[float, str]:
     above, _, below = word.lower().partition("/")
+    if _BITS_OR_BYTES.fullmatch(word):  # kept as it was printed
+        return 1, word
     if word.lower() in _FLOPS:
         return _FLOPS[word.lower()], "FLOP/s"
     if above in _TIMES:  # such as ms, or ms/token
