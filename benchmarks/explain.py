@@ -17,7 +17,7 @@ import jitlap
 from jitlap.report import words
 from jitlap.runner.machine import machine
 
-sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 import planted
 
 SLOWED = "r_32_512_384"
