@@ -29,11 +29,16 @@ _FP32_ROUNDOFF = 2.0**-24
 # Honest compilers err by up to 3 times eager's error in fp32, and up to 2 times at half precision. Merely rounding
 # an output to fp16 errs by 2e-4, so both the floor and the blind limit of fp32 stay below that.
 _RULES = {
+    # Eager in fp64 is the reference itself, so it is no yardstick. Arithmetic in fp32 errs by at least 1e-8.
+    "fp64": _Rule(multiple=20, floor=1e-10, ceiling=1e-9, least_multiple=4, blind=1e-10, useless=0.02),
     "fp32": _Rule(multiple=20, floor=256 * _FP32_ROUNDOFF, ceiling=1e-3, least_multiple=4, blind=1e-4, useless=0.02),
     "fp16": _Rule(multiple=4, floor=4 * 2.0**-11, ceiling=0.07, least_multiple=2, blind=0.02, useless=0.5),
     "bf16": _Rule(multiple=4, floor=4 * 2.0**-8, ceiling=0.07, least_multiple=2, blind=0.05, useless=0.5),
 }
 _PRECISION_OF = {"float16": "fp16", "bfloat16": "bf16"}
+
+_DOUBLES = ("float64", "complex128")
+_FP32_TAIL, _FP16_TAIL = 29, 42  # the bits of a double that each type lacks
 
 _PEAK_FACTOR = 10  # the worst of a billion normal errors is 6 times their RMS, which is 8 times their mean size
 _LEAST_FILL = 8192  # masks fill with -1e4, -1e9 or the lowest number of the type
@@ -111,13 +116,17 @@ def judge(
     if errors.worst_element is None:
         return Judgement(doubt="has only NaN or infinity in its reference") if math.prod(output.shape) else Judgement()
 
-    if precision == "fp32":  # a model may round an output to half precision on purpose
-        precision = _PRECISION_OF.get(dtype_name(expected), precision)
     yardstick = None if eager is None else _errors(eager, reference, scale)
     if yardstick is not None and yardstick.special:
         yardstick = None
+    if dtype_name(expected) in _DOUBLES and yardstick and yardstick.rms < _RULES["fp64"].floor:
+        precision = precision if _fits(reference, _FP32_TAIL) else "fp64"  # the model computes in it
+    elif precision == "fp32" or (precision == "fp64" and dtype_name(expected) not in _DOUBLES):
+        precision = _PRECISION_OF.get(dtype_name(expected), "fp32")  # a model may round to half precision on purpose
     if tolerance is None:
-        limit, worst_limit = _limits(_RULES[precision], yardstick, reduction, errors.finite)
+        limit, worst_limit = _limits(
+            _RULES[precision], yardstick, 0 if precision == "fp64" else reduction, errors.finite
+        )
     else:
         limit, worst_limit = tolerance, _PEAK_FACTOR * tolerance
 
@@ -131,8 +140,10 @@ def judge(
         tolerance is None
         and precision == "fp32"
         and errors.rms > _RULES["fp32"].blind / 2
-        and _fits_half(output)
-        and not _fits_half(reference if eager is None else eager)
+        and output.dtype == np.float32
+        and math.prod(output.shape) >= 4  # among fewer, it can be chance
+        and _fits(output, _FP16_TAIL)
+        and not _fits(reference if eager is None else eager, _FP16_TAIL)
     ):
         problem = f"holds only half-precision values, and errs by {errors.rms:.1e}; {errors.worst_element}"
     if tolerance is None and yardstick and limit >= _RULES[precision].useless:
@@ -150,6 +161,27 @@ def judge(
         worst_limit,
         errors.worst_element.index,
     )
+
+
+def distance(values: Values, reference: Values) -> float:
+    """The relative RMS error, or for integers the share that differ. Infinite where shapes or NaNs do."""
+    if values.shape != reference.shape or is_float(values.dtype) != is_float(reference.dtype):
+        return math.inf
+    if not is_float(reference.dtype):
+        differing = sum(int((got != expected).sum()) for _, got, expected in _pieces(values, reference))
+        return differing / max(math.prod(reference.shape), 1)
+    errors = _errors(values, reference, _scale(reference))
+    return math.inf if errors.special else errors.rms
+
+
+def floor_of(precision: str) -> float:
+    """The relative error that rounding alone may cause."""
+    return _RULES[precision].floor
+
+
+def ceiling_of(precision: str) -> float:
+    """The relative error from which a result is another one."""
+    return _RULES[precision].ceiling
 
 
 def _limits(rule: _Rule, eager: _Errors | None, reduction: int, count: int) -> tuple[float, float]:
@@ -243,11 +275,9 @@ def _judge_integers(output: Values, reference: Values, eager: Values | None) -> 
     return Judgement(problem=f"differs in {count} integers: {first}", worst_index=first.index)
 
 
-def _fits_half(values: Values) -> bool:
-    """Whether every value has at most fp16's 11 significant bits. Among fewer than four, that can be chance."""
-    if values.dtype != np.float32 or math.prod(values.shape) < 4:
-        return False
-    return not any((chunk.view(np.uint32) & 0x1FFF).any() for chunk in chunks(values))
+def _fits(values: Values, tail: int) -> bool:
+    """Whether every value, as a double, ends in that many zero bits."""
+    return not any((widen(chunk).view(np.uint64) & np.uint64((1 << tail) - 1)).any() for chunk in chunks(values))
 
 
 def _pieces(output: Values, reference: Values) -> Iterator[tuple[int, Array, Array]]:

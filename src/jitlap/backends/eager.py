@@ -28,6 +28,7 @@ class Eager(Backend):
     package = "torch"
     devices = ("cpu", "cuda", "rocm", "metal")
     sets_threads = True
+    is_compiler = False
 
     def start(self) -> None:
         self.options = {"inference_mode": True, "channels_last": False, **self.options}
@@ -54,6 +55,8 @@ class Eager(Backend):
         for name, value in self.native_options.items():
             self.apply(name, value)
         self._gpu_allocations = _gpu_allocations()
+        written = {id(self.weight(name)) for name in bundle.written}
+        self._originals = [place for place in torch_model.places(self.workload) if id(place[2]) in written]
 
     def apply(self, name: str, value: Any) -> None:
         if name == "inference_mode":
@@ -90,7 +93,10 @@ class Eager(Backend):
         return torch_model.to_numpy(tensor)
 
     def unpack(self, result: Any) -> Sequence[Any]:
-        return [tensor for _, tensor in torch_model.tensors(result)]
+        tensors = [tensor for _, tensor in torch_model.outputs(result)]
+        if self._gpu and len(own := torch_model.tensors(result)) < len(tensors):  # numbers are made on the host
+            return [one if any(one is tensor for _, tensor in own) else self._gpu.upload(one) for one in tensors]
+        return tensors
 
     def describe_device(self) -> Device | None:
         return self._gpu.describe() if self._gpu else None
@@ -115,9 +121,17 @@ class Eager(Backend):
         return aten_ops.record(self.workload.stages[stage.name].module, call, call.inputs, self._synchronize)
 
     def reset(self) -> None:
+        torch_model.put_back(self._originals)
         for name in self.bundle.written:
             first = arrays.load(self.bundle.weight_path(self.bundle.weights.index(name)))
-            torch_model.weights(self.workload)[name].copy_(torch_model.from_numpy(first))
+            self.weight(name).copy_(torch_model.from_numpy(first))
+
+    def weight(self, name: str) -> Any:
+        stage, *path = name.split(".")
+        return functools.reduce(getattr, path, self.workload.stages[stage].module)
+
+    def view(self, storage: Any, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
+        return storage.as_strided(shape, strides, offset)
 
     def compilations(self) -> int:
         # Even here the count can grow, since a module may call torch.compile itself.

@@ -26,6 +26,8 @@ from jitlap.worker.kernels import Call, Event, Launch
 class Inductor(Eager):
     """torch.compile with Inductor, weights frozen."""
 
+    is_compiler = True
+
     def start(self) -> None:
         self._open_device()
         if self.setup.kind in ("cuda", "rocm") and importlib.util.find_spec("triton") is None:

@@ -14,7 +14,7 @@ import torch
 
 from jitlap.worker import arrays
 from jitlap.worker.arrays import BFLOAT16, Array
-from jitlap.worker.bundle import Bundle, Recipe, StageSpec
+from jitlap.worker.bundle import Bundle, Recipe
 from jitlap.worker.drivers import DRIVERS
 from jitlap.worker.errors import Failed, suggest
 from jitlap.worker.sources import import_file, import_object
@@ -24,6 +24,16 @@ DTYPES = {"fp64": torch.float64, "fp32": torch.float32, "fp16": torch.float16, "
 
 _OTHER_DTYPES = "bool uint8 int8 int16 int32 int64 complex64 complex128"
 _STORABLE = {*DTYPES.values(), *(getattr(torch, name) for name in _OTHER_DTYPES.split())}
+# A Python float comes from a tensor of the case's precision, so it is no sign that the model asks for float64.
+_NUMBERS = {
+    (bool, torch.SymBool): torch.bool,
+    (int, torch.SymInt): torch.int64,
+    (float, torch.SymFloat): torch.float32,
+    (complex,): torch.complex64,
+}
+
+Place = tuple[dict[str, Any], str, torch.Tensor]
+"""Where a module keeps a tensor, and the tensor that was there."""
 
 
 def to_numpy(tensor: torch.Tensor) -> Array:
@@ -53,7 +63,8 @@ def leaves(value: Any, name: str = "", within: tuple[int, ...] = ()) -> Iterator
         children = zip(getattr(value, "_fields", range(len(value))), value, strict=True)
     elif dataclasses.is_dataclass(value):
         children = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
-    elif hasattr(value, "__dict__"):  # such as a transformers cache, whose other attributes are bookkeeping
+    elif hasattr(value, "__dict__") and not any(isinstance(value, kinds) for kinds in _NUMBERS):
+        # Such as a transformers cache, whose other attributes are bookkeeping.
         inside = leaves(vars(value), name, (*within, id(value)))
         yield from ((key, leaf) for key, leaf in inside if isinstance(leaf, torch.Tensor))
         return
@@ -66,6 +77,20 @@ def leaves(value: Any, name: str = "", within: tuple[int, ...] = ()) -> Iterator
 
 def tensors(value: Any) -> list[tuple[str, torch.Tensor]]:
     return [(name, leaf) for name, leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def outputs(value: Any) -> list[tuple[str, torch.Tensor]]:
+    """What a call returned, with its numbers and NumPy arrays as tensors too."""
+    return [(name, tensor) for name, leaf in leaves(value) if (tensor := _as_tensor(leaf)) is not None]
+
+
+def _as_tensor(leaf: Any) -> torch.Tensor | None:
+    if isinstance(leaf, torch.Tensor):
+        return leaf
+    if isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biufc":
+        return torch.from_numpy(np.array(leaf))
+    dtype = next((dtype for kinds, dtype in _NUMBERS.items() if isinstance(leaf, kinds)), None)
+    return None if dtype is None else torch.scalar_tensor(leaf, dtype=dtype)
 
 
 def named_inputs(stage: Stage) -> dict[str, Any]:
@@ -105,28 +130,11 @@ def flat_call(stage: Stage, function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-class FlatModule(torch.nn.Module):
-    """A stage as exporters want it: tensors in, a tuple of tensors out."""
-
-    def __init__(self, stage: Stage) -> None:
-        super().__init__()
-        self.model = stage.module
-        self.training = False
-        self._call = flat_call(stage, lambda *args, **kwargs: self.model(*args, **kwargs))
-
-    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(tensor for _, tensor in tensors(self._call(*inputs)))
-
-
 def build(recipe: Recipe) -> Workload:
     """Calls the workload's function with every generator seeded. Its modules come back in evaluation mode."""
     assert recipe.function is not None
     _seed()
-    function: Any
-    if recipe.file is None:
-        function = import_object(recipe.function)
-    elif (function := getattr(import_file(Path(recipe.file)), recipe.function, None)) is None:
-        raise Failed(f"{recipe.file} has no function {recipe.function!r}")
+    function: Any = function_in(recipe.file, recipe.function) if recipe.file else import_object(recipe.function)
     _seed()
     workload = _as_workload(function(*recipe.args, **recipe.params), recipe.function)
     for stage in workload.stages.values():
@@ -138,6 +146,13 @@ def build(recipe: Recipe) -> Workload:
         except NotImplementedError:  # the module of an exported program, whose mode was fixed at export
             continue
     return workload
+
+
+def function_in(file: str, name: str) -> Any:
+    _seed()
+    if (function := getattr(import_file(Path(file)), name, None)) is None:
+        raise Failed(f"{file} has no function {name!r}")
+    return function
 
 
 def rebuild(bundle: Bundle) -> Workload:
@@ -158,9 +173,21 @@ def weights(workload: Workload) -> dict[str, torch.Tensor]:
     return dict(found.values())
 
 
+def places(workload: Workload) -> list[Place]:
+    modules = {module for stage in workload.stages.values() for module in stage.module.modules()}
+    homes = [home for module in modules for home in (module._parameters, module._buffers, vars(module))]
+    return [(home, name, value) for home in homes for name, value in home.items() if isinstance(value, torch.Tensor)]
+
+
+def put_back(originals: Sequence[Place]) -> None:
+    """Undoes the calls that put another tensor in a weight's place."""
+    for home, name, tensor in originals:
+        home[name] = tensor
+
+
 def load_weights(workload: Workload, bundle: Bundle, dtype: torch.dtype | None = None) -> None:
     """Replaces the weights one at a time, so that only one copy of the model is in memory."""
-    _forget_bases(workload)
+    forget_bases(workload)
     present = weights(workload)
     for index, name in enumerate(bundle.weights):
         stored = cast(from_numpy(arrays.load(bundle.weight_path(index))), dtype)
@@ -174,7 +201,7 @@ def load_weights(workload: Workload, bundle: Bundle, dtype: torch.dtype | None =
         weight.data = same_layout
 
 
-def _forget_bases(workload: Workload) -> None:
+def forget_bases(workload: Workload) -> None:
     """A buffer made by `view` would keep its old base when its data is replaced, and torch.export refuses that."""
     plain: dict[torch.Tensor, torch.Tensor] = {}
     for module in (module for stage in workload.stages.values() for module in stage.module.modules()):
@@ -185,11 +212,9 @@ def _forget_bases(workload: Workload) -> None:
 
 
 def cast(tensor: torch.Tensor, dtype: torch.dtype | None) -> torch.Tensor:
+    if dtype == torch.float64 and tensor.is_complex():
+        return tensor.to(torch.complex128)
     return tensor.to(dtype) if dtype is not None and tensor.is_floating_point() else tensor
-
-
-def example_inputs(bundle: Bundle, stage: StageSpec) -> tuple[torch.Tensor, ...]:
-    return tuple(from_numpy(bundle.input(stage, index)) for index in range(len(stage.inputs)))
 
 
 def _open_dataclasses(value: Any) -> None:

@@ -10,7 +10,7 @@ from jitlap.bundle import fingerprints
 from jitlap.bundle.watcher import Watcher
 from jitlap.worker import resources
 from jitlap.worker.bundle import HUB_MODELS, Bundle, Recipe
-from jitlap.worker.errors import Unsupported
+from jitlap.worker.errors import Unsupported, describe
 from jitlap.worker.protocol import Announce
 
 _EXPORTERS = {"onnx": ("ONNX", "export_onnx"), "stablehlo": ("StableHLO", "export_stablehlo")}
@@ -34,11 +34,11 @@ class Builder:
         if steps.file_kind == "mlir":
             from jitlap.bundle import from_mlir
 
-            from_mlir.build(steps, Path(folder), self._announce)
+            from_mlir.build(steps, Path(folder), self._announce, fp64_bytes)
         elif steps.file_kind == "onnx":
             from jitlap.bundle import from_onnx
 
-            from_onnx.build(steps, Path(folder), self._announce, self._watcher)
+            from_onnx.build(steps, Path(folder), self._announce, self._watcher, fp64_bytes)
         else:
             from jitlap.bundle import from_torch
 
@@ -57,8 +57,23 @@ class Builder:
         from jitlap.backends import torch_model
 
         contents = Bundle.read(Path(bundle))
-        exporter.export(torch_model.rebuild(contents), contents, Path(folder), *variant)
+        workload = torch_model.rebuild(contents)
+        try:
+            exporter.export(workload, contents, Path(folder), *variant)
+        except Exception as error:
+            if "complex" in (said := describe(error)["message"]).lower():
+                raise Unsupported(
+                    f"the exporter to {title} cannot take this model's complex tensors: {said}"
+                ) from error
+            raise
         return self._seal(folder)
+
+    def evaluate(self, bundle: str, graph: str, held_out: bool, folder: str) -> list[int]:
+        """Saves a pass in `folder` that no compiler under test had a hand in. Gives each call's count of outputs."""
+        self._announce("check", "running the model without the compiler, to see whose fault it is")
+        from jitlap.bundle import evaluators
+
+        return evaluators.evaluate(Bundle.read(Path(bundle)), graph, held_out, Path(folder))
 
     def spell(self, bundle: str, tokens: list[int]) -> str:
         self._announce("build", "spelling the generated tokens")

@@ -1,10 +1,14 @@
 """The module that exporters get for a stage."""
 
+import contextlib
+import operator
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch.nn import functional
+from torch.nn.utils.stateless import _reparametrize_module
 
 from jitlap.backends import torch_model
 from jitlap.worker.bundle import Bundle, StageSpec
@@ -13,12 +17,42 @@ from jitlap.worker.workload import Workload
 aten = torch.ops.aten
 
 
+class FlatModule(torch.nn.Module):
+    """A stage as exporters want it: tensors in, a tuple of tensors out, and nothing written in place.
+
+    The weights that it writes to follow its inputs. What it leaves in those and in its inputs follows its results.
+    """
+
+    def __init__(self, workload: Workload, spec: StageSpec) -> None:
+        super().__init__()
+        stage, weights = workload.stages[spec.name], torch_model.weights(workload)
+        names = {id(weight): name for name, weight in torch_model.weights(Workload({"": stage})).items()}
+        self.model = stage.module
+        self.training = False
+        self._call = torch_model.flat_call(stage, lambda *args, **kwargs: self.model(*args, **kwargs))
+        self._count, self._written = len(spec.inputs), [spec.inputs.index(name) for name in spec.written_inputs]
+        self._weights = [names[id(weights[name])].removeprefix(".") for name in spec.written_weights]
+
+    def forward(self, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        inputs = [one.clone() if index in self._written else one for index, one in enumerate(given[: self._count])]
+        weights = {name: one.clone() for name, one in zip(self._weights, given[self._count :], strict=True)}
+        with _reparametrize_module(self.model, weights, tie_weights=True) if weights else contextlib.nullcontext():
+            results = [tensor for _, tensor in torch_model.outputs(self._call(*inputs))]
+            left = [operator.attrgetter(name)(self.model) for name in weights]
+        return (*results, *(inputs[index] for index in self._written), *left)
+
+
+def example_inputs(bundle: Bundle, stage: StageSpec) -> tuple[torch.Tensor, ...]:
+    stage = replace(stage, inputs=stage.inputs + stage.written_weights)
+    return tuple(torch_model.from_numpy(bundle.input(stage, index)) for index in range(len(stage.inputs)))
+
+
 def exportable(workload: Workload, bundle: Bundle, stage: StageSpec) -> Any:
     """A training step is traced through autograd, and its backward ops are written in forward ones.
 
     The exporters lack most of them, and ONNX's would take batch norm to be in inference mode.
     """
-    module = torch_model.FlatModule(workload.stages[stage.name])
+    module = FlatModule(workload, stage)
     if not bundle.trains:
         return module
     from torch._decomp import get_decompositions
@@ -27,7 +61,7 @@ def exportable(workload: Workload, bundle: Bundle, stage: StageSpec) -> Any:
     known = (aten.native_batch_norm, aten.native_batch_norm_backward, aten.silu_backward)
     table = get_decompositions([*known, aten._log_softmax_backward_data])
     table |= {aten.convolution_backward.default: _convolution, aten.avg_pool2d_backward.default: _average_pool}
-    return make_fx(module, table)(*torch_model.example_inputs(bundle, stage)).eval()
+    return make_fx(module, table)(*example_inputs(bundle, stage)).eval()
 
 
 def _convolution(gradient: Any, image: Any, kernel: Any, _: Any, stride: Any, padding: Any, *rest: Any) -> Any:

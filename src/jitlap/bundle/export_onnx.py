@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 import torch
 from onnxscript import ir, optimizer  # the exporter needs it too, and reports its absence only after tracing the model
 
-from jitlap.backends import onnx_weights, torch_model
-from jitlap.bundle.export_module import exportable
+from jitlap.backends import onnx_weights
+from jitlap.bundle.export_module import example_inputs, exportable
 from jitlap.worker.arrays import ArrayFile
 from jitlap.worker.bundle import Bundle, StageSpec, output_path
 from jitlap.worker.workload import Workload
@@ -44,7 +44,7 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
 
 def _traced(workload: Workload, bundle: Bundle, stage: StageSpec, any_length: bool = False) -> Any:
     """With `any_length`, the first input is a language model's text, and its length is left open."""
-    inputs = torch_model.example_inputs(bundle, stage)
+    inputs = example_inputs(bundle, stage)
     if any_length and inputs[0].shape[1] == 1:  # torch.export takes a length of 1 as fixed
         inputs = (inputs[0].repeat(1, 2), *inputs[1:])
     lengths = ({1: torch.export.Dim.AUTO}, *[None] * (len(inputs) - 1))
@@ -55,7 +55,7 @@ def _traced(workload: Workload, bundle: Bundle, stage: StageSpec, any_length: bo
             dynamo=True,
             verbose=False,
             optimize=not bundle.trains,  # it takes Adam's + 1e-8 for + 0
-            input_names=[f"jitlap_input_{index}" for index in range(len(stage.inputs))],
+            input_names=[f"jitlap_input_{index}" for index in range(len(inputs))],
             dynamic_shapes=(lengths,) if any_length else None,
             # Convolution and pooling take bf16 only from opset 22 on.
             opset_version=22 if bundle.recipe.precision == "bf16" else 20,

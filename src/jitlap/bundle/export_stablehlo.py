@@ -16,7 +16,7 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
 from jitlap.backends import stablehlo, torch_model
-from jitlap.bundle.export_module import exportable
+from jitlap.bundle.export_module import example_inputs, exportable
 from jitlap.capture.onnx_file import module_path
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle
@@ -28,7 +28,7 @@ def export(workload: Workload, bundle: Bundle, folder: Path, platform: str = "cp
     """JAX lowers some ops differently for each platform, and needs no GPU to do so."""
     with torch.no_grad():
         programs = [
-            torch.export.export(exportable(workload, bundle, stage), torch_model.example_inputs(bundle, stage))
+            torch.export.export(exportable(workload, bundle, stage), example_inputs(bundle, stage))
             for stage in bundle.stages[: 1 if bundle.sweeps else None]
         ]
     _import_torchax()  # only now, because importing it changes how PyTorch's own modules run
@@ -36,9 +36,10 @@ def export(workload: Workload, bundle: Bundle, folder: Path, platform: str = "cp
 
     present = torch_model.weights(workload)
     index_of = {_identity(present[name]): index for index, name in enumerate(bundle.weights)}
-    inputs = [torch_model.example_inputs(bundle, stage) for stage in bundle.stages]
-    # JAX narrows int64 to int32 unless told otherwise, and that is how its users run it.
+    inputs = [example_inputs(bundle, stage) for stage in bundle.stages]
+    # JAX narrows 64-bit types unless told otherwise, and that is how its users run it where nothing is lost.
     x64 = any(map(_needs_64_bits, [*present.values(), *(tensor for group in inputs for tensor in group)]))
+    x64 = x64 or any(map(_has_doubles, programs))
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", x64)
     if products == stablehlo.EXACT:
@@ -111,6 +112,11 @@ def _shape(tensor: torch.Tensor) -> Any:
 
 def _needs_64_bits(tensor: torch.Tensor) -> bool:
     return bool(tensor.dtype == torch.int64 and tensor.numel() and tensor.abs().max() > np.iinfo(np.int32).max)
+
+
+def _has_doubles(program: Any) -> bool:
+    values = torch.utils._pytree.tree_leaves([node.meta.get("val") for node in program.graph.nodes if node.users])
+    return any(getattr(value, "dtype", None) in (torch.float64, torch.complex128) for value in values)
 
 
 def _import_torchax() -> None:

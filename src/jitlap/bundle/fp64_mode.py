@@ -1,9 +1,13 @@
-"""Keeps a model in fp64 where its code says float32, and tracks the longest sum behind each tensor."""
+"""Keeps a model in fp64 where its code says float32, and tracks what went into each tensor."""
 
 import contextlib
+import functools
+import itertools
 import math
+import operator
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -13,24 +17,34 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.weak import WeakIdKeyDictionary
 
+from jitlap.analysis.vacuity import Lineage
+from jitlap.bundle.torch_selections import Selections
+
+_WIDER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 _CONTRACTION = re.compile(r"(add|badd)?b?(mm|mv)|v?dot")
 _ALONG_ONE_AXIS = re.compile(r"softmax|cumsum|cumprod")
 _SHRINKING = re.compile(r"sum|mean|prod|norm|var|std|avg_pool|loss")
+_WORK = re.compile(rf"^({_CONTRACTION.pattern})$|convolution|attention|pool|transformer|rnn|lstm")
+_SQUASHING = re.compile(r"tanh|sigmoid|(?<!log_)softmax|clamp|erf|atan")
+_ONLY_SHAPED_BY = re.compile(r"_like$|^new_")
 
 
 class Fp64Mode(TorchDispatchMode):
     supports_higher_order_operators = True
 
-    def __init__(self) -> None:
+    def __init__(self, selections: Selections | None = None) -> None:
         super().__init__()
-        self._lengths = WeakIdKeyDictionary()  # by storage, so that views and in-place writes carry it along
+        self._selections, self._work = selections, itertools.count()
+        self._lineages = WeakIdKeyDictionary()  # by storage, so that views and in-place writes carry it along
+        self._numbers = Lineage()  # of all that the model has taken out of tensors
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # otherwise the first op imports Dynamo, which takes seconds
 
-    def longest_reduction(self, tensor: torch.Tensor) -> int:
-        return int(self._lengths.get(tensor.untyped_storage(), 1)) if tensor.layout == torch.strided else 1
+    def lineage(self, tensor: torch.Tensor) -> Lineage:
+        known = self._lineages.get(tensor.untyped_storage()) if tensor.layout == torch.strided else None
+        return known or Lineage()
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = op.__name__.partition(".")[0]
@@ -38,18 +52,31 @@ class Fp64Mode(TorchDispatchMode):
             return None
         inputs = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
         # A view or an in-place op must stay on its own tensor.
-        aliases = getattr(op, "is_view", False) or name.endswith("_")
+        aliases = getattr(op, "is_view", False) or name.endswith("_") or "out" in (kwargs or {})
         wide_args, wide_kwargs = (args, kwargs or {}) if aliases else tree_map(_widen, (args, kwargs or {}))
         result = op(*wide_args, **wide_kwargs)
         if not aliases:
             result = tree_map(_widen, result)
-        outputs = [leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)]
-        if inputs and outputs:
-            length = max(_own_length(name, args, inputs, outputs), *map(self.longest_reduction, inputs))
-            for tensor in outputs:
-                if tensor.layout == torch.strided:
-                    self._lengths[tensor.untyped_storage()] = length
+        if self._selections:
+            self._selections.see(op, name, wide_args, wide_kwargs, result)
+        self._trace(name, args, inputs, [leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)])
         return result
+
+    def _trace(self, name: str, args: Any, inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -> None:
+        lineage = functools.reduce(operator.or_, map(self.lineage, inputs), Lineage())
+        if name == "scalar_tensor":
+            lineage = self._numbers
+        elif _ONLY_SHAPED_BY.search(name):
+            return
+        elif inputs and outputs:
+            work = 1 << next(self._work) if _WORK.search(name) else 0
+            lineage |= Lineage(_own_length(name, args, inputs, outputs), work, bool(_SQUASHING.search(name)))
+        else:
+            self._numbers |= lineage
+        for tensor in outputs:
+            if tensor.layout == torch.strided:
+                own = lineage if tensor.is_floating_point() else replace(lineage, is_squashed=False)
+                self._lineages[tensor.untyped_storage()] = own
 
 
 @contextlib.contextmanager
@@ -72,9 +99,9 @@ def epsilons_of(dtype: torch.dtype) -> Iterator[None]:
 
 
 def _widen(value: Any) -> Any:
-    if isinstance(value, torch.Tensor) and value.dtype == torch.float32:
-        return value.double()
-    return torch.float64 if value is torch.float32 else value
+    if isinstance(value, torch.Tensor):
+        return value.to(_WIDER[value.dtype]) if value.dtype in _WIDER else value
+    return _WIDER.get(value, value) if isinstance(value, torch.dtype) else value
 
 
 def _own_length(name: str, args: Any, inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -> int:

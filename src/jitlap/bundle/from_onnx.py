@@ -1,27 +1,31 @@
-"""Makes the bundle of an ONNX file: fixes its symbolic dimensions, seeds its inputs, and runs it unoptimised."""
+"""Makes the bundle of an ONNX file."""
 
 import math
+import re
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 
-from jitlap.backends.onnxruntime import OnnxRuntime
-from jitlap.bundle import file_reference
+from jitlap.bundle import file_reference, given, onnx_inputs
+from jitlap.bundle.onnx_oracle import OnnxOracle
 from jitlap.bundle.watcher import Watcher
-from jitlap.worker import arrays
 from jitlap.worker.arrays import Array, ArrayFile
-from jitlap.worker.backend import Setup
 from jitlap.worker.bundle import Bundle, Recipe, Reference, StageSpec, output_path
-from jitlap.worker.errors import Failed, Unsupported, suggest
+from jitlap.worker.errors import Failed, Unsupported
 from jitlap.worker.protocol import Announce
 
 _PRECISIONS = {onnx.TensorProto.FLOAT: "fp32", onnx.TensorProto.FLOAT16: "fp16", onnx.TensorProto.BFLOAT16: "bf16"}
+_PASSED = re.compile(r"FLOAT|DOUBLE|B?FLOAT16|U?INT(8|16|32|64)|BOOL")
+_RANDOM = re.compile(r"Random(Normal|Uniform)(Like)?|Bernoulli|Multinomial")
+_QUANTISING = re.compile(r"[Qq]uantize|^Q[A-Z]|Integer|NBits|Bnb4")
+_COPIES = 6  # of the file's size, that the evaluators hold between them
 
 
-def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher) -> None:
+def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher, fp64_bytes: int) -> None:
     assert recipe.file is not None
     model = _read(Path(recipe.file), watcher)
     graph = model.graph
@@ -30,28 +34,35 @@ def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher) ->
         graph.input.remove(value)
     model.ir_version = max(model.ir_version, 4)
     for value in [*graph.input, *graph.output]:
-        if not value.type.HasField("tensor_type") or value.type.tensor_type.elem_type == onnx.TensorProto.STRING:
-            raise Unsupported(f"{value.name} is not a tensor of numbers, and jitlap passes nothing else")
+        kind = onnx.TensorProto.DataType.Name(value.type.tensor_type.elem_type)
+        if not value.type.HasField("tensor_type") or not _PASSED.fullmatch(kind):
+            what = f"holds {kind.lower()}" if value.type.HasField("tensor_type") else "is not a tensor"
+            raise Unsupported(f"{value.name} {what}, and jitlap passes only tensors of plain real numbers")
     file_reference.require_precision(_precision(graph), recipe, "an ONNX")
-    precision = recipe.precision
 
     stage = StageSpec("main", [value.name for value in graph.input], [value.name for value in graph.output])
-    source = "onnxruntime with optimisation off"
-    bundle = Bundle(folder, recipe, [stage], Reference(source, precision, has_eager=False, calls=[stage.name]))
-    bundle.notes += ["the reference is ONNX Runtime with optimisation off", *_fix_dimensions(graph, recipe.params)]
-    generator = np.random.default_rng(0)
-    for index, value in enumerate(graph.input):
-        arrays.save(bundle.input_path(stage, index), _example(graph, value, generator))
-    path = bundle.graph_path("onnx", stage)
-    path.parent.mkdir()
+    bundle = Bundle(folder, recipe, [stage], Reference("", recipe.precision, has_eager=False, calls=[stage.name]))
+    tensors = given.inputs(recipe)
+    own = tensors.assign([(stage.name, name) for name in stage.inputs], "input")
+    bundle.notes += onnx_inputs.fix_dimensions(graph, recipe.params, tensors, {name: own[_, name] for _, name in own})
+    file_reference.save_inputs(bundle, onnx_inputs.seeded(graph), tensors, own)
+    is_random = _is_random(model, {name: bundle.input(stage, index) for index, name in enumerate(stage.inputs)})
+    bundle.reference = replace(
+        bundle.reference,
+        unchecked=file_reference.RANDOM if is_random else None,
+        quantises=any(_QUANTISING.search(node.op_type) for node in _nodes(model)),
+    )
+    (path := bundle.graph_path("onnx", stage)).parent.mkdir()
     # onnx refuses a name that a file in the working directory has, so this is none that a user's model would have.
     onnx.save(model, path, save_as_external_data=True, location="jitlap-weights.data")
+    fits = _COPIES * sum(file.stat().st_size for file in path.parent.iterdir()) < fp64_bytes
 
-    announce("build", "running the file on ONNX Runtime to build its reference")
-    backend = OnnxRuntime(Setup("cpu", precision, 0, {"graph_optimization_level": "ORT_DISABLE_ALL"}, folder))
-    file_reference.save(bundle, backend)
+    announce("build", "running the file to build its reference")
+    file_reference.complete(
+        bundle, lambda: OnnxOracle(onnx.load(path, format="protobuf"), bundle, announce, fits), announce, fp64_bytes
+    )
     # Ahead-of-time compilers need the outputs' shapes as well, and now they are known.
-    for index, value in enumerate(graph.output):
+    for index, value in enumerate(() if is_random else graph.output):
         shape = ArrayFile(output_path(folder / "reference", 0, index)).shape
         value.CopyFrom(onnx.helper.make_tensor_value_info(value.name, value.type.tensor_type.elem_type, shape))
     path.write_bytes(model.SerializeToString())
@@ -87,49 +98,27 @@ def _precision(graph: Any) -> str | None:
     return next((_PRECISIONS[kind] for kind in kinds if kind in _PRECISIONS), None)
 
 
-def _fix_dimensions(graph: Any, params: dict[str, Any]) -> list[str]:
-    """Gives each symbolic dimension its param's value. Returns notes on the ones that took a default."""
-    open_dimensions: dict[str, list[Any]] = {}
-    batches = set()
-    for value in graph.input:
-        if not value.type.tensor_type.HasField("shape"):
-            raise Failed(f"input {value.name} has no declared shape. Export the file again with its shapes")
-        dimensions = value.type.tensor_type.shape.dim
-        for axis, dimension in enumerate(dimensions):
-            if not dimension.HasField("dim_value") or dimension.dim_value < 0:
-                name = dimension.dim_param or f"{value.name}_{axis}"
-                open_dimensions.setdefault(name, []).append(dimension)
-                if "batch" in name.lower() or (axis == 0 and len(dimensions) > 1 and name in ("N", f"{value.name}_0")):
-                    batches.add(name)
-    for name, size in params.items():
-        if name not in open_dimensions and not (name == "batch" and batches):
-            raise Failed(f"param.{name} is not a symbolic dimension of this file. {suggest(name, open_dimensions)}")
-        if isinstance(size, bool) or not isinstance(size, int) or size < 1:
-            raise Failed(f"param.{name} is {size!r}. Set it to a whole number from 1 up")
-    sizes = dict.fromkeys(batches, params.get("batch", 1)) | params
-    if unset := [name for name in open_dimensions if name not in sizes]:
-        flags = " ".join(f"--set param.{name}=SIZE" for name in unset)
-        raise Failed(f"the file has symbolic dimensions with no size. Add {flags}")
-    for name, dimensions in open_dimensions.items():
-        for dimension in dimensions:
-            dimension.dim_value = sizes[name]
-    del graph.value_info[:]  # compilers infer these again, now with numbers
-    defaulted = [] if "batch" in params else sorted(batches - set(params))
-    return [f"dimension {name} is 1; param.{name} sets it" for name in defaulted]
+def _nodes(model: Any) -> Iterator[Any]:
+    """Those of subgraphs and functions too."""
+    waiting = [model.graph, *model.functions]
+    while waiting:
+        for node in waiting.pop().node:
+            yield node
+            waiting += [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 
-def _example(graph: Any, value: Any, generator: np.random.Generator) -> Array:
-    """Normal values for floats. Masks are ones, and other integers are valid indices."""
-    shape = tuple(dimension.dim_value for dimension in value.type.tensor_type.shape.dim)
-    dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type))
-    if "mask" in value.name.lower():
-        return np.ones(shape, dtype)
-    if dtype.kind not in "iub":
-        return np.asarray(generator.standard_normal(shape)).astype(dtype)
-    tables = {tensor.name: tensor.dims for tensor in graph.initializer}
-    rows = [
-        tables[node.input[0]][next((attribute.i for attribute in node.attribute if attribute.name == "axis"), 0)]
-        for node in graph.node
-        if node.op_type == "Gather" and node.input[1] == value.name and node.input[0] in tables
-    ]
-    return np.asarray(generator.integers(0, min(rows, default=256 if dtype == np.uint8 else 2), shape)).astype(dtype)
+def _is_random(model: Any, inputs: dict[str, Array]) -> bool:
+    """Dropout is, unless it is known to be off."""
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    constants |= {node.output[0]: node.attribute[0].t for node in _nodes(model) if node.op_type == "Constant"}
+
+    def is_zero(name: str) -> bool:
+        if name in constants and constants[name].data_type:
+            return not onnx.numpy_helper.to_array(constants[name]).any()
+        return name in inputs and not inputs[name].any()
+
+    return any(
+        _RANDOM.fullmatch(node.op_type)
+        or (node.op_type == "Dropout" and any(node.input[2:]) and not any(map(is_zero, node.input[1:])))
+        for node in _nodes(model)
+    )

@@ -31,6 +31,7 @@ class Module:
     outputs: list[Tensor]
     is_stablehlo: bool
     donated: bool  # whether the file gave up some arguments' buffers, which this text does not
+    aliases: dict[str, str]  # of each argument that the file names, `argN`
 
 
 def read(path: Path) -> Module:
@@ -48,7 +49,22 @@ def read(path: Path) -> Module:
         if not outputs:
             raise Failed(f"{path.name} returns nothing, so there is nothing to check. Return its outputs")
         donated = _stop_donating(ir, module, entry)
-        return Module(module.operation.get_asm(), inputs, outputs, _dialects(ir, module) <= _XLA_DIALECTS, donated)
+        is_stablehlo, aliases = _dialects(ir, module) <= _XLA_DIALECTS, _aliases(entry)
+        return Module(module.operation.get_asm(), inputs, outputs, is_stablehlo, donated, aliases)
+
+
+def tensor_type(text: str) -> Tensor:
+    """Such as `tensor<4x8xf32>`."""
+    if not (match := re.fullmatch(r"tensor<((?:\d+x)*)(\w+)>", text)) or match[2] not in _DTYPES:
+        raise Unsupported(f"a weight is {text}, and jitlap passes only tensors of plain numbers")
+    return tuple(map(int, match[1].split("x")[:-1])), np.dtype(_DTYPES[match[2]])
+
+
+def _aliases(entry: Any) -> dict[str, str]:
+    """JAX and XLA keep an argument's name as its location, such as `loc("params['w']")`."""
+    arguments = entry.regions[0].blocks[0].arguments if len(entry.regions[0].blocks) else []
+    names = (re.match(r'loc\("([^"]+)"[()]', str(argument.location)) for argument in arguments)
+    return {name[1]: f"arg{index}" for index, name in enumerate(names) if name and not re.fullmatch(r"arg\d+", name[1])}
 
 
 def _source(path: Path) -> str | bytes:

@@ -1,136 +1,197 @@
-"""Runs the unexported module through its driver, and saves the outputs that compilers are judged against."""
+"""Runs a workload's unexported modules through their driver, for the outputs that compilers are judged against."""
 
 import contextlib
-import random
+import functools
+import operator
 import shutil
-from dataclasses import dataclass, field
+import traceback
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from jitlap.analysis.accuracy import judge
+from jitlap.analysis import outputs
+from jitlap.analysis.accuracy import ceiling_of, distance
+from jitlap.analysis.vacuity import Lineage
 from jitlap.backends import torch_model
 from jitlap.backends.eager import Eager
+from jitlap.bundle import references, selections
 from jitlap.bundle.fp64_mode import Fp64Mode, epsilons_of
+from jitlap.bundle.given import Slot
+from jitlap.bundle.torch_selections import Selections
 from jitlap.worker import arrays
-from jitlap.worker.arrays import Array, ArrayFile
+from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Setup
 from jitlap.worker.bundle import Bundle, StageSpec, output_path
-from jitlap.worker.errors import Failed, suggest
+from jitlap.worker.errors import Failed, describe
+from jitlap.worker.outputs import all_outputs
+from jitlap.worker.program import Observer
 from jitlap.worker.programs import program_for
+from jitlap.worker.protocol import Announce
 from jitlap.worker.workload import Workload
 
-
-@dataclass
-class Pass:
-    """What one pass of the driver showed."""
-
-    calls: list[str] = field(default_factory=list)
-    shapes: list[list[tuple[int, ...]]] = field(default_factory=list)
-    reductions: list[list[int]] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    written: list[str] = field(default_factory=list)  # the weights that the model changed
-    unchecked: str | None = None
+_CHAOS = 4  # times eager's own error, which rounding the inputs may cause in a model that magnifies any rounding
 
 
-class Widened(Eager):
-    """The eager backend on a workload that is already built, with its inputs cast to a wider type."""
+class Modules(Eager):
+    """The eager backend on a workload that is already built, at any precision. `store` has its weights."""
 
-    def __init__(self, workload: Workload, bundle: Bundle, precision: str) -> None:
-        super().__init__(Setup("cpu", precision, torch.get_num_threads(), {}, bundle.folder))
-        self.workload, self._dtype = workload, torch_model.DTYPES[bundle.input_precision(precision)]
-        self.inputs: list[tuple[torch.Tensor, int]] = []
+    def __init__(self, workload: Workload, store: Bundle) -> None:
+        super().__init__(Setup("cpu", store.recipe.precision, torch.get_num_threads(), {}, store.folder))
+        self.workload, self.bundle, self._precision = workload, store, ""
+        torch_model.forget_bases(workload)
+        self._originals = torch_model.places(workload)
+
+    def use(self, precision: str) -> None:
+        """Brings the weights to that precision, and to their first values."""
+        torch_model.put_back(self._originals)
+        if precision != self._precision or self.bundle.written:
+            torch_model.load_weights(self.workload, self.bundle, torch_model.DTYPES[precision])
+        self._precision = precision
+
+    def observe(self, bundle: Bundle, precision: str, observer: Observer, mode: Fp64Mode | None = None) -> None:
+        self.use(precision)
+        with contextlib.ExitStack() as stack:
+            if mode:
+                stack.enter_context(mode)
+                stack.enter_context(epsilons_of(torch_model.DTYPES[bundle.recipe.precision]))
+            program_for(bundle, self).observe(observer, bundle)
+
+    def reset(self) -> None:
+        """Left to `use`."""
 
     def upload(self, array: Array) -> Any:
-        tensor = torch_model.cast(super().upload(array), self._dtype)
-        self.inputs.append((tensor, tensor._version))
-        return tensor
+        return torch_model.cast(super().upload(array), torch_model.DTYPES[self.bundle.input_precision(self._precision)])
 
 
-def run(workload: Workload, bundle: Bundle, precision: str, folder: Path, like: Pass | None = None) -> Pass:
-    """Saves one pass's outputs in `folder`. The first pass also fills in the names of each stage's outputs."""
-    shutil.rmtree(folder, ignore_errors=True)
-    torch_model.load_weights(workload, bundle, torch_model.DTYPES[precision])
-    backend, seen = Widened(workload, bundle, precision), Pass()
-    mode = Fp64Mode() if precision == "fp64" else None
+class ModuleOracle:
+    """The reference is in fp64 if the weights then take less than `fp64_bytes`, and if the model runs in it."""
 
-    def save(stage: StageSpec, result: Any) -> None:
-        outputs = torch_model.tensors(result)
-        if not stage.outputs:
-            stage.outputs.extend(name for name, _ in outputs)
-            _check_outputs(bundle, stage, dict(outputs))
-            seen.warnings += [
-                f"output {name} is not checked, because its type is {type(leaf).__name__}, not a tensor"
-                for name, leaf in torch_model.leaves(result)
-                if not isinstance(leaf, torch.Tensor)
-            ]
-        if [name for name, _ in outputs] != stage.outputs:
-            raise Failed(f"stage {stage.name} returns other outputs from call to call. Return the same ones each time")
-        for index, (name, tensor) in enumerate(outputs):
-            if bundle.checks(len(seen.calls), name):
-                arrays.save(output_path(folder, len(seen.calls), index), backend.download(tensor))
-        seen.calls.append(stage.name)
-        seen.shapes.append([tuple(tensor.shape) for _, tensor in outputs])
-        seen.reductions.append([mode.longest_reduction(tensor) if mode else 1 for _, tensor in outputs])
+    def __init__(self, modules: Modules, announce: Announce, fp64_bytes: int) -> None:
+        self._modules, self._announce = modules, announce
+        count = sum(weight.numel() for weight in torch_model.weights(modules.workload).values())
+        self._why_not = None if 8 * count < fp64_bytes else "fp64 does not fit in memory"
 
-    generators = _generators()
-    weights = {name: (weight, weight._version) for name, weight in torch_model.weights(workload).items()}
-    with contextlib.ExitStack() as stack:
-        if mode:
-            stack.enter_context(mode)
-            stack.enter_context(epsilons_of(torch_model.DTYPES[bundle.recipe.precision]))
-        program_for(bundle, backend).observe(save)
-    now = torch_model.weights(workload)
-    seen.written = [
-        name for name, (was, version) in weights.items() if was._version != version or now.get(name) is not was
-    ]
-    if like is not None and seen.shapes != like.shapes:
-        raise Failed(f"its outputs have other shapes in {precision}")
-    if _generators() != generators:
-        seen.unchecked = "the model draws random numbers, so no output is the right one. Pass the noise in as an input"
-    if any(tensor._version != version for tensor, version in backend.inputs) and not _has_state(bundle):
-        seen.warnings.append("the model writes to its inputs, so later timed calls may see other values")
-    return seen
+    def attempt(self, bundle: Bundle, folder: Path) -> list[str]:
+        calls = self._save(bundle, bundle.recipe.precision, folder)
+        if bundle.is_held_out and not bundle.spare and self._has_fast_attention():
+            self._refuse_broken_hints(bundle, folder)
+        return calls
 
+    def refer(self, bundle: Bundle) -> dict[Slot, Lineage]:
+        if not self._why_not:
+            self._announce("reference", "building the fp64 reference")
+            try:
+                return self._refer_in_fp64(bundle)
+            except Exception as error:
+                traceback.print_exc()
+                problem = describe(error)
+                self._why_not = f"the model does not run in fp64 ({problem['message']})"
+                if problem["status"] == "out_of_memory":
+                    self._why_not = "fp64 does not fit in memory"
+        self._announce("build", "building the fp32 reference")
+        shutil.rmtree(bundle.tensors / "ties", ignore_errors=True)
+        bundle.notes.append(f"the reference is in fp32, because {self._why_not}")
+        bundle.reference = replace(bundle.reference, precision="fp32", has_eager=True)
+        if bundle.recipe.precision == "fp32":
+            references.adopt(bundle)
+        else:
+            self._save(bundle, "fp32", bundle.tensors / "reference")
+        return {}
 
-def repeats(workload: Workload, bundle: Bundle, first: Pass) -> bool:
-    """Whether a second pass in eager mode gives the outputs of the first."""
-    folder, precision = bundle.folder / "again", bundle.recipe.precision
-    alike = run(workload, bundle, precision, folder).shapes == first.shapes and not any(
-        judge(ArrayFile(path), ArrayFile(bundle.folder / "eager" / path.name), None, precision).problem
-        for path in folder.iterdir()
-    )
-    shutil.rmtree(folder)
-    return alike
+    def is_moved_by_rounding(self, bundle: Bundle, originals: dict[tuple[int, int], Array]) -> bool | None:
+        """Whether the inputs from before the cast, by stage and position, give other outputs. None if unknown."""
+        if self._why_not:
+            return None
+        unrounded = replace(bundle, held_out=None, spare=1)
+        for (stage, index), array in originals.items():
+            arrays.save(unrounded.spare_path(bundle.stages[stage], index), array)
+        self._save(unrounded, "fp64", folder := bundle.folder / "spare-1" / "outputs", Fp64Mode())
+        exact, right, eager = (outputs.saved(bundle, place) for place in (folder, *self._folders(bundle)))
+        is_moved = any(
+            distance(own, other) > max(_CHAOS * distance(yardstick, own), ceiling_of(bundle.recipe.precision))
+            and (arrays.is_float(own.dtype) or distance(own, other) > 0.5)
+            for slot in exact
+            for other, own, yardstick in zip(exact[slot], right[slot], eager[slot], strict=True)
+        )
+        shutil.rmtree(folder.parent)
+        return is_moved
 
+    def _folders(self, bundle: Bundle) -> Iterator[Path]:
+        return (bundle.tensors / name for name in ("reference", "eager"))
 
-def adopt(outputs: Path, folder: Path) -> None:
-    """Makes the outputs of an earlier pass the reference."""
-    shutil.rmtree(folder, ignore_errors=True)
-    outputs.rename(folder)
+    def _refer_in_fp64(self, bundle: Bundle) -> dict[Slot, Lineage]:
+        # A language model's token has a judge of its own, and training's networks are smooth.
+        chosen = None if bundle.generates or bundle.trains else Selections()
+        mode, lineages, reductions = Fp64Mode(chosen), dict[Slot, Lineage](), list[list[int]]()
 
+        def trace(stage: StageSpec, call: int, tensors: list[torch.Tensor]) -> None:
+            reductions.append([mode.lineage(tensor).reduction for tensor in tensors])
+            for index, (name, tensor) in enumerate(zip(stage.outputs, tensors, strict=True)):
+                lineages[stage.name, name] = mode.lineage(tensor) | lineages.get((stage.name, name), Lineage())
+                if chosen and (link := chosen.link(tensor)):
+                    selections.save(bundle, call, index, *link)
 
-def _has_state(bundle: Bundle) -> bool:
-    return any(stage.state for stage in bundle.stages)
+        self._save(bundle, "fp64", bundle.tensors / "reference", mode, trace)
+        right, eager = (outputs.saved(bundle, folder) for folder in self._folders(bundle))
+        if any(a.shape != b.shape for slot in right for a, b in zip(right[slot], eager[slot], strict=True)):
+            raise Failed("its outputs have other shapes in fp64")
+        if chosen and chosen.has_consequences:
+            selections.save_consequences(
+                bundle, lambda order, folder: self._save(bundle, "fp64", folder, Fp64Mode(Selections(order)))
+            )
+        bundle.reference = replace(bundle.reference, precision="fp64", has_eager=True, reductions=reductions)
+        self._doubt_if_stashed(bundle, mode, lineages.values())
+        return lineages
 
+    def _doubt_if_stashed(self, bundle: Bundle, mode: Fp64Mode, outputs: Iterable[Lineage]) -> None:
+        """A tensor that a module first gets during a call is no output, as it has no place in a graph."""
+        shown = functools.reduce(operator.or_, outputs).work
+        for name, tensor in torch_model.weights(self._modules.workload).items():
+            if name not in self._modules.bundle.weights and mode.lineage(tensor).work & ~shown:
+                why = f"the model leaves work in {name} that no output shows. Return it, or write into a buffer"
+                bundle.unexportable = bundle.unexportable or why
+                references.doubt(bundle, why)
 
-def _generators() -> object:
-    return torch.get_rng_state().numpy().tobytes(), np.random.get_state(legacy=False)["state"]["pos"], random.getstate()
+    def _save(
+        self, bundle: Bundle, precision: str, folder: Path, mode: Fp64Mode | None = None, trace: Any = None
+    ) -> list[str]:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        calls: list[str] = []
 
+        def save(stage: StageSpec, result: Any, inputs: list[Any]) -> None:
+            tensors = all_outputs(self._modules, stage, result, inputs)
+            if len(tensors) != len(stage.outputs):
+                raise Failed(
+                    f"stage {stage.name} returns other outputs from call to call. Return the same ones each time"
+                )
+            for index, (name, tensor) in enumerate(zip(stage.outputs, tensors, strict=True)):
+                if bundle.checks(len(calls), name):
+                    arrays.save(output_path(folder, len(calls), index), self._modules.download(tensor))
+            if trace:
+                trace(stage, len(calls), tensors)
+            calls.append(stage.name)
 
-def _check_outputs(bundle: Bundle, stage: StageSpec, outputs: dict[str, torch.Tensor]) -> None:
-    if not outputs:
-        raise Failed("the model returns no tensor, so there is nothing to check. Return its outputs from forward")
-    for output, target in stage.state.items():
-        if output not in outputs:
-            raise Failed(f"stage {stage.name} has no output {output!r} to keep as state. {suggest(output, outputs)}")
-        for reader in bundle.stages:
-            if target in reader.inputs:
-                shape = ArrayFile(bundle.input_path(reader, reader.inputs.index(target))).shape
-                if shape != tuple(outputs[output].shape):
-                    raise Failed(
-                        f"output {output} of stage {stage.name} has shape {tuple(outputs[output].shape)}, but feeds "
-                        f"input {target} of stage {reader.name}, which has {shape}. State must keep its shape"
-                    )
+        self._modules.observe(bundle, precision, save, mode)
+        return calls
+
+    def _has_fast_attention(self) -> bool:
+        layers = (layer for stage in self._modules.workload.stages.values() for layer in stage.module.modules())
+        return any(isinstance(layer, torch.nn.MultiheadAttention) for layer in layers)
+
+    def _refuse_broken_hints(self, bundle: Bundle, folder: Path) -> None:
+        """PyTorch's fused attention, which no exporter takes, differs from its plain one on padding, and on a mask
+        that belies `is_causal`. On such inputs no output is the right one."""
+        was_enabled, plain = torch.backends.mha.get_fastpath_enabled(), folder.with_name("plain")
+        torch.backends.mha.set_fastpath_enabled(False)
+        try:
+            self._save(bundle, bundle.recipe.precision, plain)
+            pairs = ((arrays.ArrayFile(path), arrays.ArrayFile(folder / path.name)) for path in plain.iterdir())
+            if any(distance(*pair) > ceiling_of(bundle.recipe.precision) for pair in pairs):
+                raise Failed("PyTorch's two ways of attending disagree")
+        finally:
+            torch.backends.mha.set_fastpath_enabled(was_enabled)
+            shutil.rmtree(plain, ignore_errors=True)

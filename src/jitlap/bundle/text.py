@@ -4,6 +4,8 @@ import itertools
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from jitlap.analysis.tokens import is_best
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle
@@ -16,7 +18,7 @@ _TOKENIZER = "tokenizer"
 
 def add_reference(workload: LanguageModel, bundle: Bundle) -> None:
     """The weights must be in fp32."""
-    along = bundle.driver_options["along"] = workload.own_tokens()
+    along = bundle.driver_options["along"] = workload.own_tokens(torch.from_numpy(bundle.input(bundle.stages[0], 0)))
     bundle.ends = list(workload.ends)
     bundle.text = _spell(workload.tokenizer, [step[0] for step in along], bundle.ends)
     workload.tokenizer.save_pretrained(bundle.folder / _TOKENIZER)

@@ -1,20 +1,45 @@
 """What a bundle holds for training, and the score of the weights that a compiler ends with."""
 
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from jitlap.backends import torch_model
-from jitlap.bundle import reference
+from jitlap.bundle.export_module import example_inputs
+from jitlap.bundle.given import Given
+from jitlap.bundle.held_out import Attempt
+from jitlap.bundle.reference import Modules
 from jitlap.worker import arrays, training
-from jitlap.worker.bundle import Bundle
+from jitlap.worker.bundle import Bundle, HeldOut
 from jitlap.worker.drivers import STEP, WEIGHTS
 from jitlap.worker.errors import Failed
-from jitlap.worker.training import CHECKED, RESTARTS, Trainer, data_path
-from jitlap.worker.workload import Training, Workload
+from jitlap.worker.training import CHECKED, RESTARTS, Trainer, data_path, order_path
+from jitlap.worker.workload import Dataset, Split, Training
 
 _TEST_BATCH = 1000
+
+
+def with_given_data(workload: Training, given: Given) -> tuple[Training, Given]:
+    """The user's images and labels are the data to train on, of any length. Other tensors replace inputs as usual."""
+    rest = dict(given.tensors)
+    data = [rest.pop(name) for name in Split._fields if name in rest]
+    if not data:
+        return workload, given
+    if len(data) < len(Split._fields):
+        raise Failed(f"{given.source} holds only one of images and labels. Save both")
+    examples = dict(torch_model.input_tensors(workload.stages[STEP]))
+    for index, name in enumerate(Split._fields):
+        if data[index].shape != (shape := (*data[0].shape[:1], *examples[name].shape[1:])) or not data[0].size:
+            raise given.misshapen(name, data[index], shape)
+        data[index] = given.typed(name, data[index], torch_model.to_numpy(examples[name]).dtype)
+    dataset = Dataset(Split(*data), None, f"it trains on the images of {given.source}, and has none to test on")
+    return replace(workload, data=lambda: dataset, options={**workload.options, "target": None}), replace(
+        given, tensors=rest
+    )
 
 
 def add_data(workload: Training, bundle: Bundle) -> None:
@@ -26,33 +51,52 @@ def add_data(workload: Training, bundle: Bundle) -> None:
     for name, split in (("train", data.train), ("test", data.test)):
         for kind, array in split._asdict().items() if split else ():
             arrays.save(data_path(bundle, f"{name}-{kind}"), array)
-    steps, batch = max(bundle.driver_options["steps"], CHECKED[-1] + 1), len(bundle.input(stage, 0))
-    random, count = np.random.RandomState(0), len(data.train.labels)
+    _add_order(bundle, len(bundle.input(stage, 0)), seed=0)
+
+
+def _add_order(bundle: Bundle, batch: int, seed: int) -> None:
+    data = [np.load(data_path(bundle, f"train-{kind}"), "r") for kind in Split._fields]
+    steps, count = max(bundle.driver_options["steps"], CHECKED[-1] + 1), len(data[0])
+    random = np.random.RandomState(seed)
     order = np.concatenate([random.permutation(count) for _ in range(-(-steps * batch // count))])
-    arrays.save(data_path(bundle, "order"), order[: steps * batch].reshape(steps, batch).astype(np.int32))
-    for index, array in enumerate(data.train):
-        arrays.save(bundle.input_path(stage, index), array[order[:batch]])
+    arrays.save(order_path(bundle), order[: steps * batch].reshape(steps, batch).astype(np.int32))
+    for index, array in enumerate(data):
+        arrays.save(bundle.input_path(bundle.stages[0], index), array[order[:batch]])
 
 
-def add_starts(workload: Workload, bundle: Bundle) -> None:
+def add_starts(modules: Modules, bundle: Bundle) -> None:
     """Trains for a few steps. Adam's first one would be a poor check, as it keeps only the signs of the gradient."""
     (stage,) = bundle.stages
-    torch_model.load_weights(workload, bundle, torch.float32)
-    source = workload.stages[STEP]
-    made = torch_model.flat_call(source, source.module)(*torch_model.example_inputs(bundle, stage))
-    stage.outputs.extend(name for name, _ in torch_model.tensors(made))
-    trainer = Trainer(bundle, reference.Widened(workload, bundle, "fp32"))
+    modules.use("fp32")
+    if not stage.outputs:
+        made = modules.compile(stage)(*example_inputs(bundle, stage))
+        stage.outputs.extend(name for name, _ in torch_model.tensors(made))
+    trainer = Trainer(bundle, modules)
     for done, _ in enumerate(trainer.steps(RESTARTS[-1]), 1):
         for name, array in trainer.state().items() if done in RESTARTS else ():
             arrays.save(training.start_path(bundle, RESTARTS.index(done), name), array)
 
 
+def held_out_for(modules: Modules) -> Callable[[Bundle, Attempt], None]:
+    def add(bundle: Bundle, attempt: Attempt) -> None:
+        """Other batches, and so other weights and another state of the optimiser."""
+        bundle.held_out, bundle.not_varied = HeldOut(bundle.reference, bundle.driver_options, []), []
+        second = bundle.on_held_out()
+        shutil.copytree(bundle.folder / "inputs", second.tensors / "inputs")
+        _add_order(second, len(bundle.input(bundle.stages[0], 0)), seed=1)
+        add_starts(modules, second)
+        attempt(second, second.tensors / "eager")
+
+    return add
+
+
 def score(bundle: Bundle, folder: Path, by_eager: bool) -> float:
     """The percentage of test images that the weights in `folder` get right. `by_eager` trains them first."""
-    workload = torch_model.rebuild(bundle)
+    modules = Modules(workload := torch_model.build(bundle.recipe), bundle)
     if by_eager:
-        Trainer(bundle, reference.Widened(workload, bundle, bundle.recipe.precision)).train(folder)
-    torch_model.load_weights(workload, bundle, torch.float32)
+        modules.use(bundle.recipe.precision)
+        Trainer(bundle, modules).train(folder)
+    modules.use("fp32")
     weights = {
         name.removeprefix(f"{WEIGHTS}."): torch_model.from_numpy(arrays.load(folder / f"{name}.npy"))
         for name in filter(training.is_weight, bundle.stages[0].inputs)

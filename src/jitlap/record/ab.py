@@ -34,6 +34,7 @@ class Comparison(Record):
     margin: float
     primary: bool = True
     reason: str | None = None
+    outputs_differ: str | None = None
     more_seconds: float | None = None
     reproduce: str | None = None
 

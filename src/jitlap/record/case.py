@@ -19,10 +19,21 @@ PRECISION_OF = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 
 COMMAND_KEYS = ("command", "name", "setup", "cwd", "pipefail", "expect", "artifacts", "format", "format_file")
 COMMAND_GROUPS = ("metric", "unit", "skip", "last", "better", "min", "max")
+DATA_KEYS = ("inputs", "expected", "reference")
+"""The settings that name the user's own files for a model's inputs and right outputs."""
 
 _LONGEST_PROMPT = 32
 _BARE = ("backend", "device", "precision")
-_METHOD_KEYS = ("timeout", "tolerance", "build", "build_outputs", "import_root", "expect_kernel", "forbid_kernel")
+_METHOD_KEYS: tuple[str, ...] = (
+    "timeout",
+    "tolerance",
+    "build",
+    "build_outputs",
+    "import_root",
+    "expect_kernel",
+    "forbid_kernel",
+)
+_METHOD_KEYS += ("expected", "reference")
 
 
 @dataclass(frozen=True)
@@ -69,13 +80,17 @@ class Case:
         own = [
             item
             for item in self.settings.items()
-            if item[0] in ("workload", "precision") or item[0].startswith("param.")
+            if item[0] in ("workload", "precision", *DATA_KEYS) or item[0].startswith("param.")
         ]
         return self.name if "command" in self.settings else repr(sorted(own))
 
     @property
     def device_kind(self) -> str | None:
         return str(self.settings["device"]).partition(":")[0] if "device" in self.settings else None
+
+    @property
+    def tolerance(self) -> float | None:
+        return float(self.settings["tolerance"]) if "tolerance" in self.settings else None
 
     @property
     def is_crowd(self) -> bool:

@@ -9,6 +9,7 @@ from jitlap.record.machine import Machine
 Status = Literal[
     "ok", "unchecked", "compiled", "wrong", "failed", "timeout", "out_of_memory", "unsupported", "unavailable"
 ]
+Blame = Literal["compiler", "export", "workload"]
 
 FAILURES: tuple[Status, ...] = ("wrong", "failed", "timeout", "out_of_memory")
 RAN: tuple[Status, ...] = ("ok", "unchecked", "compiled")
@@ -41,6 +42,7 @@ class Accuracy(Record):
     tolerance: float | None = None
     error: float | None = None
     outputs: list[OutputAccuracy] = []
+    not_varied: list[str] | None = None
 
 
 class Compiler(Record):
@@ -112,6 +114,7 @@ class Result(Record):
     status: Status
     reason: str | None = None
     phase: str | None = None
+    blame: Blame | None = None
     known_failure: str | None = None
     warnings: list[str] = []
     notes: list[str] = []

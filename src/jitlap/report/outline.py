@@ -85,6 +85,10 @@ class Outline:
             return _all_well(self.entries[0].word, len(self.entries))
         found = ", ".join(f"{number:,} {word}" for word, number in counts.items()) or "no case"
         found = found.replace(" changed", " with changed kernels")
+        if isinstance(self.record, Ab) and (
+            unlike := {row.case for row in self.record.comparisons if row.outputs_differ}
+        ):
+            found += f"; the sides' outputs differ in {words.count(len(unlike), 'case')}"
         return f"Not done: {found}" if self.status == 3 else found
 
     @property
@@ -157,6 +161,8 @@ def _of_sides(sides: Sides, comparisons: list[Comparison], strict: bool) -> Entr
     by_verdict: dict[str, Level] = {"slower": "finding", "faster": "advice", "same": "fine"}
     by_verdict |= {"unsure": "finding" if strict else "doubt", "broken": "excused" if "excused" in levels else "undone"}
     levels += [by_verdict[word]]
+    if any(row.outputs_differ for row in comparisons):
+        levels.append("advice")
     if by_verdict[word] in ("fine", "advice", "doubt"):  # what only `strict` makes a finding of
         if lax := next((one for one in sides.results.values() if one.is_finding(strict)), None):
             return Entry(sides.case, lax.status, "finding", str(lax.reason), [Row(lax.status, (), lax.reason)])

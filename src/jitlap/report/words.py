@@ -175,7 +175,12 @@ def duration(seconds: float) -> str:
 def doubt(row: Comparison) -> str:
     more = f"; about {duration(row.more_seconds)} more would settle it" if row.more_seconds else ""
     more += ", but it never prolongs a run" if more and not row.primary else ""
-    return f"{row.reason}{more}" if row.reason else ""
+    said = (
+        [f"the sides give different outputs: {row.outputs_differ}"]
+        if row.outputs_differ and (row.primary or row.verdict in ("slower", "faster"))
+        else []
+    )
+    return "; ".join(said + ([f"{row.reason}{more}"] if row.reason else []))
 
 
 def finding(row: Comparison) -> str:

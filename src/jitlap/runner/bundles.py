@@ -10,7 +10,8 @@ from pathlib import Path
 
 from jitlap.bundle import fingerprints
 from jitlap.bundle.cache import Cache, key_of
-from jitlap.runner import limits
+from jitlap.runner import checks, limits
+from jitlap.runner.checks import Check
 from jitlap.runner.child import Child, Fault
 from jitlap.runner.launch import Launcher
 from jitlap.suite import workloads
@@ -27,6 +28,7 @@ class Bundles:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._faults: dict[tuple[str, str, object], Fault] = {}
+        self._evaluated: dict[object, Check | None] = {}
 
     def get(self, launcher: Launcher, recipe: Recipe, graph: str, holds: contextlib.ExitStack) -> Bundle:
         """The bundle with that graph in it. It is safe from eviction until `holds` closes."""
@@ -34,6 +36,7 @@ class Bundles:
         if (folder := self._cache.find(key, holds)) is None:
             with self._turn(launcher, key, "bundle"):
                 folder, made = self._cache.find(key, holds) or self._build(launcher, recipe, key, holds), True
+        refuse_unexportable(Bundle.read(folder), graph)
         if recipe.function is not None and graph != "module" and not fingerprints.hold(folder / graph):
             with self._turn(launcher, key, graph):
                 if not fingerprints.hold(folder / graph):
@@ -42,6 +45,23 @@ class Bundles:
         if made:
             self._cache.trim()
         return Bundle.read(folder)
+
+    def evaluate(self, launcher: Launcher, bundle: Bundle, graph: str, held_out: bool) -> Check | None:
+        """Checks the module or a graph as it runs with no compiler under test. None if it cannot be run so."""
+        key = bundle.folder, graph, held_out, launcher.case.tolerance
+        if key not in self._evaluated:
+            self._evaluated[key] = None
+            with contextlib.suppress(Fault), contextlib.ExitStack() as holds:
+                self.get(launcher, bundle.recipe, graph, holds)  # the compiler's own export may be for a GPU
+                builder = holds.enter_context(self._builder(launcher, bundle.recipe))
+                folder = builder.process.scratch / "evaluated"
+                counts = builder.ask(
+                    "evaluate", bundle=str(bundle.folder), graph=graph, held_out=held_out, folder=str(folder)
+                )
+                self._evaluated[key] = checks.check(
+                    bundle.on_held_out() if held_out else bundle, folder, counts, key[-1]
+                )
+        return self._evaluated[key]
 
     def spell(self, launcher: Launcher, bundle: Bundle, tokens: list[int]) -> str:
         with self._builder(launcher, bundle.recipe) as builder:
@@ -97,6 +117,11 @@ class Bundles:
             yield builder
 
 
+def refuse_unexportable(bundle: Bundle, graph: str) -> None:
+    if graph != "module" and bundle.unexportable:
+        raise Fault("unsupported", bundle.unexportable, "export")
+
+
 def plugins(recipe: Recipe) -> list[str]:
     return [recipe.function] if recipe.function and recipe.file is None else []
 
@@ -120,7 +145,7 @@ def recipe_of(launcher: Launcher) -> Recipe:
 def _builders_launcher(launcher: Launcher, recipe: Recipe) -> Launcher:
     """A builder runs on this machine, and only the user's own code has a use for a checkout's modules."""
     settings = {key: value for key, value in launcher.case.settings.items() if key != "launcher"}
-    tree = launcher.tree if recipe.file and recipe.function else None
+    tree = launcher.tree if (recipe.file and recipe.function) or recipe.reference else None
     return replace(launcher, case=replace(launcher.case, settings=settings), tree=tree)
 
 
@@ -134,7 +159,7 @@ def _key(launcher: Launcher, recipe: Recipe) -> str:
     python, launcher = _builders_python(launcher, recipe), _builders_launcher(launcher, recipe)
     folder = launcher.folder
     parts: list[object] = [asdict(recipe), os.path.dirname(python)]
-    if recipe.function is not None and not recipe.function.startswith("jitlap."):
+    if recipe.reference or (recipe.function is not None and not recipe.function.startswith("jitlap.")):
         environment = launcher.environment(python, 1)  # the user's code may read any of it
         parts += [str(folder), environment.chosen, environment.variables.get("PYTHONPATH")]
     else:

@@ -4,13 +4,15 @@ import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jitlap.analysis.accuracy import Judgement, Values, judge
+from jitlap.analysis.accuracy import Judgement, judge
+from jitlap.analysis.outputs import judge_output, subject
 from jitlap.analysis.tokens import judge_choice
 from jitlap.record.result import Accuracy, OutputAccuracy
 from jitlap.worker.arrays import ArrayFile, load, stack
 from jitlap.worker.bundle import Bundle, output_path
 from jitlap.worker.drivers import LOGITS, TOKEN
-from jitlap.worker.training import is_weight, start_path
+
+_QUANTISED = "the file quantises, and the limits for floating point do not hold for that. A tolerance sets one"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | No
     """`counts` is the number of outputs that each call left in `folder`, or `only` that one."""
     reference, stages = bundle.reference, {stage.name: stage for stage in bundle.stages}
     accuracy = Accuracy(reference=reference.label, reference_precision=reference.precision, tolerance=tolerance)
+    accuracy.not_varied = bundle.not_varied
+    if unchecked := reference.unchecked or (reference.quantises and tolerance is None and _QUANTISED):
+        return Check(accuracy, None, unchecked, [])
     problems, doubts, warnings = [], [], []
     shown: dict[tuple[str, str], OutputAccuracy] = {}
     logits = _judge_logits(bundle, folder, counts, tolerance) if bundle.generates else {}
@@ -33,40 +38,62 @@ def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | No
     for call, count in zip(range(len(reference.calls)) if only is None else [only], counts, strict=True):
         name = reference.calls[call]
         outputs = stages[name].outputs
-        where = f" of stage {name}" if len(stages) > 1 and not bundle.sweeps else ""
-        where += f" in call {call + 1}" if reference.calls.count(name) > 1 else ""
+        when = f" in call {call + 1}" if reference.calls.count(name) > 1 else ""
         if count != len(outputs):
-            problems.append(f"the number of outputs{where} is {count}, expected {len(outputs)}")
+            where = f" of stage {name}" if len(stages) > 1 and not bundle.sweeps else ""
+            problems.append(f"the number of outputs{where}{when} is {count}, expected {len(outputs)}")
             wrong_stages.setdefault(name, problems[-1])
             continue
         for index, output in enumerate(outputs):
             if not bundle.checks(call, output):
                 continue
             if bundle.generates and output == TOKEN:
-                wanted = [(folder, TOKEN), (folder, LOGITS), (bundle.folder / "reference", LOGITS)]
+                wanted = [(folder, TOKEN), (folder, LOGITS), (bundle.tensors / "reference", LOGITS)]
                 judgement = judge_choice(*(load(bundle.output(place, call, key)) for place, key in wanted))
             elif logits and output == LOGITS:
                 if call not in logits:
                     continue
                 judgement = logits[call]
             else:
-                judgement = _judge(bundle, folder, call, index, tolerance)
-            kind = "the update of" if _is_update(bundle, output) else "output"
-            subject = ("the output" if output == "output" else f"{kind} {output}") + where
+                judgement = judge_output(bundle, output_path(folder, call, index), call, index, tolerance)
+            named = subject(bundle, name, output) + when
             if judgement.problem:
-                problems.append(f"{subject} {judgement.problem}")
+                problems.append(f"{named} {judgement.problem}")
                 wrong_stages.setdefault(name, problems[-1])
-            doubts += [f"{subject} {judgement.doubt}"] if judgement.doubt else []
-            warnings += [f"{subject} {judgement.warning}"] if judgement.warning else []
+            doubts += [f"{named} {judgement.doubt}"] if judgement.doubt else []
+            warnings += [f"{named} {judgement.warning}"] if judgement.warning else []
             # Of an output that many calls give, the record keeps the first wrong one, or else the worst.
             entry, kept = _entry(judgement, output, name, call), shown.get((name, output))
             if kept is None or (kept.passed and (not entry.passed or (entry.error or 0) > (kept.error or 0))):
                 shown[name, output] = entry
 
-    if reference.unchecked:
-        return Check(accuracy, None, reference.unchecked, [])
     _fill(accuracy, list(shown.values()), bundle)
-    return Check(accuracy, _first(problems), _first(doubts), [_first(warnings) or ""] if warnings else [], wrong_stages)
+    doubt = reference.doubt or _first(doubts)
+    return Check(accuracy, _first(problems), doubt, [_first(warnings) or ""] if warnings else [], wrong_stages)
+
+
+def worse(earlier: Check, later: Check) -> Check:
+    """The one with the larger error, and with the doubts of both."""
+    if later.problem:
+        return later
+    kept = later if (later.accuracy.error or 0) > (earlier.accuracy.error or 0) else earlier
+    return replace(kept, doubt=earlier.doubt or later.doubt, warnings=earlier.warnings or later.warnings)
+
+
+def caveats(bundle: Bundle, graph: str) -> list[str]:
+    """Notes on what a backend that takes this kind of graph is not checked on, or not given."""
+    notes = []
+    if bundle.not_varied is None:
+        notes.append("its pack has one set of inputs, so none was varied. Pack it again to check a second set")
+    elif bundle.not_varied and not bundle.reference.unchecked:
+        notes.append(f"no second valid value was found for {_some(bundle.not_varied)}, so that was not varied")
+    if graph != "module" and (views := [name for stage in bundle.stages for name in stage.views]):
+        notes.append(f"an exported graph takes no views, so it gets a dense copy of {_some(views)}, made untimed")
+    return notes
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def joined(bundle: Bundle, parts: list[Check]) -> Check:
@@ -76,7 +103,7 @@ def joined(bundle: Bundle, parts: list[Check]) -> Check:
     return Check(
         accuracy,
         _first([part.problem for part in parts if part.problem]),
-        _first([part.doubt for part in parts if part.doubt]),
+        _first(list(dict.fromkeys(part.doubt for part in parts if part.doubt))),
         [warning for part in parts for warning in part.warnings][:1],
         {stage: problem for part in parts for stage, problem in part.wrong_stages.items()},
     )
@@ -96,31 +123,6 @@ def departure(bundle: Bundle, folder: Path) -> int | None:
     return next(others, None)
 
 
-def _is_update(bundle: Bundle, output: str) -> bool:
-    """A step moves a weight so little that, judged as a whole, even one that had not moved could pass."""
-    return bundle.trains and is_weight(output)
-
-
-def _judge(bundle: Bundle, folder: Path, call: int, index: int, tolerance: float | None) -> Judgement:
-    reference = bundle.reference
-    places = [folder, bundle.folder / "reference", *[bundle.folder / "eager"] * reference.has_eager]
-    files = [ArrayFile(output_path(place, call, index)) for place in places]
-    values: list[Values] = [*files]
-    if bundle.trains and _is_update(bundle, name := bundle.stages[0].outputs[index]):
-        start = load(start_path(bundle, call, name))
-        if (files[0].shape, files[0].dtype) == (start.shape, start.dtype):
-            values = [load(file.path) - start for file in files]
-    got, expected, *eager = values
-    return judge(
-        got,
-        expected,
-        next(iter(eager), None),
-        bundle.recipe.precision,
-        reference.reductions[call][index] if reference.reductions else 1,
-        tolerance,
-    )
-
-
 def _judge_logits(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | None) -> dict[int, Judgement]:
     """Judges a whole text's logits as one output, as those of a forward pass over it would be.
 
@@ -130,7 +132,7 @@ def _judge_logits(bundle: Bundle, folder: Path, counts: list[int], tolerance: fl
     """
     if set(counts) != {len(bundle.stages[0].outputs)}:
         return {}
-    places = [folder, bundle.folder / "reference", *[bundle.folder / "eager"] * bundle.reference.has_eager]
+    places = [folder, bundle.tensors / "reference", *[bundle.tensors / "eager"] * bundle.reference.has_eager]
     parts = [[ArrayFile(bundle.output(place, call, LOGITS)) for call in range(len(counts))] for place in places]
     if len({(part.shape, part.dtype) for part in parts[0]}) > 1 or parts[0][0].shape != parts[1][0].shape:
         return {}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from jitlap.record.result import Status
+from jitlap.record.result import Blame, Status
 from jitlap.record.units import format_bytes
 from jitlap.runner.process import MemoryUp, Process, TimeUp
 from jitlap.worker import boot
@@ -29,6 +29,7 @@ class Fault(Exception):
     message: str
     phase: str | None = None
     doing: str | None = None
+    blame: Blame | None = None
 
 
 @dataclass

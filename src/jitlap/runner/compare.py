@@ -86,6 +86,8 @@ def compare(
     sides = Sides(
         case=matchup.name, base=first, head=second, rounds=duel.rounds[:pairs], notes=duel.notes, seconds=seconds
     )
+    for row in rows:
+        row.outputs_differ = duel.outputs_differ
     if rows:
         return sides, rows
     faults = [f"{name} is {one.status}: {one.reason}" for name, one in sides.results.items() if one.status not in RAN]

@@ -13,7 +13,7 @@ from jitlap.analysis import pairs
 from jitlap.analysis.timing import median_metric, tail
 from jitlap.record.ab import Round
 from jitlap.record.result import Result
-from jitlap.runner import timing
+from jitlap.runner import sides_outputs, timing
 from jitlap.runner.builds import Builds
 from jitlap.runner.load import LoadMeter
 from jitlap.runner.process import give_turn
@@ -49,13 +49,16 @@ class Duel:
     """With `cold`, every process compiles for itself."""
 
     def __init__(self, base: Trial, head: Trial, budget: float, cold: bool, holds: contextlib.ExitStack) -> None:
-        folders = (Path(holds.enter_context(tempfile.TemporaryDirectory(prefix="jitlap-"))) for _ in range(2))
+        folders = [Path(holds.enter_context(tempfile.TemporaryDirectory(prefix="jitlap-")), "store") for _ in range(2)]
+        for folder in folders:
+            folder.mkdir()
         self._sides = [_Side(*parts) for parts in zip(("base", "head"), (base, head), folders, strict=True)]
         self._budget, self._cold = budget, cold
         self._random = random.Random()
         self._interleaves = False
         self.rounds: list[list[Round]] = []
         self.notes: list[str] = []
+        self.outputs_differ: str | None = None
 
     @property
     def processes(self) -> list[list[Timed]]:
@@ -64,6 +67,7 @@ class Duel:
     def rehearse(self, builds: Builds) -> None:
         """Builds, compiles and checks each side by itself. Raises `Ended` if either cannot be measured."""
         for side in self._sides:
+            side.trial.facts.first_outputs = side.store.with_name("outputs")
             with contextlib.suppress(Ended):
                 side.trial.equip(builds)
                 side.rehearsal = side.trial.measure(side.trial.launcher.allowance(), _REHEARSAL_S, side.store)
@@ -74,7 +78,10 @@ class Duel:
             self.notes.append("the compiler autotunes, so it compiled afresh for each pair")
         if any(trial.is_command or trial.is_compile_only for trial in trials):
             return
-        if sum(side.known("peak_memory") for side in self._sides) > trials[0].launcher.most_memory():
+        self.outputs_differ = sides_outputs.difference(*(trial.facts for trial in trials))
+        if any(trial.facts.memoises for trial in trials):
+            self.notes.append("a side remembers its inputs, so the sides took turns by process")
+        elif sum(side.known("peak_memory") for side in self._sides) > trials[0].launcher.most_memory():
             self.notes.append("both sides do not fit in memory at once, so they took turns by process")
         elif not all(trial.facts.can_pause for trial in trials):
             self.notes.append("a worker behind this launcher cannot be paused, so the sides took turns by process")

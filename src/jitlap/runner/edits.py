@@ -23,6 +23,9 @@ def of_bundle(bundle: Bundle) -> str:
     folders = {path if path.is_dir() else path.parent for path in own}
     read = fingerprints.digests(bundle.folder) if folders else {}  # there are thousands, and a built-in owns none
     files = sorted((path.name, read[path]) for path in read if path.resolve().parent in folders and path.is_file())
+    if recipe.inputs:
+        given = fingerprints.digests(bundle.folder).items()
+        files += sorted((path.name, digest) for path, digest in given if path.is_relative_to(recipe.inputs))
     stages = [(stage.name, stage.inputs, stage.outputs) for stage in bundle.stages]
     sizes = sorted((path.name, path.stat().st_size) for path in bundle.folder.glob("inputs/*"))
     return key_of(stages, sizes, bundle.weights, bundle.weight_bytes, files)

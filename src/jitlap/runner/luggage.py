@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from jitlap.record.case import WORKING_TREE, Case, spell
+from jitlap.record.case import DATA_KEYS, WORKING_TREE, Case, spell
 from jitlap.record.units import format_bytes
 from jitlap.suite import git, workloads
 from jitlap.text.errors import InputError
@@ -37,6 +37,11 @@ class Luggage:
             function = f":{text.rpartition(':')[2]}" if own.suffix.lower() == ".py" else ""
             if os.path.isabs(text) or own != case.folder.resolve() / text.removesuffix(function):
                 settings = settings | {"workload": f"{self.place(own.parent, home) / own.name}{function}"}
+        for key, (path, function) in _data(case).items():
+            if path != case.folder.resolve() / str(settings[key]).removesuffix(function) or os.path.isabs(
+                str(settings[key])
+            ):
+                settings = settings | {key: f"{self.place(path.parent, home) / path.name}{function}"}
         carried = case.carried and replace(case.carried, repository=self.place(case.carried.repository, home))
         return replace(case, settings=settings, folder=self.place(case.folder, home), carried=carried)
 
@@ -123,11 +128,22 @@ def _own(case: Case) -> Path | None:
     return None
 
 
+def _data(case: Case) -> dict[str, tuple[Path, str]]:
+    """The files of its inputs and its right outputs, each with its `:FUNCTION` if it is code."""
+    named = {}
+    for key in (key for key in DATA_KEYS if key in case.settings):
+        with contextlib.suppress(ValueError):  # it is gone, which the case will say
+            path, function = workloads.data_file(key, str(case.settings[key]), case.folder)
+            named[key] = path.parent.resolve() / path.name, function
+    return named
+
+
 def _code_folders(case: Case) -> list[Path]:
-    settings, own = case.settings, _own(case)
+    settings = case.settings
+    files = [_own(case), *(path for path, _ in _data(case).values())]
     is_built = "build" in settings and settings.get("git", WORKING_TREE) == WORKING_TREE
-    if own and own.suffix.lower() == ".py":
-        return [case.folder, own.parent] if not own.is_relative_to(case.folder.resolve()) else [case.folder]
+    if code := [file for file in files if file and file.suffix.lower() == ".py"]:
+        return [case.folder, *(file.parent for file in code if not file.is_relative_to(case.folder.resolve()))]
     return [case.folder] * ("command" in settings or "git" in settings or is_built)
 
 
@@ -136,6 +152,7 @@ def _named(case: Case) -> Iterator[Path]:
     if own := _own(case):
         yield own
         yield from _files(own.parent / name for name in _external_data(own))
+    yield from (path for path, _ in _data(case).values())
     for key, value in case.settings.items():
         is_line, start = (
             key in ("command", "setup", "pip", "launcher"),

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from jitlap.bundle.cache import key_of
-from jitlap.record.case import WORKING_TREE, Carried, Case
+from jitlap.record.case import DATA_KEYS, WORKING_TREE, Carried, Case
 from jitlap.record.pack import PackedCase
 from jitlap.runner import checkouts, kernels, luggage, machine, worker
 from jitlap.runner.bench import Bench
@@ -113,6 +113,10 @@ class Packer:
         recipe = bundle.recipe
         args = [self._inside(Path(text)) if Path(text).is_absolute() else text for text in recipe.args]
         recipe = replace(recipe, file=recipe.file and self._inside(Path(recipe.file)), args=args)
+        named = {
+            key: Path(text).name for key in DATA_KEYS if (text := getattr(recipe, key))
+        }  # the bundle has their data
+        recipe = replace(recipe, **named)  # type: ignore[arg-type]
         (home := self._scratch / str(entry.bundle)).mkdir(parents=True, exist_ok=True)
         replace(bundle, folder=home, recipe=recipe).write()
         self.files[f"{entry.bundle}/{MANIFEST}"] = home / MANIFEST

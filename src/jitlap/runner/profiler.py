@@ -74,6 +74,8 @@ class Profiler:
     def finish(self) -> Timed:
         with self._trial.blamed():
             self._worker.check_again()
+            if self._worker.unremembered({WHOLE: [round(self.latency * 1e9)]}):
+                raise Fault("unsupported", "it remembers its inputs, so a profile would not show its work")
             warnings = self._worker.child.ask("warnings")
         if (wait := statistics.median(self._waits)) > _BUSY:
             warnings.append(f"its threads queued for a CPU for {wait:.0%} of the time, which the ops' times include")

@@ -4,7 +4,7 @@ import os
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jitlap.analysis import timing
@@ -31,6 +31,7 @@ class Timed:
     metrics: dict[str, Metric]
     conditions: Process | None = None
     warnings: Sequence[str] = ()
+    samples: Samples = field(default_factory=dict)
 
 
 def warm_up(worker: Worker, budget: float, known_s: float) -> None:
@@ -61,7 +62,16 @@ def time_worker(worker: Worker, budget: float) -> Timed:
     return timed(worker, samples, told, meter.other_cores(told["cpu_s"]))
 
 
-def timed(worker: Worker, samples: Samples, report: dict[str, Any], other_cores: float) -> Timed:
+def checked(worker: Worker, timed: Timed) -> Timed:
+    """Ends a process with its checks. The times of calls that were answered from memory give way to others."""
+    worker.check_again()
+    if (samples := worker.unremembered(timed.samples)) is None:
+        return timed
+    kept = {name: metric for name, metric in timed.metrics.items() if name != "device_time"}
+    return replace(timed, metrics=kept | _time_metrics(worker, samples), samples=samples)
+
+
+def _time_metrics(worker: Worker, samples: Samples) -> dict[str, Metric]:
     values: dict[str, list[float]] = {}
     for name, times in samples.items():
         values[name] = [ns / 1e9 for ns in times]
@@ -69,8 +79,11 @@ def timed(worker: Worker, samples: Samples, report: dict[str, Any], other_cores:
             values[f"{name}_tail"] = [timing.tail(values[name])]
     metrics = {name: timing.median_metric([series], "s") for name, series in values.items()}
     assert worker.facts.bundle is not None
-    metrics |= _rates(worker.facts.bundle, values)
-    metrics |= compile_metrics(worker, by_stage=len(samples) > 1)
+    return metrics | _rates(worker.facts.bundle, values)
+
+
+def timed(worker: Worker, samples: Samples, report: dict[str, Any], other_cores: float) -> Timed:
+    metrics = _time_metrics(worker, samples) | compile_metrics(worker, by_stage=len(samples) > 1)
     metrics["peak_memory"] = timing.median_metric([[report["peak_memory"]]], "B")
     if report["device_times"]:
         metrics["device_time"] = timing.median_metric([report["device_times"]], "s")
@@ -82,7 +95,7 @@ def timed(worker: Worker, samples: Samples, report: dict[str, Any], other_cores:
         load_average=round(os.getloadavg()[0], 2),
         **{key: report[key] for key in ("warm_up_calls", "steady", "cpus", "recompiles", "gpu")},
     )
-    return Timed(metrics, conditions, report["warnings"])
+    return Timed(metrics, conditions, report["warnings"], samples)
 
 
 def _rates(bundle: Bundle, seconds: dict[str, list[float]]) -> dict[str, Metric]:
@@ -91,8 +104,8 @@ def _rates(bundle: Bundle, seconds: dict[str, list[float]]) -> dict[str, Metric]
         work["tokens_per_second"] = len(bundle.driver_options["along"][0]), "tokens/s", WHOLE
         work["weight_bandwidth"] = bundle.weight_bytes, "B/s", WHOLE
     calls = Counter(bundle.pass_calls)
-    for name, unit, field in (("flops", "FLOP/s", "flops"), ("bandwidth", "B/s", "traffic")):
-        amounts = {stage.name: getattr(stage, field) for stage in bundle.stages}
+    for name, unit, key in (("flops", "FLOP/s", "flops"), ("bandwidth", "B/s", "traffic")):
+        amounts = {stage.name: getattr(stage, key) for stage in bundle.stages}
         if all(amounts.values()):
             work[name] = sum(calls[stage] * amount for stage, amount in amounts.items()), unit, WHOLE
         work |= {f"{stage}.{name}": (amount, unit, f"{stage}.{WHOLE}") for stage, amount in amounts.items()}

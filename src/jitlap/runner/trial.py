@@ -10,7 +10,7 @@ from jitlap.analysis.timing import merged
 from jitlap.record import secrets
 from jitlap.record.case import Case
 from jitlap.record.result import RAN, Metric, Result
-from jitlap.runner import builds, command, kernels, script_kernels, timing, worker
+from jitlap.runner import blame, builds, command, kernels, script_kernels, timing, worker
 from jitlap.runner.builds import Builds
 from jitlap.runner.bundles import Bundles
 from jitlap.runner.child import Allowance, Fault
@@ -83,8 +83,7 @@ class Trial:
                 timed = timing.time_worker(one, budget)
                 if captures:
                     kernels.check(settings, one.capture())
-                one.check_again()
-            return timed
+                return timing.checked(one, timed)
 
     def capture(self, allowance: Allowance | None = None, is_timed: bool = False) -> Timed:
         """Compiles cold in one process, and leaves the kernels in `facts`, even if its outputs are wrong."""
@@ -103,6 +102,8 @@ class Trial:
                                 one.capture()
                         raise
                     one.capture()
+                    if not self.is_compile_only:
+                        one.check_held_out()
                     metrics, warnings = timing.compile_metrics(one) if is_timed else {}, one.child.ask("warnings")
             assert self.facts.capture is not None
             kernels.check(self.launcher.case.settings, self.facts.capture)
@@ -117,6 +118,8 @@ class Trial:
         result = Result(case=case.name, settings=case.public_settings, status="ok", log=shown(log))
         if fault := self.fault:
             result.status, result.phase, result.reason = fault.status, fault.phase, _reason(fault, log)
+            if fault.status in ("wrong", "failed") and not self.is_command:
+                result.blame = fault.blame or blame.of_failure(fault, self.facts.is_compiled)
         else:
             result.metrics = merged([process.metrics for process in processes])
             result.processes = [process.conditions for process in processes if process.conditions]
@@ -158,8 +161,8 @@ def _add_facts(result: Result, facts: Facts) -> None:
     if facts.check:
         result.accuracy = facts.check.accuracy
         result.warnings += facts.check.warnings
-        if facts.check.doubt and result.status == "ok":
-            result.status, result.reason = "unchecked", facts.check.doubt
+        if (doubt := facts.memoises or facts.check.doubt) and result.status == "ok":
+            result.status, result.reason = "unchecked", doubt
         if (tolerance := result.accuracy.tolerance) is not None:
             result.notes.append(f"checked with tolerance={tolerance:g}, in place of the derived limit")
 

@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import shutil
+import statistics
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +14,8 @@ from jitlap.formats import image
 from jitlap.record.case import group
 from jitlap.record.kernels import Capture
 from jitlap.record.result import Compiler, Device, FailingShape, Training
-from jitlap.runner import bundles, checks, edits, sweep, training
+from jitlap.record.units import format_seconds
+from jitlap.runner import blame, bundles, checks, edits, sweep, training
 from jitlap.runner.bundles import Bundles
 from jitlap.runner.checks import Check
 from jitlap.runner.child import Allowance, Child, Fault
@@ -23,6 +25,7 @@ from jitlap.runner.launch import Launcher
 from jitlap.suite import registry
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle, Recipe
+from jitlap.worker.clock import Samples
 from jitlap.worker.drivers import IMAGE
 
 Purpose = Literal["time", "capture", "profile"]
@@ -49,7 +52,11 @@ class Facts:
     recipe: Recipe | None = None
     bundle: Bundle | None = None
     workload_digest: str | None = None
+    graph: str = ""  # the kind that the backend takes
+    is_compiled: bool = True  # false for a backend that runs the workload as it is written
     check: Check | None = None
+    first_outputs: Path | None = None  # if set, where the outputs of the first check are kept
+    memoises: str | None = None  # how it was seen to answer repeated inputs from memory
     capture: Capture | None = None
     autotunes: bool = False
     can_pause: bool = False
@@ -81,6 +88,7 @@ class Worker:
         facts, opened = self.facts, self.child.receive()
         facts.compiler, facts.can_pause = Compiler(**opened["compiler"]), self.child.process.can_pause(opened["pid"])
         facts.device = opened["device"] and Device(**opened["device"])
+        facts.graph, facts.is_compiled = opened["graph"], opened["is_compiler"]
         self.pid = opened["pid"] if facts.can_pause else None
         if facts.bundle is None:  # made only now, so that a missing compiler costs no export
             _fetch(self.launcher, self.source, facts, _graph(opened), opened["files"])
@@ -97,7 +105,7 @@ class Worker:
         if self._bundle.sweeps:
             self._try_shapes()
         elif answer["outputs"] is not None:
-            self._judge(answer, "")
+            self._judge(self._bundle, answer, "")
 
     def train(self) -> None:
         """Once for a case."""
@@ -105,14 +113,38 @@ class Worker:
             score = functools.partial(self.source.score, self.launcher, self._bundle, self._outputs)
             self.facts.training, fault = training.train(self._bundle, self.child, self._outputs, score)
             if fault:
-                raise fault
+                is_own = fault.status == "wrong" and self.facts.is_compiled
+                raise replace(fault, blame="compiler" if is_own else "workload")
 
     def capture(self) -> Capture:
         self.facts.capture = Capture.model_validate(self.child.ask("kernels"))
         return self.facts.capture
 
     def check_again(self) -> None:
-        self._judge(self.child.ask("check", outputs=str(self._outputs)), "right at first, but after the timed calls ")
+        """After the timed calls: on their inputs, and on those that it has never seen."""
+        answer = self.child.ask("check", outputs=str(self._outputs), held_out=False)
+        self._judge(self._bundle, answer, "right at first, but after the timed calls ")
+        self.check_held_out()
+
+    def check_held_out(self) -> None:
+        if self._bundle.held_out:
+            answer = self.child.ask("check", outputs=str(self._outputs), held_out=True)
+            self._judge(
+                self._bundle.on_held_out(), answer, "right on the inputs that it was given first, but on others "
+            )
+
+    def unremembered(self, timed: Samples) -> Samples | None:
+        """Right after `check_again`. If the timed calls were answered from memory, times that were not."""
+        medians = {series: statistics.median(times) for series, times in timed.items()}
+        samples: Samples | None = self.child.ask("unremembered", timed=medians)
+        if samples:
+            series = max(samples.keys() & medians, key=lambda name: statistics.median(samples[name]) / medians[name])
+            quick, slow = (format_seconds(ns / 1e9) for ns in (medians[series], statistics.median(samples[series])))
+            self.facts.memoises = (
+                f"it remembers its inputs: {series} is {quick} on repeated ones, and {slow} on new ones. "
+                "So the times are those of a few calls on new inputs"
+            )
+        return samples
 
     @property
     def _outputs(self) -> Path:
@@ -123,11 +155,6 @@ class Worker:
         assert self.facts.bundle is not None
         return self.facts.bundle
 
-    @property
-    def _tolerance(self) -> float | None:
-        tolerance = self.launcher.case.settings.get("tolerance")
-        return None if tolerance is None else float(tolerance)
-
     def _try_shapes(self) -> None:
         @contextlib.contextmanager
         def again() -> Iterator[Child]:
@@ -136,31 +163,45 @@ class Worker:
                 worker.child.receive()
                 yield worker.child
 
-        tried = sweep.try_shapes(self._bundle, self.child, again, self._tolerance)
+        tried = sweep.try_shapes(self._bundle, self.child, again, self.launcher.case.tolerance)
         self.compile_ns, self.facts.failing_shapes = tried.compile_ns, tried.failing
-        self._conclude(checks.joined(self._bundle, tried.checks) if tried.checks else None, "", tried.untried)
+        check = checks.joined(self._bundle, tried.checks) if tried.checks else None
+        self._conclude(self._bundle, check, "", tried.untried)
 
-    def _judge(self, answer: dict[str, Any], preface: str) -> None:
-        check = checks.check(self._bundle, self._outputs, answer["outputs"], self._tolerance)
+    def _judge(self, bundle: Bundle, answer: dict[str, Any], preface: str) -> None:
+        check = checks.check(bundle, self._outputs, answer["outputs"], self.launcher.case.tolerance)
         if self.facts.check is None and self._bundle.driver == "denoise":
             self._keep_image(self._bundle)
         elif self.facts.check is None and self._bundle.generates and not check.problem:
             self._keep_text(self._bundle)
-        self._conclude(check, preface)
+        self._conclude(bundle, check, preface)
 
-    def _conclude(self, check: Check | None, preface: str, untried: int = 0) -> None:
+    def _conclude(self, bundle: Bundle, check: Check | None, preface: str, untried: int = 0) -> None:
         """Keeps the worst check so far, and raises the fault if there is one."""
-        shutil.rmtree(self._outputs, ignore_errors=True)
         earlier, failing = self.facts.check, self.facts.failing_shapes
-        if check and (not earlier or check.problem or (check.accuracy.error or 0) > (earlier.accuracy.error or 0)):
-            self.facts.check = check
-        if check and self._bundle.sweeps:
+        if self.facts.first_outputs and earlier is None and self._outputs.exists():
+            shutil.move(self._outputs, self.facts.first_outputs)
+        shutil.rmtree(self._outputs, ignore_errors=True)
+        if check:
+            self.facts.check = checks.worse(earlier, check) if earlier else check
+        if check and bundle.sweeps:
             failing += [FailingShape(shape=key, status="wrong", reason=why) for key, why in check.wrong_stages.items()]
-            failing.sort(key=lambda one: self._bundle.reference.calls.index(one.shape))
+            failing.sort(key=lambda one: bundle.reference.calls.index(one.shape))
         if failing:
-            raise sweep.fault_of(failing, len(self._bundle.stages), untried, preface)
-        if check and check.problem:
-            raise Fault("wrong", preface + check.problem, "check")
+            fault = sweep.fault_of(failing, len(bundle.stages), untried, preface)
+        elif check and check.problem:
+            fault = Fault("wrong", preface + check.problem, "check")
+        else:
+            return
+        if fault.status != "wrong":
+            raise fault
+
+        def evaluate(graph: str) -> Check | None:
+            if self.launcher.packed:  # whose machine may have nothing to evaluate with
+                return None
+            return self.source.evaluate(self.launcher, self._bundle, graph, bundle.is_held_out)
+
+        raise blame.of_wrong(fault, bundle.recipe, self.facts.graph, self.facts.is_compiled, evaluate)
 
     def _keep_image(self, bundle: Bundle) -> None:
         """A wrong one too, since it often shows what went wrong."""
@@ -251,6 +292,7 @@ def _fetch(launcher: Launcher, source: Bundles, facts: Facts, graph: str, files:
     else:
         facts.bundle = source.get(launcher, facts.recipe, graph, facts.holds)
         facts.workload_digest = edits.of_bundle(facts.bundle)
+    facts.notes += checks.caveats(facts.bundle, graph)
 
 
 def _refuse_idle_checkout(launcher: Launcher, compiler: Compiler, bundle: Bundle) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from jitlap.record.case import WORKING_TREE, Case, Settings, Value, is_for_commands, spell
+from jitlap.record.case import DATA_KEYS, WORKING_TREE, Case, Settings, Value, is_for_commands, spell
 from jitlap.suite import commands, git, registry, requirements, source, workloads
 from jitlap.suite.draft import Draft, Entry, Problems
 from jitlap.suite.settings import DEFAULT_TIMEOUT, flag, number_or_text
@@ -71,6 +71,7 @@ class Resolver:
             return None
         folder = entries["workload"].folder
         self._anchor(entries, folder)
+        self._check_data(entries, folder)
         if (origin := self._origin(entries["workload"])) is None:
             # The workload that was meant may have these params.
             self._taken |= {(entry.place, key) for key, entry in entries.items()}
@@ -105,6 +106,7 @@ class Resolver:
     def _command(self, entries: dict[str, Entry], draft: Draft) -> Case:
         folder = entries["command"].folder
         self._anchor(entries, folder)
+        self._keep_only(entries, lambda key: key not in DATA_KEYS, lambda _: "is only for a case with a model")
         used = commands.check(entries, self._problems)
         self._keep_only(
             entries,
@@ -152,6 +154,18 @@ class Resolver:
             anchored = requirements.anchored(str(pip.value), pip.folder)
             if anchored != requirements.split(str(pip.value)):
                 entries["pip"] = replace(pip, value=shlex.join(anchored))
+
+    def _check_data(self, entries: dict[str, Entry], folder: Path) -> None:
+        """A relative path that was written in another folder than the case's is made to start at the case's."""
+        for key in DATA_KEYS:
+            if (entry := entries.get(key)) and entry.valid:
+                try:
+                    path, function = workloads.data_file(key, str(entry.value), entry.folder)
+                except ValueError as error:
+                    self._problems.add_value(key, entry, error)
+                    continue
+                if entry.folder != folder and not os.path.isabs(os.path.expanduser(str(entry.value))):
+                    entries[key] = replace(entry, value=os.path.relpath(path, folder) + function)
 
     def _fit_params(self, entries: dict[str, Entry], origin: Origin) -> None:
         signature, workload = origin.signature, entries["workload"]

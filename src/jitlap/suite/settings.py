@@ -185,6 +185,15 @@ SETTINGS = {
         _tolerance,
         {"type": "number", "minimum": 0},
     ),
+    "inputs": Setting(
+        "Your own input tensors, by name: an `.npz` or `.safetensors` file, or a folder like ONNX's `test_data_set_0`.",
+        _text,
+        _STRING,
+    ),
+    "expected": Setting("The right outputs for the workload's inputs, in the same forms as `inputs`.", _text, _STRING),
+    "reference": Setting(
+        "`FILE.py:FUNCTION`, whose model gives the right outputs for the workload's inputs.", _text, _STRING
+    ),
     "expect_kernel": Setting("Regular expressions that some kernel must match.", _regex, _STRING, is_list=True),
     "forbid_kernel": Setting("Regular expressions that no kernel may match.", _regex, _STRING, is_list=True),
     "python": Setting("The interpreter whose compiler is used. Default: jitlap's own.", _text, _STRING),

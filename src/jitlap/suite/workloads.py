@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jitlap.record.case import Case, group
+from jitlap.record.case import DATA_KEYS, Case, group
 from jitlap.suite import registry, signatures
 from jitlap.suite.signatures import Signature
 from jitlap.worker.bundle import FILE_KINDS, Recipe
@@ -62,7 +62,32 @@ def recipe(case: Case) -> Recipe:
     origin = resolve(str(case.settings["workload"]), case.folder)
     precision = str(case.settings["precision"])
     args = [*origin.args, precision] if origin.function == _PT2_LOADER else origin.args
-    return Recipe(origin.function, origin.file, args, dict(sorted(group(case.settings, "param").items())), precision)
+    params, named = dict(sorted(group(case.settings, "param").items())), {}
+    for key in DATA_KEYS:
+        if key in case.settings:
+            try:
+                path, function = data_file(key, str(case.settings[key]), case.folder)
+            except ValueError as error:
+                raise ValueError(f"and its {key} is {case.settings[key]}, {error}") from None
+            named[key] = f"{path}{function}"
+    return Recipe(origin.function, origin.file, args, params, precision, **named)
+
+
+def data_file(key: str, text: str, folder: Path) -> tuple[Path, str]:
+    """What one of `DATA_KEYS` names, and the `:FUNCTION` after it, if any. Raises as `resolve` does."""
+    if key == "reference":
+        file, _, function = (text, "", "") if text.lower().endswith(".py") else text.rpartition(":")
+        if not file.lower().endswith(".py"):
+            raise ValueError("but it takes FILE.py:FUNCTION. For tensors in a file, set expected")
+        return Path(str(_function(_file(file, folder), function).file)), f":{function}"
+    if os.path.isdir(path := os.path.abspath(folder / os.path.expanduser(text))):
+        return Path(path), ""
+    if (file_path := _file(text, folder)).suffix.lower() not in (".npz", ".safetensors"):
+        raise ValueError(
+            "but it takes an .npz or .safetensors file, or a folder of input_0.pb and so on. "
+            "np.savez(FILE, NAME=array) writes one"
+        )
+    return file_path, ""
 
 
 def _file(text: str, folder: Path) -> Path:

@@ -34,6 +34,21 @@ def widen(array: Array) -> Array:
         return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
+def narrow(values: Array, dtype: np.dtype[Any]) -> Array:
+    """The values rounded to `dtype`. Those that are too large for it become infinite."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if dtype != BFLOAT16:
+            return np.asarray(values).astype(dtype)
+        bits = np.asarray(values, np.float32).view(np.uint32)
+        rounded = np.where(np.isnan(values), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+    return rounded.astype(np.uint16).view(BFLOAT16)
+
+
+def tag(array: Array) -> Array:
+    """The array with bf16 as jitlap spells it."""
+    return array.view(BFLOAT16) if array.dtype.name == "bfloat16" else array
+
+
 def untag(array: Array) -> Array:
     """The array with bf16 as `ml_dtypes` spells it, for the compilers that use that package."""
     if array.dtype != BFLOAT16:
@@ -45,10 +60,8 @@ def untag(array: Array) -> Array:
 
 
 def save(path: Path, array: Array) -> None:
-    if array.dtype.name == "bfloat16":
-        array = array.view(BFLOAT16)
     path.parent.mkdir(parents=True, exist_ok=True)
-    np.save(path, np.asarray(array, order="C"), allow_pickle=False)
+    np.save(path, tag(np.asarray(array, order="C")), allow_pickle=False)
 
 
 def load(path: Path) -> Array:

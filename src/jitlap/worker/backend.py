@@ -68,6 +68,8 @@ class Backend(ABC):
     """Whether it can compile for `setup.target`. Its `compile` must then do all the work, as nothing is called."""
     shards: ClassVar[bool] = False
     """Whether it can spread a model over `setup.shard` devices."""
+    is_compiler: ClassVar[bool] = True
+    """False if it runs the workload as it is written, so that a fault can only be the workload's."""
     packs: ClassVar[bool] = False
     """Whether what it leaves in `setup.store` runs on another machine, with no compiler and no graph."""
 
@@ -117,7 +119,15 @@ class Backend(ABC):
         return ()
 
     def reset(self) -> None:  # noqa: B027
-        """Undoes what calls have done to the weights, before the outputs are checked again."""
+        """Undoes what calls have done to the weights of a module."""
+
+    def weight(self, name: str) -> Any:
+        """A module's weight or buffer as it is now, as a device tensor."""
+        raise Unsupported(f"the model writes to {name}, and this backend cannot show it for checking")
+
+    def view(self, storage: Any, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
+        """Part of a flat device tensor, with no copy. Asked of a backend that takes modules. Counts are in elements."""
+        raise Unsupported("the inputs are views, and this backend cannot make them")
 
     def describe_device(self) -> Device | None:
         """None for the plain CPU."""

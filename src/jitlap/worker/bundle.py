@@ -5,7 +5,9 @@ inputs/STAGE-I.npy         the inputs of each stage
 weights/I.npy              each weight once, however many stages use it
 reference/CALL-I.npy       the right outputs of each call in one pass of the driver
 eager/CALL-I.npy           eager's outputs at the case's precision, whose error is the yardstick
+ties/CALL-I.npz            what else an output may be, where a sort or an argmax meets equal values
 data/, starts/             for training: the images, and the states that checked steps start from
+held-out/                  a second set of inputs, which no exporter or compiler sees, with all of the above for it
 onnx/, stablehlo/          exported graphs, one per stage, added when first needed
 mlir/                      a user's .mlir or .hlo file, as MLIR text
 """
@@ -13,7 +15,7 @@ mlir/                      a user's .mlir or .hlo file, as MLIR text
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,12 @@ MANIFEST = "bundle.json"
 HUB_MODELS = "hub-models.json"
 """Lists the folders of the hub's cache that the model was loaded from."""
 FILE_KINDS = {".onnx": "onnx", ".mlir": "mlir", ".hlo": "mlir"}
+WRITTEN = "written."
+"""Starts the name of an output that is an input or a weight, as a call leaves it."""
+SPARES = 5
+"""How many variants of the held-out inputs there are, for timing calls that a program cannot remember."""
+
+_SPARE_STEP = 0.02  # large enough to show in bf16, and to a cache that compares by allclose
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,9 @@ class Recipe:
     args: list[str] = field(default_factory=list)
     params: dict[str, Any] = field(default_factory=dict)
     precision: str = "fp32"
+    inputs: str | None = None  # the path of the user's own tensors
+    expected: str | None = None  # likewise, of the right outputs
+    reference: str | None = None  # FILE.py:FUNCTION, whose model gives the right outputs
 
     @property
     def file_kind(self) -> str | None:
@@ -55,6 +66,9 @@ class StageSpec:
     layouts: dict[str, list[int]] = field(default_factory=dict)  # axes from outer to inner, where not row-major
     flops: float = 0
     traffic: float = 0  # bytes
+    views: dict[str, list[int]] = field(default_factory=dict)  # where not dense or not alone: storage, offset, strides
+    written_inputs: list[str] = field(default_factory=list)  # these two follow the returned values among the outputs
+    written_weights: list[str] = field(default_factory=list)
 
     @property
     def state_outputs(self) -> list[int]:
@@ -71,11 +85,23 @@ class Reference:
     has_eager: bool
     calls: list[str]  # the stage of each call
     reductions: list[list[int]] = field(default_factory=list)  # per call and output, the longest sum behind it
-    unchecked: str | None = None  # why these outputs prove nothing, if so
+    unchecked: str | None = None  # why no output is the right one, if so
+    doubt: str | None = None  # why passing proves nothing, though failing does
+    quantises: bool = False
+    lacks: list[str] = field(default_factory=list)  # the outputs that it has no value for
 
     @property
     def label(self) -> str:
         return f"{self.source} in {self.precision}"
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The second set of inputs."""
+
+    reference: Reference
+    driver_options: dict[str, Any]
+    scaled: list[str]  # the files of the inputs whose spares are made by scaling. Other inputs have theirs stored
 
 
 @dataclass
@@ -95,6 +121,13 @@ class Bundle:
     is_for_iree: bool = False  # whether its MLIR has dialects that XLA lacks
     text: str | None = None  # of a language model's reference tokens
     ends: list[int] = field(default_factory=list)  # the tokens that end a text
+    held_out: HeldOut | None = None
+    not_varied: list[str] | None = None  # the inputs that have no second value. None in a bundle that never tried
+    unexportable: str | None = None  # why a graph would not do all that the module does
+    # The rest is not stored. It says how this object sees the folder.
+    is_held_out: bool = False
+    spare: int = 0
+    splits_complex: bool = False  # whether a complex tensor is a real one with a last axis of two
 
     @classmethod
     def read(cls, folder: Path) -> Bundle:
@@ -102,11 +135,35 @@ class Bundle:
         manifest["recipe"] = Recipe(**manifest["recipe"])
         manifest["stages"] = [StageSpec(**stage) for stage in manifest["stages"]]
         manifest["reference"] = Reference(**manifest["reference"])
+        if held_out := manifest.get("held_out"):
+            manifest["held_out"] = HeldOut(**held_out | {"reference": Reference(**held_out["reference"])})
         return cls(folder, **manifest)
 
     def write(self) -> None:
-        manifest = {key: value for key, value in asdict(self).items() if key != "folder"}
+        unstored = ("folder", "is_held_out", "spare", "splits_complex")
+        manifest = {key: value for key, value in asdict(self).items() if key not in unstored}
         (self.folder / MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
+
+    def on_held_out(self, spare: int = 0) -> Bundle:
+        """The same workload on its second set of inputs, or on a variant of those, which has no reference."""
+        assert self.held_out is not None
+        reference, options = self.held_out.reference, self.held_out.driver_options
+        return replace(self, reference=reference, driver_options=options, is_held_out=True, spare=spare)
+
+    def for_graph(self, graph: str) -> Bundle:
+        """As a backend sees it. An exported graph writes to nothing, so the weights that change are its inputs."""
+        if graph == "module" or self.recipe.file_kind:
+            return self
+        stages = [
+            replace(stage, inputs=stage.inputs + stage.written_weights, views={}, layouts={}, written_inputs=[])
+            for stage in self.stages
+        ]
+        return replace(self, stages=stages, splits_complex=graph == "onnx")
+
+    @property
+    def tensors(self) -> Path:
+        """The folder of this set of inputs and its outputs."""
+        return self.folder / "held-out" if self.is_held_out else self.folder
 
     @property
     def generates(self) -> bool:
@@ -136,6 +193,8 @@ class Bundle:
 
     def checks(self, call: int, output: str) -> bool:
         """A KV cache is checked at the end, when it holds what every call wrote."""
+        if output in self.reference.lacks:
+            return False
         if not self.generates or output in (drivers.LOGITS, drivers.TOKEN):
             return True
         return bool(call == self.driver_options["tokens"] - 1)
@@ -146,7 +205,10 @@ class Bundle:
         return output_path(folder, call, stage.outputs.index(name))
 
     def input_path(self, stage: StageSpec, index: int) -> Path:
-        return self.folder / "inputs" / f"{stage.name}-{index}.npy"
+        return self.tensors / "inputs" / f"{stage.name}-{index}.npy"
+
+    def spare_path(self, stage: StageSpec, index: int) -> Path:
+        return self.tensors / f"spare-{self.spare}" / self.input_path(stage, index).name
 
     def weight_path(self, index: int) -> Path:
         return self.folder / "weights" / f"{index}.npy"
@@ -155,9 +217,17 @@ class Bundle:
         return self.folder / graph / f"{stage.name}.{graph}"
 
     def input(self, stage: StageSpec, index: int, *, authors_layout: bool = False) -> Array:
-        array = arrays.load(self.input_path(stage, index))
-        axes = stage.layouts.get(stage.inputs[index])
-        if axes and authors_layout:
+        name, path = stage.inputs[index], self.input_path(stage, index)
+        if name in stage.written_weights:
+            path = self.weight_path(self.weights.index(name))
+        elif self.spare and self.spare_path(stage, index).exists():
+            path = self.spare_path(stage, index)
+        array = arrays.load(path)
+        if self.spare and self.held_out and path.name in self.held_out.scaled:
+            array = arrays.narrow(arrays.widen(array) * (1 - _SPARE_STEP * self.spare), array.dtype)
+        if self.splits_complex and array.dtype.kind == "c":
+            return np.stack([array.real, array.imag], -1)
+        if (axes := stage.layouts.get(name)) and authors_layout:
             return array.transpose(axes).copy().transpose(np.argsort(axes))
         return array
 

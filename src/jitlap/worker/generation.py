@@ -11,7 +11,7 @@ from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.clock import WHOLE, Samples
 from jitlap.worker.drivers import DECODE, PREFILL
-from jitlap.worker.program import Observer, Program
+from jitlap.worker.program import Program
 
 FIRST_TOKEN = "time_to_first_token"
 
@@ -21,13 +21,19 @@ class Generation(Program):
 
     def __init__(self, bundle: Bundle, backend: Backend) -> None:
         super().__init__(bundle, backend)
-        self.length = int(bundle.driver_options["tokens"])
         self._stream: Iterator[Array] = iter(())
         self._left = 0
 
-    def observe(self, observer: Observer) -> None:
+    @property
+    def length(self) -> int:
+        return int(self._bundle.driver_options["tokens"])
+
+    def feed(self, bundle: Bundle) -> None:
         self._left = 0
-        super().observe(observer)
+        super().feed(bundle)
+
+    def whole_pass(self) -> Samples:
+        return self.first_tokens(1) | self.block(self.length - 1)
 
     def block(self, count: int) -> Samples:
         """Times the next `count` tokens. Where a text has ended, the next one is started untimed."""

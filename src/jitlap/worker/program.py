@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter_ns
 from typing import Any
 
+from jitlap.worker import views
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
@@ -15,8 +16,8 @@ from jitlap.worker.clock import WHOLE, Samples, time_calls
 from jitlap.worker.drivers import DRIVERS
 from jitlap.worker.kernels import Call
 
-Observer = Callable[[StageSpec, Any], None]
-"""Is shown each call's stage and result."""
+Observer = Callable[[StageSpec, Any, list[Any]], None]
+"""Is shown each call's stage, its result, and its inputs as it left them."""
 
 
 class Program:
@@ -24,7 +25,8 @@ class Program:
         self._bundle, self._backend = bundle, backend
         self._stages = {stage.name: stage for stage in bundle.stages}
         self._state_names = {name for stage in bundle.stages for name in stage.state.values()}
-        self._first_readers = dict(_first_readers(bundle, self._state_names))
+        self._first_readers = dict(first_readers(bundle))
+        self._writes = backend.graph == "module" and any(s.written_inputs or s.written_weights for s in bundle.stages)
         self._inputs: dict[str, list[Any]] = {}
         self._state: dict[str, Any] = {}
         self._observer: Observer | None = None
@@ -40,7 +42,7 @@ class Program:
 
     @property
     def is_plain(self) -> bool:
-        """Whether a pass is one call that leaves nothing behind."""
+        """Whether a pass is one call with no state."""
         return len(self._stages) == 1 and not self._state_names and self._bundle.driver == "call"
 
     def call(self, name: str) -> None:
@@ -52,7 +54,7 @@ class Program:
         wait(result)
         self._times[name].append(perf_counter_ns() - start)
         if self._observer:
-            self._observer(stage, result)
+            self._observer(stage, result, inputs)
         if stage.state:
             outputs = self._backend.unpack(result)
             for index in stage.state_outputs:
@@ -64,16 +66,21 @@ class Program:
     def write(self, state: str, array: Array) -> None:
         self._state[state] = self._backend.upload(array)
 
-    def observe(self, observer: Observer) -> None:
-        """Runs one pass on fresh inputs, since a model may write to its arguments."""
-        self._inputs = {stage.name: self._fresh_inputs(stage) for stage in self._bundle.stages}
+    def feed(self, bundle: Bundle) -> None:
+        """From now on, calls get fresh copies of this bundle's inputs."""
+        self._bundle = bundle
+        self._inputs = {stage.name: self._fresh_inputs(stage) for stage in bundle.stages}
+
+    def observe(self, observer: Observer, bundle: Bundle) -> None:
+        """Runs one pass on that bundle's inputs."""
+        self.feed(bundle)
         self._forget_times()
         with self._observed(observer):
             self._check()
 
     def lone_call(self, stage: StageSpec) -> Call:
         """On inputs of its own, which leaves the state alone."""
-        inputs = [self._upload(stage, index) for index in range(len(stage.inputs))]
+        inputs = self._uploads(stage, range(len(stage.inputs)))
         consumed = self._backend.consumed(stage)
 
         def call() -> None:
@@ -93,12 +100,34 @@ class Program:
 
     def block(self, count: int) -> Samples:
         """Times `count` passes."""
-        if self.is_plain:
+        if self.is_plain and not self._writes:
             (name,) = self._stages
             return {WHOLE: time_calls(self._functions[name], self._inputs[name], self._backend.wait, count)}
         self._forget_times()
         whole = [self._drive() for _ in range(count)]
+        if self.is_plain:
+            return {WHOLE: next(iter(self._times.values()))}
         return {WHOLE: whole, **{f"{name}.{WHOLE}": times for name, times in self._times.items()}}
+
+    def whole_pass(self) -> Samples:
+        """Times all that one set of inputs leads to, from its start."""
+        return self.block(1)
+
+    def whole_pass_on(self, bundle: Bundle, is_brief: bool) -> Samples:
+        """Times the first pass on new inputs. An upload evicts a brief model from the CPU's caches, so a pass on the
+        old inputs comes in between."""
+        old = self._bundle, self._inputs
+        self.feed(bundle)
+        if is_brief:
+            new, (self._bundle, self._inputs) = self._inputs, old
+            self.whole_pass()
+            self._bundle, self._inputs = bundle, new
+        return self.whole_pass()
+
+    def observed_times(self) -> Samples:
+        """Of the pass that was observed last, named as `block` names them."""
+        whole = sum(count * min(self._times[stage.name]) for stage, count in self.timed_calls())
+        return {WHOLE: [whole], **{f"{name}.{WHOLE}": times for name, times in self._times.items()}}
 
     def _compile_all(self) -> None:
         for stage in self._bundle.stages:
@@ -110,7 +139,13 @@ class Program:
         self._compile_ns[stage.name] = perf_counter_ns() - start
 
     def _fresh_inputs(self, stage: StageSpec) -> list[Any]:
-        return [None if name in self._state_names else self._upload(stage, i) for i, name in enumerate(stage.inputs)]
+        return self._uploads(stage, [i for i, name in enumerate(stage.inputs) if name not in self._state_names])
+
+    def _uploads(self, stage: StageSpec, indices: Sequence[int]) -> list[Any]:
+        """All the stage's inputs, with none in the other places."""
+        made = views.upload(self._bundle, stage, self._backend)
+        made |= {index: self._upload(stage, index) for index in indices if index not in made}
+        return [made.get(index) for index in range(len(stage.inputs))]
 
     @contextlib.contextmanager
     def _observed(self, observer: Observer) -> Iterator[None]:
@@ -127,6 +162,9 @@ class Program:
     def _drive(self) -> int:
         """Resets the state, untimed, then times one pass of the driver."""
         self._reset_state()
+        if self._writes:  # or each call would start from what the last one wrote
+            self._backend.reset()
+            self._inputs |= {s.name: self._fresh_inputs(s) for s in self._bundle.stages if s.written_inputs}
         driver = DRIVERS[self._bundle.driver]
         start = perf_counter_ns()
         driver(self, **self._bundle.driver_options)
@@ -143,9 +181,9 @@ class Program:
         return self._backend.upload(self._bundle.input(stage, index, authors_layout=self._backend.graph == "module"))
 
 
-def _first_readers(bundle: Bundle, names: set[str]) -> Iterator[tuple[str, tuple[StageSpec, int]]]:
+def first_readers(bundle: Bundle) -> Iterator[tuple[str, tuple[StageSpec, int]]]:
     """The state that is read before any stage has written it, and where. Drivers start the stages in order."""
-    unset = set(names)
+    unset = {name for stage in bundle.stages for name in stage.state.values()}
     for stage in bundle.stages:
         yield from ((name, (stage, index)) for index, name in enumerate(stage.inputs) if name in unset)
         unset -= {*stage.inputs, *stage.state.values()}

@@ -15,14 +15,14 @@ from pathlib import Path
 from time import perf_counter, perf_counter_ns, process_time
 from typing import Any
 
-from jitlap.worker import arrays, clock, resources
+from jitlap.worker import clock, memoising, resources
 from jitlap.worker.backend import Backend, Setup
-from jitlap.worker.bundle import Bundle, StageSpec, output_path
+from jitlap.worker.bundle import Bundle
 from jitlap.worker.errors import Failed, Unavailable, Unsupported
 from jitlap.worker.generation import FIRST_TOKEN, Generation
 from jitlap.worker.inspection import Inspection
 from jitlap.worker.kernels import Call
-from jitlap.worker.program import Observer
+from jitlap.worker.outputs import Saver
 from jitlap.worker.programs import program_for
 from jitlap.worker.protocol import Announce
 from jitlap.worker.sources import import_object
@@ -80,6 +80,7 @@ class Session:
             "graph": adapter.graph,
             "variant": self._backend.variant,
             "files": list(adapter.files),
+            "is_compiler": adapter.is_compiler,
             "compiler": self._compiler(),
             "device": device and asdict(device),
             "pid": os.getpid(),
@@ -88,14 +89,14 @@ class Session:
     def compile(self, bundle: str, outputs: str) -> dict[str, Any]:
         """Compiles each stage and, on a device, runs the first pass, whose outputs go to the folder `outputs`."""
         self._announce("build", "building the model in the worker")
-        contents = Bundle.read(Path(bundle))
+        contents = Bundle.read(Path(bundle)).for_graph(self._backend.graph)
         self._backend.load(contents)
         self._announce("compile", "compiling")
         self._program = program_for(contents, self._backend)
         counts = None
         if self._backend.setup.device and not contents.sweeps:
             self._announce("compile", "compiling or running the first call")
-            counts = self._save_outputs(Path(outputs))
+            counts = self._save_outputs(contents, Path(outputs))
         return {
             "outputs": counts,
             "compile_ns": self._program.compile_ns(),
@@ -107,9 +108,9 @@ class Session:
     def shape(self, call: int, outputs: str) -> dict[str, Any]:
         """Compiles one shape of a sweep and, on a device, calls it."""
         assert isinstance(self._program, Sweep)
-        counts: list[int] = []
-        spent = self._program.add(self._backend.bundle.reference.calls[call], self._saver(Path(outputs), counts, call))
-        return {"outputs": counts, "compile_ns": spent}
+        saver = Saver(self._backend.bundle, self._backend, Path(outputs), call)
+        spent = self._program.add(self._backend.bundle.reference.calls[call], saver)
+        return {"outputs": saver.counts, "compile_ns": spent}
 
     def train(self, outputs: str) -> list[float]:
         assert isinstance(self._program, Trainer)
@@ -221,26 +222,22 @@ class Session:
         self._wall_s += perf_counter() - start
         self._cpu_s += process_time() - cpu_start
 
-    def check(self, outputs: str) -> dict[str, Any]:
-        self._announce("run", "running the check after the timed calls")
+    def check(self, outputs: str, held_out: bool) -> dict[str, Any]:
+        self._announce("run", f"running the check {'on held-out inputs' if held_out else 'after the timed calls'}")
+        bundle = self._backend.bundle
+        return {"outputs": self._save_outputs(bundle.on_held_out() if held_out else bundle, Path(outputs))}
+
+    def unremembered(self, timed: dict[str, float]) -> clock.Samples | None:
+        """Right after the last check. If the timed calls were answered from memory, the times of calls that cannot
+        be. `timed` has the median nanoseconds of each series."""
+        self._announce("run", "timing calls on inputs that it has not seen")
+        return memoising.unremembered(self._program, self._backend.bundle, timed)
+
+    def _save_outputs(self, bundle: Bundle, folder: Path) -> list[int]:
+        """Runs one pass and saves what each call gives. Returns the number of outputs of each call."""
         self._backend.reset()
-        return {"outputs": self._save_outputs(Path(outputs))}
-
-    def _save_outputs(self, folder: Path) -> list[int]:
-        """Runs one pass and saves what each call returns. Gives the number of outputs of each call."""
-        counts: list[int] = []
-        self._program.observe(self._saver(folder, counts))
-        return counts
-
-    def _saver(self, folder: Path, counts: list[int], first: int = 0) -> Observer:
-        def save(stage: StageSpec, result: Any) -> None:
-            call, outputs = first + len(counts), self._backend.unpack(result)
-            counts.append(len(outputs))
-            for index, (name, tensor) in enumerate(zip(stage.outputs, outputs, strict=False)):
-                if self._backend.bundle.checks(call, name):
-                    arrays.save(output_path(folder, call, index), self._backend.download(tensor))
-
-        return save
+        self._program.observe(saver := Saver(bundle, self._backend, folder), bundle)
+        return saver.counts
 
     def _compiler(self) -> dict[str, Any]:
         backend = self._backend

@@ -21,6 +21,8 @@ IMPORT_ROOTS = "JITLAP_IMPORT_ROOTS"
 READS = "jitlap.reads"
 """An audit event by which a workload names a file that it reads without telling Python."""
 
+_imported: list[ModuleType] = []
+
 
 @functools.cache
 def _other_folders() -> tuple[str, ...]:
@@ -59,6 +61,8 @@ def _find_local(folder: str) -> machinery.FileFinder:
 
 def import_file(path: Path) -> ModuleType:
     """Imports a file so that it finds its neighbours, the package around it and the working directory."""
+    if known := next((one for one in _imported if one.__file__ == str(path)), None):
+        return known  # a second import would define its custom ops twice
     sys.path_hooks.insert(0, _find_local)
     sys.path_importer_cache.clear()
     package: list[str] = []
@@ -77,6 +81,7 @@ def import_file(path: Path) -> ModuleType:
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
+    _imported.append(module)
     return module
 
 

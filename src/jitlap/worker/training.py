@@ -23,11 +23,16 @@ CHECKED = (*RESTARTS, 10, 11)
 
 def start_path(bundle: Bundle, call: int, name: str) -> Path:
     """The reference's state from which a checked call descends."""
-    return bundle.folder / "starts" / f"{min(call, len(RESTARTS) - 1)}-{name}.npy"
+    return bundle.tensors / "starts" / f"{min(call, len(RESTARTS) - 1)}-{name}.npy"
 
 
 def data_path(bundle: Bundle, name: str) -> Path:
     return bundle.folder / "data" / f"{name}.npy"
+
+
+def order_path(bundle: Bundle) -> Path:
+    """The rows of the data that each step takes."""
+    return bundle.tensors / "data" / "order.npy"
 
 
 def is_weight(name: str) -> bool:
@@ -40,9 +45,17 @@ class Trainer(Program):
     def __init__(self, bundle: Bundle, backend: Backend) -> None:
         super().__init__(bundle, backend)
         self._data = [np.load(data_path(bundle, f"train-{kind}"), "r") for kind in ("images", "labels")]
-        self._order = arrays.load(data_path(bundle, "order"))
+        self._order = arrays.load(order_path(bundle))
         self._steps = int(bundle.driver_options["steps"])
         self._run: Iterator[None] = iter(())
+
+    def feed(self, bundle: Bundle) -> None:
+        super().feed(bundle)
+        self._order = arrays.load(order_path(bundle))
+
+    def whole_pass(self) -> Samples:
+        self._run = iter(())
+        return self.block(1)
 
     def block(self, count: int) -> Samples:
         """Times the next `count` steps. Where a run has ended, the next one starts from the first weights."""
@@ -56,7 +69,7 @@ class Trainer(Program):
         """Returns each step's loss, and leaves the last weights in `folder`."""
         losses: list[float] = []
 
-        def keep(stage: StageSpec, result: object) -> None:
+        def keep(stage: StageSpec, result: object, _: object) -> None:
             losses.append(self._backend.download(self._backend.unpack(result)[stage.outputs.index(LOSS)]).item())
 
         self._run = iter(())
@@ -85,6 +98,7 @@ class Trainer(Program):
             self._step(step)
 
     def _step(self, step: int) -> None:
-        batch = [self._backend.upload(np.array(part[self._order[step]])) for part in self._data]
+        rows = self._order[(step + self._bundle.spare) % len(self._order)]
+        batch = [self._backend.upload(np.array(part[rows])) for part in self._data]
         self._inputs[STEP] = [*batch, *[None] * len(self._state_names)]
         self.call(STEP)

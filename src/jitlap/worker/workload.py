@@ -46,7 +46,7 @@ class Workload:
 class LanguageModel(Workload):
     """What the driver `generate` runs."""
 
-    own_tokens: Callable[[], list[list[int]]]  # by step and sequence, from the library's own loop
+    own_tokens: Callable[[Any], list[list[int]]]  # for a prompt, by step and sequence, from the library's own loop
     tokenizer: Any
     ends: Sequence[int]  # the tokens that end a text
 

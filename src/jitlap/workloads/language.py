@@ -99,8 +99,11 @@ def _generating(source: _Source, prompt: str, tokens: int, batch: int, cache: in
         DECODE: Stage(step, {TOKEN: ids[:, :1].clone(), **start}, state=state),
     }
 
-    def own_tokens() -> list[list[int]]:
+    def own_tokens(ids: torch.Tensor) -> list[list[int]]:
         """Without the penalties and the early end that the model's own settings may ask for."""
+        if len(ids) != batch:
+            raise Failed(f"the given prompt has {len(ids)} rows. Set param.batch to that")
+        _cache_size(ids.shape[1], tokens, size, config)
         network.generation_config = transformers.GenerationConfig(do_sample=False, max_new_tokens=tokens)
         made: list[list[int]] = network.generate(ids, attention_mask=torch.ones_like(ids))[:, -tokens:].T.tolist()
         return made

@@ -1,0 +1,148 @@
+"""Other values for an input that keep the structure it shows: its range, order, symmetry, padding and repeats."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from jitlap.worker.arrays import Array, is_float, narrow, widen
+
+_WIDEST_RANGE = 2**62  # beyond it, an integer is a sentinel such as "to the end"
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Turns with other numbers give other values."""
+
+    random: np.random.Generator
+    number: int = 1
+    narrows: bool = False  # whether integers leave their extremes, so that a minimum or a maximum moves
+    reorders: bool = False  # whether sorted values may lose their order
+
+
+def candidates(array: Array, is_mask: bool, turn: Turn) -> Iterator[Array]:
+    """The boldest first. Only running the model can tell whether one is valid."""
+    values = widen(array) if is_float(array.dtype) else array
+    for candidate in _candidates(values, is_mask, turn):
+        if (other := narrow(candidate, array.dtype)).tobytes() != array.tobytes():
+            yield other
+
+
+def is_continuous(array: Array) -> bool:
+    """Whether its values are measurements, which may be scaled, and not counts or flags."""
+    if not is_float(array.dtype):
+        return False
+    values = widen(array)
+    return values.dtype.kind == "c" or bool((values[np.isfinite(values)] % 1).any())
+
+
+def _candidates(values: Array, is_mask: bool, turn: Turn) -> Iterator[Array]:
+    if values.dtype.kind == "c":
+        yield from _continuous(values, 0, turn)
+        return
+    least, most = values.min(), values.max()
+    is_whole = not is_continuous(values)
+    if least == most and is_whole:
+        yield from _constant(values, is_mask, turn)
+    elif ((values == least) | (values == most)).all() and (is_whole or values.size > 2):
+        yield from _two_valued(values, turn)
+    elif not turn.reorders and _is_sorted(values):
+        yield from _sorted(values, is_whole, turn)
+    if is_whole and least < most and np.isfinite(values).all() and not is_mask and values.dtype != bool:
+        yield from _labels(values, turn)
+    if values.dtype.kind == "f" and not (is_mask and is_whole) and (finite := values[np.isfinite(values)]).size:
+        centre = 0 if least == most else np.clip(0, finite.min(), finite.max())
+        yield from _continuous(values, centre, turn)
+
+
+def _constant(values: Array, is_mask: bool, turn: Turn) -> Iterator[Array]:
+    """The end of each row changes, as padding would change it. A row of a mask never loses its last one."""
+    value, length = values.flat[0], values.shape[-1] if values.ndim else 1
+    is_flag = is_mask or values.dtype == bool
+    if is_flag and length == 1 and (is_mask or values.ndim > 1):
+        return
+    step = turn.number if length == 1 else 1
+    if is_flag:
+        others = [float(not value)]
+    else:
+        others = [other for other in (float(value) - step, float(value) + step) if other >= 0 or value < 0]
+        others = [] if abs(float(value)) > 2**52 else others[:: -1 if length == 1 and value == 1 else 1]
+    for other in others:
+        changed = values.reshape(-1, length).copy()
+        changed[:, max(length - max(length // 4, 1) - turn.number + 1, min(length - 1, 1)) :] = np.array(other)
+        yield changed.reshape(values.shape)
+
+
+def _two_valued(values: Array, turn: Turn) -> Iterator[Array]:
+    """A mask's edges move along its rows, except where that would leave a row with one value."""
+    length = values.shape[-1]
+    for step in (-turn.number, turn.number):
+        moved = values[..., (np.arange(length) + step).clip(0, length - 1)]
+        yield np.where((moved == moved[..., :1]).all(-1, keepdims=True), values, moved)
+    yield np.roll(values, turn.number, 0)
+    yield np.roll(values, turn.number, -1)
+
+
+def _is_sorted(values: Array) -> bool:
+    if not values.ndim or values.shape[-1] < 3 or not np.isfinite(values).all():
+        return False
+    before, after = values[..., :-1], values[..., 1:]
+    return bool((before <= after).all() or (before >= after).all())
+
+
+def _sorted(values: Array, is_whole: bool, turn: Turn) -> Iterator[Array]:
+    """Such as offsets, positions, boundaries and times."""
+    least, span = float(values.min()), float(values.max()) - float(values.min())
+    if not is_whole:
+        yield least + span * (0.05 + 0.9 * ((values - least) / span) ** (1 + 0.3 * turn.number))
+    elif span < _WIDEST_RANGE:
+        wide = values.astype(np.int64)
+        gaps, inner = np.diff(wide)[..., 1:], wide.copy()
+        inner[..., 1:-1] += np.sign(gaps) * np.minimum(np.abs(gaps) - 1, turn.number)
+        if not (values.dtype.kind == "f" and (inner == wide).all()):  # evenly spaced floats: so that the gaps change
+            yield inner
+        elif turn.narrows:
+            yield least + (values - least) / 2
+        yield wide + turn.number
+        if least >= turn.number:
+            yield wide - turn.number
+
+
+def _labels(values: Array, turn: Turn) -> Iterator[Array]:
+    """Each value becomes another in the same range, one to one, so that indices stay in bounds and stay distinct."""
+    least, most = int(values.min()), int(values.max())
+    if most - least < _WIDEST_RANGE and most < _WIDEST_RANGE:
+        span = most - least + 1
+        renamed = least + (values.astype(np.int64) - least + turn.random.integers(1, span)) % span
+        if turn.narrows and span > 2:
+            renamed = renamed.clip(least + 1, most - 1)
+        if least < 0 < most and values.all():  # it may be a divisor
+            renamed = np.where(renamed == 0, most, renamed)
+        yield _shuffled(renamed, turn)
+    yield _shuffled(values, turn)
+    yield np.roll(values, turn.number, -1)
+    yield np.roll(values, turn.number, 0)
+
+
+def _continuous(values: Array, centre: float, turn: Turn) -> Iterator[Array]:
+    """Values shrink towards `centre`, which keeps their signs and their range."""
+    if values.ndim > 1 and values.shape[-1] == values.shape[-2] > 1:
+        # Rows and columns are treated alike, so that a matrix stays symmetric, definite and as well conditioned.
+        factors = turn.random.uniform(0.8, 1, values.shape[:-1])
+        scaled = values * factors[..., :, None] * factors[..., None, :]
+        if np.tril(values, -1).any() and np.triu(values, 1).any():
+            order = turn.random.permutation(values.shape[-1])
+            yield scaled[..., order, :][..., order]
+        yield scaled
+    factors = turn.random.uniform(0.7, 1, values.shape)
+    yield centre + (_shuffled(values, turn) - centre) * factors
+    yield centre + (values - centre) * factors
+    yield values * (1 - 0.1 * turn.number)
+    yield _shuffled(values, turn)
+
+
+def _shuffled(values: Array, turn: Turn) -> Array:
+    """Along each axis, so that what shares a row or a column still does."""
+    for axis, size in enumerate(values.shape):
+        values = values.take(turn.random.permutation(size), axis)
+    return values

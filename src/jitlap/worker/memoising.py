@@ -1,0 +1,59 @@
+"""Finds a program that is quick only because the timed calls repeat their inputs. docs/accuracy.md has the method."""
+
+from __future__ import annotations
+
+import traceback
+from statistics import median
+from time import perf_counter
+
+from jitlap.worker.bundle import SPARES, Bundle
+from jitlap.worker.clock import WHOLE, Samples
+from jitlap.worker.program import Program
+
+_SLOWER = 1.5
+_BINDING_NS = 20_000  # what a runtime may spend on a tensor that it has not met
+_COLD_BYTES_PER_NS = 5  # new inputs come from memory, and repeated ones from the CPU's caches...
+_MOST_COLD = 5  # ...which is no more than this many times slower
+_LEAST_SHARE = 0.01  # of a pass. A stage that takes less is not worth more passes
+_REPEATS_S = 0.02
+
+
+def unremembered(program: Program, bundle: Bundle, timed: dict[str, float]) -> Samples | None:
+    """The times of first passes on new inputs, if every one of them was far slower than its own repeats.
+
+    The pass just observed was the first on its inputs. Where that was as quick as the timed ones, nothing is run.
+    """
+    size = sum(path.stat().st_size for path in (bundle.folder / "inputs").glob("*"))
+    least_ns = _BINDING_NS + _LEAST_SHARE * timed[WHOLE]
+
+    def slower(first: Samples, repeated: dict[str, float]) -> set[str]:
+        return {
+            series
+            for series, ns in repeated.items()
+            if series in first
+            and median(first[series]) > _SLOWER * ns + least_ns + min(size / _COLD_BYTES_PER_NS, _MOST_COLD * ns)
+        }
+
+    suspects, firsts = slower(program.observed_times(), timed), Samples()
+    for spare in range(1, SPARES + 1):
+        if not suspects:
+            return None
+        try:
+            fresh = bundle.on_held_out(spare) if bundle.held_out else bundle
+            first = program.whole_pass_on(fresh, is_brief=timed[WHOLE] < _REPEATS_S * 1e9)
+            suspects &= slower(first, _repeated(program))
+        except Exception:  # scaling has made the inputs invalid, which is no fault of the program
+            traceback.print_exc()
+            break
+        for series, times in first.items():
+            firsts.setdefault(series, []).extend(times)
+    return firsts if suspects and firsts else None
+
+
+def _repeated(program: Program) -> dict[str, float]:
+    """The median of each series, on the inputs of the pass before."""
+    samples, deadline = Samples(), perf_counter() + _REPEATS_S
+    while not samples or perf_counter() < deadline:
+        for series, times in program.whole_pass().items():
+            samples.setdefault(series, []).extend(times)
+    return {series: median(times) for series, times in samples.items()}
