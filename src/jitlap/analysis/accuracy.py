@@ -69,8 +69,11 @@ class _Element:
     expected: object
 
     def __str__(self) -> str:
-        got, expected = (f"{v:.7g}" if isinstance(v, float | complex) else v for v in (self.got, self.expected))
+        got, expected = self._spelled(7) if len(set(self._spelled(7))) > 1 else self._spelled(16)
         return f"at {list(self.index)} it is {got}, expected {expected}"
+
+    def _spelled(self, digits: int) -> list[str]:
+        return [f"{v:.{digits}g}" if isinstance(v, float | complex) else str(v) for v in (self.got, self.expected)]
 
 
 @dataclass(frozen=True)
@@ -262,6 +265,8 @@ def _judge_integers(output: Values, reference: Values, eager: Values | None) -> 
     wrong, tipped, first = 0, 0, None
     others = itertools.repeat(None) if eager is None else chunks(eager)
     for (start, got, expected), other in zip(_pieces(output, reference), others, strict=False):
+        if (got.dtype.kind, expected.dtype.kind, got.itemsize) == ("i", "u", expected.itemsize):
+            got = got.view(expected.dtype)  # MLIR's integers have no sign
         differs = got != expected if other is None else (got != expected) & (got != other)
         tipped += 0 if other is None else int((other != expected).sum())
         if differs.any():

@@ -80,6 +80,8 @@ class Iree(Backend):
 
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
+        if bundle.passes_doubles:  # or IREE would take their bytes for fp32 values
+            self.options = {"iree-input-demote-f64-to-f32": False} | self.options
         if bundle.shares_weights and self.setup.kind == "cpu":
             self._weights = iree_weights.Weights()
             if "iree-opt-data-tiling" not in self._given:

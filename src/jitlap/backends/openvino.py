@@ -28,6 +28,7 @@ class OpenVino(Backend):
     graph = "onnx"
     package = "openvino"
     sets_threads = True
+    binding_seconds = 1e-4
 
     def start(self) -> None:
         self._core = ov.Core()

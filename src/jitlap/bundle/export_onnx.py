@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import torch
-from onnxscript import ir, optimizer  # the exporter needs it too, and reports its absence only after tracing the model
+from onnxscript import ir, opset18, optimizer  # the exporter would report its absence only after tracing the model
 
 from jitlap.backends import onnx_weights
 from jitlap.bundle.export_module import example_inputs, exportable
@@ -48,6 +48,7 @@ def _traced(workload: Workload, bundle: Bundle, stage: StageSpec, any_length: bo
     if any_length and inputs[0].shape[1] == 1:  # torch.export takes a length of 1 as fixed
         inputs = (inputs[0].repeat(1, 2), *inputs[1:])
     lengths = ({1: torch.export.Dim.AUTO}, *[None] * (len(inputs) - 1))
+    writes = stage.written_inputs or stage.written_weights
     with torch.no_grad():
         return torch.onnx.export(
             exportable(workload, bundle, stage),
@@ -56,10 +57,16 @@ def _traced(workload: Workload, bundle: Bundle, stage: StageSpec, any_length: bo
             verbose=False,
             optimize=not bundle.trains,  # it takes Adam's + 1e-8 for + 0
             input_names=[f"jitlap_input_{index}" for index in range(len(inputs))],
+            custom_translation_table={torch.ops.aten.copy.default: _copy} if writes else None,
             dynamic_shapes=(lengths,) if any_length else None,
             # Convolution and pooling take bf16 only from opset 22 on.
             opset_version=22 if bundle.recipe.precision == "bf16" else 20,
         ).model
+
+
+def _copy(self: Any, src: Any, non_blocking: bool = False) -> Any:
+    """The exporter's own does not broadcast, which shows once a graph returns what was written."""
+    return opset18.Expand(opset18.CastLike(src, self), opset18.Shape(self))
 
 
 def _fixed(folder: Path, bundle: Bundle, stage: StageSpec) -> Any:

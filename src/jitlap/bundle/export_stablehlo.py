@@ -23,6 +23,8 @@ from jitlap.worker.bundle import Bundle
 from jitlap.worker.errors import Unsupported
 from jitlap.worker.workload import Workload
 
+_NUMBERS = (torch.ops.aten._local_scalar_dense.default, torch.ops.aten.item.default)
+
 
 def export(workload: Workload, bundle: Bundle, folder: Path, platform: str = "cpu", products: str = "") -> None:
     """JAX lowers some ops differently for each platform, and needs no GPU to do so."""
@@ -68,6 +70,8 @@ def _as_jax(program: Any, index_of: dict[object, int]) -> tuple[Callable[..., An
     for node in list(graph.graph.nodes):
         if node.target is torch.ops.aten._assert_tensor_metadata.default:
             graph.graph.erase_node(node)
+        elif node.target in _NUMBERS:
+            node.target = _number
         elif isinstance(node.target, torch._ops.OperatorBase):
             op = all_aten_ops.get(node.target) or all_aten_ops.get(getattr(node.target, "overloadpacket", None))
             if op is None or not op.is_jax_function:
@@ -95,6 +99,11 @@ def _as_jax(program: Any, index_of: dict[object, int]) -> tuple[Callable[..., An
         return tuple(result for result, spec in zip(results, specs, strict=True) if spec.kind == OutputKind.USER_OUTPUT)
 
     return function, weights
+
+
+def _number(array: Any) -> Any:
+    """A Python number that the model takes out of a tensor stays in the graph, as wide as JAX has it."""
+    return array.reshape(()).astype({"i": int, "u": int, "b": bool}.get(array.dtype.kind, float))
 
 
 def _identity(tensor: torch.Tensor) -> object:

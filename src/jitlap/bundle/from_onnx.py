@@ -38,7 +38,7 @@ def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher, fp
         if not value.type.HasField("tensor_type") or not _PASSED.fullmatch(kind):
             what = f"holds {kind.lower()}" if value.type.HasField("tensor_type") else "is not a tensor"
             raise Unsupported(f"{value.name} {what}, and jitlap passes only tensors of plain real numbers")
-    file_reference.require_precision(_precision(graph), recipe, "an ONNX")
+    file_reference.require_precision(precision_of(graph), recipe, "an ONNX")
 
     stage = StageSpec("main", [value.name for value in graph.input], [value.name for value in graph.output])
     bundle = Bundle(folder, recipe, [stage], Reference("", recipe.precision, has_eager=False, calls=[stage.name]))
@@ -89,7 +89,7 @@ def _read(path: Path, watcher: Watcher) -> Any:
     return model
 
 
-def _precision(graph: Any) -> str | None:
+def precision_of(graph: Any) -> str | None:
     """The floating-point type of most of the weights or, with none, of the inputs."""
     sizes: Counter[int] = Counter()
     for tensor in graph.initializer:

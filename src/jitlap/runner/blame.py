@@ -29,7 +29,7 @@ def of_wrong(fault: Fault, recipe: Recipe, graph: str, is_compiled: bool, evalua
         if (exported := evaluate(graph)) is None:
             return fault
         if exported.problem:
-            message = f"{_EXPORTERS[graph]} made a wrong graph, which is wrong with no compiler too: {fault.message}"
+            message = f"{_EXPORTERS[graph]} made a wrong graph, as an independent evaluator confirms: {fault.message}"
             return replace(fault, blame="export", message=message)
     return replace(fault, blame="compiler")
 

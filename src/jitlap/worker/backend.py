@@ -70,6 +70,8 @@ class Backend(ABC):
     """Whether it can spread a model over `setup.shard` devices."""
     is_compiler: ClassVar[bool] = True
     """False if it runs the workload as it is written, so that a fault can only be the workload's."""
+    binding_seconds: ClassVar[float] = 5e-6
+    """What a call may spend on each input tensor that the last call did not get. More looks like memoising."""
     packs: ClassVar[bool] = False
     """Whether what it leaves in `setup.store` runs on another machine, with no compiler and no graph."""
 

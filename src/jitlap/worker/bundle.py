@@ -183,6 +183,13 @@ class Bundle:
         """The stage of each call in a pass. Training checks several steps, and times one."""
         return self.reference.calls[: 1 if self.trains else None]
 
+    @property
+    def passes_doubles(self) -> bool:
+        """Whether an input or an output is float64."""
+        outputs = self.folder / ("eager" if self.reference.has_eager else "reference")
+        paths = [*(self.folder / "inputs").glob("*"), *outputs.glob("*")]
+        return any(arrays.ArrayFile(path).dtype in (np.float64, np.complex128) for path in paths)
+
     def input_precision(self, precision: str) -> str:
         """Training keeps its state in fp32 while it computes at half precision."""
         return "fp32" if self.trains and precision != "fp64" else precision

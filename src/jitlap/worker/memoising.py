@@ -6,25 +6,28 @@ import traceback
 from statistics import median
 from time import perf_counter
 
-from jitlap.worker.bundle import SPARES, Bundle
+from jitlap.worker.backend import Backend
+from jitlap.worker.bundle import SPARES
 from jitlap.worker.clock import WHOLE, Samples
 from jitlap.worker.program import Program
 
 _SLOWER = 1.5
-_BINDING_NS = 20_000  # what a runtime may spend on a tensor that it has not met
+_COLD_NS = 20_000  # for code that the upload has pushed out of the CPU's caches
 _COLD_BYTES_PER_NS = 5  # new inputs come from memory, and repeated ones from the CPU's caches...
 _MOST_COLD = 5  # ...which is no more than this many times slower
 _LEAST_SHARE = 0.01  # of a pass. A stage that takes less is not worth more passes
 _REPEATS_S = 0.02
 
 
-def unremembered(program: Program, bundle: Bundle, timed: dict[str, float]) -> Samples | None:
+def unremembered(program: Program, backend: Backend, timed: dict[str, float]) -> Samples | None:
     """The times of first passes on new inputs, if every one of them was far slower than its own repeats.
 
     The pass just observed was the first on its inputs. Where that was as quick as the timed ones, nothing is run.
     """
+    bundle = backend.bundle
     size = sum(path.stat().st_size for path in (bundle.folder / "inputs").glob("*"))
-    least_ns = _BINDING_NS + _LEAST_SHARE * timed[WHOLE]
+    bindings = sum(len(stage.inputs) for stage in bundle.stages)
+    least_ns = _COLD_NS + 1e9 * backend.binding_seconds * bindings + _LEAST_SHARE * timed[WHOLE]
 
     def slower(first: Samples, repeated: dict[str, float]) -> set[str]:
         return {

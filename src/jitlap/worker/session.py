@@ -231,7 +231,7 @@ class Session:
         """Right after the last check. If the timed calls were answered from memory, the times of calls that cannot
         be. `timed` has the median nanoseconds of each series."""
         self._announce("run", "timing calls on inputs that it has not seen")
-        return memoising.unremembered(self._program, self._backend.bundle, timed)
+        return memoising.unremembered(self._program, self._backend, timed)
 
     def _save_outputs(self, bundle: Bundle, folder: Path) -> list[int]:
         """Runs one pass and saves what each call gives. Returns the number of outputs of each call."""
