@@ -105,7 +105,11 @@ class OnnxRuntime(Backend):
         """On the CPU, run() reads NumPy arrays in place and is the fastest call. It cannot pass bf16."""
         if self._gpu:
             return self._gpu.runner(session)
-        return session.run_with_ort_values if self.setup.precision == "bf16" else session.run
+        if self.setup.precision == "bf16":
+            return session.run_with_ort_values
+        if not any("bfloat16" in value.type for value in session.get_outputs()):
+            return session.run
+        return lambda names, feed: session.run_with_ort_values(names, {key: _as_value(feed[key]) for key in feed})
 
     def _traced(self, stage: StageSpec, call: Call, count: int, options: Any) -> Path:
         """A session profiles from its start until it is told to stop for good, so this takes one of its own."""
@@ -123,7 +127,7 @@ class OnnxRuntime(Backend):
             return self._gpu.upload(array)
         if array.dtype == BFLOAT16:
             return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(np.uint16), ONNX_BFLOAT16)
-        return ort.OrtValue.ortvalue_from_numpy(array) if self.setup.precision == "bf16" else array
+        return _as_value(array) if self.setup.precision == "bf16" else array
 
     def download(self, tensor: Any) -> Array:
         if not isinstance(tensor, ort.OrtValue):
@@ -133,6 +137,10 @@ class OnnxRuntime(Backend):
         tensor = self._gpu.to_host(tensor) if self._gpu else tensor
         words = ctypes.string_at(tensor.data_ptr(), tensor.tensor_size_in_bytes())
         return np.frombuffer(words, BFLOAT16).reshape(tensor.shape())
+
+
+def _as_value(tensor: Any) -> Any:
+    return tensor if isinstance(tensor, ort.OrtValue) else ort.OrtValue.ortvalue_from_numpy(tensor)
 
 
 def _apply(options: Any, name: str, value: Any) -> None:

@@ -25,7 +25,7 @@ from jitlap.worker.bundle import StageSpec
 
 _HALVES = {"fp16": "float16", "bf16": "bfloat16"}
 _WORK = re.compile(r"MatMul|Gemm|Conv|Einsum|Attention|Pool|RNN|GRU|LSTM")
-_SQUASHING = re.compile(r"Tanh|Sigmoid|^Softmax|Softsign|Clip|Erf|Atan$")
+_SQUASHING = re.compile(r"Tanh|Sigmoid|^Softmax$|Softsign|Clip|Erf|Atan$")
 _SHRINKING = re.compile(r"Reduce|Pool|Loss")
 _ONLY_SHAPED_BY = re.compile(r"Shape|Size|EyeLike")
 _REARRANGING = re.compile(r"Identity|Reshape|Squeeze|Unsqueeze|Flatten|Transpose|Slice|Gather|Expand|Tile")

@@ -60,11 +60,13 @@ def doubt(bundle: Bundle, why: str | None) -> None:
 def _doubt_if_vacuous(bundle: Bundle, lineages: dict[Slot, Lineage]) -> None:
     first = outputs.saved(bundle, bundle.folder / "reference")
     second = outputs.saved(other := bundle.on_held_out(), other.tensors / "reference") if bundle.held_out else {}
-    flaws, named = {}, {}
+    flaws, named, has_expected = {}, {}, bool(given.expected(bundle.recipe).tensors)
     for slot, files in first.items():
         name = outputs.subject(bundle, *slot) + f" of {slot[0]}" * bundle.sweeps
         named[name] = lineages.get(slot, Lineage(is_squashed=True))
-        flaws[name] = vacuity.flaw(files, second.get(slot, []), named[name], bundle.recipe.precision)
+        # The user may expect an output that no input moves, such as a shape. With no work behind it, it hides none.
+        others = [] if has_expected and not named[name].work else second.get(slot, [])
+        flaws[name] = vacuity.flaw(files, others, named[name], bundle.recipe.precision)
     if why := vacuity.doubt(flaws, named):
         is_seeded = bundle.recipe.file_kind and bundle.stages[0].inputs and not given.inputs(bundle.recipe).tensors
         doubt(
@@ -91,10 +93,8 @@ def _expect(bundle: Bundle) -> None:
             arrays.save(right, expected.typed(name, tensor, own.dtype))
             if bundle.reference.has_eager:
                 arrays.save(eager, _moved(arrays.load(eager), own, typed))
-            if bundle.recipe.file_kind and apart > ceiling_of(
-                "fp32"
-            ):  # then no evaluator can be trusted on other inputs
-                held_out.drop(bundle)
+            if bundle.recipe.file_kind and apart > ceiling_of("fp32"):
+                held_out.drop(bundle)  # no evaluator can be trusted on other inputs either
         scratch.unlink()
     if expected.tensors:
         bundle.reference = replace(bundle.reference, source=f"{expected.source} and {bundle.reference.source}")

@@ -44,11 +44,14 @@ def _candidates(values: Array, is_mask: bool, turn: Turn) -> Iterator[Array]:
     is_whole = not is_continuous(values)
     if least == most and is_whole:
         yield from _constant(values, is_mask, turn)
+        if values.size == 1:  # if neither neighbour will do, it is a size or a count
+            return
     elif ((values == least) | (values == most)).all() and (is_whole or values.size > 2):
         yield from _two_valued(values, turn)
     elif not turn.reorders and _is_sorted(values):
         yield from _sorted(values, is_whole, turn)
-    if is_whole and least < most and np.isfinite(values).all() and not is_mask and values.dtype != bool:
+    may_be_labels = values.dtype.kind in "iu" or (values.dtype.kind == "f" and is_whole and not turn.narrows)
+    if may_be_labels and least < most and np.isfinite(values).all() and not is_mask:
         yield from _labels(values, turn)
     if values.dtype.kind == "f" and not (is_mask and is_whole) and (finite := values[np.isfinite(values)]).size:
         centre = 0 if least == most else np.clip(0, finite.min(), finite.max())
@@ -115,7 +118,7 @@ def _labels(values: Array, turn: Turn) -> Iterator[Array]:
         span = most - least + 1
         renamed = least + (values.astype(np.int64) - least + turn.random.integers(1, span)) % span
         if turn.narrows and span > 2:
-            renamed = renamed.clip(least + 1, most - 1)
+            renamed = renamed.clip(least + 1, most if turn.reorders else most - 1)  # the first keeps a sum
         if least < 0 < most and values.all():  # it may be a divisor
             renamed = np.where(renamed == 0, most, renamed)
         yield _shuffled(renamed, turn)

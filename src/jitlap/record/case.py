@@ -24,16 +24,8 @@ DATA_KEYS = ("inputs", "expected", "reference")
 
 _LONGEST_PROMPT = 32
 _BARE = ("backend", "device", "precision")
-_METHOD_KEYS: tuple[str, ...] = (
-    "timeout",
-    "tolerance",
-    "build",
-    "build_outputs",
-    "import_root",
-    "expect_kernel",
-    "forbid_kernel",
-)
-_METHOD_KEYS += ("expected", "reference")
+_METHOD_KEYS = {"timeout", "tolerance", "build", "build_outputs", "import_root", "expect_kernel", "forbid_kernel"}
+_METHOD_KEYS |= {"expected", "reference"}
 
 
 @dataclass(frozen=True)

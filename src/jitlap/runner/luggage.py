@@ -38,9 +38,8 @@ class Luggage:
             if os.path.isabs(text) or own != case.folder.resolve() / text.removesuffix(function):
                 settings = settings | {"workload": f"{self.place(own.parent, home) / own.name}{function}"}
         for key, (path, function) in _data(case).items():
-            if path != case.folder.resolve() / str(settings[key]).removesuffix(function) or os.path.isabs(
-                str(settings[key])
-            ):
+            text = str(settings[key])
+            if os.path.isabs(text) or path != case.folder.resolve() / text.removesuffix(function):
                 settings = settings | {key: f"{self.place(path.parent, home) / path.name}{function}"}
         carried = case.carried and replace(case.carried, repository=self.place(case.carried.repository, home))
         return replace(case, settings=settings, folder=self.place(case.folder, home), carried=carried)

@@ -113,9 +113,8 @@ class Packer:
         recipe = bundle.recipe
         args = [self._inside(Path(text)) if Path(text).is_absolute() else text for text in recipe.args]
         recipe = replace(recipe, file=recipe.file and self._inside(Path(recipe.file)), args=args)
-        named = {
-            key: Path(text).name for key in DATA_KEYS if (text := getattr(recipe, key))
-        }  # the bundle has their data
+        # The bundle has the data of these, so their names will do.
+        named = {key: Path(text).name for key in DATA_KEYS if (text := getattr(recipe, key))}
         recipe = replace(recipe, **named)  # type: ignore[arg-type]
         (home := self._scratch / str(entry.bundle)).mkdir(parents=True, exist_ok=True)
         replace(bundle, folder=home, recipe=recipe).write()
