@@ -4,6 +4,8 @@ import contextlib
 import shlex
 import signal
 
+import numpy as np
+import onnx
 import onnx_files
 import psutil
 import pytest
@@ -65,6 +67,25 @@ def test_a_wrong_side_makes_the_case_broken_and_nothing_is_compared(spoilt):
     assert row["reason"].startswith("head is wrong: output y has a relative error of 2.0e-03")
     assert done.sides["base"]["status"] == "ok"
     assert done.json["summary"]["geometric_means"] == {}
+
+
+def test_sides_that_compute_different_things_say_so_beside_the_verdict(user):
+    onnx_files.dense(user.folder / "other.onnx", activation="Sigmoid")
+    done = user.jitlap("ab", "-w", "dense.onnx", "--head", "workload=other.onnx", *WIDE, "--markdown", "comment.md")
+    row = done.comparison()
+    assert row["outputs_differ"].startswith("output y differs by a relative")
+    for text in (done.out, (user.folder / "comment.md").read_text("utf-8")):
+        assert any(row["verdict"] in line and "different outputs" in line for line in text.splitlines()), text
+
+
+def test_with_expected_outputs_one_command_says_that_both_sides_are_right(user):
+    weight = onnx.numpy_helper.to_array(onnx.load(user.folder / "dense.onnx").graph.initializer[0])
+    np.savez(user.folder / "in.npz", x=np.eye(64))
+    np.savez(user.folder / "out.npz", y=np.tanh(weight))
+    data = ("--set", "inputs=in.npz", "--set", "expected=out.npz")
+    done = user.jitlap("ab", "-w", "dense.onnx", *data, "--head", "backend=openvino", *WIDE)
+    assert done.comparison()["outputs_differ"] is None
+    assert "head is right: against out.npz and onnx.reference in fp64" in done.out
 
 
 def test_a_stall_on_every_twentieth_call_shows_in_the_tail_alone(spoilt):

@@ -12,8 +12,7 @@ def test_params_set_the_symbolic_dimensions_of_an_onnx_file(user, backend):
     done = user.run("-w", "words.onnx", "-b", backend, "--set", "param.batch=3", "--set", "param.length=5")
     result = done.ok()
     assert result["case"] == f"words.onnx[batch=3,length=5] {backend} cpu fp32"
-    assert "optimisation off" in result["accuracy"]["reference"]
-    assert "the reference is ONNX Runtime with optimisation off" in done.out
+    assert result["accuracy"]["reference"] == "onnx.reference in fp64"
     assert np.load(user.bundle(result) / "reference" / "0-0.npy").shape == (3, 5, 8)
 
 

@@ -72,6 +72,12 @@ def test_with_its_weights_split_over_four_devices_the_text_is_the_same(regular, 
     assert re.search(r"[89]\d% of the weights' bytes are split over 4 devices", " ".join(result["notes"]))
 
 
+def test_a_program_that_has_baked_in_the_prompt_is_wrong(regular, texts):
+    result = regular.run(*LLAMA, "-b", "sabotage", "--set", "opt.bakes=prompt", env=sabotage.install(regular)).result()
+    assert (result["status"], result["blame"]) == ("wrong", "compiler")
+    assert "but on others output logits" in result["reason"]
+
+
 def test_the_stages_graphs_share_one_file_of_weights(regular, texts):
     folder = regular.bundle(regular.run(*LLAMA, "-b", "onnxruntime").ok())
     weights = sum(path.stat().st_size for path in (folder / "weights").iterdir())

@@ -1,6 +1,7 @@
 """Training: single steps against the reference, and whole runs against a target."""
 
 import datasets_on_disk
+import numpy as np
 import pytest
 import sabotage
 from backends import INDUCTOR, TINYGRAD, hurried
@@ -48,6 +49,18 @@ def test_cifar_without_data_says_that_its_batches_are_seeded(regular):
     assert "seeded batches, not on CIFAR-10" in done.out
     assert done.ok()["training"]["test_accuracy"] is None
     assert "needs real images" in regular.run(*CIFAR, "--set", "param.target=50").result()["reason"]
+
+
+def test_training_takes_the_users_own_images(regular):
+    random = np.random.default_rng(0)
+    np.savez(
+        regular.folder / "own.npz",
+        images=(images := random.integers(256, size=(20, 1, 28, 28))),
+        labels=np.arange(20) % 10,
+    )
+    result = regular.run(*MNIST, "--set", "inputs=own.npz").ok()
+    assert (np.load(regular.bundle(result) / "data" / "train-images.npy") == images).all()
+    assert result["training"]["test_accuracy"] is None
 
 
 @pytest.mark.parametrize(("fault", "call"), [("timid", 1), ("replays", 3)])

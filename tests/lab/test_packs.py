@@ -7,6 +7,8 @@ import tarfile
 import venv
 from pathlib import Path
 
+import numpy as np
+import onnx_files
 import pytest
 import zstandard
 from users import User
@@ -69,6 +71,21 @@ def test_a_pack_runs_with_only_the_runtime_and_its_compile_time_is_the_builders(
 
 def test_a_model_that_runs_as_code_brings_its_files(there, models):
     assert there.run(models, "-b", "eager", env=OFFLINE).ok()["case"].startswith("zoo.py:mlp")
+
+
+def test_the_users_own_data_and_the_held_out_inputs_travel(regular, there):
+    onnx_files.dense(regular.folder / "dense.onnx")
+    np.savez(regular.folder / "in.npz", x=np.linspace(-1, 1, 128).reshape(2, 64))
+    np.savez(regular.folder / "out.npz", y=np.linspace(-1, 1, 128).reshape(2, 64))
+    cases = [{"inputs": "in.npz"}, {"inputs": "in.npz", "backend": "openvino", "expected": "out.npz"}]
+    regular.write("own.yaml", json.dumps({"cases": [{"workload": "dense.onnx", **case} for case in cases]}))
+    regular.jitlap("pack", "own.yaml", "-o", there.folder / "own.tar.zst")
+    for name in ("in.npz", "out.npz", "dense.onnx"):
+        (regular.folder / name).unlink()
+    done = there.run("own.tar.zst", env=OFFLINE)
+    assert done.ok("onnxruntime")["accuracy"]["not_varied"] == []
+    assert "held-out inputs" in there.log(done.result("onnxruntime"))
+    assert done.result("openvino")["status"] == "wrong"
 
 
 def test_a_hub_model_on_eager_needs_no_network(regular, there):

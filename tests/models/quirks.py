@@ -11,7 +11,6 @@ class Quirky(torch.nn.Module):
     def __init__(self, quirk):
         super().__init__()
         self.quirk, self.tally, self.norm = quirk, 0, torch.nn.RMSNorm(64)
-        self.register_buffer("count", torch.zeros(1))
 
     def forward(self, x):
         if self.quirk == "noise":
@@ -23,9 +22,6 @@ class Quirky(torch.nn.Module):
             return x + self.tally
         if self.quirk == "elsewhere":
             return x.to("meta") + 1
-        if self.quirk == "buffer":
-            self.count += 1
-            return x + self.count
         return self.norm(x), torch.log(x.relu() + torch.finfo(x.dtype).eps)
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import onnx_files
 import pytest
 import sabotage
 
@@ -30,6 +31,51 @@ def test_a_wrong_answer_is_placed_and_has_no_speed(run, fault):
     assert (done.status, result["status"], result["metrics"]) == (1, "wrong", {})
     assert result["reason"].startswith(FAULTS[fault])
     assert result["reason"] in done.out
+    assert result["blame"] == "compiler"
+
+
+@pytest.mark.parametrize(
+    ("workload", "name"),
+    [("zoo.py:mixed", "image"), ("zoo.py:mixed", "tokens"), ("zoo.py:recurrent", "prompt"), ("gemm_sweep", "b")],
+)
+def test_a_program_that_has_baked_in_one_input_is_wrong(run, workload, name):
+    shapes = [word for axis in "mnk" for word in ("--set", f"param.{axis}=3..4") if workload == "gemm_sweep"]
+    result = run("-w", workload, "-b", "sabotage", "--set", f"opt.bakes={name}", *shapes).result()
+    assert (result["status"], result["blame"], result["metrics"]) == ("wrong", "compiler", {})
+    assert "right on the inputs that it was given first, but on others" in result["reason"]
+
+
+@pytest.mark.parametrize("job", ["ab", "replay", "profile"])
+def test_every_job_checks_the_held_out_inputs(regular, job):
+    onnx_files.dense(regular.folder / "dense.onnx")
+    case = ("-w", "dense.onnx", "-b", "sabotage", "--set" if job == "profile" else "--head", "opt.bakes=x")
+    done = regular.jitlap(job, *case, env=sabotage.install(regular))
+    assert done.status == 1
+    assert "but on others output y has a relative error" in done.out
+
+
+@pytest.mark.parametrize("fault", ["by_address", "by_content"])
+def test_an_answer_from_memory_is_not_the_latency(run, fault):
+    result = run("-w", "zoo.py:mixed", "-b", "sabotage", "--set", f"opt.fault={fault}").result()
+    assert result["status"] == "unchecked" and "it remembers its inputs" in result["reason"]
+    assert min(result["metrics"]["latency"]["samples"][0]) >= 0.002
+
+
+def test_a_models_own_export_as_a_file_catches_the_same_slight_error(regular, run):
+    as_module = run("-w", "zoo.py:mlp", "-b", "sabotage", "--set", "opt.fault=slight").result()
+    file = regular.bundle(as_module) / "onnx" / "main.onnx"
+    as_file = run("-w", file, "-b", "sabotage", "--set", "opt.fault=slight,none")
+    assert (as_module["status"], as_file.result("slight")["status"]) == ("wrong", "wrong")
+    assert as_file.ok("none")["accuracy"]["reference"] == "onnx.reference in fp64"
+
+
+def test_a_fault_of_the_exporter_is_not_the_compilers(regular):
+    done = regular.run("-w", "traps.py:build", "--set", "param.trap=exports_otherwise", "-b", "eager,openvino,jax")
+    assert done.ok("eager")["blame"] is None
+    for backend, exporter in (("openvino", "PyTorch's ONNX exporter"), ("jax", "the StableHLO exporter")):
+        result = done.result(backend)
+        assert (result["status"], result["blame"]) == ("wrong", "export")
+        assert result["reason"].startswith(exporter)
 
 
 def test_the_clock_waits_for_the_device(run):
@@ -71,11 +117,6 @@ def test_a_model_with_no_one_right_output_is_unchecked(user, quirk, reason):
     done = user.run("-w", "quirks.py:build", "--set", f"param.quirk={quirk}", "--strict")
     assert (done.status, done.result()["status"]) == (1, "unchecked")
     assert reason in done.result()["reason"]
-
-
-def test_a_model_that_writes_to_a_buffer_is_right_and_gets_a_warning(user):
-    result = user.run("-w", "quirks.py:build", "--set", "param.quirk=buffer").ok()
-    assert any("writes to its weight main.count" in warning for warning in result["warnings"])
 
 
 def test_a_model_that_leaves_the_cases_device_fails(user):

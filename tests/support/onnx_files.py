@@ -16,11 +16,11 @@ def save(path, nodes, inputs, outputs, weights, **options):
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path, **options)
 
 
-def dense(path, width=64, rows="batch", **options):
+def dense(path, width=64, rows="batch", activation="Tanh", **options):
     weight = np.random.default_rng(0).standard_normal((width, width), np.float32) / np.float32(width**0.5)
     save(
         path,
-        [helper.make_node("MatMul", ["x", "w"], ["h"]), helper.make_node("Tanh", ["h"], ["y"])],
+        [helper.make_node("MatMul", ["x", "w"], ["h"]), helper.make_node(activation, ["h"], ["y"])],
         [("x", TensorProto.FLOAT, [rows, width])],
         [("y", TensorProto.FLOAT, [rows, width])],
         {"w": weight},

@@ -41,7 +41,12 @@ class Sabotage(jitlap.Backend):
         session = onnxruntime.InferenceSession(self.graph_path(stage))
         names = [value.name for value in session.get_inputs()]
 
+        first = {}
+
         def call(*inputs):
+            if (baked := self.options.get("bakes")) in stage.inputs:
+                index = stage.inputs.index(baked)
+                inputs = (*inputs[:index], first.setdefault(index, inputs[index]), *inputs[index + 1 :])
             outputs = session.run(None, dict(zip(names, inputs, strict=True)))
             if stage.name == self.options.get("skips_a_row_of"):
                 outputs[0][-1] = 0
@@ -49,7 +54,20 @@ class Sabotage(jitlap.Backend):
                 return self.mistrain(inputs, outputs, stage)
             return self.spoil(outputs)
 
-        return call
+        return self.remembering(call) if self.fault in ("by_address", "by_content") else call
+
+    def remembering(self, call):
+        """Is right on every input, and takes 2 ms on one that it has not met."""
+        known = {}
+
+        def remembered(*inputs):
+            key = tuple(id(one) if self.fault == "by_address" else one.tobytes() for one in inputs)
+            if key not in known:
+                time.sleep(0.002)
+                known[key] = inputs, call(*inputs)
+            return known[key][1]
+
+        return remembered
 
     def mistrain(self, inputs, outputs, stage):
         """Leaves the loss right."""
@@ -68,6 +86,8 @@ class Sabotage(jitlap.Backend):
         time.sleep(self.options.get("pause", 0))
         if self.fault == "scale" or (self.fault, self.calls) == ("fourth", 4):
             first *= np.float32(1.002)
+        elif self.fault == "slight":
+            first *= np.float32(1 + 4e-5)
         elif self.fault == "nan":
             first[1, 2, 3] = np.nan
         elif self.fault == "shape":

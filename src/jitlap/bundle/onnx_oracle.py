@@ -45,7 +45,7 @@ class OnnxOracle:
         self._is_witnessed = runtime is not None and self._truth != RUNTIME and self._agrees(bundle, RUNTIME)
         if runtime and self._truth != RUNTIME and not self._is_witnessed:
             self._settle_dispute(runtime)
-        if self._truth == RUNTIME:
+        if self._truth == RUNTIME and not bundle.reference.unchecked:
             bundle.notes.append("the reference is ONNX Runtime with optimisation off")
         source = "onnxruntime with optimisation off" if self._truth == RUNTIME else "onnx.reference"
         bundle.reference = replace(bundle.reference, source=source)

@@ -107,8 +107,7 @@ def _sorted(values: Array, is_whole: bool, turn: Turn) -> Iterator[Array]:
         elif turn.narrows:
             yield least + (values - least) / 2
         yield wide + turn.number
-        if least >= turn.number:
-            yield wide - turn.number
+        yield np.maximum(wide - turn.number, min(least, 0))
 
 
 def _labels(values: Array, turn: Turn) -> Iterator[Array]:
@@ -125,6 +124,7 @@ def _labels(values: Array, turn: Turn) -> Iterator[Array]:
     yield _shuffled(values, turn)
     yield np.roll(values, turn.number, -1)
     yield np.roll(values, turn.number, 0)
+    yield np.where(values == most, most - 1, values)
 
 
 def _continuous(values: Array, centre: float, turn: Turn) -> Iterator[Array]:

@@ -23,7 +23,7 @@ def of_wrong(fault: Fault, recipe: Recipe, graph: str, is_compiled: bool, evalua
         if (own := evaluate(recipe.file_kind or "module")) is None:
             return fault
         if own.problem:
-            message = f"the workload itself is wrong, even with no compiler: {fault.message}"
+            message = f"the workload itself is wrong, with no compiler too: {fault.message}"
             return replace(fault, blame="workload", message=message)
     if not recipe.file_kind and graph in _EXPORTERS:
         if (exported := evaluate(graph)) is None:

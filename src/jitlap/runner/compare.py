@@ -86,6 +86,11 @@ def compare(
     sides = Sides(
         case=matchup.name, base=first, head=second, rounds=duel.rounds[:pairs], notes=duel.notes, seconds=seconds
     )
+    sides.notes += [
+        f"{name} is right: against {one.accuracy.reference}, its error is {one.accuracy.error or 0:.1e}"
+        for name, one in sides.results.items()
+        if one.status == "ok" and one.accuracy and one.settings.keys() & {"reference", "expected"}
+    ]
     for row in rows:
         row.outputs_differ = duel.outputs_differ
     if rows:
