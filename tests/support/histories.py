@@ -39,6 +39,10 @@ class Lab:
         self._runs.append(record | {"machine": {"host": "one", "cpu": "Zen", "usable_cores": 2} | machine})
         return record["id"]
 
+    def wait(self, hours):
+        for _ in range(hours):
+            next(self._hours)
+
     def series(self, values, start=0, **how):
         for place, value in enumerate(values, start):
             self.run(place, self.case(value, **how))

@@ -1,7 +1,7 @@
 """Turns steps and failures into alerts, each with its state and its event."""
 
+import functools
 import hashlib
-import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,15 +10,14 @@ from datetime import datetime
 
 import numpy as np
 
-from jitlap.analysis import suites
+from jitlap.analysis import failures, modes, moves, suites
 from jitlap.analysis.comparing import margin_of
 from jitlap.analysis.levels import Whole
 from jitlap.analysis.series import Arranged, Series
 from jitlap.analysis.steps import Step
 from jitlap.analysis.suites import Scale
 from jitlap.record.changes import STATUS, WORSE, Acceptance, Altered, Change, Event, Way
-from jitlap.record.measured import STATUSES
-from jitlap.record.result import RAN
+from jitlap.record.measured import KNOWN_FAILURE, STATUSES
 
 _DRIFT = 2  # the points by which an accepted step may move as the history grows
 _GROWTH = 1.25  # of an accepted step, beyond which it is open again
@@ -48,14 +47,22 @@ def find(arranged: Arranged, series: Sequence[Series], margin: float, accepted: 
     scales = [Scale.of(one.values) for one in series]
     margins = np.log1p([margin_of(one.metric.name, margin) for one in series])
     values = [scale.to(one.values) for scale, one in zip(scales, series, strict=True)]
-    steps = suites.steps_of(values, [one.moments for one in series], margins)
+    steps = modes.without_switches(values, suites.steps_of(values, [one.moments for one in series], margins))
+    for index, earlier in moves.predecessors(series).items():
+        if step := moves.early_step(values[index], steps[index], values[earlier], margins[index]):
+            steps[index].insert(0, step)
     found = [_of_steps(arranged, *one) for one in zip(series, scales, steps, margins, strict=True)]
     found += _of_failures(arranged)
-    by_series = defaultdict(list)
+    by_series, is_retired = defaultdict(list), functools.cache(functools.partial(moves.is_retired, arranged))
     for acceptance in accepted:
         by_series[acceptance.series].append(acceptance)
     for alerts in filter(None, found):
         _accept(arranged, alerts, by_series[alerts[0].series], math.log1p(margin))
+        waiting = [alert.change for alert in alerts if alert.change.state in ("open", "suspected")]
+        subject = int(arranged.subjects.of_row[alerts[0].rows[0]])
+        if any(change.verdict in WORSE for change in waiting) and is_retired(subject):
+            for change in (change for change in waiting if change.verdict in WORSE):
+                change.state = "retired"
 
     def place(alert: Alert) -> tuple[int, int]:
         row = alert.rows[alert.step.at]
@@ -79,7 +86,7 @@ def events(arranged: Arranged, series: Sequence[Series], alerts: Sequence[Alert]
 
 
 def acceptance(arranged: Arranged, alert: Alert, note: str, time: datetime) -> Acceptance:
-    good, bad = (arranged.occasion(row).point for row in (alert.good, alert.bad))
+    good, bad = map(arranged.point_name, (alert.good, alert.bad))
     told = {"id": alert.change.id, "verdict": alert.change.verdict, "size": alert.step.size}
     return Acceptance(**told, series=alert.series, good=good, bad=bad, note=note, time=time)  # type: ignore[arg-type]
 
@@ -104,46 +111,42 @@ def _of_steps(arranged: Arranged, series: Series, scale: Scale, steps: list[Step
 
 
 def _of_failures(arranged: Arranged) -> Iterator[list[Alert]]:
-    """A wrong answer counts at once. Any other failure counts from its second run, since machines fail too."""
-    measured, ran = arranged.measured, arranged.measured.ran
-    for points in arranged.points(np.unique(arranged.subjects.of_row[~ran])):
-        rows = np.array([arranged.telling(point) for point in points])
-        statuses = [STATUSES[code] for code in measured.status[rows]]
+    measured = arranged.measured
+    for rows, spells in failures.of_cases(arranged):
         key, alerts = arranged.subject(rows[0]).key(STATUS), []
-        for _, stretch in itertools.groupby(range(len(rows)), lambda at: statuses[at] in RAN):  # noqa: B023
-            if statuses[start := (places := list(stretch))[0]] in RAN:
-                continue
-            end, failures = places[-1] + 1, sum(not ran[row] for at in places for row in points[at])
-            first_wrong = next((at for at in places if statuses[at] == "wrong"), start)
-            for at in sorted({start, first_wrong} - {0}):
-                if not (is_lasting := failures > 1 or statuses[at] == "wrong") and end < len(rows):
-                    continue
-                alerts.append(
-                    alert := _alert(arranged, key, rows, Step(at, at - 1, at, 0, 0, is_lasting), STATUS, "broken")
-                )
-                alert.change.status, alert.change.reason = statuses[at], measured.reasons.get(int(rows[at]))
-                if end < len(rows):
-                    alert.change.state, alert.change.fixed_by = "fixed", arranged.occasion(rows[end]).commit
+        known = measured.contexts[measured.context[rows[-1]]].environment.get(KNOWN_FAILURE)
+        for at, end, is_lasting, remark in spells:
+            step = Step(at, max(at - 1, 0), at, 0, 0, is_lasting)
+            alerts.append(alert := _alert(arranged, key, rows, step, STATUS, "broken"))
+            change, reason = alert.change, measured.reasons.get(int(rows[at]))
+            change.status, change.reason = (
+                STATUSES[measured.status[rows[at]]],
+                "; ".join(filter(None, [remark, reason])) or None,
+            )
+            if end is not None:
+                change.state, change.fixed_by = "fixed", arranged.occasion(rows[end]).commit
+            elif known:
+                change.state, change.note = "accepted", f"the suite knows it: {known}"
         yield alerts
 
 
 def _alert(arranged: Arranged, series: str, rows: Whole, step: Step, metric: str, verdict: Way) -> Alert:
-    places = rows[[step.good, step.at - 1, step.at, step.bad]]
+    places = rows[[step.good, max(step.at - 1, 0), step.at, step.bad]]
     (good, last, first, bad), subject = map(arranged.occasion, places), arranged.subject(rows[0])
     before, after = (arranged.measured.contexts[arranged.measured.context[row]].workload for row in places[::3])
     change = Change(
-        id=_short(series, last.point, first.point),
+        id=_short(series, *map(arranged.point_name, places[1:3])),
         case=subject.name,
         metric=metric,
         hardware=subject.hardware,
         verdict=verdict,
         state="open" if step.is_lasting else "suspected",
-        event=_short(first.point if first.state == last.state else first.state),
+        event=_short(arranged.point_name(places[2]) if step.at and first.state == last.state else first.state),
         commit=first.commit,
         build=first.build,
         time=first.run.time,
         run=first.run.id,
-        good=good.commit,
+        good=good.commit if step.at else None,
         bad=bad.commit,
         environment=_altered(arranged, rows, step),
         edited=bool(before and after and before != after),
@@ -166,9 +169,13 @@ def _altered(arranged: Arranged, rows: Whole, step: Step) -> list[Altered]:
 
 def _accept(arranged: Arranged, alerts: list[Alert], accepted: list[Acceptance], margin: float) -> None:
     """Each acceptance goes to one alert: the nearest of its kind."""
-    places = [arranged.occasion(row).point for row in (alerts[0].rows if accepted else ())]
-    for one in (one for one in accepted if one.good in places and one.bad in places[places.index(one.good) + 1 :]):
-        bad = places.index(one.bad, (good := places.index(one.good)) + 1)
+    places = [arranged.point_name(row) for row in (alerts[0].rows if accepted else ())]
+    for one in accepted:
+        is_from_start = one.good == one.bad == places[0] and alerts[0].step.at == 0
+        good = -1 if is_from_start else places.index(one.good) if one.good in places else len(places)
+        if one.bad not in places[good + 1 :]:
+            continue
+        bad = places.index(one.bad, good + 1)
         alike = [alert for alert in alerts if alert.change.verdict == one.verdict]
         distances = [max(good + 1 - alert.step.at, alert.step.at - bad, 0) for alert in alike]
         if not alike or min(distances) > _DRIFT * (alike[0].change.metric != STATUS):

@@ -65,10 +65,23 @@ class Line:
     ancestry: Ancestry = field(default_factory=Ancestry)
     tips: Sequence[str] = ()  # here and on `origin`
     first_run: int = 0  # the place of the first that was recorded on it
+    head: str | None = None
+    is_whole: bool = False  # whether the clone has all of its commits' ancestors
 
     @cached_property
     def chain(self) -> set[str]:
         return {commit for tip in self.tips for commit in self.ancestry.first_parents(tip)}
+
+    @cached_property
+    def _past(self) -> set[str]:
+        past = {*self.tips, self.head or ""}
+        for commit in reversed(list(self.ancestry.parents)):
+            past.update(self.ancestry.parents[commit] if commit in past else ())
+        return past
+
+    def has_dropped(self, commit: str | None) -> bool:
+        """Whether git has the commit, but neither the branch nor what is checked out leads to it."""
+        return self.is_whole and bool(self.tips) and commit in self.ancestry.parents and commit not in self._past
 
     def has(self, commit: str | None, branch: str | None, run: int, is_import: bool) -> bool:
         """A run from a detached checkout, of a commit that main lacks, is most likely a pull request's."""

@@ -67,7 +67,7 @@ def _by_subject(arranged: Arranged, rows: Whole) -> dict[int, list[int]]:
     found = defaultdict(list)
     for row, subject in zip(rows.tolist(), arranged.subjects.of_row[rows].tolist(), strict=True):
         found[subject].append(row)
-    return {key: [row for row in own if arranged.point[row] == arranged.point[own[-1]]] for key, own in found.items()}
+    return {key: [row for row in own if arranged.build[row] == arranged.build[own[-1]]] for key, own in found.items()}
 
 
 def _turned(arranged: Arranged, before: list[int], after: list[int]) -> Turned:
@@ -122,15 +122,18 @@ def _contrast(
     has_ratio = all(side.min() > 0 for side in values)
     centre = float(np.log(values[1]).mean() - np.log(values[0]).mean()) if has_ratio else 0
     row.ratio = math.exp(centre) if has_ratio else None
-    if len(noise) < FEWEST_RUNS:
+    if unit.endswith("/s") and head <= 0 < base:
+        row.verdict, row.reason = "slower", "it fell to zero"
+    elif len(noise) < FEWEST_RUNS:
         row.reason = f"the history has {len(noise)} of the {FEWEST_RUNS} runs that it takes to know its noise"
-    elif not has_ratio:
-        row.reason = "it has values of zero or less, which have no ratio"
-        if np.ptp(noise) < row.margin:  # a count that never varies
-            row.verdict = "same" if base == head else "slower" if (head > base) == (better == "lower") else "faster"
     else:
+        if not has_ratio and head != base:  # then the change counts as a share of the base's size
+            centre = math.copysign(math.log1p(abs(head - base) / (abs(base) or abs(head))), head - base)
         found = Interval(centre, min(_reach(noise, error_rate) * math.sqrt(sum(1 / len(side) for side in values)), 100))
-        row.low, row.high = math.exp(found.low), math.exp(found.high)
+        if has_ratio:
+            row.low, row.high = math.exp(found.low), math.exp(found.high)
+        else:
+            row.reason = "it has values of zero or less, which have no ratio"
         row.verdict = verdicts.verdict(
             Interval(centre * (1 if better == "lower" else -1), found.half_width), row.margin
         )

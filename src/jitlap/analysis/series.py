@@ -16,6 +16,8 @@ from jitlap.analysis.subjects import Subject, codes, groups
 from jitlap.record.measured import STATUSES, Measured, MetricFacts, RunFacts
 
 _WRONG, _UNAVAILABLE = STATUSES.index("wrong"), STATUSES.index("unavailable")
+_APART_S = 8 * 3600
+_MOST_REPEATS = 10
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,6 @@ class Occasion:
 
     @property
     def point(self) -> str:
-        """Stored acceptances rest on this."""
         return f"{self.state} {self.build or ''}"
 
 
@@ -60,16 +61,23 @@ class Arranged:
         first_runs = {one.state: run for one, run in reversed(list(zip(self.occasions, runs, strict=True)))}
         ranks = line.ancestry.ranks(first_runs)
         self.rank = np.array([ranks[one.state] for one in self.occasions], int)[self.occasion_of]
-        self.point = codes([one.point for one in self.occasions])[self.occasion_of]
+        self.build = codes([one.point for one in self.occasions])[self.occasion_of]  # with its commit
+        self._repeat = self._repeats()
+        self.point = groups(self.build, self._repeat)[1] if self._repeat.any() else self.build
         on_line = [
             line.has(one.commit, one.branch, run, one.run.arguments is None)
             for one, run in zip(self.occasions, runs, strict=True)
         ]
-        self.is_on_line = self.mask(on_line)
+        self._is_dropped = self._dropped(runs) & self.mask(on_line)
+        self.is_on_line = self.mask(on_line) & ~self._is_dropped
         self.is_dirty = self.mask([one.is_dirty for one in self.occasions])
 
     def occasion(self, row: int) -> Occasion:
         return self.occasions[int(self.occasion_of[row])]
+
+    def point_name(self, row: int) -> str:
+        """Stored acceptances rest on this."""
+        return self.occasion(row).point + (f" {self._repeat[row] + 1}" if self._repeat[row] else "")
 
     def subject(self, row: int) -> Subject:
         return self.subjects.all[int(self.subjects.of_row[row])]
@@ -87,15 +95,18 @@ class Arranged:
         return np.flatnonzero(self.is_on_line & self.is_shared & (self.measured.status != _UNAVAILABLE))
 
     def left_out(self) -> list[str]:
-        is_dropped = ~self.is_shared & self.is_on_line
-        others = [self.occasions[index] for index in np.unique(self.occasion_of[~self.is_on_line])]
+        is_private = ~self.is_shared & self.is_on_line
+        others = [self.occasions[index] for index in np.unique(self.occasion_of[~self.is_on_line & ~self._is_dropped])]
         branches = Counter(plain(branch or "none") for _, branch in {(one.run.id, one.branch) for one in others})
         named = ", ".join(name for name, _ in branches.most_common(3)) + ", ..." * (len(branches) > 3)
         notes = [f"runs left out for being on other branches ({named}): {branches.total():,}. See --branch"] * bool(
             others
         )
-        dirty = len(np.unique(self.measured.run[is_dropped]))
-        return notes + [f"runs left out for having uncommitted changes: {dirty:,}"] * bool(dirty)
+        reasons = {"having uncommitted changes": is_private, "commits that the branch no longer has": self._is_dropped}
+        for reason, mask in reasons.items():
+            if count := len(np.unique(self.measured.run[mask])):
+                notes.append(f"runs left out for {reason}: {count:,}")
+        return notes
 
     def series(self) -> list[Series]:
         """A point's value is the median of its runs."""
@@ -139,6 +150,37 @@ class Arranged:
 
     def mask(self, by_occasion: list[bool]) -> npt.NDArray[np.bool_]:
         return np.array(by_occasion, bool)[self.occasion_of]
+
+    def _repeats(self) -> Whole:
+        """For each row, how many points its case already has at that commit and build.
+
+        A machine or a dependency can change with no commit, which one median of all runs would hide.
+        """
+        if len(self.occasions) == self.build.max(initial=0) + 1:
+            return np.zeros_like(self.build)
+        firsts, of_row = groups(self.subjects.of_row, self.build, self.measured.run)
+        times = np.array([run.time.timestamp() if run.time else np.nan for run in self.measured.runs])
+        alike = groups(self.subjects.of_row[firsts], self.build[firsts])[1]
+        start = np.searchsorted(alike, alike)
+        is_new = np.diff(times[self.measured.run[firsts]], prepend=np.nan) >= _APART_S
+        counts = np.cumsum(is_new | (np.arange(len(firsts)) - start >= _MOST_REPEATS))
+        found: Whole = (counts - counts[start])[of_row]
+        return found
+
+    def _dropped(self, runs: list[int]) -> npt.NDArray[np.bool_]:
+        """The rows at commits that a force-push took away. A new clone lacks those, but has the ones around them."""
+        commits, of_row = [one.commit for one in self.occasions], self.subjects.of_row
+        is_dropped = self.mask([self.line.has_dropped(commit) for commit in commits])
+        firsts = dict(reversed(list(zip(commits, runs, strict=True))))
+        at = np.array([firsts[commit] for commit in commits], int)[self.occasion_of]
+        is_known = self.mask([commit in self.line.chain for commit in commits])
+        oldest, newest = np.full(len(self.subjects.all), np.inf), np.full(len(self.subjects.all), -1)
+        if not is_known.any():
+            return is_dropped
+        np.minimum.at(oldest, of_row[is_known], at[is_known])
+        np.maximum.at(newest, of_row[is_known], at[is_known])
+        is_unknown = self.mask([bool(commit) and commit not in self.line.ancestry.parents for commit in commits])
+        return is_dropped | (is_unknown & (oldest[of_row] < at) & (at < newest[of_row]))
 
     def _occasion(self, row: int) -> Occasion:
         run, context = self.measured.runs[self.measured.run[row]], self.measured.contexts[self.measured.context[row]]

@@ -39,6 +39,11 @@ class Subjects:
         """A number for that of each subject."""
         return np.unique([subject.hardware for subject in self.all], return_inverse=True)[1]
 
+    @cached_property
+    def case(self) -> Whole:
+        """A number for each subject, which is the same on all hardware, whatever its number of cores."""
+        return codes(subject.name for subject in self.all)
+
 
 def without(name: str, settings: Settings, keys: list[str]) -> str:
     for key in keys:

@@ -152,7 +152,10 @@ class Board:
         for one in sorted(series, key=lambda one: (one.metric.name != WHOLE, "." in one.metric.name)):
             tracks[of_row[one.rows[0]]].series.append(one)
         for alert in self._alerts:
-            tracks[of_row[alert.rows[0]]].alerts.append(alert)
+            subject, row = int(of_row[alert.rows[0]]), int(alert.rows[-1])  # it may never have been available
+            tracks.setdefault(
+                subject, Track(arranged.subjects.all[subject].key()[:_ID_DIGITS], subject, row)
+            ).alerts.append(alert)
         for points in arranged.points(np.unique(of_row[~arranged.measured.ran])):
             telling, track = [arranged.telling(point) for point in points], tracks[of_row[points[0][0]]]
             track.last, track.failures = telling[-1], [row for row in telling if not arranged.measured.ran[row]]

@@ -3,7 +3,9 @@
 import shlex
 from datetime import UTC, datetime
 
-from jitlap.analysis import alerts, subjects
+import numpy as np
+
+from jitlap.analysis import alerts, moves, subjects
 from jitlap.analysis.alerts import Alert
 from jitlap.analysis.series import Arranged, Series
 from jitlap.analysis.steps import LASTING
@@ -19,6 +21,7 @@ from jitlap.text.errors import InputError
 
 _LONGEST_NOTE = 10_000
 _SHORTEST_ID = 6
+_RECENT, _NOTABLE = 50, 1.1  # a series' points, and a ratio
 
 
 def changes(
@@ -77,6 +80,7 @@ def answer(arranged: Arranged, series: list[Series], found: list[Alert]) -> Chan
             len({one.subject.hardware for one in series}) > 1
         )
         notes.append(f"series with too few points to show a step: {short:,} of {len(series):,}{hosts}")
+    notes += _moves(arranged, series)
     return Changes(
         branch=arranged.line.branch,
         series=len(series),
@@ -84,6 +88,26 @@ def answer(arranged: Arranged, series: list[Series], found: list[Alert]) -> Chan
         events=alerts.events(arranged, series, found),
         notes=notes,
     )
+
+
+def _moves(arranged: Arranged, series: list[Series]) -> list[str]:
+    """For each recent change of hardware, the series that it cost most. The code may have changed at the same time."""
+    worst: dict[tuple[str, str], tuple[float, Series]] = {}
+    for index, earlier in moves.predecessors(series).items():
+        new, old = series[index], series[earlier]
+        before, after = float(np.median(old.values[-LASTING:])), float(np.median(new.values[:LASTING]))
+        if min(before, after) > 0 and len(new.values) <= _RECENT:
+            cost, key = (
+                (after / before) ** (1 if new.metric.better == "lower" else -1),
+                (old.subject.hardware, new.subject.hardware),
+            )
+            worst[key] = max(worst.get(key, (0, new)), (cost, new), key=lambda pair: pair[0])
+    return [
+        f"{one.metric.name} of {one.subject.name} is {cost - 1:.0%} worse since it moved from {old} to {new}, at "
+        f"{arranged.occasion(one.rows[0]).state[:12]}. `jitlap ab` tells whether the code did that"
+        for (old, new), (cost, one) in worst.items()
+        if cost > _NOTABLE
+    ]
 
 
 def _named(found: list[Alert], ids: Names, flag: str) -> list[Alert]:

@@ -7,7 +7,7 @@ from jitlap.record.ab import Comparison, Summary
 from jitlap.record.base import Record
 from jitlap.record.result import FAILURES, Status
 
-State = Literal["suspected", "open", "accepted", "fixed"]
+State = Literal["suspected", "open", "accepted", "fixed", "retired"]
 Way = Literal["slower", "faster", "broken"]
 
 STATUS = "status"

@@ -11,7 +11,7 @@ from jitlap.report import words
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text
 
 _EVENTS_SHOWN, _ROWS_SHOWN, _ALTERED_SHOWN = 15, 8, 6
-_URGENCY = {"open": 0, "suspected": 1, "accepted": 2, "fixed": 3}
+_URGENCY = {"open": 0, "suspected": 1, "accepted": 2, "fixed": 3, "retired": 4}
 
 
 def show_changes(console: Console, answer: Changes, full: bool) -> None:
@@ -56,7 +56,7 @@ def _show_event(console: Console, event: Event, changes: list[Change], full: boo
         rest = f"; and {len(altered) - _ALTERED_SHOWN} more" * (not full and len(altered) > _ALTERED_SHOWN)
         show(console, "  changed too: ", "; ".join(itertools.islice(altered, None if full else _ALTERED_SHOWN)) + rest)
     lead = changes[0]
-    if lead.good != lead.bad:
+    if lead.good and lead.good != lead.bad:
         show(console, f"  after {str(lead.good)[:10]}, up to {str(lead.bad)[:10]}")
     if lead.command and lead.state in ("open", "suspected"):
         show(console, f"  {lead.command}")
