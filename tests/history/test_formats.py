@@ -137,7 +137,7 @@ def test_what_is_not_read_is_named(read):
         "1 line looks like a result and was not read, such as 'ran model in 1'"
         in read("ran model in 2 ms\nran model in 1").notes[0]
     )
-    assert "the column 'Batch' is not read" in read("case,metric,value,unit,Batch\na,latency,1,s,8").notes[0]
+    assert "the column 'Fan' is not read" in read("case,metric,value,unit,Fan\na,latency,1,s,8").notes[0]
     (result,) = read(FILES["training.log"][0].partition("\n")[0].replace("1190.50", "nan")).runs[0].results
     assert result.warnings == ["loss leaves out 1 value that is not finite"]
 
@@ -198,6 +198,7 @@ def test_a_name_is_the_same_with_its_accents_apart(read):
 def test_a_log_gives_the_same_wherever_its_blocks_end(read, name, monkeypatch):
     saved = SAVINGS["powershell"](FILES[name][0])
     clean = read(saved).runs[0].id
+    monkeypatch.setattr(streams, "_SAMPLE", 64)
     for size in (6, 7, 50, 51):
         monkeypatch.setattr(streams, "BLOCK", size)
         assert read(saved).runs[0].id == clean

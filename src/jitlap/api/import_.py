@@ -105,6 +105,7 @@ def import_files(
     better: Mapping[str, Better] | None = None,
     date_order: dates.Order | None = None,
     decimal: Mark | None = None,
+    encoding: str | None = None,
 ) -> Imported:
     """Stores the results in these files, folders and archives, all or none. `-` is stdin.
 
@@ -113,12 +114,12 @@ def import_files(
     Raises `InputError` with the faults of every file, or `HistoryError`.
     """
     place, known = history.address(db), recognise.formats(format)
-    hints = _hints(Hints(name, units or {}, better or {}, date_order, decimal))
+    hints = _hints(Hints(name, units or {}, better or {}, date_order, decimal, encoding))
     given = {"commit": commit, "branch": branch, "machine": machine, "time": _time(time, date_order)}
     answer, readers = Imported(Runs([])), list[tuple[str, Format]]()
     problems: list[str] = []
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        readers += _read(os.fspath(path), known, hints, answer.skipped, problems)
+        readers += _read(os.fspath(path), known, hints, answer, problems)
     if problems:
         more = [f"and {len(problems) - _MOST_PROBLEMS:,} more"] * (len(problems) > _MOST_PROBLEMS)
         raise InputError(*problems[:_MOST_PROBLEMS], *more)
@@ -143,14 +144,14 @@ def import_files(
 
 
 def _read(
-    path: str, known: recognise.Formats, hints: Hints, skipped: list[Skipped], problems: list[str]
+    path: str, known: recognise.Formats, hints: Hints, answer: Imported, problems: list[str]
 ) -> list[tuple[str, Format]]:
     """A file that was named must have results. In a folder or an archive, some file must."""
     readers, passed, faults = list[tuple[str, Format]](), dict[str, str](), dict[str, Sequence[str]]()
     try:
         for entry in Walk().stream("stdin", sys.stdin.buffer) if path == STDIN else Walk().path(Path(path)):
             try:
-                readers += _read_entry(entry, known, hints)
+                readers += _read_entry(entry, known, hints, answer.notes)
             except recognise.Unrecognised as error:
                 passed[entry.name] = str(error)
             except files.Unreadable:
@@ -167,18 +168,20 @@ def _read(
 
     problems += [problem for name, own in faults.items() if counts(name) for problem in own]
     if not readers and not faults:
-        formats = f"It reads {', '.join(known)}" if len(known) > 1 else f"Check that it is {next(iter(known))}'s"
+        formats = (
+            f"It reads {', '.join(sorted(known))}" if len(known) > 1 else f"Check that it is {next(iter(known))}'s"
+        )
         said = "{}: {}".format(*next(iter(passed.items()))) if len(passed) == 1 else f"{path}: has no file with results"
         problems.append(f"{said}. {formats}")
-    skipped += [Skipped(file=name, reason=reason) for name, reason in passed.items() if counts(name)]
+    answer.skipped += [Skipped(file=name, reason=reason) for name, reason in passed.items() if counts(name)]
     return [(kind, reader) for kind, reader in readers if counts(reader.file)]
 
 
-def _read_entry(entry: Entry, known: recognise.Formats, hints: Hints) -> list[tuple[str, Format]]:
+def _read_entry(entry: Entry, known: recognise.Formats, hints: Hints, notes: list[str]) -> list[tuple[str, Format]]:
     if entry.stream is None:
         raise recognise.Unrecognised(entry.remark)
     with files.reading(entry.name):
-        return recognise.read(entry.name, entry.stream, known, hints)
+        return recognise.read(entry.name, entry.stream, known, hints, notes)
 
 
 def _apply(given: dict[str, Any], reader: Format) -> list[str]:
@@ -222,6 +225,12 @@ def _counted(answer: Imported, sources: list[File], ids: list[str]) -> Iterator[
 
 
 def _hints(hints: Hints) -> Hints:
+    try:
+        b"text".decode(hints.encoding or "utf-8", "replace")
+    except (LookupError, UnicodeError):
+        raise InputError(
+            f"--encoding: {hints.encoding!r} is unknown. Give one such as utf-8, cp1252 or shift_jis"
+        ) from None
     for word, unit in hints.units.items():
         if unit != "count" and figures.known_unit(unit) is None:
             flag = f"{word}={unit}" if word else unit

@@ -23,6 +23,7 @@ def _named(texts: tuple[str, ...]) -> dict[str, Any]:
 @click.option("--better", multiple=True, metavar="[NAME=]WAY", help="lower or higher, for a metric, case or unit.")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 03/04/2026.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark in 1,234 or 1.234.")
+@click.option("--encoding", metavar="NAME", help="That of the files, such as shift_jis.  [default: by content]")
 @db_option
 @full_option
 @json_option

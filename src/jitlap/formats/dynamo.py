@@ -26,6 +26,11 @@ class Dynamo(Format):
 
     columns = ("dev", "name", "batch_size")
 
+    @classmethod
+    def is_header(cls, names: list[str]) -> bool:
+        """Other files beside the results, such as NAME_compilation_metrics.csv, have the same labels."""
+        return super().is_header(names) and not {"accuracy", "speedup", "abs_latency"}.isdisjoint(names)
+
     def read_table(self, table: Table) -> None:
         # Only the file's name says how the models were run.
         backend = next(iter(self.words_of_name(_BACKENDS)), "dynamo")
@@ -45,6 +50,10 @@ class Dynamo(Format):
     def _read(self, case: Subject, row: dict[str, str], table: Table) -> None:
         if (verdict := row.get("accuracy", "").lower()) == "pass":
             self.mark(case, "ok")
+        elif verdict == "eager_two_runs_differ":
+            self.mark(case, "unchecked", f"its accuracy is {verdict}")
+        elif verdict.startswith("eager_"):  # which is no fault of the compiler
+            return self.mark(case, "unsupported", f"its accuracy is {verdict}")
         elif verdict and not verdict.startswith("pass"):
             return self.mark(case, "wrong" if verdict == "fail_accuracy" else "failed", f"its accuracy is {verdict}")
         elif verdict:

@@ -34,7 +34,9 @@ class Hyperfine(Format):
         return any("command" in result for result in loose.items(data, "results"))
 
     def read_json(self, data: Any) -> None:
-        for result in _File.model_validate(data).results:
+        for index, result in enumerate(_File.model_validate(data).results):
+            if index:  # hyperfine gives the most memory that any command has taken so far
+                result.memory_usage_byte = None
             self._add(result)
 
     def read_table(self, table: Table) -> None:

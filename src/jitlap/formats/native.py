@@ -17,10 +17,9 @@ class Native(Format):
 
     def read_json(self, data: Any) -> None:
         for one in _records(data):
-            self.records.append(record := record_of(self.file, one))
-            record.history_error = record.artifacts_error = None
+            self.records.append(record_of(self.file, one).as_delivered())
         if os.path.basename(self.file) == "run.json":  # its logs are not results of their own
-            self.covers = ["logs/", "artifacts/", "results/", "plan.json", ".lock", ".pushed"]
+            self.covers = ["logs/", "artifacts/", "results/", "plan.json", ".lock", ".pushed", ".unpushed"]
 
 
 def _records(data: Any) -> list[dict[str, Any]]:

@@ -71,7 +71,11 @@ class Optimum(Format):
     def is_json(cls, data: Any) -> bool:
         report = _nested(data)["report"] if isinstance(data, dict) else None
         sections = report.values() if isinstance(report, dict) else ()
-        return any(isinstance(one, dict) and {"latency", "memory"} <= one.keys() for one in sections)
+        # A config's scenario has these keys too, as true or false.
+        keys = ("latency", "memory")
+        return any(
+            isinstance(one, dict) and all(isinstance(one.get(key, 0), dict | None) for key in keys) for one in sections
+        )
 
     def read_json(self, data: Any) -> None:
         file = _File.model_validate(nested := _nested(data))

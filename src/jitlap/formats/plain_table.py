@@ -3,7 +3,9 @@
 import csv
 import json
 import operator
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import IO, Any, get_args
 
 from pydantic import TypeAdapter
@@ -13,14 +15,14 @@ from jitlap.formats.reading import loose
 from jitlap.formats.reading.draft import Draft, Series, Subject
 from jitlap.formats.reading.format import Format, Hints, plain_name
 from jitlap.formats.reading.loose import Loose
-from jitlap.record.case import Settings, spell
+from jitlap.record.case import Case, Settings, spell
 from jitlap.record.machine import Gpu, Machine, Source
 from jitlap.record.result import Status
-from jitlap.record.rows import COLUMNS, RUN_COLUMNS, Row, is_setting
+from jitlap.record.rows import COLUMNS, MAIN_SETTINGS, RUN_COLUMNS, Row, is_setting
 from jitlap.suite.settings import is_typed, number_or_text
 from jitlap.text import dates
 from jitlap.text.errors import InputError
-from jitlap.text.tables import Table, as_text, from_text
+from jitlap.text.tables import Table, as_text, column_name, from_text
 from jitlap.worker.errors import suggest
 
 _BLANK = dict.fromkeys(
@@ -28,6 +30,13 @@ _BLANK = dict.fromkeys(
 )
 _ORIGIN = operator.itemgetter(*RUN_COLUMNS)
 _SERIES = operator.itemgetter("case", "metric", "unit", "better", "process")
+_LABELS = {name: name for name in (*MAIN_SETTINGS, "threads")} | {"dtype": "precision"}
+_LABELS |= {"batch": "param.batch", "batch_size": "param.batch", "seq": "param.seq", "seq_len": "param.seq"}
+_REMARKS = re.compile(
+    r"(?<![a-z])(samples?|iter(ation)?s?|rep(eat|etition)?s?|trial|attempt|round|i|index|id|seed|timestamp|notes?|comments?"
+    r"|remarks?|url|log|std(dev)?|stdev|error|range|min|max|mean|median|p\d+)(?![a-z])"
+)
+_WHOLE = re.compile(r"(?<=\d)\.0$")  # as pandas writes a column of integers that has a gap
 _STATUSES = get_args(Status)
 _COUNTS = ("threads", "shard", "timeout", "tolerance", "skip.", "last.")
 
@@ -46,6 +55,8 @@ class PlainTable(Format):
         super().__init__(file, hints)
         self._drafts: dict[tuple[str, ...], tuple[Draft, str]] = {}  # with the place of its first row
         self._known: dict[tuple[str, ...], Series] = {}
+        self._names: dict[object, str] = {}
+        self._others: dict[object, dict[str, str | None]] = {}
 
     @classmethod
     def is_json(cls, data: Any) -> bool:
@@ -61,15 +72,21 @@ class PlainTable(Format):
                 spelt[name]: _typed(spelt[name], from_text(row[name])) for name in others if is_export and row.get(name)
             }
 
+        labels, unread = _sorted_out([] if is_export else others)
         for cells in table:
             row, value = _BLANK | cells, table.number(cells, "value")
-            row["case"] = row["case"] if is_export else plain_name(row["case"])
+            if not is_export:
+                row["case"] = self._labelled(
+                    plain_name(row["case"]), {key: row.get(name) for name, key in labels.items()}
+                )
             draft, series = self._find(row, lambda: table.place, settings, from_text)
+            if unread:
+                self._refuse_unlike(draft, series, {spelt[name]: row.get(name) for name in unread}, table.place)
             if value is not None and series:
                 draft.add(series, value)
             elif not row["status"]:
                 self._lacks_value(draft, series, from_text(row["case"]))
-        self._finish([] if is_export else [spelt[name] for name in others], from_text)
+        self._finish([] if is_export else [spelt[name] for name in others if name not in labels], from_text)
 
     def read_json(self, data: Any) -> None:
         rows = TypeAdapter(list[dict[str, Any]]).validate_python(data if isinstance(data, list) else [data])
@@ -79,9 +96,13 @@ class PlainTable(Format):
             figures, row = _Figures.model_validate(given), {key: _text(given.get(key)) for key in _BLANK}
             others = {key: value for key, value in given.items() if is_setting(key) and value is not None}
             is_export = {"run", "workload"} <= given.keys()
-            unread |= {} if is_export else dict.fromkeys(others)
+            labels, unknown = _sorted_out([] if is_export else others)
+            unread |= {} if is_export else dict.fromkeys(name for name in others if name not in labels)
+            row["case"] = self._labelled(row["case"], {key: spell(others[name]) for name, key in labels.items()})
             settings = TypeAdapter(Settings).validate_python
             draft, series = self._find(row, lambda: self.place, lambda: settings(others) if is_export else {}, str)  # noqa: B023
+            if unknown:
+                self._refuse_unlike(draft, series, {name: _text(others[name]) for name in unknown}, self.place)
             if series is None or figures.value is None:
                 if not row["status"]:
                     self._lacks_value(draft, series, row["case"])
@@ -91,6 +112,37 @@ class PlainTable(Format):
                 draft.samples(self.series(**how, process=process)).extend(samples)  # type: ignore[arg-type]
             draft.add(self.series(**how, is_summary=figures.samples is not None), figures.value)  # type: ignore[arg-type]
         self._finish(list(unread), str)
+
+    def _labelled(self, case: str, labels: Mapping[str, str | None]) -> str:
+        """The name of a case with the settings that its row gives."""
+        if not (case and any(labels.values())):
+            return case
+        if (key := (case, *labels.items())) not in self._names:
+            settings: Settings = {
+                key: _typed(key, _WHOLE.sub("", from_text(text))) for key, text in labels.items() if text
+            }
+            model = settings.pop("workload", case)
+            whole = Case(
+                {
+                    "workload": from_text(case),
+                    **settings,
+                    **({"param.workload": model} if str(model) not in case else {}),
+                },
+                Path(),
+            )
+            self._names[key] = self.named(whole.name, whole.public_settings).name
+        return self._names[key]
+
+    def _refuse_unlike(self, draft: Draft, series: Series | None, cells: dict[str, str | None], place: str) -> None:
+        """Rows of one run, case and metric are samples of one figure, so nothing else may tell them apart."""
+        first = self._others.setdefault((draft, series), cells)
+        if series and (
+            odd := [name for name, cell in cells.items() if cell and first.get(name) not in (cell, "", None)]
+        ):
+            raise InputError(
+                f"{place}: this row of {series.subject.name} differs from an earlier one in the column {odd[0]!r}. "
+                f"If they are two cases, name that column param.{odd[0]}. If they are samples of one, name it sample"
+            )
 
     def _find(
         self,
@@ -157,6 +209,18 @@ class PlainTable(Format):
                 list(notes),
             )
             self.runs.append(draft)
+
+
+def _sorted_out(columns: Iterable[str]) -> tuple[dict[str, str], list[str]]:
+    """The setting that each of some columns holds, and the columns that may or may not tell cases apart."""
+    labels, unknown = {}, []
+    for column in columns:
+        name = column_name(column)
+        if key := _LABELS.get(name) or (name.startswith(("param.", "opt.", "env.")) and column):
+            labels[column] = key
+        elif not _REMARKS.search(name):
+            unknown.append(column)
+    return labels, unknown
 
 
 def _text(value: object) -> str:

@@ -1,20 +1,24 @@
 """Reads a text file however an editor or a shell saved it."""
 
-import codecs
 from pathlib import Path
 
 from jitlap.text.errors import InputError
 
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+# A terminal's codes, which a detector would take for signs of a binary file.
+_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b" " * 26)
 
 
-def read_text(path: Path, limit: int) -> str:
+def encoding_of(data: bytes) -> str | None:
+    """None for what is not text."""
+    import chardet  # only now, since a builder's interpreter may lack it
+
+    era = chardet.EncodingEra.MODERN_WEB
+    return chardet.detect(data.translate(_CONTROLS), encoding_era=era, max_bytes=len(data) or 1, compat_names=False)[
+        "encoding"
+    ]
+
+
+def read_text(path: Path, limit: int, encoding: str | None = None) -> str:
     """The file's text, with line ends as `\\n`. A file over `limit` bytes is refused."""
     try:
         with path.open("rb") as file:
@@ -23,20 +27,7 @@ def read_text(path: Path, limit: int) -> str:
         raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path") from None
     if len(data) > limit:
         raise InputError(f"{path}: is larger than the limit of {limit:,} bytes. Check the path, or split the file")
-    for encoding in encodings(data):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{path}: is not a text file. Check the path, or save it as UTF-8")
-
-
-def encodings(data: bytes) -> list[str]:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return [encoding]
-    if b"\0" in data[:2]:  # UTF-16 with no mark, starting with an ASCII character
-        return ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    return ["utf-8", "cp1252"]
+    if (encoding := encoding or encoding_of(data)) is None:
+        raise InputError(f"{path}: is not a text file. Check the path, or save it as UTF-8")
+    text = data.decode(encoding, "replace")
+    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")

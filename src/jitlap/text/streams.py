@@ -2,43 +2,28 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
-from jitlap.text.decode import encodings
+from jitlap.text.decode import encoding_of
 from jitlap.text.errors import InputError
 
-BLOCK = 1 << 20
+BLOCK = _SAMPLE = 1 << 20
 LONGEST_LINE = 256 << 20  # JSON may be all on one
 
-_OR_WINDOWS = "jitlap.cp1252"
 ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\([A-Z]|\][^\a\x1b\n]*(?:\a|\x1b\\))")
 # GitHub's, after the job and the step that `gh run view --log` adds.
 _TIMESTAMP = re.compile(r"\n(?:[^\t\n]{0,300}+\t[^\t\n]{0,300}+\t)?\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{7}Z(?: |(?=\n))")
-_SAMPLE = 4096
 
 
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+class NotText(Exception):
+    pass
 
 
-codecs.register_error(_OR_WINDOWS, _as_windows)
-
-
-def is_text(start: bytes) -> bool:
-    """A log may have a stray NUL, but a binary file has many."""
-    sample = start[:_SAMPLE].decode(encodings(start)[0], "replace")
-    return len(re.findall("[\0-\6]", sample)) <= 2 + len(sample) // 200
-
-
-def blocks(start: bytes, rest: IO[bytes], name: str) -> Iterator[str]:
-    """Each ends in a newline. Bytes that are not UTF-8 are Windows-1252, and a progress bar's updates are lines."""
-    encoding = encodings(start)[0]
-    decoder = codecs.getincrementaldecoder(encoding)(_OR_WINDOWS if encoding == "utf-8" else "replace")
-    data, held, size = start, list[str](), 0
-    while data:
-        text = decoder.decode(data)
+def blocks(stream: IO[bytes], name: str, encoding: str | None, tell: Callable[[str], None]) -> Iterator[str]:
+    """Each ends in a newline, and a progress bar's updates are lines. `tell` hears of a guessed encoding."""
+    held, size = list[str](), 0
+    for text in _decoded(stream, encoding, tell):
         body = text.rstrip("\r")  # its \n may be in the next block
         if cut := max(body.rfind("\n"), body.rfind("\r")) + 1:
             yield _clean("".join([*held, text[:cut]]))
@@ -46,9 +31,21 @@ def blocks(start: bytes, rest: IO[bytes], name: str) -> Iterator[str]:
         held.append(text[cut:])
         if (size := size + len(held[-1])) > LONGEST_LINE:
             raise InputError(f"{name}: has a line over the limit of {LONGEST_LINE >> 20} MiB. Split the file")
-        data = rest.read(BLOCK)
-    if last := "".join([*held, decoder.decode(b"", final=True)]).removesuffix("\x1a"):
+    if last := "".join(held).removesuffix("\x1a"):
         yield _clean(last + "\n")
+
+
+def _decoded(stream: IO[bytes], encoding: str | None, tell: Callable[[str], None]) -> Iterator[str]:
+    """A long log may start with blocks of ASCII, which leave the encoding open."""
+    decoder = encoding and codecs.getincrementaldecoder(encoding)("replace")
+    while data := stream.read(BLOCK if decoder else _SAMPLE):
+        if not decoder and (found := encoding_of(data)) != "ascii":
+            if found is None:
+                raise NotText
+            decoder = codecs.getincrementaldecoder(found)("replace")
+            if not found.startswith("utf"):
+                tell(found)
+        yield decoder.decode(data) if decoder else data.decode("ascii")
 
 
 def _clean(text: str) -> str:

@@ -155,6 +155,7 @@ class Draft:
             "notes": (),
             "failing_shapes": (),
             "environment": {},
+            "revisions": {},
             "processes": (),
             "artifacts": (),
         }

@@ -35,6 +35,7 @@ class Hints:
     better: Mapping[str, Better] = field(default_factory=dict)
     date_order: dates.Order | None = None
     decimal: Mark | None = None
+    encoding: str | None = None
 
 
 def plain_name(name: str) -> str:

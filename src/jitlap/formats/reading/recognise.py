@@ -11,6 +11,7 @@ from typing import IO, Any
 import pydantic_core
 from pydantic import ValidationError
 
+from jitlap.formats.reading import loose
 from jitlap.formats.reading.format import Format, Hints
 from jitlap.suite import registry
 from jitlap.text import streams, tables
@@ -25,6 +26,7 @@ _JSON = re.compile(rf"\s*{_ASSIGNMENT}" r'(?=\{\s*(["}]|\Z)|\[\s*([{\]]|\Z))')
 _MOST_AROUND_JSON = 16 << 20
 _JSON_START = re.compile(rf'\n{_ASSIGNMENT}(?=\{{\s*"|\[\s*\{{)')
 _MOST_IN_VAIN = 100
+_OWN = ("jitlap", "table")  # which are tried first, since an export has a column for every setting
 _CRASHES = ("Traceback (most recent call last)", "##[error]Process completed", "Segmentation fault")
 
 Formats = dict[str, type[Format]]
@@ -39,14 +41,23 @@ def formats(name: str | None = None) -> Formats:
     """All, or the one with that name."""
     if name is not None and name not in registry.formats():
         raise InputError(f"--format: {name!r} is not a format. {suggest(name, registry.formats())}")
-    return {one: _load(one) for one in registry.formats() if name in (None, one)}
+    return {
+        one: _load(one) for one in sorted(registry.formats(), key=lambda one: one not in _OWN) if name in (None, one)
+    }
 
 
-def read(file: str, stream: IO[bytes], known: Formats, hints: Hints) -> Read:
+def read(file: str, stream: IO[bytes], known: Formats, hints: Hints, notes: list[str]) -> Read:
     """The readers that found results, each with its format's name. A log can have those of several."""
-    if not streams.is_text(start := stream.read(streams.BLOCK)):
-        raise Unrecognised("is not a text file")
-    rest = streams.blocks(start, stream, file)
+    guesses: list[str] = []
+    try:
+        found = _read(file, streams.blocks(stream, file, hints.encoding, guesses.append), known, hints)
+    except streams.NotText:
+        raise Unrecognised("is not a text file") from None
+    notes += [f"{file}: is not UTF-8, and was read as {guess}. If it is not that, give --encoding" for guess in guesses]
+    return found
+
+
+def _read(file: str, rest: Iterator[str], known: Formats, hints: Hints) -> Read:
     head = "".join(itertools.islice(rest, 3))
     if not head.strip():
         raise Unrecognised("is empty")
@@ -66,7 +77,19 @@ def read(file: str, stream: IO[bytes], known: Formats, hints: Hints) -> Read:
                 for run in reader.runs[-1:]:
                     run.notes += table.notes
                 return _with_results({name: reader}, "has a header and no rows")
-    return _log(file, blocks, known, hints)
+    try:
+        return _log(file, blocks, known, hints)
+    except Unrecognised as error:
+        raise Unrecognised(_lacking([header.names for header in tables.headers(head)], known) or error) from None
+
+
+def _lacking(headers: list[list[str]], known: Formats) -> str | None:
+    """For a table that has most of some format's columns."""
+    for name, kind in known.items():
+        for names in headers:
+            if 0 < len(missing := [column for column in kind.columns if column not in names]) < len(kind.columns) / 2:
+                return f"lacks the column {missing[0]!r}, which the format {name} needs. Add it, or rename one"
+    return None
 
 
 @functools.cache
@@ -106,7 +129,8 @@ def _log(file: str, blocks: Iterable[str], known: Formats, hints: Hints) -> Read
 
 def _document(file: str, data: Any, known: Formats, hints: Hints) -> Read:
     if (name := _owner(data, known)) is None:
-        raise Unrecognised("is JSON, but of no format that jitlap knows")
+        rows = [list(row) for row in (loose.items(data) or loose.items([data]))[:1]]
+        raise Unrecognised(_lacking(rows, known) or "is JSON, but of no format that jitlap knows")
     reader = known[name](file, hints)
     with _blamed(reader):
         reader.read_json(data)
