@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("users")
+from histories import Lab  # noqa: E402
 from users import User  # noqa: E402
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -52,6 +53,12 @@ def private_cache(tmp_path_factory):
 @pytest.fixture
 def user(tmp_path):
     return User(tmp_path)
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Lab(tmp_path)
 
 
 @pytest.fixture(scope="module")

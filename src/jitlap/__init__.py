@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from jitlap.api.noise import noise
     from jitlap.api.pack import pack
     from jitlap.api.profile import profile
+    from jitlap.api.remove import remove
     from jitlap.api.replay import replay
     from jitlap.api.run import run
     from jitlap.api.stored import load_run
@@ -85,6 +86,7 @@ _HOMES = {
     "pack": "api.pack",
     "profile": "api.profile",
     "publish_github": "publish.github",
+    "remove": "api.remove",
     "replay": "api.replay",
     "rows": "api.export",
     "run": "api.run",
@@ -136,6 +138,7 @@ __all__ = [
     "pack",
     "profile",
     "publish_github",
+    "remove",
     "replay",
     "rows",
     "run",

@@ -3,7 +3,6 @@ from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
-from histories import Lab
 from servers import Mysql, Postgresql
 
 import jitlap
@@ -34,9 +33,3 @@ def history(request, server, tmp_path, monkeypatch):
     own = None if request.param == "sqlite" else server({"postgresql": Postgresql, "mysql": Mysql}[request.param])
     url, plain = own.new() if own else [f"sqlite:///{tmp_path}/a history.db"] * 2
     return SimpleNamespace(url=url, server=own, engine=sa.create_engine(plain, poolclass=sa.NullPool))
-
-
-@pytest.fixture
-def lab(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Lab(tmp_path)

@@ -54,13 +54,13 @@ def gc(
     if odd := [name for name in listed(keep) if name not in known]:
         raise InputError(f"--keep: there is no run {odd[0]!r}. {suggest(odd[0], known)}")
 
-    unpushed = {one.path.name for one in folders if shelf and not one.was_pushed(shelf.location)}
-    freed = _sweep_folders(folders, safe - unpushed - set(listed(keep)), cutoff, max_size, dry_run)
-    answer = Collected(dry_run=dry_run, folders=freed)
+    unpushed = {one.path.name for one in folders if one.is_owed or (shelf and not one.was_pushed(shelf.location))}
+    free = safe - set(listed(keep))
+    # The store goes first, so that nothing at all is removed if it cannot be listed.
+    swept = sweeping.sweep(shelf, cutoff, max_size, set(map(carrying.run_name, free)), dry_run) if shelf else None
+    freed = _sweep_folders(folders, free - unpushed, cutoff, max_size, dry_run)
+    answer = Collected(dry_run=dry_run, folders=freed, artifacts=swept)
     unsafe = {carrying.run_name(name) for name in known} - set(map(carrying.run_name, safe))
-    if shelf:
-        free = set(map(carrying.run_name, safe - set(listed(keep))))
-        answer.artifacts = sweeping.sweep(shelf, cutoff, max_size, free, dry_run)
     if unsafe:
         answer.notes.append(
             f"runs that stay since {places.history} lacks them: {len(unsafe):,}. `jitlap sync` stores the finished ones"

@@ -1,8 +1,9 @@
 """Puts records into the history, and run folders into the artifact store."""
 
+import contextlib
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitlap.record.kinds import Stored
 from jitlap.record.parcel import Parcel
@@ -56,6 +57,8 @@ def store(place: Address, parcels: Iterable[Parcel]) -> list[bool]:
 
 def keep(where: Places, folder: RunFolder, record: Stored) -> None:
     """For a job that has ended. Its folder is whole, so a fault here must not cost its answer."""
+    if where.artifacts:  # first, since `gc` may free what the history has
+        folder.mark_owed()
     try:
         store(where.history, [Parcel(record)])
     except (HistoryError, InputError) as error:
@@ -67,6 +70,9 @@ def keep(where: Places, folder: RunFolder, record: Stored) -> None:
             push_run(found, folder, record)
     except (ArtifactError, InputError, OSError) as error:
         record.artifacts_error = f"{error}. The run's folder is whole, and `jitlap sync` pushes it later"
+    if record.history_error or record.artifacts_error:
+        with contextlib.suppress(OSError):
+            folder.amend(record)
 
 
 def stored_record(place: Address, name: str) -> Stored | None:
@@ -80,11 +86,22 @@ def stored_record(place: Address, name: str) -> Stored | None:
 
 
 def whole_runs(place: Address) -> set[str]:
-    """The ids of the finished records that it has."""
+    """The ids of the finished records that it has, those that were removed included."""
     from jitlap.store import reading
+
+    return _names(place, reading.whole_runs)
+
+
+def removed_runs(place: Address) -> set[str]:
+    from jitlap.store import reading
+
+    return _names(place, reading.removed_runs)
+
+
+def _names(place: Address, read: Callable[[Any], set[str]]) -> set[str]:
     from jitlap.store.database import opened
 
     if place.dialect == "sqlite" and not os.path.exists(place.database):
         return set()
     with opened(place, writes=False) as connection:
-        return reading.whole_runs(connection)
+        return read(connection)

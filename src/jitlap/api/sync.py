@@ -50,7 +50,12 @@ def sync(*, db: Db = None, artifacts: Db = None, bundles: bool = False) -> Synce
     except ArtifactError as error:
         answer.problems.append(str(error))
         shelf = None
-    _store(places.history, (record for _, record in _finished(answer)), answer)
+    removed = history.removed_runs(_local())
+    _store(places.history, (record for _, record in _finished(answer) if record.id not in removed), answer)
+    for folder, record in _finished(answer):
+        unpushed = record.artifacts_error if folder.is_owed else None
+        if record.history_error or record.artifacts_error != unpushed:
+            folder.amend(record.as_delivered().model_copy(update={"artifacts_error": unpushed}))
     try:
         _move_local(places.history, answer)
     except (HistoryError, InputError) as error:
@@ -80,28 +85,38 @@ def _store(place: Address, records: Iterator[Stored], answer: Synced) -> None:
     def parcels() -> Iterator[Parcel]:
         for record in records:
             names.append(record.id)
-            yield Parcel(record)
+            yield Parcel(record.as_delivered())
 
     for is_new, name in zip(history.store(place, parcels()), names, strict=True):
         (answer.stored if is_new else answer.present).append(name)
 
 
+def _local() -> Address:
+    return history.address(project_folder() / "history.db")
+
+
 def _move_local(place: Address, answer: Synced) -> None:
-    """Imports, and runs whose folders have been freed, are only in this folder's own history."""
+    """Imports, runs whose folders have been freed, and accepted changes are only in this folder's own history."""
     from jitlap.store import acceptances, reading
     from jitlap.store.database import opened
 
-    local = history.address(project_folder() / "history.db")
+    local = _local()
     if not os.path.exists(local.database) or (place.dialect, place.database) == (local.dialect, local.database):
         return
     known = history.whole_runs(place)
     with opened(local, writes=False) as connection:
-        own, accepted = reading.whole_runs(connection), acceptances.read(connection)
-        is_first = own & known <= set(answer.stored)
+        own, accepted = reading.whole_runs(connection) - reading.removed_runs(connection), acceptances.read(connection)
         _store(place, filter(None, (reading.record(connection, name) for name in sorted(own - known))), answer)
-    if accepted and is_first:  # only in the first move, since later the team may have reopened one
+    # Each acceptance goes to a history once, since the team may reopen it there.
+    ledger = project_folder() / "synced"
+    carried = ledger.read_text("utf-8").splitlines() if ledger.exists() and known - set(answer.stored) else []
+    marks = {f"{place} {one.id} {one.time.isoformat()}": one for one in accepted}
+    if new := {mark: one for mark, one in marks.items() if mark not in carried}:
         with opened(place, writes=True) as connection:
-            acceptances.write(connection, accepted, [])
+            there = {one.id: one.time for one in acceptances.read(connection)}
+            acceptances.write(connection, [one for one in new.values() if one.time >= there.get(one.id, one.time)], [])
+        with ledger.open("a", encoding="utf-8") as file:
+            file.writelines(f"{mark}\n" for mark in new)
 
 
 def _push(shelf: "Shelf", answer: Synced, bundles: bool) -> None:
@@ -109,7 +124,10 @@ def _push(shelf: "Shelf", answer: Synced, bundles: bool) -> None:
 
     there, is_new = set(shelf.names("runs")), shelf.is_new
     for folder, record in _finished(answer):
-        if carrying.run_name(record.id) not in there and not (folder.was_pushed(shelf.location) and not is_new):
+        if carrying.run_name(record.id) in there:
+            if folder.is_owed:  # it was stopped just after its push
+                folder.mark_pushed(shelf.location)
+        elif is_new or not folder.was_pushed(shelf.location):
             carrying.push_run(shelf, folder, record)
             answer.pushed.append(record.id)
     if bundles:

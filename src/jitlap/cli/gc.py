@@ -2,12 +2,12 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import SIZE, TIME, json_option, place_options
+from jitlap.cli.options import AGE, QUOTA, json_option, place_options
 
 
 @click.command()
-@click.option("--older-than", type=TIME, help="Remove runs that are older than this, such as 90d.")
-@click.option("--max-size", type=SIZE, help="Remove the oldest runs until the rest fit in this.")
+@click.option("--older-than", type=AGE, help="Remove runs that are older than this, such as 90d.")
+@click.option("--max-size", type=QUOTA, help="Remove the oldest runs until the rest fit in this, such as 50GB.")
 @click.option("--keep", multiple=True, metavar="ID", help="A run that must stay. Repeats.")
 @click.option("--dry-run", is_flag=True, help="Show what would go, and remove nothing.")
 @place_options

@@ -15,7 +15,8 @@ from jitlap.cli.options import json_option
 )
 @click.option("--tag", metavar="TEXT", help="What makes changed kernels fail.  [default: [run_process_replay]]")
 @click.option("--no-replay", is_flag=True, help="Compare no kernels, as for scripts that use no compiler.")
-@click.option("--requirement", metavar="TEXT", help="Which jitlap, such as '@ git+URL'.  [default: this one]")
+@click.option("--pages", is_flag=True, help="Publish the dashboard, with its logs, on GitHub Pages. That is public.")
+@click.option("--requirement", metavar="TEXT", help="Which jitlap, such as '@ git+URL'.  [default: this one's source]")
 @click.option("--force", is_flag=True, help="Replace workflows that are there.")
 @json_option
 def init(suite: str, github: bool, json_file: str | None, **options: Any) -> None:
@@ -27,7 +28,7 @@ def init(suite: str, github: bool, json_file: str | None, **options: Any) -> Non
       jitlap init --github --runner self-hosted,gpu
     """
     from jitlap.api import init as job
-    from jitlap.api.workflows import default_requirement, init_github
+    from jitlap.api.workflows import init_github
     from jitlap.cli.output import Output
     from jitlap.report.layout import show
     from jitlap.suite.flags import names
@@ -47,6 +48,4 @@ def init(suite: str, github: bool, json_file: str | None, **options: Any) -> Non
         output.console,
         f"note: the A/B compares commits, so {suite} must use this repository's compiler, model or script",
     )
-    if "requirement" not in given and default_requirement().startswith("=="):
-        show(output.console, "note: jitlap will come from your package index. For another source, give --requirement")
     show(output.console, "Next: commit them, and open a pull request")

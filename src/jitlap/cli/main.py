@@ -27,6 +27,7 @@ from jitlap.cli import (
     pack,
     profile,
     publish,
+    remove,
     replay,
     report,
     run,
@@ -35,6 +36,7 @@ from jitlap.cli import (
     show,
     sync,
 )
+from jitlap.cli.options import WORDS
 from jitlap.text.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
 from jitlap.text.printable import inert, printable
 
@@ -52,6 +54,7 @@ class _Jitlap(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if reconfigure := getattr(stream, "reconfigure", None):
                 reconfigure(errors="replace")
+        ctx.meta[WORDS] = list(ctx.args)
         try:
             return super().invoke(ctx)
         except InputError as error:
@@ -103,6 +106,7 @@ def _leave(status: int, *problems: str) -> None:
         export.export,
         sync.sync,
         gc.gc,
+        remove.remove,
         pack.pack,
         merge.merge,
         cluster.scheduler,

@@ -2,17 +2,19 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from jitlap.cli import completion
-from jitlap.record.units import parse_bytes, parse_seconds, parse_share
+from jitlap.record.units import parse_age, parse_bytes, parse_quota, parse_seconds, parse_share
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-REPORTS = "jitlap.reports"
+REPORTS, WORDS = "jitlap.reports", "jitlap.words"
 
 
 class _Parsed(click.ParamType[Any]):
@@ -28,6 +30,8 @@ class _Parsed(click.ParamType[Any]):
 
 TIME = _Parsed("time", parse_seconds)
 SIZE = _Parsed("size", parse_bytes)
+AGE = _Parsed("time", parse_age)
+QUOTA = _Parsed("size", parse_quota)
 SHARE = _Parsed("percent", parse_share)
 
 
@@ -41,6 +45,13 @@ def writable(ctx: click.Context, param: click.Parameter, path: str | None) -> st
     is_the_file = nearest == os.path.abspath(path)
     if os.path.isdir(nearest) == is_the_file or not os.access(nearest, os.W_OK):
         raise click.BadParameter(f"{path!r} cannot be written as a file. Give another path, or - for stdout")
+    from jitlap.store.files import refuse_to_replace_input
+
+    refuse_to_replace_input(Path(path))
+    named = (part for word in ctx.meta.get(WORDS, ()) for part in re.split("[=,]", word))
+    is_a_name = os.path.isfile(path) or (not is_the_file and "." in os.path.basename(path))
+    if is_a_name and sum(os.path.realpath(part) == os.path.realpath(path) for part in named) > 1:
+        raise click.BadParameter(f"{path!r} is named twice in this command, so it would be lost. Give another path")
     return path
 
 

@@ -1,7 +1,8 @@
-"""What `sync` and `gc` did."""
+"""What `sync`, `gc` and `remove` did."""
 
 from rich.console import Console
 
+from jitlap.api.remove import Removed
 from jitlap.api.sync import Synced
 from jitlap.record.manifest import Collected
 from jitlap.record.units import format_bytes
@@ -29,8 +30,18 @@ def show_collected(console: Console, answer: Collected) -> None:
     for one in filter(None, (answer.folders, answer.artifacts)):
         gone = f"{len(one.removed):,} {'would go' if answer.dry_run else 'removed'} ({format_bytes(one.freed_bytes)})"
         show(console, text(f"{one.place}: {gone}, {one.kept:,} kept ({format_bytes(one.kept_bytes)})", "bold"))
-        for name in one.removed[:_NAMES_SHOWN]:
-            show(console, f"  {name}")
-        if len(one.removed) > _NAMES_SHOWN:
-            show(console, text(f"  and {len(one.removed) - _NAMES_SHOWN:,} more. --json lists them", "dim"))
+        _show_names(console, one.removed)
     Remarks().show(console, answer.notes)
+
+
+def show_removed(console: Console, answer: Removed) -> None:
+    done = f"{'would be ' if answer.dry_run else ''}{'put back in' if answer.undo else 'removed from'}"
+    show(console, text(f"{words.count(len(answer.runs), 'run')} {done} {answer.history}", "bold"))
+    _show_names(console, answer.runs)
+
+
+def _show_names(console: Console, names: list[str]) -> None:
+    for name in names[:_NAMES_SHOWN]:
+        show(console, f"  {name}")
+    if len(names) > _NAMES_SHOWN:
+        show(console, text(f"  and {len(names) - _NAMES_SHOWN:,} more. --json lists them", "dim"))

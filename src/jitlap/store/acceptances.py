@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from jitlap.record.changes import Acceptance
 from jitlap.store import schema
-from jitlap.store.writing import digest
+from jitlap.store.schema import digest
 
 _table = schema.acceptances
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
+from jitlap.text import extras
 from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 
@@ -62,7 +63,7 @@ def find(given: str | os.PathLike[str] | None, default: Path) -> Address:
     if not (text := text.strip()):
         return Address("sqlite", str(default))
     if not (scheme := _SCHEME.match(text)):
-        if re.search(r":.*@|://|\bpassword=", text):
+        if re.search(r":.*@|://|\bpassword=", text) or looks_remote(text):
             raise InputError(
                 f"{source} is neither a URL nor a file. Write it as postgresql://USER:PASSWORD@HOST/DATABASE"
             )
@@ -80,12 +81,19 @@ def find(given: str | os.PathLike[str] | None, default: Path) -> Address:
     if (gateway := options.pop("ssh", None)) is not None and not _GATEWAY.fullmatch(gateway):
         raise InputError(f"{source}: ssh= takes the machine to log in to. Write it as ssh=USER@HOST:PORT")
     if importlib.util.find_spec(DRIVERS[dialect]) is None:
-        raise InputError(f"{source} needs the driver {DRIVERS[dialect]}. Run: pip install 'jitlap[{dialect}]'")
+        raise InputError(f"{source} needs the driver {DRIVERS[dialect]}. Run: {extras.command(dialect)}")
     user, password, host = (match[name] and unquote(match[name]) for name in ("user", "password", "host"))
     port = int(match["port"]) if match["port"] else None
     return Address(
         dialect, unquote(match["database"]), host.strip("[]") or None, port, gateway, user, password, options
     )
+
+
+def looks_remote(text: str) -> bool:
+    """Whether a path is more likely a server's address with its scheme left out or mistyped."""
+    first, slash, _ = text.partition("/")
+    is_host = slash and re.fullmatch(r"localhost|\w[\w-]*(\.[\w-]+)+", first)
+    return bool(is_host or re.search(r"[:@]|^\w+=", first)) and not os.path.exists(first)
 
 
 def _file(text: str, source: str) -> Address:

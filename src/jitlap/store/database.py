@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from jitlap.record.secrets import scrub
-from jitlap.store import schema
+from jitlap.store import mysql_tls, schema
 from jitlap.store.address import DRIVERS, PORTS, Address
 from jitlap.store.tunnel import tunnel
 from jitlap.text.errors import HistoryError, InputError
@@ -67,7 +67,9 @@ def _connect(address: Address, local: int | None, writes: bool) -> sa.Connection
             url = url.set(database=path.absolute().as_uri(), query={"uri": "true", "immutable": "1"})
         return sa.create_engine(url, poolclass=sa.NullPool, connect_args={**arguments, "timeout": PATIENCE_S}).connect()
     host, options = address.host, {"connect_timeout": str(_CONNECT_S), **address.options}
+    arguments = {}
     if address.dialect == "mysql":
+        arguments = mysql_tls.arguments({key: options.pop(key) for key in list(options) if key.startswith("ssl")})
         host, options = "127.0.0.1" if local else host, {**options, "charset": "utf8mb4"}
     else:
         options = {"client_encoding": "utf8", **options}
@@ -76,7 +78,8 @@ def _connect(address: Address, local: int | None, writes: bool) -> sa.Connection
     login, driver = (address.user, address.password), f"{address.dialect}+{DRIVERS[address.dialect]}"
     url = sa.URL.create(driver, *login, host, local or address.port, address.database, options)
     try:
-        return sa.create_engine(url, poolclass=sa.NullPool, isolation_level="READ COMMITTED").connect()
+        engine = sa.create_engine(url, poolclass=sa.NullPool, isolation_level="READ COMMITTED", connect_args=arguments)
+        return engine.connect()
     except (TypeError, ValueError) as error:  # PyMySQL takes the options as arguments
         raise HistoryError(f"{address}: {scrub(str(error), address.secrets)}. Check the options in the URL") from None
 

@@ -11,9 +11,10 @@ import numpy as np
 import numpy.typing as npt
 import sqlalchemy as sa
 
-from jitlap.record.case import Settings
+from jitlap.record.case import Settings, concealed
 from jitlap.record.measured import STATUSES, Context, Measured, MetricFacts, RunFacts
 from jitlap.record.result import RAN
+from jitlap.record.secrets import conceal
 from jitlap.store import schema
 from jitlap.store.reading import OLDEST_FIRST, among
 
@@ -29,18 +30,25 @@ def runs(connection: sa.Connection) -> dict[int, RunFacts]:
 
 def other_jobs(connection: sa.Connection) -> list[tuple[str, RunFacts]]:
     """The A/Bs, replays, profiles and bisections, each with its kind."""
-    query = sa.select(schema.runs).where(_runs.kind.not_in(["run", schema.REPLACED])).order_by(*OLDEST_FIRST)
+    query = (
+        sa.select(schema.runs)
+        .where(_runs.kind.not_in(["run", schema.REPLACED, schema.REMOVED]))
+        .order_by(*OLDEST_FIRST)
+    )
     return [(row.kind, _facts(row)) for row in connection.execute(query)]
 
 
 def stamp(connection: sa.Connection) -> object:
     """Differs whenever the history does."""
     counts = connection.execute(sa.select(sa.func.count(), sa.func.max(_runs.id), sa.func.sum(_runs.pending))).one()
-    return tuple(counts), sorted(connection.scalars(sa.select(schema.acceptances.c.data)))
+    removed = sorted(connection.scalars(sa.select(_runs.id).where(_runs.kind == schema.REMOVED)))
+    return tuple(counts), removed, sorted(connection.scalars(sa.select(schema.acceptances.c.data)))
 
 
 def cases(connection: sa.Connection) -> dict[int, tuple[str, Settings]]:
-    return {row.id: (row.name, json.loads(row.settings)) for row in connection.execute(sa.select(schema.cases))}
+    """A name is concealed again, so that one that was stored with its secret stays in its series."""
+    rows = connection.execute(sa.select(schema.cases))
+    return {row.id: (conceal("", row.name), concealed(json.loads(row.settings))) for row in rows}
 
 
 def statuses(connection: sa.Connection, run_ids: Sequence[int]) -> dict[int, dict[str, int]]:

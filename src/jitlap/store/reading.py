@@ -14,7 +14,7 @@ from jitlap.record.case import has_keyword
 from jitlap.record.kinds import Stored, record_of
 from jitlap.record.rows import MAIN_SETTINGS, Row
 from jitlap.store import schema
-from jitlap.store.writing import digest
+from jitlap.store.schema import digest
 from jitlap.text.errors import HistoryError, InputError
 
 _runs, _cases, _results, _figures = (table.c for table in (schema.runs, schema.cases, schema.results, schema.figures))
@@ -40,6 +40,17 @@ def record(connection: sa.Connection, name: str) -> Stored | None:
 
 def whole_runs(connection: sa.Connection) -> set[str]:
     return set(connection.scalars(sa.select(_runs.name).where(_runs.pending == 0)))
+
+
+def removed_runs(connection: sa.Connection) -> set[str]:
+    return set(connection.scalars(sa.select(_runs.name).where(_runs.kind == schema.REMOVED)))
+
+
+def imports(connection: sa.Connection) -> Iterator[tuple[str, str]]:
+    """The id of each imported run, and the file that it came from."""
+    query = sa.select(_runs.id, _runs.name).where(_runs.name.startswith(schema.IMPORT)).order_by(*OLDEST_FIRST)
+    for run_id, name in connection.execute(query).all():
+        yield name, (_parsed(connection, run_id, name).get("imported") or {}).get("file", "")
 
 
 def latest(connection: sa.Connection) -> str | None:
@@ -114,6 +125,8 @@ class Rows:
         row = self._connection.execute(sa.select(_runs.id, _runs.kind).where(_runs.digest == digest(name))).first()
         if row is None:
             raise InputError(f"--run: the history has no run {name!r}. Check its id, or store it with `jitlap sync`")
+        if row.kind == schema.REMOVED:
+            raise InputError(f"--run: {name} was removed from the history. Put it back with `jitlap remove --undo`")
         if row.kind != "run":
             raise InputError(
                 f"--run: {name} is from `jitlap {row.kind}`, so it has no rows. Use: jitlap show {name} --json -"

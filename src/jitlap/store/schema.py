@@ -1,5 +1,8 @@
 """The history's tables as the newest migration leaves them. docs/history.md describes them."""
 
+import hashlib
+import json
+
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
@@ -9,11 +12,19 @@ VERSIONS = ("1",)
 
 REPLACED = "merged"
 """The kind of a part whose results are in a merged run."""
+REMOVED = "removed"
+"""The kind of a run that was taken out. Its record stays, so that no sync or import brings it back."""
+IMPORT = "import-"
+"""Starts the id of a run that was read from another tool's file."""
 
 metadata = sa.MetaData()
 
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 _TEXT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql")
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 def _keyed(name: str, *columns: sa.Column) -> sa.Table:  # type: ignore[type-arg]

@@ -1,6 +1,5 @@
 """Adds records to the history. Each is kept whole, and a run's figures also go into tables that can be searched."""
 
-import hashlib
 import json
 import math
 from collections.abc import Iterable, Iterator
@@ -15,16 +14,14 @@ from jitlap.record.measured import context_of, environment_of, hardware_of
 from jitlap.record.parcel import Parcel
 from jitlap.record.result import RAN, Result
 from jitlap.record.run import Header, Run
-from jitlap.store import schema
+from jitlap.store import reading, schema
+from jitlap.store.growth import Imports
+from jitlap.store.schema import digest
 
 _PART = 1 << 20  # well under any server's limit on a packet
 _ROWS_AT_ONCE = 20_000
 _KEYS_AT_ONCE = 500
 _TABLES = (schema.runs, schema.parts, schema.cases, schema.contexts, schema.metrics, schema.results, schema.figures)
-
-
-def digest(*parts: str) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 class Writer:
@@ -38,6 +35,7 @@ class Writer:
         self._metrics: dict[tuple[str, str, str], int] = {}
         self._contexts: dict[str, int] = {}
         self._added: dict[str, tuple[int, int]] = {}
+        self._imports = Imports(connection)
 
     def add(self, parcel: Parcel) -> bool:
         """False if it is there already. A run that was stored unfinished gives way to one that got further."""
@@ -49,6 +47,11 @@ class Writer:
             if stored[1] <= len(record.pending):
                 return False
             self._remove(stored[0])
+        elif isinstance(record, Run) and record.imported:
+            if (outgrown := self._imports.outgrown_by(parcel)) is None:
+                return False
+            for run_id in outgrown:
+                self._remove(run_id)
         is_replaced = bool(record.part or record.parts) and self._replace_parts(record)
         run_id = self._new(schema.runs, digest(record.id), _described(record, is_replaced))
         self._added[record.id] = run_id, len(record.pending)
@@ -61,6 +64,28 @@ class Writer:
         if sum(map(len, self._waiting.values())) > _ROWS_AT_ONCE or len(self._waiting[schema.parts]) > 100:
             self.flush()
         return True
+
+    def take_out(self, name: str) -> None:
+        """Its results leave every series."""
+        self._retire(self._id(name), schema.REMOVED)
+        self._connection.execute(schema.runs.update().where(schema.runs.c.digest == digest(name)).values(pending=0))
+
+    def put_back(self, name: str) -> None:
+        record = reading.record(self._connection, name)
+        assert record is not None
+        self._remove(self._id(name))
+        self.add(Parcel(record))
+        self.flush()
+
+    def _id(self, name: str) -> int:
+        found = self.find(name)
+        assert found is not None
+        return found[0]
+
+    def _retire(self, run_id: int, kind: str) -> None:
+        for table in (schema.figures, schema.results):
+            self._connection.execute(table.delete().where(table.c.run_id == run_id))
+        self._connection.execute(schema.runs.update().where(schema.runs.c.id == run_id).values(kind=kind))
 
     def find(self, name: str) -> tuple[int, int] | None:
         """The row's id, and how many cases the run had left."""
@@ -83,7 +108,7 @@ class Writer:
         self.flush()
         runs, own = schema.runs.c, set(record.parts or [record.id])
         query = sa.select(runs.id, runs.name, runs.details).where(
-            runs.commit_id == record.source.commit, runs.kind != schema.REPLACED
+            runs.commit_id == record.source.commit, runs.kind.not_in([schema.REPLACED, schema.REMOVED])
         )
         others = {
             row.id: set(json.loads(row.details).get("parts", [row.name])) for row in self._connection.execute(query)
@@ -92,9 +117,7 @@ class Writer:
         if any(len(parts) > len(own) - bool(record.part) for parts in sharing.values()):
             return True
         for run_id in sharing:
-            for table in (schema.figures, schema.results):
-                self._connection.execute(table.delete().where(table.c.run_id == run_id))
-            self._connection.execute(schema.runs.update().where(runs.id == run_id).values(kind=schema.REPLACED))
+            self._retire(run_id, schema.REPLACED)
         return False
 
     def _add_results(self, run_id: int, results: list[Result]) -> None:
@@ -156,6 +179,8 @@ def _described(record: Header, is_replaced: bool) -> dict[str, Any]:
     hardware = hardware_of(record.machine)
     details = {"environment": environment_of(record), "arguments": getattr(record, "arguments", None)}
     details |= {"merge_base": source.merge_base} | ({"parts": record.parts} if record.parts else {})
+    if isinstance(record, Run) and record.imported:
+        details["file"] = record.imported.file
     return {name: _text(text) if isinstance(text, str) else text for name, text in (texts | hardware).items()} | {
         "kind": schema.REPLACED if is_replaced else getattr(record, "kind", "run"),
         "started": started.astimezone(UTC).replace(tzinfo=None) if started and started.tzinfo else started,

@@ -5,6 +5,8 @@ import os
 import re
 from dataclasses import dataclass
 
+from jitlap.store.address import looks_remote
+from jitlap.text import extras
 from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 
@@ -28,6 +30,8 @@ def find(given: str | os.PathLike[str] | None) -> Location | None:
     text, source = (os.environ.get(VARIABLE, ""), VARIABLE) if given is None else (os.fspath(given), "--artifacts")
     if not (text := text.strip()):
         return None
+    if "://" not in text and looks_remote(text):
+        raise InputError(f"{source} is neither a URL nor a folder. Write it as s3://BUCKET/PREFIX, or as ./FOLDER")
     scheme, _, root = text.partition("://") if "://" in text else ("file", "", text)
     if (scheme := _SYNONYMS.get(scheme.lower(), scheme.lower())) == "file":
         if os.path.isfile(root := os.path.abspath(os.path.expanduser(root))):
@@ -38,5 +42,5 @@ def find(given: str | os.PathLike[str] | None) -> Location | None:
     if not re.fullmatch(r"[\w.-]+(/[^/?@#*\[\]]+)*", root := root.rstrip("/")):
         raise InputError(f"{source}: write it as {scheme}://BUCKET/PREFIX. The login comes from the environment")
     if importlib.util.find_spec(_DRIVERS[scheme]) is None:
-        raise InputError(f"{source} needs the driver {_DRIVERS[scheme]}. Run: pip install 'jitlap[{scheme}]'")
+        raise InputError(f"{source} needs the driver {_DRIVERS[scheme]}. Run: {extras.command(scheme)}")
     return Location(scheme, root)

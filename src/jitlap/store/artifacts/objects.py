@@ -14,6 +14,7 @@ import fsspec
 
 from jitlap.record import secrets as hiding
 from jitlap.store.artifacts.location import Location
+from jitlap.store.files import walk
 from jitlap.text.errors import ArtifactError
 from jitlap.worker.errors import summarise
 
@@ -32,6 +33,15 @@ def each(work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
         pool.shutdown(cancel_futures=True)
 
 
+def _sizes_in(folder: str) -> Iterator[tuple[str, int]]:
+    for path in walk(folder, follow_links=True):
+        try:
+            yield path.relative_to(folder).as_posix(), path.stat().st_size
+        except FileNotFoundError:  # a push or a sweep has just moved it, unless it is a link that leads nowhere
+            if path.is_symlink():
+                raise
+
+
 class Objects:
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -43,6 +53,8 @@ class Objects:
         """Of all that is under it, by its name there."""
         start = self._path(folder) + "/"
         with self._worded():
+            if self.location.scheme == "file":  # fsspec takes a folder that it cannot list for an empty one
+                return dict(_sizes_in(start.rstrip("/")))
             found = self._system.find(start, detail=True)
         return {name[len(start) :]: info["size"] for name, info in found.items() if info["type"] == "file"}
 
@@ -106,7 +118,8 @@ class Objects:
         except Exception as error:
             hidden = hiding.secret_values(os.environ)
             said = summarise(hiding.scrub(str(error), hidden)).rstrip(".") or type(error).__name__
-            said = f"there is no such bucket ({said})" if isinstance(error, FileNotFoundError) else said
+            if isinstance(error, FileNotFoundError) and self.location.scheme != "file":
+                said = f"there is no such bucket ({said})"
             advice = (
                 "Check the folder and its disk" if self.location.scheme == "file" else "Check the URL and the login"
             )

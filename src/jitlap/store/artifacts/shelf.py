@@ -21,6 +21,7 @@ from jitlap.record.manifest import Blob, Manifest
 from jitlap.record.run import FORMAT
 from jitlap.store.artifacts.location import Location
 from jitlap.store.artifacts.objects import Objects, each
+from jitlap.store.files import walk
 from jitlap.text.errors import ArtifactError
 
 MARK = "jitlap.json"
@@ -116,7 +117,7 @@ class Shelf:
 
 def files_in(folder: Path) -> dict[str, Path]:
     """Without locks, and without links, which could lead to any file of the machine."""
-    found = (path for path in sorted(folder.rglob("*")) if path.is_file() and not path.is_symlink())
+    found = (path for path in sorted(walk(folder)) if path.is_file() and not path.is_symlink())
     return {name: path for path in found if (name := path.relative_to(folder).as_posix()) not in ("lock", ".lock")}
 
 
