@@ -12,7 +12,7 @@ inputs:
     description: The extras to install, as a comma list.
     default: default
   requirement:
-    description: What follows `jitlap[EXTRAS]` for pip, such as `==0.1.0` or `@ git+URL`. By default, this action's own copy.
+    description: Where pip gets jitlap, such as `@ git+URL`. By default, this action's own copy.
     default: ""
   python-version:
     description: The Python to set up. If it is empty, the runner's own python3 is used.

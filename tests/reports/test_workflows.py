@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from github import actions, pull_event
+from histories import Lab
 from ruamel.yaml import YAML
 
 ROOT = Path(__file__).parents[2]
@@ -16,6 +17,7 @@ os.environ["PATH"] += f"{os.pathsep}{ROOT / '.venv-servers/conda/bin'}"
 
 pytestmark = pytest.mark.needs("git")
 
+INIT = ("init", "--github", "--requirement", "@ git+https://example.com/jitlap")
 BENCH = 'import jax.numpy as np\nprint("took {}.000 ms", np.ones(2){})\n'
 
 
@@ -39,17 +41,17 @@ def play(job, told, definition, name):
 @pytest.mark.needs("actionlint")
 @pytest.mark.needs("shellcheck")
 @pytest.mark.parametrize(
-    "flags", [(), ("it's a suite.yaml", "--runner", "self-hosted,gpu", "--no-replay", "--tag", "[it's]")]
+    "flags", [(), ("it's a suite.yaml", "--runner", "self-hosted,gpu", "--no-replay", "--pages", "--tag", "[it's]")]
 )
 def test_the_workflows_pass_actionlint(user, flags):
     user.commit("start")
-    assert user.jitlap("init", "--github", *flags).status == 0
+    assert user.jitlap(*INIT, *flags).status == 0
     linted = subprocess.run(["actionlint"], cwd=user.folder, capture_output=True, text=True)
     assert (linted.returncode, linted.stdout) == (0, "")
 
 
 def test_forks_stay_off_our_runners_and_away_from_tokens_that_write(user):
-    user.jitlap("init", "--github", "--runner", "self-hosted,gpu")
+    user.jitlap(*INIT, "--runner", "self-hosted,gpu")
     asked, forks = workflow(user, "pull-request"), workflow(user, "forks")
     assert re.search(
         r"!= github.repository && '\[\"ubuntu-latest\"\]' \|\| .*self-hosted", asked["jobs"]["measure"]["runs-on"]
@@ -59,19 +61,56 @@ def test_forks_stay_off_our_runners_and_away_from_tokens_that_write(user):
     assert not any({"ref", "repository"} & set(step.get("with", ())) for step in forks["jobs"]["post"]["steps"])
 
 
+def test_nothing_is_published_unasked_and_only_jitlaps_own_steps_see_the_database(user):
+    user.jitlap(*INIT)
+    assert "pages" not in (user.folder / ".github/workflows/jitlap-dashboard.yml").read_text()
+    for job in (*workflow(user, "main")["jobs"].values(), *workflow(user, "dashboard")["jobs"].values()):
+        assert "JITLAP_DB" not in job["env"]
+        assert all(("JITLAP_DB" in step.get("env", ())) == ("run" in step) for step in job["steps"])
+    user.jitlap(*INIT, "--pages", "--force")
+    assert workflow(user, "dashboard")["jobs"]["publish"]["permissions"]["pages"] == "write"
+
+
+@pytest.mark.parametrize("name", ["main", "dashboard"])
+def test_a_history_that_was_not_restored_never_hides_the_real_one(user, name):
+    user.jitlap(*INIT)
+    (job,) = workflow(user, name)["jobs"].values()
+    caches = [step for step in job["steps"] if "cache" in step.get("uses", "")]
+    _, restore, save = (step["with"] for step in caches if step["with"]["path"] == ".jitlap/history.db")
+    assert restore["restore-keys"].split() == ["jitlap-history-", "jitlap-first-history-"]
+    assert save["key"].startswith("jitlap-${{ steps.history.outputs.cache-matched-key != '' && 'history' || 'first-")
+    assert "steps.cached" in restore["fail-on-cache-miss"]
+
+
+def test_an_acceptance_waits_for_no_push_and_reaches_a_later_history(user):
+    user.jitlap(*INIT)
+    main = workflow(user, "main")
+    assert main["concurrency"]["group"] == "${{ inputs.accept && 'jitlap-accept' || 'jitlap-history' }}"
+    main["jobs"]["measure"]["steps"] = [
+        step for step in main["jobs"]["measure"]["steps"] if "ACCEPT" in step.get("env", ())
+    ]
+    lab = Lab(user.folder, history := user.folder / ".jitlap/history.db")
+    lab.series([1] * 9 + [2] * 9)
+    (change,), before = lab.changes().changes, history.read_bytes()
+    assert play(user, {}, main, "measure") == [1]
+    assert play(user, {"ACCEPT": change.id, "NOTE": "known"}, main, "measure") == [0]
+    history.write_bytes(before)  # as a push's job restores it
+    assert play(user, {}, main, "measure") == [0]
+
+
 def test_an_edited_workflow_and_an_existing_suite_are_kept(user):
     suite = user.write("suite.yaml", "matrix: {workload: probe, backend: [iree, eager]}\n")
-    user.jitlap("init", "--github")
+    user.jitlap(*INIT)
     edited = user.folder / ".github/workflows/jitlap-main.yml"
     assert "extras: 'eager,iree'" in edited.read_text() and "probe" in suite.read_text()
     edited.write_text("mine")
-    assert (user.jitlap("init", "--github").status, edited.read_text()) == (2, "mine")
+    assert (user.jitlap(*INIT).status, edited.read_text()) == (2, "mine")
 
 
 def test_their_steps_take_a_slowdown_from_main_to_the_comment_and_the_dashboard(origin, github, tmp_path):
     line = "{name: bench, command: '{python} bench.py', metric.latency: 'took {} ms', expect: took}"
     main = origin.commit("use jax", {"suite.yaml": f"cases: [{line}]\n", "bench.py": BENCH.format(10, " + 1")})
-    origin.jitlap("init", "--github")
+    origin.jitlap(*INIT)
     pushed = actions(tmp_path, None, {}, "push", GITHUB_SHA=main, GITHUB_REF_NAME="main")
     on_main = origin.check_out(main, "main", depth=99)
     assert play(on_main, pushed, workflow(origin, "main"), "measure") == [0, 0, 0]

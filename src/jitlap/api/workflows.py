@@ -7,10 +7,11 @@ import os
 import re
 import shlex
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import jinja2
 
-from jitlap import __version__
 from jitlap.api import init as starting
 from jitlap.api.choice import Names, choose, listed
 from jitlap.store.files import write_whole
@@ -26,13 +27,15 @@ def init_github(
     runner: Names = (),
     tag: str = source.TAG,
     replay: bool = True,
+    pages: bool = False,
     requirement: str | None = None,
     force: bool = False,
 ) -> list[Path]:
     """Writes four workflows and their action under `.github/`, and a starter `suite` if there is none.
 
-    `runner` has the labels of self-hosted runners. Without `replay`, no kernels are compared. `requirement` follows
-    `jitlap[EXTRAS]` for pip, and by default names this very version. A file that differs is replaced only with `force`.
+    `runner` has the labels of self-hosted runners. Without `replay`, no kernels are compared. With `pages`, the
+    dashboard is published on GitHub Pages. `requirement` says where pip gets jitlap, as in `@ git+URL`, and is by
+    default where this copy came from. A file that differs is replaced only with `force`.
     """
     try:
         top = git.top()
@@ -44,7 +47,7 @@ def init_github(
     values = {
         "suite": path.relative_to(top).as_posix(),
         "tag": tag,
-        "requirement": requirement or default_requirement(),
+        "requirement": requirement or _requirement(),
     }
     values |= {"labels": json.dumps(listed(runner) or ["ubuntu-latest"]), "main": _main()}
     for name, value in values.items():
@@ -53,7 +56,7 @@ def init_github(
     if re.search(r": | #", tag):
         raise InputError(f"--tag: {tag!r} would be read as YAML. Leave out ': ' and ' #'")
     environment = _environment()
-    environment.globals |= values | {"replay": replay, "extras": _extras(path)}
+    environment.globals |= values | {"replay": replay, "pages": pages, "extras": _extras(path)}
     files = {top / ".github/actions/jitlap/action.yml": starting.template("action.yml")}
     for name in (f"jitlap-{name}.yml" for name in _WORKFLOWS):
         files[top / ".github/workflows" / name] = environment.get_template(f"{name}.jinja").render()
@@ -75,12 +78,22 @@ def _main() -> str:
     return next(iter(source.likely_mains()), git.ask("branch", "--show-current") or "main")
 
 
-def default_requirement() -> str:
-    """An install from a git server is repeated at its commit. A path of this machine would mean nothing to a runner."""
+def _requirement() -> str:
+    """Where this jitlap came from, if a runner can reach that. Its bare name on an index is not this project's."""
     origin = json.loads(importlib.metadata.distribution("jitlap").read_text("direct_url.json") or "{}")
-    if "vcs_info" in origin and not origin["url"].startswith("file:"):
-        return f"@ git+{origin['url']}@{origin['vcs_info']['commit_id']}"
-    return f"=={__version__}"
+    url, commit = origin.get("url", ""), origin.get("vcs_info", {}).get("commit_id")
+    if url.startswith("file:") and (clone := Path(url2pathname(urlsplit(url).path))).joinpath(".git").exists():
+        commit = commit or git.ask("rev-parse", "HEAD", folder=clone)
+        is_pushed = git.ask("branch", "--remotes", "--contains", commit, "--list", "origin/*", folder=clone)
+        url = git.ask("remote", "get-url", "origin", folder=clone) if is_pushed else ""
+        url = re.sub(r"^(\w+@[\w.-]+):(?!//)", r"ssh://\1/", url)
+    url = re.sub(r"^(https?://)[^/]*@", r"\1", url)
+    if not url.startswith(("https://", "http://", "ssh://")) or "?" in url:
+        raise InputError(
+            "the workflows must install jitlap, and this copy came from nowhere that a runner can reach. "
+            "Name its source, as in --requirement '@ git+https://HOST/OWNER/jitlap@COMMIT'"
+        )
+    return f"@ git+{url}@{commit}" if commit else f"@ {url}"
 
 
 def _extras(suite: Path) -> str:
