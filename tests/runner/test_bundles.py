@@ -5,6 +5,7 @@ import os
 import numpy as np
 import onnx_files
 import pytest
+from safetensors.numpy import save_file
 
 MODEL = """
 import torch
@@ -56,6 +57,36 @@ def build():
         user.write(name, text)
         assert reference(user, user.run("-w", "model.py:build").ok()) == expected
     user.write("unrelated.txt", "")
+    assert "building the model" not in user.run("-w", "model.py:build").err
+
+
+def test_weights_that_native_code_reads_an_optional_file_a_link_and_the_hubs_variables_are_watched(user):
+    user.write(
+        "model.py",
+        """
+import os, pathlib, safetensors.torch, torch
+
+def build():
+    weights = safetensors.torch.load_file(f"{os.path.realpath('current')}/model.{'safetensors'}")
+    factor = int(os.environ.get("HF_FACTOR", 1)) * (10 if pathlib.Path("extra", "boost").exists() else 1)
+    return torch.nn.Identity(), factor * weights["w"]
+""",
+    )
+
+    def built(**variables):
+        return reference(user, user.run("-w", "model.py:build", env=variables).ok())
+
+    for name, value in (("a", 1), ("b", 2)):
+        (user.folder / name).mkdir()
+        save_file({"w": np.float32([value])}, user.folder / name / "model.safetensors")
+    (link := user.folder / "current").symlink_to("a")
+    assert built() == 1
+    link.unlink(), link.symlink_to("b")
+    assert built() == 2
+    save_file({"w": np.float32([3])}, link / "model.safetensors")
+    assert built() == 3
+    user.write("extra/boost", "")
+    assert (built(), built(HF_FACTOR="2")) == (30, 60)
     assert "building the model" not in user.run("-w", "model.py:build").err
 
 

@@ -2,7 +2,9 @@
 
 import importlib
 import json
+import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,24 +29,29 @@ class Builder:
         self._started_ns = time.time_ns()
         self._watcher = Watcher(Path(cache))
 
-    def build(self, recipe: dict[str, Any], folder: str, fp64_bytes: int) -> str:
+    def build(self, recipe: dict[str, Any], folder: str, fp64_bytes: int, encoding: str | None = None) -> str:
         """Writes a bundle with no graph. The fp64 reference may take `fp64_bytes`. Returns the bundle's digest."""
         self._announce("build", "building the model")
         steps = Recipe(**recipe)
         if steps.file_kind == "mlir":
             from jitlap.bundle import from_mlir
 
-            from_mlir.build(steps, Path(folder), self._announce, fp64_bytes)
+            from_mlir.build(steps, Path(folder), self._announce, fp64_bytes, encoding)
         elif steps.file_kind == "onnx":
             from jitlap.bundle import from_onnx
 
             from_onnx.build(steps, Path(folder), self._announce, self._watcher, fp64_bytes)
         else:
             from jitlap.bundle import from_torch
+            from jitlap.workloads import revisions
 
-            from_torch.build(steps, Path(folder), self._announce, fp64_bytes)
-        (Path(folder) / HUB_MODELS).write_text(json.dumps(self._watcher.hub_models()), "utf-8")
-        return self._seal(folder)
+            with revisions.renewed():
+                from_torch.build(steps, Path(folder), self._announce, fp64_bytes)
+        models, built = self._watcher.hub_models(), Bundle.read(Path(folder))
+        (Path(folder) / HUB_MODELS).write_text(json.dumps(list(models)), "utf-8")
+        built.revisions = {"/".join(Path(home).name.split("--")[1:]): commit for home, commit in models.items()}
+        built.write()
+        return self._seal(folder, [*steps.args, *steps.params.values(), *os.environ.values()] if steps.file else [])
 
     def export(self, bundle: str, graph: str, folder: str) -> str:
         """Writes each stage of a bundle as a graph. Its exporter is told the variant, as in `stablehlo-cuda`."""
@@ -87,5 +94,6 @@ class Builder:
 
         return training.score(Bundle.read(Path(bundle)), Path(folder), by_eager)
 
-    def _seal(self, folder: str) -> str:
-        return fingerprints.write(Path(folder), self._watcher.sources(), self._started_ns)
+    def _seal(self, folder: str, texts: Sequence[object] = ()) -> str:
+        sources = self._watcher.sources(texts)
+        return fingerprints.write(Path(folder), sources, self._started_ns, self._watcher.hub_refs())

@@ -23,7 +23,7 @@ from pathlib import Path
 import platformdirs
 
 from jitlap.bundle import fingerprints
-from jitlap.record.units import parse_bytes
+from jitlap.record.units import parse_quota
 from jitlap.text.errors import InputError
 
 DEFAULT_LIMIT = "20GB"
@@ -39,7 +39,7 @@ class Cache:
     def from_environment(cls) -> "Cache":
         root = os.environ.get("JITLAP_CACHE") or platformdirs.user_cache_dir("jitlap")
         try:
-            limit = parse_bytes(os.environ.get("JITLAP_CACHE_LIMIT") or DEFAULT_LIMIT)
+            limit = parse_quota(os.environ.get("JITLAP_CACHE_LIMIT") or DEFAULT_LIMIT)
         except ValueError as error:
             raise InputError(f"JITLAP_CACHE_LIMIT: {error}") from None
         return cls(Path(root).expanduser().absolute(), limit)

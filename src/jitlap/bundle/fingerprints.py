@@ -7,15 +7,21 @@ from collections.abc import Iterable
 from pathlib import Path
 
 _NAME = "fingerprints.json"
+_ABSENT = [-1, 0, 0, 0]
 
 
-def write(folder: Path, sources: Iterable[str], started_ns: int) -> str:
-    """Fingerprints the files in `folder`, and the `sources` read since `started_ns`. Returns a digest of them all."""
-    prints = {str(path.relative_to(folder)): _take(path) for path in sorted(folder.rglob("*")) if path.is_file()}
+def write(folder: Path, sources: Iterable[str], started_ns: int, pointers: Iterable[str] = ()) -> str:
+    """Fingerprints the files in `folder`, and the `sources` read since `started_ns`. Returns a digest of them all.
+
+    A source that is absent must stay so. One of the `pointers` may go, but must not change.
+    """
+    prints: dict[str, tuple[list[int] | None, str]] = {}
+    prints |= {str(path.relative_to(folder)): _take(path) for path in sorted(folder.rglob("*")) if path.is_file()}
     for source in sorted(sources):
         stamp, digest = _take(Path(source))
         # Nobody can tell which version of a file was read if it changed meanwhile, so no version matches.
         prints[source] = (stamp, digest) if stamp[2] < started_ns else ([], "")
+    prints |= {pointer: (None, _digest(pointer)) for pointer in sorted(pointers)}
     (folder / _NAME).write_text(json.dumps(prints), "utf-8")
     return hashlib.sha256(json.dumps([(path, digest) for path, (_, digest) in prints.items()]).encode()).hexdigest()
 
@@ -27,7 +33,10 @@ def hold(folder: Path) -> bool:
         for name, (stamp, digest) in prints.items():
             path = os.path.join(folder, name)  # a source's path is absolute, and so stays as it is
             now = _stamp(path)
-            if now != stamp and (now[:1] != stamp[:1] or _digest(path) != digest):
+            if stamp is None:
+                if now != _ABSENT and _digest(path) != digest:
+                    return False
+            elif now != stamp and (now[:1] != stamp[:1] or _digest(path) != digest):
                 return False
     except (OSError, ValueError, TypeError, AttributeError):
         return False
@@ -42,22 +51,27 @@ def sources(folder: Path) -> list[Path]:
 def digests(folder: Path) -> dict[Path, str]:
     """Of each of its sources."""
     prints = json.loads((folder / _NAME).read_text("utf-8"))
-    return {Path(name): digest for name, (_, digest) in prints.items() if os.path.isabs(name)}
+    return {Path(name): digest for name, (stamp, digest) in prints.items() if os.path.isabs(name) and stamp != _ABSENT}
 
 
 def _take(path: Path) -> tuple[list[int], str]:
-    digest = _digest(path)
+    digest = _digest(path) if os.path.exists(path) else ""
     return _stamp(path), digest
 
 
 def _stamp(path: str | Path) -> list[int]:
-    status = os.stat(path)
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    """The inode shows a link that now leads to a file of the same size and age."""
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return _ABSENT
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
 
 def _digest(path: str | Path) -> str:
     if os.path.isdir(path):
-        return hashlib.sha256(repr(sorted(set(os.listdir(path)) - {"__pycache__", ".jitlap"})).encode()).hexdigest()
+        names = sorted(set(os.listdir(path)) - {"__pycache__", ".jitlap"})
+        return hashlib.sha256(repr((names, os.path.islink(path) and os.path.realpath(path))).encode()).hexdigest()
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         while block := file.read(1 << 20):

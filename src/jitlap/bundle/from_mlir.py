@@ -37,9 +37,9 @@ _PLAIN_IREE = {
 }
 
 
-def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> None:
+def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int, encoding: str | None = None) -> None:
     assert recipe.file is not None
-    module = mlir_file.read(Path(recipe.file))
+    module = mlir_file.read(Path(recipe.file), encoding)
     resources.need_room(sum(math.prod(shape) * dtype.itemsize for shape, dtype in module.inputs), "the file's input")
     file_reference.require_precision(_precision(module.inputs) or _precision(module.outputs), recipe, "an MLIR or HLO")
 

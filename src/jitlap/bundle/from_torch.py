@@ -20,6 +20,11 @@ from jitlap.worker.errors import Unsupported
 from jitlap.worker.protocol import Announce
 from jitlap.worker.workload import LanguageModel, Training, Workload
 
+_CONSTANT = (
+    "input {} holds data that compilers see as constant, and may compute ahead of time. "
+    "Pass it as tensors in tuples, dicts or dataclasses"
+)
+
 
 def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> None:
     torch.set_grad_enabled(True)
@@ -37,7 +42,7 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
         driver=workload.driver,
         driver_options=dict(workload.options),
         notes=list(workload.notes),
-        warnings=list(_constant_inputs(workload)),
+        warnings=[_CONSTANT.format(name) for name in _constant_inputs(workload)],
         shares_weights=len(torch_model.weights(workload))
         < sum(len(torch_model.weights(Workload({"": stage}))) for stage in workload.stages.values()),
     )
@@ -67,6 +72,7 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
             _doubt_if_destroyed(oracle, bundle, unrounded)
     if isinstance(workload, LanguageModel) and not (recipe.reference or recipe.expected):
         text.check_reference(bundle)
+    bundle.not_varied = [*(bundle.not_varied or ()), *_constant_inputs(workload)]
     bundle.write()
 
 
@@ -106,7 +112,4 @@ def _constant_inputs(workload: Workload) -> Iterator[str]:
         for name, value in torch_model.named_inputs(stage).items():
             others = [leaf for leaf in torch.utils._pytree.tree_leaves(value) if not isinstance(leaf, torch.Tensor)]
             if any(isinstance(leaf, np.ndarray) or torch_model.tensors(leaf) for leaf in others):
-                yield (
-                    f"input {name} holds data that compilers see as constant, and may compute ahead of time. "
-                    "Pass it as tensors in tuples, dicts or dataclasses"
-                )
+                yield name

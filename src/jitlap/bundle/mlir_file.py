@@ -34,8 +34,8 @@ class Module:
     aliases: dict[str, str]  # of each argument that the file names, `argN`
 
 
-def read(path: Path) -> Module:
-    source = _source(path)
+def read(path: Path, encoding: str | None = None) -> Module:
+    source = _source(path, encoding)
     if path.suffix.lower() == ".hlo":
         source = _from_hlo(path, source)
     ir, module = _parse(path, source)
@@ -67,7 +67,7 @@ def _aliases(entry: Any) -> dict[str, str]:
     return {name[1]: f"arg{index}" for index, name in enumerate(names) if name and not re.fullmatch(r"arg\d+", name[1])}
 
 
-def _source(path: Path) -> str | bytes:
+def _source(path: Path, encoding: str | None) -> str | bytes:
     with path.open("rb") as file:
         start = file.read(40)
     if start.startswith(b"version https://git-lfs"):
@@ -75,7 +75,7 @@ def _source(path: Path) -> str | bytes:
     if start.startswith(_BYTECODE) and path.stat().st_size <= _LARGEST:
         return path.read_bytes()
     try:
-        return read_text(path, _LARGEST)
+        return read_text(path, _LARGEST, encoding)
     except InputError as error:
         raise Failed(str(error)) from None
 

@@ -43,6 +43,10 @@ def _candidates(values: Array, is_mask: bool, turn: Turn) -> Iterator[Array]:
     least, most = values.min(), values.max()
     is_whole = not is_continuous(values)
     if least == most and is_whole:
+        if (
+            values.dtype.kind == "f" and values.size > 1 and not is_mask
+        ):  # such as torch.ones, which stands for any data
+            yield values + turn.random.uniform(0, 0.3, values.shape) * (-least if least else 1)
         yield from _constant(values, is_mask, turn)
         if values.size == 1:  # if neither neighbour will do, it is a size or a count
             return

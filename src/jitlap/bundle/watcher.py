@@ -1,11 +1,16 @@
 """Finds the files that a workload was made from, by watching what its process imports and opens."""
 
+import ast
 import contextlib
+import functools
 import importlib.util
 import os
+import pathlib
 import re
 import sys
 import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +19,30 @@ from jitlap.worker.sources import READS, is_local
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/usr/share/", "/usr/lib/")
 _SEARCHES_FOR_MODULES = re.compile(r"importlib|pkgutil|pkg_resources")
 _READ_NATIVELY = ("*.safetensors", "*.h5", "*.gguf")  # their readers open files without telling Python
+_SNAPSHOT = re.compile(r"(.*/models--[^/]+)/snapshots/([^/]+)/")
+_PATH_MODULES = re.compile(r"genericpath|posixpath|pathlib|glob\.py")
 
 
 class Watcher:
+    """It is made once, in a builder's own process."""
+
     def __init__(self, cache: Path) -> None:
         self._read: set[str] = set()
         self._written: set[str] = set()
         self._named: set[str] = set()
-        self._cache = cache
+        self._asked: set[str] = set()  # by the user's code: is it there, where does it lead
+        self._spelled: set[str] = set()  # by the user's code, which may hand it to native code
+        self._cache, self._telling = cache, set[int]()
         sys.addaudithook(self._hear)
+        for owner, name in ((os, "stat"), (os, "access"), (os, "readlink")):  # these raise no audit event
+            self._overhear(owner, name, lambda given, _: self._by_user(self._asked, given[0]))
+        for owner, name in ((os.path, "join"), (pathlib.PurePath, "__truediv__")):  # type: ignore[assignment]
+            self._overhear(owner, name, lambda _, path: self._by_user(self._spelled, path))
+        with contextlib.suppress(ImportError):
+            safetensors = importlib.import_module("safetensors")
+            self._overhear(
+                safetensors, "safe_open", lambda given, _: self._read.update(map(os.path.abspath, given[:1]))
+            )
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
@@ -36,29 +56,82 @@ class Watcher:
         elif event == "os.rename":  # how downloads arrive
             self._written.add(os.path.abspath(os.fsdecode(arguments[1])))
 
+    def _overhear(self, owner: Any, name: str, tell: Callable[[tuple[Any, ...], Any], None]) -> None:
+        function = getattr(owner, name)
+
+        @functools.wraps(function, updated=())
+        def overheard(*given: Any, **named: Any) -> Any:
+            result = None
+            try:
+                return (result := function(*given, **named))
+            finally:
+                if (thread := threading.get_ident()) not in self._telling:  # since that calls these functions too
+                    self._telling.add(thread)
+                    with contextlib.suppress(TypeError, OSError):
+                        tell(given or (named.get("filename") or named.get("path"),), result)
+                    self._telling.remove(thread)
+
+        setattr(owner, name, overheard)
+
+    def _by_user(self, paths: set[str], path: object) -> None:
+        frame: Any = sys._getframe(3)
+        while frame and (frame.f_code.co_filename == __file__ or _PATH_MODULES.search(frame.f_code.co_filename)):
+            frame = frame.f_back
+        if frame and isinstance(path, str | os.PathLike) and _is_users(frame.f_code.co_filename):
+            paths.add(os.path.normpath(f"{os.getcwd()}/{text}" if (text := os.fsdecode(path))[:1] != "/" else text))
+
     def add(self, path: Path) -> None:
         self._read.add(str(path))
 
-    def hub_models(self) -> list[str]:
-        found = (re.match(r"(.*/models--[^/]+)/snapshots/", path) for path in list(self._read))
-        return sorted({match[1] for match in found if match})
+    def hub_models(self) -> dict[str, str]:
+        """The folders of the hub's cache that were read, each with its revision."""
+        return {match[1]: match[2] for match in map(_SNAPSHOT.match, sorted(self._read)) if match}
 
-    def sources(self) -> set[str]:
-        """Every imported Python file, installed ones too, and every file or folder of the user's that was only read."""
+    def hub_refs(self) -> set[str]:
+        """The files in which the hub's client keeps the revision that a branch is at."""
+        homes = tuple(f"{folder}/refs/" for folder in self.hub_models())
+        return {path for path in self._read | self._written if path.startswith(homes) and os.path.isfile(path)}
+
+    def sources(self, texts: Iterable[object] = ()) -> set[str]:
+        """Every imported Python file, installed ones too, and each path of the user's that was read or looked for.
+
+        Native code opens files unseen, so those count too that the user's code spells out or that `texts` name.
+        """
         ignored = (*_SYSTEM, *(os.path.join(folder, "") for folder in (str(self._cache), *_download_folders())))
-        read = {_source_of(path) for path in self._read - self._written}
-        opened = {path for path in read if is_local(path) and not os.path.join(path, "").startswith(ignored)}
-        for folder in {Path(path).parent for path in opened if os.path.isfile(path)}:
-            opened.update(str(path) for pattern in _READ_NATIVELY for path in folder.glob(pattern))
         files = (vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__"))
         imported = {
             file
             for file in files
             if isinstance(file, str) and os.path.isabs(file) and (file.endswith(".py") or is_local(file))
         }
+        spelled = {
+            os.path.abspath(text)
+            for text in (*texts, *_literals(imported))
+            if isinstance(text, str) and text.isprintable()
+        }
+        asked = {path for path in set(self._asked) if os.path.islink(path) or not os.path.isdir(path)}
+        read = {source for path in set(self._read) if os.path.exists(source := _source_of(path)) or path[-4:] != ".pyc"}
+        read = (read | asked | set(filter(os.path.isfile, spelled | self._spelled))) - self._written
+        opened = {path for path in read if is_local(path) and not os.path.join(path, "").startswith(ignored)}
+        for folder in {Path(path).parent for path in opened if os.path.isfile(path)}:
+            opened.update(str(path) for pattern in _READ_NATIVELY for path in folder.glob(pattern))
         scratch = os.path.join(tempfile.gettempdir(), "")
-        kept = (path for path in opened | imported | self._named if not path.startswith(scratch))
-        return {path for path in kept if os.path.isfile(path) or os.path.isdir(path)}
+        kept = (
+            path
+            for path in opened | set(filter(os.path.isfile, imported)) | self._named
+            if not path.startswith(scratch)
+        )
+        return {path for path in kept if os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)}
+
+
+_is_users = functools.cache(is_local)
+
+
+def _literals(files: Iterable[str]) -> Iterator[str]:
+    for file in (file for file in files if file.endswith(".py") and is_local(file)):
+        with contextlib.suppress(OSError, SyntaxError, ValueError):
+            nodes = ast.walk(ast.parse(Path(file).read_bytes()))
+            yield from (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
 
 
 def _source_of(path: str) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -10,15 +11,18 @@ from pathlib import Path
 
 from jitlap.bundle import fingerprints
 from jitlap.bundle.cache import Cache, key_of
+from jitlap.record.secrets import is_secret
 from jitlap.runner import checks, limits
 from jitlap.runner.checks import Check
 from jitlap.runner.child import Child, Fault
 from jitlap.runner.launch import Launcher
 from jitlap.suite import workloads
+from jitlap.text.decode import encoding_of
 from jitlap.worker.bundle import Bundle, Recipe
 
 _BUILDER = "jitlap.bundle.builder:Builder"
 _READERS = {None: ["torch"], "onnx": ["onnx"], "mlir": ["jax", "iree"]}
+_OF_THE_HUB = re.compile(r"(?!.*_OFFLINE)(HF_|HUGGING_?FACE_|TRANSFORMERS_|TORCH_HOME).*")
 _FP64_SHARE = 0.6  # of the memory that a builder may have; the rest is for activations
 
 
@@ -90,7 +94,8 @@ class Bundles:
         def attempt(fp64_bytes: int) -> Path:
             partial = self._cache.start_partial(holds)
             with self._builder(launcher, recipe) as builder:
-                digest = builder.ask("build", recipe=asdict(recipe), folder=str(partial), fp64_bytes=fp64_bytes)
+                asked = {"recipe": asdict(recipe), "folder": str(partial), "encoding": _encoding(recipe)}
+                digest = builder.ask("build", **asked, fp64_bytes=fp64_bytes)
             self._cache.publish(partial, folder := self._cache.bundle_path(key, digest))
             return folder
 
@@ -142,6 +147,14 @@ def recipe_of(launcher: Launcher) -> Recipe:
     return replace(recipe, file=str(file))
 
 
+def _encoding(recipe: Recipe) -> str | None:
+    """Of an MLIR file. It is told here, since the builder may be another interpreter."""
+    if recipe.file_kind != "mlir":
+        return None
+    with open(str(recipe.file), "rb") as file:
+        return encoding_of(file.read(1 << 20))
+
+
 def _builders_launcher(launcher: Launcher, recipe: Recipe) -> Launcher:
     """A builder runs on this machine, and only the user's own code has a use for a checkout's modules."""
     settings = {key: value for key, value in launcher.case.settings.items() if key != "launcher"}
@@ -158,10 +171,13 @@ def _key(launcher: Launcher, recipe: Recipe) -> str:
     """Names what is asked for. Whether the files behind it have changed is for the fingerprints to say."""
     python, launcher = _builders_python(launcher, recipe), _builders_launcher(launcher, recipe)
     folder = launcher.folder
+    environment = launcher.environment(python, 1)
     parts: list[object] = [asdict(recipe), os.path.dirname(python)]
+    # These choose the hub and its cache, and the user's code may read any of its kind.
+    hub = {name: value for name, value in environment.variables.items() if _OF_THE_HUB.fullmatch(name)}
+    parts.append({name: value for name, value in hub.items() if recipe.function and not is_secret(name, value)})
     if recipe.reference or (recipe.function is not None and not recipe.function.startswith("jitlap.")):
-        environment = launcher.environment(python, 1)  # the user's code may read any of it
-        parts += [str(folder), environment.chosen, environment.variables.get("PYTHONPATH")]
+        parts += [str(folder), environment.chosen, environment.variables.get("PYTHONPATH")]  # the user's code reads it
     else:
         texts = [text for text in (*recipe.args, *recipe.params.values()) if isinstance(text, str)]
         parts += [os.path.realpath(folder / text) for text in texts if os.path.exists(folder / text)]

@@ -121,6 +121,7 @@ class Bundle:
     is_for_iree: bool = False  # whether its MLIR has dialects that XLA lacks
     text: str | None = None  # of a language model's reference tokens
     ends: list[int] = field(default_factory=list)  # the tokens that end a text
+    revisions: dict[str, str] = field(default_factory=dict)  # of each hub model that it was made from
     held_out: HeldOut | None = None
     not_varied: list[str] | None = None  # the inputs that have no second value. None in a bundle that never tried
     unexportable: str | None = None  # why a graph would not do all that the module does

@@ -13,6 +13,7 @@ import torch
 
 from jitlap.worker import resources
 from jitlap.worker.errors import Failed, causes, means_out_of_memory, summarise
+from jitlap.workloads import revisions
 
 
 def hide_broken_torchvision() -> None:
@@ -32,24 +33,27 @@ def prepare() -> None:
     transformers.logging.disable_progress_bar()
 
 
-def offline_first(load: Callable[[], Any]) -> Any:
+def offline_first(load: Callable[[], Any], name: str) -> Any:
     """As `fetch`, for a library that has no argument for it."""
     from huggingface_hub import constants
 
-    with contextlib.suppress(OSError), mock.patch.object(constants, "HF_HUB_OFFLINE", True):
-        return load()
+    if not revisions.is_outdated(name):
+        with contextlib.suppress(OSError), mock.patch.object(constants, "HF_HUB_OFFLINE", True):
+            return load()
     return load()
 
 
 def fetch(load: Callable[..., Any], name: str, **arguments: Any) -> Any:
     """Uses the files on disk where there are some, so that a warm run waits for no network."""
+    model, revision = revisions.split(name)
+    arguments |= {"revision": revision} if revision else {}
     with explained(name):
         try:
-            return load(name, local_files_only=True, **arguments)
+            return load(model, local_files_only=not revisions.is_outdated(name), **arguments)
         except (OSError, ValueError):
             if os.path.exists(name):
                 raise
-        return load(name, **arguments)
+        return load(model, **arguments)
 
 
 @contextlib.contextmanager

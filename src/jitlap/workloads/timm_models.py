@@ -23,17 +23,22 @@ def timm(name: str, /, batch: int = 1, resolution: int | None = None) -> Workloa
     """An image model from timm, by its name there, its id on the hub or its folder."""
     library = import_timm()
     known = name.removeprefix("timm/")
+    on_hub = (
+        name.removeprefix("hf-hub:").removeprefix("hf_hub:") if "/" in name or os.path.isdir(name) else f"timm/{name}"
+    )
     if os.path.isdir(name):
         source = f"local-dir:{name}"
-    elif "/" in known:
-        source = f"hf-hub:{name.removeprefix('hf-hub:').removeprefix('hf_hub:')}"
+    elif "/" in known or "@" in known:
+        source = f"hf-hub:{on_hub}"
     elif known in (names := library.list_pretrained()) or (library.is_model(known) and "." not in known):
         source = known
     else:
         raise Failed(f"timm has no model {known!r}. {suggest(known, names)}")
     is_trained = source != known or library.is_model_pretrained(known)
     with pretrained.explained(name):
-        model = pretrained.offline_first(lambda: library.create_model(source, pretrained=is_trained, exportable=True))
+        model = pretrained.offline_first(
+            lambda: library.create_model(source, pretrained=is_trained, exportable=True), on_hub
+        )
     channels, height, width = model.pretrained_cfg.get("input_size", (3, 224, 224))
     if resolution and model.pretrained_cfg.get("fixed_input_size") and (resolution, resolution) != (height, width):
         raise Failed(f"{name} takes only images of {height} × {width}. Remove param.resolution")
