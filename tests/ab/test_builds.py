@@ -1,6 +1,10 @@
 """Sides from git and from pip."""
 
+import importlib.util
+import sys
+import venv
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import onnx_files
@@ -44,12 +48,62 @@ def test_a_checkout_keeps_what_its_build_changed_and_not_what_a_command_did(user
     user.run(*case, "--expect", "committedbuilt").ok()
 
 
-def test_a_side_that_may_not_be_what_its_name_says_gets_a_warning(user):
+def test_an_absolute_path_into_the_repository_is_each_sides_own(user):
     user.commit("one", {"figure": "10.00"})
-    case = ("--command", f"cat {user.folder}/figure", "--metric", "count={}", "--build", "true")
-    done = user.jitlap("ab", *case, "--base", "git=HEAD")
-    assert "figure is read from the working tree" in done.sides["base"]["warnings"][0]
-    assert "build is not run in the working tree" in done.sides["head"]["warnings"][0]
+    user.write("figure", "20.00")
+    done = user.jitlap("ab", "--command", f"cat {user.folder}/figure", "--metric", "count={}", "--base", "git=HEAD")
+    assert done.comparison("count")["ratio"] == pytest.approx(2)
+
+
+def test_the_working_tree_is_built_afresh_in_a_copy(user):
+    user.commit("one", {"main.c": "committed", "gone.c": "gone", ".gitignore": "built\n"})
+    user.write("built", "stale"), (user.folder / "gone.c").unlink()
+    case = ("--command", "cat built", "--build", "git rev-parse HEAD; cat *.c > built", "--set", "git=.")
+    for edit in ("first", "again"):
+        user.write("main.c", edit), user.write("new.c", "+new")
+        before = user.snapshot()
+        assert user.log(user.run(*case, "--expect", f"{edit}+new").ok()).count("gone") == 0
+        assert user.snapshot() == before
+    assert "building" not in user.run(*case).err
+
+
+def test_an_editable_install_of_the_working_tree_gives_way_to_the_checkout(user, tmp_path_factory):
+    user.commit("one", {"lib/speed.py": "print('count 10.00')"})
+    user.write("lib/speed.py", "print('count 20.00')")
+    venv.create(home := tmp_path_factory.mktemp("environment"))
+    (next(home.glob("lib/*/site-packages")) / "speed.pth").write_text(str(user.folder / "lib"))
+    case = ("--command", "python -m speed", "--metric", "count=count {}", "--set", f"python={home}")
+    assert user.jitlap("ab", *case, "--base", "git=HEAD").comparison("count")["ratio"] == pytest.approx(2)
+
+
+def test_the_files_that_pip_names_are_each_sides_own(user):
+    user.commit("one", {"needs.txt": "iniconfig==2.0.0"})
+    user.write("needs.txt", "iniconfig==2.1.0")
+    done = user.run("--command", "true", "--set", "pip=-r needs.txt", "--set", "git=HEAD,.")
+    assert [result["build"]["packages"] for result in done.results] == [["iniconfig==2.0.0"], ["iniconfig==2.1.0"]]
+
+
+def test_bytecode_is_written_whatever_the_shell_says_so_that_both_sides_have_it(user):
+    line = "{python} -c 'import sys; print(sys.dont_write_bytecode)'"
+    assert user.run("--command", line, "--expect", "False", env={"PYTHONDONTWRITEBYTECODE": "1"}).ok()
+
+
+def test_in_a_compilers_own_repository_another_copy_is_not_filed_under_its_commit(user):
+    onnx_files.dense(user.folder / "dense.onnx")
+    installed = Path(importlib.util.find_spec("onnxruntime").origin).read_bytes().decode()
+    user.commit("as installed", {"onnxruntime/__init__.py": installed})
+    assert user.run("-w", "dense.onnx").ok()
+    user.commit("changed", {"onnxruntime/__init__.py": installed + "# changed\n"})
+    done = user.run("-w", "dense.onnx")
+    assert done.status == 3 and all(choice in done.result()["reason"] for choice in ("git=.", "python="))
+    assert user.run("-w", "dense.onnx", "--set", f"python={sys.executable}").ok()
+
+
+def test_a_command_imports_the_repositorys_package_before_an_installed_copy_with_other_code(user):
+    user.commit("start", {"psutil/__init__.py": "print('the tree')", "bench/run.py": "import psutil"})
+    assert user.run("--command", "{python} bench/run.py", "--expect", "the tree").ok()
+    asked = user.run("--command", "{python} bench/run.py", "--expect", "the tree", "--set", f"python={sys.executable}")
+    assert asked.result()["status"] != "ok"
 
 
 def test_a_command_runs_in_a_built_checkout_with_its_submodules(user, tmp_path_factory):

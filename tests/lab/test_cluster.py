@@ -4,6 +4,7 @@ import json
 import signal
 import ssl
 
+import numpy as np
 import psutil
 import pytest
 from users import User
@@ -122,6 +123,22 @@ def test_a_workloads_files_travel_with_it(user, cluster):
     result = user.run("-w", f"{user.folder}/my lib/é.py:build", "-b", "onnxruntime", *cluster.flags).ok()
     assert result["case"].startswith(f"{user.folder}/my lib/é.py:build ") and "exporting" in user.log(result)
     assert (cluster.folder / result["machine"]["host"] / "cache/bundles" / result["bundle"]).is_dir()
+
+
+def test_the_users_own_data_travels_when_it_is_named_by_an_absolute_path(user, cluster):
+    user.write("relu.py", "import torch\ndef build(): return torch.nn.ReLU(), torch.randn(2, 8)")
+    values = np.linspace(-1, 1, 16, dtype=np.float32).reshape(2, 8)
+    np.savez(user.folder / "in.npz", values)
+    np.savez(user.folder / "out.npz", values.clip(0))
+    data = ("--set", f"inputs={user.folder}/in.npz", "--set", f"expected={user.folder}/out.npz")
+    assert user.run("-w", "relu.py:build", "-b", "onnxruntime", *data, *cluster.flags).ok()
+
+
+@pytest.mark.needs("git")
+def test_in_a_compilers_own_repository_an_agents_copy_is_not_filed_under_its_commit(user, cluster):
+    user.commit("start", {"onnxruntime/__init__.py": ""})
+    done = user.run("-w", "probe", "-b", "onnxruntime", *cluster.flags)
+    assert done.status == 2 and "git=." in done.err and not (user.folder / ".jitlap/runs").exists()
 
 
 @pytest.mark.needs("git")

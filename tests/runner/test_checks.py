@@ -133,3 +133,4 @@ def test_tensors_in_a_dataclass_are_inputs_and_hidden_ones_get_a_warning(user):
     result = user.run("-w", "quirks.py:packed").ok()
     assert json.loads((user.bundle(result) / "bundle.json").read_text())["stages"][0]["inputs"] == ["batch.x"]
     assert [warning[:28] for warning in result["warnings"] if "constant" in warning] == ["input extra holds data that "]
+    assert result["accuracy"]["not_varied"] == ["extra"]

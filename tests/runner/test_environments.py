@@ -58,8 +58,9 @@ def test_the_base_install_works_and_names_the_missing_extra(user):
     python = environment_with(user.folder / "base", {"pip", *with_dependencies("jitlap")})
     done = user.jitlap("doctor", "-b", "iree,eager", python=python)
     assert [item["reason"] for item in done.json["backends"]] == [
-        f"iree is not installed. Run: {python} -m pip install 'jitlap[iree]'",
-        f"torch is not installed. Run: {python} -m pip install 'jitlap[eager]'",
+        f"iree is not installed. Run: {python} -m pip install 'iree-base-compiler>=3.12' 'iree-base-runtime>=3.12' "
+        "'onnx>=1.18' 'onnxscript>=0.5' 'torch>=2.9' 'transformers>=5'",
+        f"torch is not installed. Run: {python} -m pip install 'torch>=2.9' 'transformers>=5'",
     ]
     assert done.status == 3
 

@@ -73,3 +73,16 @@ def test_what_is_finished_is_kept_and_resume_does_the_rest(user, number):
     assert (whole.status, whole.json["id"], whole.json["pending"]) == (0, cut.json["id"], [])
     assert whole.results == [cut.ok("dense.onnx"), whole.ok("waits.py")]
     assert "no unfinished run" in user.jitlap("run", "--resume").err
+
+
+@pytest.mark.needs("git")
+def test_a_run_is_not_resumed_on_code_that_was_edited_since(user):
+    user.commit("start", {"bench.sh": "test -e again || { touch again; kill -INT $(cat pid); sleep 60; }"})
+    process = user.start("run", "--command", "until test -s pid; do sleep 0.1; done; sh bench.sh")
+    user.write("pid", str(process.pid))
+    process.communicate()
+    user.write("bench.sh", "true")
+    refused = user.jitlap("run", "--resume")
+    assert refused.status == 2 and "tracked files have changed" in refused.err
+    user.git("checkout", "bench.sh")
+    assert user.jitlap("run", "--resume").json["source"]["dirty"] is False

@@ -117,6 +117,12 @@ class Sabotage(jitlap.Backend):
         text = f"void loop() {{\n  for (int i = 0; i < {bound}; i++) {self.options.get('body', 'step')}(i);\n}}"
         return [] if self.fault == "mute" else [jitlap.Launch("loop", text, language="c", key=0)]
 
+    def profile(self, stage, call, count):
+        if "bakes" not in self.options:
+            return super().profile(stage, call, count)
+        call(count)
+        return [jitlap.Event(0, 1e-6) for _ in range(count)]
+
     def upload(self, array):
         return array
 

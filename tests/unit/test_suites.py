@@ -212,6 +212,27 @@ def test_a_mistake_in_any_size_is_reported(user):
         assert done.status == 2 and "--size" in done.err
 
 
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ("resnet50", "-w resnet50"),
+        ("zoo.py:mlp", "-w zoo.py:mlp"),
+        ("hf:org/name", "-w hf:org/name"),
+        ("-w probe --set device=gpu", "Did you mean 'cuda'"),
+        ("-w probe -b onnx", "Did you mean 'onnxruntime'"),
+    ],
+)
+def test_a_likely_slip_points_to_what_was_meant(user, typed, said):
+    done = user.jitlap("run", *typed.split())
+    assert done.status == 2 and said in done.err
+
+
+def test_a_list_of_workloads_may_mix_files_and_names(user):
+    user.write("a,b.py", "def build(): ...")
+    cases = user.jitlap("list", "-w", "zoo.py:mlp,encoder,a,b.py:build").json["cases"]
+    assert [case["settings"]["workload"] for case in cases] == ["zoo.py:mlp", "encoder", "a,b.py:build"]
+
+
 def test_set_reads_numbers_escaped_commas_and_repeats(user):
     values = ("--set", r"opt.x=1,1.5,nan,a\,b", "--set", "opt.x=007")
     cases = user.jitlap("list", "-w", "probe", *values).json["cases"]

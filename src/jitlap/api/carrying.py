@@ -14,6 +14,7 @@ from jitlap.record.kinds import Stored
 from jitlap.record.manifest import Manifest
 from jitlap.record.replay import LABELLED, Reference, Replay
 from jitlap.runner.folder import (
+    OWED,
     PUSHED,
     RECORD,
     RunFolder,
@@ -38,8 +39,12 @@ def push_run(shelf: Shelf, folder: RunFolder, record: Stored) -> None:
     needs = [f"bundles/{name}" for name in _bundles_in(record.model_dump(include={"results", "cases"}))]
     labels = filter(None, (record.against, record.saved)) if isinstance(record, Replay) else ()
     needs += [_reference_folder(*label.split("@")) for label in labels]
-    files = {name: path for name, path in files_in(folder.path).items() if name != PUSHED}
-    shelf.push(run_name(record.id), files, record.finished or datetime.now(UTC), needs)
+    files = {name: path for name, path in files_in(folder.path).items() if name not in (PUSHED, OWED)}
+    with tempfile.TemporaryDirectory(prefix="jitlap-") as scratch:
+        if record.history_error or record.artifacts_error:
+            files[RECORD] = Path(scratch, RECORD)
+            files[RECORD].write_text(record.as_delivered().model_dump_json(), "utf-8")
+        shelf.push(run_name(record.id), files, record.finished or datetime.now(UTC), needs)
     folder.mark_pushed(shelf.location)
 
 

@@ -1,12 +1,14 @@
 """The arguments that choose cases, as every job takes them."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from jitlap.runner.limits import usable_cores
 from jitlap.suite import plan
 from jitlap.suite.flags import Given
+from jitlap.suite.workloads import names_a_workload
 from jitlap.text.errors import InputError
 
 SuitePath = str | os.PathLike[str] | None
@@ -30,6 +32,8 @@ def choice(
     path = None if suite is None else Path(suite)
     if path and not takes_pack and path.name.lower().endswith(".tar.zst"):
         raise InputError(f"{path}: is a pack, which only `jitlap run` takes. Give the suite that it was made from")
+    if path and names_a_workload(path):
+        raise InputError(f"{suite}: is a workload, not a suite file. Give it as: -w {shlex.quote(os.fspath(path))}")
     return plan.Choice(
         path, listed(workloads), listed(backends), settings or {}, listed(keywords), listed(pass_env), size
     )

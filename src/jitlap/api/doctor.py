@@ -1,5 +1,7 @@
 """Says which backends and devices work here, by sending a small model through each."""
 
+from dataclasses import replace
+
 from jitlap.api import job
 from jitlap.api.choice import Names, choose, listed
 from jitlap.record.base import Record
@@ -40,7 +42,9 @@ def doctor(backends: Names = (), *, settings: Given | None = None, progress: Pro
         for index, case in enumerate(cases):
             backend, device = str(case.settings["backend"]), str(case.settings["device"])
             tell = job.teller(progress, f"{backend} {device}", index, len(cases))
-            result = bench.run(case, cache.root / "doctor" / f"{index + 1}-{backend}.log", tell, 1, 0.05)
+            result = replace(bench, is_filed=False).run(
+                case, cache.root / "doctor" / f"{index + 1}-{backend}.log", tell, 1, 0.05
+            )
             outcome = {key: getattr(result, key) for key in ("status", "reason", "compiler")}
             found.append(Diagnosis(backend=backend, device=device, **outcome))
     return Health(machine=here, backends=found)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from jitlap.bundle.cache import Cache
 from jitlap.record.case import Case
+from jitlap.runner import import_roots
 from jitlap.runner import slots as slotting
 from jitlap.runner.bench import Bench
 from jitlap.runner.packed import Packed
@@ -45,6 +46,7 @@ class Lab:
     def notes(self, cases: Sequence[Case]) -> list[str]:
         """Refuses what cannot be done here."""
         if self.cluster:
+            import_roots.refuse_agents_copies(cases)
             return []
         if len(self.slots) < 2 and (crowd := next((case for case in cases if case.is_crowd), None)):
             raise InputError(f"{crowd.name}: copies=all runs a case on every slot at once. Give --slots, such as 2")

@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+from dataclasses import replace
 
 from pydantic import Field
 
@@ -63,7 +64,9 @@ def noise(
     with Bench.open(cache) as bench:
         for index, matchup in enumerate(plan.cases):
             tell = job.teller(progress, matchup.name, index, len(plan.cases))
-            sides, rows = compare(bench, matchup, terms, cache.root / "doctor" / f"noise-{index + 1}.log", tell)
+            sides, rows = compare(
+                replace(bench, is_filed=False), matchup, terms, cache.root / "doctor" / f"noise-{index + 1}.log", tell
+            )
             found.append(one := CaseNoise(case=matchup.name, comparison=rows[0]))
             if rows[0].low is not None:
                 evidence = Evidence(matchup.name, sides.base.metrics, sides.head.metrics, sides.rounds, 0)

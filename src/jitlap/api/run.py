@@ -108,6 +108,9 @@ def run(
         except OSError as error:
             error.add_note(f"Then go on with: jitlap run --resume {record.id}")
             raise
+        if not (method.is_packed or method.cluster or any("command" in case.settings for case in plan.cases)):
+            # A model's files may have been edited meanwhile. A command may write to tracked files itself.
+            record.source.dirty |= (now := source()).dirty or now.commit != record.source.commit
         order = {case.name: index for index, case in enumerate(plan.cases)}
         record.results.sort(key=lambda result: order[result.case])
         job.finish(folder, record, place)

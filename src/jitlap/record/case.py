@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from jitlap.record.secrets import conceal
+from jitlap.record.secrets import conceal, long_secrets, scrub
 
 Value = bool | int | float | str
 Settings = dict[str, Value]
@@ -91,7 +91,12 @@ class Case:
     @property
     def public_settings(self) -> Settings:
         """The settings with their secrets hidden."""
-        return {key: conceal(key, value) if isinstance(value, str) else value for key, value in self.settings.items()}
+        return concealed(self.settings)
+
+
+def concealed(settings: Mapping[str, Value]) -> Settings:
+    hidden = long_secrets(settings)
+    return {key: scrub(conceal(key, one), hidden) if isinstance(one, str) else one for key, one in settings.items()}
 
 
 def named_params(settings: Mapping[str, Value]) -> list[str]:

@@ -16,6 +16,7 @@ from jitlap.record.units import format_bytes
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 BUILD_KEYS = ("git", "pip", "python")
+KNOWN_FAILURE = "known failure"
 
 _OF_THE_HOST = ("PYTHONPATH", "PATH", "LD_LIBRARY_PATH")
 
@@ -81,13 +82,16 @@ class Measured:
 
 def context_of(result: Result) -> Context | None:
     compiler, build, settings = result.compiler, result.build, result.settings
-    if not (compiler or build or result.workload_digest or result.environment or result.machine):
+    if not (
+        compiler or build or result.workload_digest or result.environment or result.machine or result.known_failure
+    ):
         return None
     found: dict[str, Any] = {
         f"env.{name}": text for name, text in result.environment.items() if name not in _OF_THE_HOST
     }
     found |= {f"package {pin.partition('==')[0]}": pin.partition("==")[2] for pin in (build.packages if build else ())}
-    found |= {"interpreter": settings.get("python")}
+    found |= {"interpreter": settings.get("python"), KNOWN_FAILURE: result.known_failure}
+    found |= {f"revision of {name}": commit for name, commit in result.revisions.items()}
     label = None
     if compiler:
         label = " ".join(filter(None, [compiler.name, compiler.version]))

@@ -133,6 +133,7 @@ class Result(Record):
     environment: dict[str, str] = {}
     processes: list[Process] = []
     bundle: str | None = None
+    revisions: dict[str, str] = {}
     workload_digest: str | None = None
     log: str | None = None
     artifacts: list[str] = []

@@ -1,7 +1,7 @@
 """A run: the results of some cases on one machine."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from jitlap.record.base import Record
 from jitlap.record.machine import Machine, Source
@@ -50,6 +50,10 @@ class Header(Record):
     pending: list[str] = []
     history_error: str | None = None
     artifacts_error: str | None = None
+
+    def as_delivered(self) -> Self:
+        """Without the errors that kept it from the history or the artifact store."""
+        return self.model_copy(update={"history_error": None, "artifacts_error": None})
 
     @property
     def is_idle(self) -> bool:

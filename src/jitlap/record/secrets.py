@@ -2,16 +2,39 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from urllib.parse import unquote
 
 HIDDEN = "***"
 
 _SECRET_NAME = re.compile(
-    r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|CONNECTION_STRING)(?![A-Z])"
-    r"|(^|[_.-])(KEY|PASS|PWD|PAT|AUTH|AUTHORIZATION|COOKIE|DSN)($|[_.-])",
+    r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|CONNECTION_STRING|WEBHOOKS?)(?![A-Z])"
+    r"|(^|[_.-])(KEY|PASS|PAT|AUTH|AUTHORIZATION|COOKIE|DSN|SAS)($|[_.-])|[_-]PWD$",
     re.IGNORECASE,
 )
-_URL_LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
+# In a command or a param, words like "token", "key" and "pass" often belong to the model or the compiler.
+_OF_A_MODEL = "eos|bos|eot|pad|unk|sep|cls|mask|max|new|num|first|last|next|per|start|stop|end"
+_SECRET_WORD = (
+    rf"(?![\w.-]*(?<![a-z])(?:{_OF_A_MODEL})[_-]?token)[\w.-]{{0,60}}?"
+    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|webhook(?:[_-]?url)?"
+    r"|(?:api|access|account|app|auth|client|hf|license|private|secret|wandb)[_-]?key)"
+)
+_VALUE = r"""(?![-$\{*]|\d{1,7}\b|true\b|false\b)(?:(?<=')[^']+|(?<=")[^"]+|[^\s'";|&)]+)"""
+# The one group of each is the secret.
+_INSIDE = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"://([^/\s]+)@",
+        r"[?&;](?:[\w.-]{0,30}[_-])?(?:sig|signature|token|key|apikey|secret|password|credential|auth)=([^&\s'\";#]+)",
+        r"://(?:hooks\.[\w.-]+|[\w.-]+(?:/api)?/webhook\w*)/([^\s'\"]+)",
+        rf"(?<![\w-])--?{_SECRET_WORD}(?:=|[ \t]+)['\"]?({_VALUE})",
+        rf"(?<![\w.-]){_SECRET_WORD}=['\"]?({_VALUE})",
+        rf"(?:authorization: *(?:bearer |basic |token )?|(?:api-key|-token|cookie): *)(?!bearer |basic )({_VALUE})",
+        r"\bcurl\b[^|;&\n]*? (?:-u|--user) ['\"]?[\w.@-]+:(?![$\{])([^\s'\"]+)",
+    )
+]
+_MAY_HOLD_ONE = re.compile(r"://|token|secret|pass|credential|webhook|key|auth|cookie|curl|sig", re.IGNORECASE)
 _SHORTEST = 4  # hiding a value such as "1" wherever it stands would ruin a log and protect nothing
+_SHORTEST_UNIQUE = 8
 _SHORTEST_LINE = 16  # of a secret with many lines, such as a private key
 
 
@@ -19,25 +42,41 @@ def is_secret(name: str, value: object) -> bool:
     """Whether a variable's or a setting's name marks its value as secret."""
     if not isinstance(value, str):
         return False
-    if name.startswith(("param.", "opt.")):  # in these, words like "token" and "key" usually belong to the model
-        return re.search(r"secret|password|(api|access|auth|hf)_?(key|token)|\.token$", name.lower()) is not None
+    if name.startswith(("param.", "opt.")):
+        return (
+            re.search(r"secret|password|webhook|(api|access|auth|hf)_?(key|token)|\.token$", name.lower()) is not None
+        )
     return _SECRET_NAME.search(name) is not None and not (len(value) < _SHORTEST and value.isdigit())
 
 
 def conceal(name: str, value: str) -> str:
     """The value as a record may show it."""
-    return HIDDEN if is_secret(name, value) else _URL_LOGIN.sub(HIDDEN, value)
+    if is_secret(name, value):
+        return HIDDEN
+    hidden = long_secrets({name: value})
+    for pattern in _likely(value):
+        value = pattern.sub(lambda m: m.string[m.start() : m.start(1)] + HIDDEN + m.string[m.end(1) : m.end()], value)
+    return scrub(value, hidden)
 
 
 def secret_values(variables: Mapping[str, object]) -> set[str]:
-    """The secrets among these values, and the logins inside the URLs among them."""
+    """The secrets among these values, and those inside them, as in a URL or among a command's flags."""
     found = set()
     for name, value in variables.items():
         if is_secret(name, value):
             found |= {str(value), *(line for line in str(value).splitlines() if len(line) >= _SHORTEST_LINE)}
-        for login in _URL_LOGIN.findall(str(value)):
-            found |= {login, login.partition(":")[2]}
+        for secret in (secret for pattern in _likely(str(value)) for secret in pattern.findall(str(value))):
+            found |= {secret, secret.partition(":")[2], unquote(secret)}
     return {secret for secret in found if len(secret) >= _SHORTEST and secret.lower() not in ("true", "false")}
+
+
+def long_secrets(variables: Mapping[str, object]) -> set[str]:
+    """Those that cannot stand elsewhere in a case's settings by chance."""
+    return {secret for secret in secret_values(variables) if len(secret) >= _SHORTEST_UNIQUE}
+
+
+def _likely(value: str) -> list[re.Pattern[str]]:
+    return _INSIDE if _MAY_HOLD_ONE.search(value) else []
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:

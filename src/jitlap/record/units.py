@@ -28,6 +28,20 @@ def parse_seconds(text: str) -> float:
     return float(match[1]) * _SECONDS[match[2]]
 
 
+def parse_age(text: str) -> float:
+    """Beyond which things are deleted, so a unit that may be mistaken is refused."""
+    if re.fullmatch(_NUMBER + "m?", text.strip().lower()):
+        raise ValueError(f"{text!r} has no clear unit. Write one such as 90d, 12w, 6h or 30min")
+    return parse_seconds(text)
+
+
+def parse_quota(text: str) -> int:
+    """Likewise."""
+    if re.fullmatch(_NUMBER, text.strip().lower()):
+        raise ValueError(f"{text!r} has no unit. Write a size such as 500MB or 50GB")
+    return parse_bytes(text)
+
+
 def format_seconds(seconds: float) -> str:
     return _scaled(seconds, _SCALES["s"])
 

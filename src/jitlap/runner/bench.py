@@ -31,6 +31,7 @@ class Bench:
     packed: Mapping[str, Packed] = field(default_factory=dict)  # by the case's name
     seat: Seat = field(default_factory=Seat)
     claim: Claim | None = None
+    is_filed: bool = True  # whether results will stand under the working directory's commit
 
     @classmethod
     @contextlib.contextmanager
@@ -53,7 +54,7 @@ class Bench:
     def trial(self, case: Case, log_path: Path, on_step: Callable[[str], None], timed: bool = True) -> Iterator[Trial]:
         hidden = environment.of_case(case, self.pass_env, 1, own_python=True).secrets
         if "pip" in case.settings or "git" in case.settings:  # their tools see the whole environment
-            hidden |= secrets.secret_values({name: value for name, value in os.environ.items() if name != "PWD"})
+            hidden |= secrets.secret_values(os.environ)
         with (
             self.holding([case], on_step, timed) as held,
             Log(log_path, hidden) as log,
@@ -63,7 +64,7 @@ class Bench:
             launcher = Launcher(
                 case, log, self.pass_env, self.max_memory, on_step, held.seat, self.packed.get(case.name)
             )
-            yield Trial(launcher, self.bundles, hidden, holds, held.claim)
+            yield Trial(replace(launcher, is_filed=self.is_filed), self.bundles, hidden, holds, held.claim)
 
     def run(self, case: Case, log_path: Path, on_step: Callable[[str], None], processes: int, budget: float) -> Result:
         with self.trial(case, log_path, on_step) as trial:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-import re
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -11,14 +11,14 @@ from pathlib import Path
 from jitlap.bundle.cache import Cache, key_of
 from jitlap.record.case import WORKING_TREE, Carried
 from jitlap.record.result import Build
-from jitlap.runner import checkouts, venvs
+from jitlap.record.secrets import conceal
+from jitlap.runner import checkouts, import_roots, luggage, venvs
 from jitlap.runner.child import Fault
 from jitlap.runner.launch import Launcher
 from jitlap.runner.once import Once
 from jitlap.runner.tree import Tree
 from jitlap.suite import git, source
-
-_USUAL_ROOTS = ("src", "python", ".")
+from jitlap.text.errors import InputError
 
 
 class Builds:
@@ -32,7 +32,7 @@ class Builds:
         settings = launcher.case.settings
         if "pip" in settings:
             try:
-                launcher = replace(launcher, venv=self._venv(launcher))
+                launcher = replace(launcher, venv=self._venv(self._with_its_own_files(launcher)))
             except Fault as fault:  # no finding about the compiler, which could not even be had
                 message = f"pip={launcher.case.public_settings['pip']} cannot be installed: {fault.message}"
                 raise Fault("unavailable", f"{message.rstrip('.')}. Log: {launcher.log.path}", fault.phase) from None
@@ -41,7 +41,27 @@ class Builds:
             file = launcher.case.folder / os.path.expanduser(str(settings["workload"]).partition(".py:")[0] + ".py")
             in_tree = "command" in settings or (os.path.isfile(file) and tree.counterpart(file) != file)
             launcher = replace(launcher, tree=tree, in_tree=in_tree)
+        elif "command" in settings:
+            roots = import_roots.overshadowed(launcher, functools.partial(self._searched, launcher))
+            launcher = replace(launcher, own_roots=roots)
         return launcher
+
+    def _searched(self, launcher: Launcher) -> list[Path]:
+        pythons = import_roots.interpreters(launcher)
+        return self._once(f"paths {pythons}", launcher, lambda: import_roots.searched_by(pythons))
+
+    def _with_its_own_files(self, launcher: Launcher) -> Launcher:
+        """The files of the repository that `pip` names are those of the case's commit, before any build."""
+        settings, given = launcher.case.settings, venvs.arguments(launcher)
+        if settings.get("git", WORKING_TREE) == WORKING_TREE or not any(map(os.path.isabs, given)):
+            return launcher
+        plain = {key: value for key, value in settings.items() if key not in ("build", "import_root")}
+        tree = self._tree(replace(launcher, case=replace(launcher.case, settings=plain)))
+        own = [str(tree.counterpart(Path(word))) if os.path.isabs(word) else word for word in given]
+        moved = settings | {"pip": shlex.join(own)}
+        return replace(
+            launcher, case=replace(launcher.case, settings=moved, folder=tree.folder_for(launcher.case.folder))
+        )
 
     def _venv(self, launcher: Launcher) -> Path:
         asked = key_of(venvs.arguments(launcher), os.path.realpath(launcher.python))
@@ -60,14 +80,32 @@ class Builds:
             build = settings.get("build")
             key = f"git-{key_of(carried.origin, commit, build, build and launcher.python)}"
             root = self._made(key, launcher, functools.partial(checkouts.make, launcher, repository, commit))
-            checkouts.restore(launcher, root)
-        if "import_root" not in settings:
-            roots = [root / name for name in _USUAL_ROOTS if name == "." or not (root / name / "__init__.py").exists()]
-            return Tree(repository, root, commit, [folder for folder in roots if folder.is_dir()])
-        roots = [root / name for name in str(settings["import_root"]).splitlines()]
-        if absent := [folder for folder in roots if not folder.is_dir()]:
+        elif settings.get("build") and not launcher.is_built:
+            root = self._built_copy(launcher, repository)
+        tree = Tree(repository, root, commit, import_roots.of(settings, root))
+        if absent := [folder for folder in tree.import_roots if not folder.is_dir()]:
             raise Fault("failed", f"there is no folder {absent[0]}. Correct import_root, or build it", "checkout")
-        return Tree(repository, root, commit, roots)
+        if not tree.is_copy:
+            return tree
+        checkouts.restore(launcher, root)
+        linked = self._searched(launcher)
+        own = [tree.counterpart(folder) for folder in linked if tree.counterpart(folder) != folder]
+        return replace(tree, import_roots=list(dict.fromkeys([*tree.import_roots, *own])))
+
+    def _built_copy(self, launcher: Launcher, repository: Path) -> Path:
+        """The working tree is only read, and what was last built there may be stale."""
+
+        def look() -> tuple[list[Path], str]:
+            sent = luggage.gather([launcher.case, replace(launcher.case, folder=repository)]).files.values()
+            files = [file for file in sent if file.is_relative_to(repository)]
+            return files, key_of([(file, (status := file.stat()).st_size, status.st_ctime_ns) for file in files])
+
+        try:
+            files, state = self._once(f"files {launcher.case.name}", launcher, look)
+        except InputError as error:
+            raise Fault("unavailable", f"{error}. Or use git=HEAD", "checkout") from None
+        key = f"git-{key_of(state, launcher.case.settings['build'], launcher.python)}"
+        return self._made(key, launcher, functools.partial(checkouts.copy, launcher, repository, files))
 
     def _made(self, key: str, launcher: Launcher, make: Callable[[Path], None]) -> Path:
         def on_wait() -> None:
@@ -80,28 +118,10 @@ def _look_up(ref: str) -> Carried:
     return Carried(top := git.top(), None if ref == WORKING_TREE else source.commit(ref), str(top))
 
 
-def warnings(launcher: Launcher) -> list[str]:
-    """The ways in which a `git` side may not be the code that its name suggests."""
-    tree, settings = launcher.tree, launcher.case.settings
-    if tree is None or launcher.packed:
-        return []
-    if tree.commit is None:
-        unbuilt = "build is not run in the working tree, so that may be stale. Build it yourself, or use git=HEAD"
-        return [unbuilt] if settings.get("build") else []
-    named = venvs.arguments(launcher) if "pip" in settings else []
-    for key in ("command", "setup"):
-        named += re.findall(re.escape(f"{tree.repository}/") + r"[^\s'\";|&)]*", str(settings.get(key, "")))
-    return [
-        f"{name} is read from the working tree, not from the checkout"
-        for name in named
-        if os.path.isabs(name) and tree.counterpart(Path(name)) != Path(name)
-    ]
-
-
 def describe(launcher: Launcher) -> Build | None:
     if launcher.venv is None and launcher.tree is None:
         return None
     return Build(
         commit=launcher.tree.commit if launcher.tree else None,
-        packages=venvs.packages(launcher.venv) if launcher.venv else [],
+        packages=[conceal("", pin) for pin in venvs.packages(launcher.venv)] if launcher.venv else [],
     )

@@ -1,6 +1,8 @@
-"""Checks a commit out in the cache and builds it. The user's repository is only read."""
+"""Puts a commit, or a copy of the working tree, in the cache and builds it. The user's repository is only read."""
 
-from collections.abc import Iterator
+import os
+import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jitlap.runner import environment
@@ -14,9 +16,29 @@ _GIT = ("git", "-c", "core.hooksPath=/dev/null", "-c", "advice.detachedHead=fals
 def make(launcher: Launcher, repository: Path, commit: str, folder: Path) -> None:
     _check_out(launcher, repository, commit, folder)
     if launcher.case.settings.get("build"):
-        build(launcher, folder, f"building {commit[:10]}")
-        for inner in _repositories(folder):  # what the build did to tracked files is part of what `restore` keeps
-            launcher.run([*_GIT, "add", "--update"], inner, "checkout", f"building {commit[:10]}")
+        _build_for_good(launcher, folder, f"building {commit[:10]}")
+
+
+def copy(launcher: Launcher, repository: Path, files: Iterable[Path], folder: Path) -> None:
+    """Builds these files of the working tree. They lie over a checkout, since a build may ask git for the version."""
+    if head := git.ask("rev-parse", "--verify", "--quiet", "HEAD", folder=repository):
+        _check_out(launcher, repository, head, folder)
+        for name in git.ask("ls-files", "-z", "--recurse-submodules", folder=folder).split("\0"):
+            if not os.path.lexists(repository / name) and not (folder / name).is_dir():
+                (folder / name).unlink(missing_ok=True)
+    for file in files:
+        (target := folder / file.relative_to(repository)).parent.mkdir(parents=True, exist_ok=True)
+        if not target.is_symlink():
+            shutil.copy2(file, target)
+    folder.mkdir(exist_ok=True)
+    _build_for_good(launcher, folder, "building a copy of the working tree")
+
+
+def _build_for_good(launcher: Launcher, folder: Path, doing: str) -> None:
+    """What the build does to tracked files is part of what `restore` keeps."""
+    build(launcher, folder, doing)
+    for inner in _repositories(folder):
+        launcher.run([*_GIT, "add", "--update"], inner, "checkout", doing)
 
 
 def build(launcher: Launcher, folder: Path, doing: str) -> None:
@@ -33,10 +55,10 @@ def restore(launcher: Launcher, folder: Path) -> None:
 
 
 def _repositories(folder: Path) -> Iterator[Path]:
-    yield folder
+    if (folder / ".git").exists():
+        yield folder
     for path, _ in _submodules(folder):
-        if (folder / path / ".git").exists():
-            yield from _repositories(folder / path)
+        yield from _repositories(folder / path)
 
 
 def _submodules(folder: Path) -> Iterator[tuple[str, str]]:

@@ -1,14 +1,17 @@
 """Runs a command case once: its set-up, the command, and the checks on what it printed and wrote."""
 
 import glob
+import mmap
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from jitlap.record import secrets
 from jitlap.record.case import Settings, spell
 from jitlap.runner import edits, environment, formatted
 from jitlap.runner.child import Allowance, Fault
@@ -45,9 +48,9 @@ def measure(launcher: Launcher, allowance: Allowance, facts: Facts, keep_in: Pat
         variables = environment.with_python(variables, launcher.python)
 
     def run(key: str, phase: str, doing: str, allowance: Allowance, on_line: Callable[[bytes], None]) -> float:
-        line, filled = shell_line.fill(str(settings[key]), values)
+        line, filled = shell_line.fill(_in_tree(str(settings[key]), launcher), values)
         pipefail = ["-o", "pipefail"] if settings.get("pipefail", True) else []
-        plain = {name: value for name, value in filled.items() if value not in chosen.secrets}
+        plain = {name: value for name, value in filled.items() if secrets.scrub(value, chosen.secrets) == value}
         command = launcher.prefixed(["bash", "-e", *pipefail, "-c", line], chosen.plain | plain)
         return launcher.run(command, folder, phase, doing, variables | filled, allowance, on_line)
 
@@ -69,13 +72,21 @@ def measure(launcher: Launcher, allowance: Allowance, facts: Facts, keep_in: Pat
             name: [p for p, at in now.items() if before[name].get(p) != at]
             for name, now in _matches(settings, folder).items()
         }
-        facts.artifacts = _keep([path for paths in written.values() for path in paths], folder, keep_in)
+        facts.artifacts = _keep([path for paths in written.values() for path in paths], folder, keep_in, launcher)
         found = _formatted(settings, output, written)
     facts.is_validated = found.is_validated
     metrics = readings.metrics(seconds, found.metrics)
     if missing := [name for name, paths in written.items() if not paths]:
         raise Fault("failed", f"it wrote no file {missing[0]} in {folder}", "check", "keeping the artifacts")
     return Timed(metrics, warnings=found.warnings)
+
+
+def _in_tree(line: str, launcher: Launcher) -> str:
+    """An absolute path into the repository would be the working tree's on both sides."""
+    if (tree := launcher.tree) is None:
+        return line
+    paths = r"(?<![\w./-])" + re.escape(str(tree.repository)) + r"""(?:/[^\s'\";|&):]*|(?![^\s'\";|&):]))"""
+    return re.sub(paths, lambda match: str(tree.counterpart(Path(match[0]))) + "/" * match[0].endswith("/"), line)
 
 
 def _formatted(settings: Settings, output: IO[bytes], written: dict[str, list[Path]]) -> Formatted:
@@ -114,11 +125,24 @@ def _matches(settings: Settings, folder: Path) -> dict[str, dict[Path, int]]:
     }
 
 
-def _keep(files: list[Path], folder: Path, keep_in: Path) -> list[Path]:
-    kept = []
+def _keep(files: list[Path], folder: Path, keep_in: Path, launcher: Launcher) -> list[Path]:
+    kept, hidden = [], launcher.log.secrets
     for file in sorted({Path(os.path.abspath(file)) for file in files}):
         base = Path(os.path.abspath(folder))
-        target = keep_in / file.relative_to(base if file.is_relative_to(base) else file.anchor)
+        name = str(file.relative_to(base if file.is_relative_to(base) else file.anchor))
+        target = keep_in / secrets.scrub(name, map(os.fsdecode, hidden))
         target.parent.mkdir(parents=True, exist_ok=True)
         kept.append(Path(shutil.copyfile(file, target)))
+        _hide(target, hidden)
     return kept
+
+
+def _hide(path: Path, hidden: Sequence[bytes]) -> None:
+    """In place and at the same length, so that a binary file stays whole."""
+    if hidden and path.stat().st_size:
+        with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+            for secret in hidden:
+                at = 0
+                while (at := data.find(secret, at)) >= 0:
+                    data[at : at + len(secret)] = b"*" * len(secret)
+                    at += len(secret)

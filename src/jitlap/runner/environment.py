@@ -74,9 +74,8 @@ def of_case(
         inherited["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, inherited["PYTHONPATH"].split(os.pathsep)))
     given = {name: str(value) for name, value in group(case.settings, "env").items()}
     counts = dict.fromkeys(_THREAD_COUNTS, str(threads)) if threads else {}
-    variables = (
-        _matching([*_PLAIN, "PYTHONDONTWRITEBYTECODE"]) | inherited | _FIXED | counts | passed | of_place | given
-    )
+    # PYTHONDONTWRITEBYTECODE stays behind: code with no bytecode takes more memory to import than code that has some.
+    variables = _matching(_PLAIN) | inherited | _FIXED | counts | passed | of_place | given
     if import_roots:
         variables["PYTHONPATH"] = os.pathsep.join(
             [*map(str, import_roots), *filter(None, [variables.get("PYTHONPATH")])]

@@ -1,15 +1,10 @@
-"""Words the command that installs a missing part."""
+"""Makes a missing module the status `unavailable`, with the command that installs it."""
 
-import importlib.metadata
-import importlib.util
-import shlex
 import sys
 from dataclasses import replace
-from pathlib import Path
-
-from packaging.requirements import Requirement
 
 from jitlap.runner.child import Fault
+from jitlap.text import extras
 
 # The smallest extra that brings each module, and the distributions that hold the module itself.
 _SOURCES = {
@@ -45,23 +40,7 @@ def explain(fault: Fault, module: str, backend: str, python: str, from_pip: bool
         names = " ".join(name for name in packages if not name.startswith("-"))
         return replace(fault, status="unavailable", message=f"{module} is missing. Add {names} to pip")
     if python != sys.executable or extra is None:
-        has_pip = any(Path(python).parent.glob("pip*"))
+        command = extras.installing(packages, python)
     else:
-        has_pip = importlib.util.find_spec("pip") is not None
-        extras = [backend] if set(packages) <= _closure(backend) else [extra, *([backend] if _closure(backend) else [])]
-        # pip takes the installed jitlap for its name. uv might look the name up in an index instead.
-        packages = [f"jitlap[{','.join(extras)}]"] if has_pip else sorted(set().union(*map(_closure, extras)))
-    installer = [python, "-m", "pip", "install"] if has_pip else ["uv", "pip", "install", "--python", python]
-    message = f"{module} is not installed. Run: {shlex.join([*installer, *packages])}"
-    return replace(fault, status="unavailable", message=message)
-
-
-def _closure(extra: str) -> set[str]:
-    """The distributions that one of jitlap's extras installs."""
-    found: set[str] = set()
-    for requirement in map(Requirement, importlib.metadata.requires("jitlap") or []):
-        if requirement.marker and requirement.marker.evaluate({"extra": extra}):
-            found |= (
-                set().union(*map(_closure, requirement.extras)) if requirement.name == "jitlap" else {requirement.name}
-            )
-    return found
+        command = extras.command(extra, backend)
+    return replace(fault, status="unavailable", message=f"{module} is not installed. Run: {command}")

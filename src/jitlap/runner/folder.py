@@ -19,7 +19,7 @@ from jitlap.store.files import reading, write_whole
 from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 
-RECORD, PUSHED = "run.json", ".pushed"
+RECORD, PUSHED, OWED = "run.json", ".pushed", ".unpushed"
 _SHARE_OF_TIME = 0.02  # rewriting the whole record after each of thousands of results would take longer than they do
 
 
@@ -96,6 +96,21 @@ class RunFolder:
     def mark_pushed(self, place: object) -> None:
         with (self.path / PUSHED).open("a", encoding="utf-8") as file:
             file.write(f"{place}\n")
+        (self.path / OWED).unlink(missing_ok=True)
+
+    @property
+    def is_owed(self) -> bool:
+        """Whether it was meant for an artifact store, and has reached none."""
+        return (self.path / OWED).exists()
+
+    def mark_owed(self) -> None:
+        (self.path / OWED).touch()
+
+    def amend(self, record: Header) -> None:
+        """Rewrites a finished record, which keeps its place among the runs."""
+        before = (self.path / RECORD).stat()
+        self.save(record)
+        os.utime(self.path / RECORD, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def log_path(self, index: int, case: str) -> Path:
         return self.path / "logs" / f"{index + 1:03}-{re.sub(r'[^A-Za-z0-9_=.]+', '-', case).strip('-.')[:80]}.log"

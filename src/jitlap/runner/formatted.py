@@ -26,7 +26,7 @@ def read(settings: Settings, name: str, stream: IO[bytes]) -> Formatted:
     kind = str(settings["format"])
     hints = Hints(better=group(settings, "better"))  # type: ignore[arg-type]
     try:
-        readers = [reader for _, reader in recognise.read(name, stream, recognise.formats(kind), hints)]
+        readers = [reader for _, reader in recognise.read(name, stream, recognise.formats(kind), hints, [])]
         records: list[Header] = [record for reader in readers for record in reader.records]
         records += [draft.parcel(kind, name).whole() for reader in readers for draft in reader.runs]
     except recognise.Unrecognised:

@@ -37,6 +37,9 @@ class Launcher:
     venv: Path | None = None  # what `pip` came to
     tree: Tree | None = None  # what `git` came to
     in_tree: bool = False  # whether the children start there
+    own_roots: Sequence[Path] = ()  # with no tree, the repository's folders that go first on Python's path
+    is_built: bool = False  # whether the working tree is a copy in which `build` has run
+    is_filed: bool = True  # whether the result will stand under the working directory's commit
 
     @property
     def python(self) -> str:
@@ -62,7 +65,7 @@ class Launcher:
         return self.max_memory or int(_SHARE_OF_FREE_MEMORY * limits.available_memory())
 
     def environment(self, python: str, threads: int | None) -> Environment:
-        roots = self.tree.import_roots if self.tree else ()
+        roots = self.tree.import_roots if self.tree else self.own_roots
         own = (self.seat.slot.variables if self.seat.slot else {}) | (self.packed.variables if self.packed else {})
         return environment.of_case(self.case, self.pass_env, threads, python == sys.executable, roots, own)
 

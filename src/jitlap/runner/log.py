@@ -18,14 +18,14 @@ class Log:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path = path
         self._file = path.open("wb")
-        self._secrets = sorted((secret.encode(errors="surrogateescape") for secret in secrets), key=len, reverse=True)
+        self.secrets = sorted((secret.encode(errors="surrogateescape") for secret in secrets), key=len, reverse=True)
         self._unfinished = b""  # a secret may arrive in two pieces, so only whole lines are written
         self._end = bytearray()
         self._size = 0
 
     def write(self, data: bytes) -> None:
         data = self._unfinished + data
-        for secret in self._secrets:
+        for secret in self.secrets:
             data = data.replace(secret, HIDDEN.encode())
         cut = max(data.rfind(b"\n") + 1, len(data) - _LONGEST_LINE)
         self._unfinished = data[cut:]

@@ -10,12 +10,14 @@ from pathlib import Path
 
 from jitlap.record.case import DATA_KEYS, WORKING_TREE, Case, spell
 from jitlap.record.units import format_bytes
+from jitlap.runner.mentions import Mentions
 from jitlap.suite import git, workloads
 from jitlap.text.errors import InputError
 
 MOST_BYTES = 4_000_000_000
 MOST_FILES = 50_000
 
+_NAMING = ("command", "setup", "build", "launcher", "param", "opt", "env")
 _NEVER = re.compile(r"\..*|__pycache__|node_modules|.*\.(pem|tar\.zst)")  # unless git tracks it, or a setting names it
 _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")  # in an ONNX file, before a name of that length
 
@@ -46,25 +48,39 @@ class Luggage:
 
 
 def gather(cases: Sequence[Case]) -> Luggage:
-    """A case with code of its own takes its project: what git does not ignore, or else its folder."""
+    """A case with code of its own takes its project: what git tracks, and the other files that it mentions."""
     projects, named = dict.fromkeys(folder for case in cases for folder in _code_folders(case)), set[Path]()
     for case in {(case.folder, repr(case.settings)): case for case in cases}.values():
-        named.update(_named(case))
+        named.update(file for path in _named(case) for file in (_bounded(_walk(path)) if path.is_dir() else [path]))
     tops = list(dict.fromkeys(map(top_of, projects)))
-    found, size = dict[Path, None](), 0
-    for source in [*tops, *sorted(named)]:
-        for file in project_files(source) if source in tops else _walk(source) if source.is_dir() else [source]:
-            size += 0 if file in found else file.stat().st_size
-            found[file] = None
-            if size > MOST_BYTES or len(found) > MOST_FILES:
-                raise InputError(
-                    f"the files that go with these cases are over the limit of {format_bytes(MOST_BYTES)} or "
-                    f"{MOST_FILES:,} files, at {file}. Keep the suite in a folder of its own, have git ignore large "
-                    "data, or give that by an absolute path that every machine has"
-                )
+    present = {file: file.relative_to(top) for top in tops for file in _bounded(project_files(top))}
+    mentions = Mentions(
+        {spell(value) for case in cases for key, value in case.settings.items() if key.partition(".")[0] in _NAMING},
+        builds=any("git" in case.settings or "build" in case.settings for case in cases),
+    )
+    tracked = (file for top in tops if (top / ".git").exists() for file in tracked_files(top))
+    found, size = list(_bounded(sorted({*tracked, *mentions.used(present, named)}))), 0
+    for file in found:
+        if (size := size + file.stat().st_size) > MOST_BYTES:
+            raise _too_much(file)
     folders = [*tops, *{case.folder.resolve() for case in cases}, *{file.parent for file in found}]
     root = Path(os.path.commonpath(folders))
-    return Luggage(root, {file.relative_to(root).as_posix(): file for file in sorted(found)})
+    return Luggage(root, {file.relative_to(root).as_posix(): file for file in found})
+
+
+def _bounded(files: Iterable[Path]) -> Iterator[Path]:
+    for count, file in enumerate(files):
+        if count == MOST_FILES:
+            raise _too_much(file)
+        yield file
+
+
+def _too_much(file: Path) -> InputError:
+    return InputError(
+        f"the files that go with these cases are over the limit of {format_bytes(MOST_BYTES)} or "
+        f"{MOST_FILES:,} files, at {file}. Keep the suite in a folder of its own, have git ignore large "
+        "data, or give that by an absolute path that every machine has"
+    )
 
 
 def top_of(folder: Path) -> Path:

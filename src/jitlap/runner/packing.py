@@ -48,6 +48,7 @@ class Packer:
             with trial.blamed():
                 if builds_here:
                     self._build(trial.launcher)
+                    trial.launcher = replace(trial.launcher, is_built=True)
             trial.equip(self._bench.builds)
             with trial.blamed():
                 is_code = trial.is_command or self._model(trial, entry)

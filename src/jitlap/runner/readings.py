@@ -2,6 +2,7 @@
 
 import math
 import re
+import statistics
 from dataclasses import replace
 from typing import Any
 
@@ -81,6 +82,12 @@ class Readings:
             kept = [figure if figure.unit else replace(figure, scale=scale, unit=unit) for figure in kept]
         if odd := [figure for figure in kept if not math.isfinite(figure.value)]:
             raise Fault("wrong", f"{name} is {odd[0].value}", "check", _DOING)
+        is_time = name.rpartition(".")[2] == WHOLE or (kept[0].unit == "s" and name in self._patterns)
+        values = [figure.value for figure in kept]
+        if (is_time or kept[0].unit.endswith("/s")) and min(values) < 0:
+            raise _failed(f"{name} is {format_value(min(values), kept[0].unit)}, below zero. Check the command's clock")
+        if is_time and not statistics.median_low(values):
+            raise _failed(f"{name} is 0, so nothing was timed. Check the command, or print more digits")
         if len(units := {figure.unit or "none" for figure in kept}) > 1:
             raise _failed(f"{name} matched with the units {' and '.join(sorted(units))}. Narrow its pattern")
         return kept

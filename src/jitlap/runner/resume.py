@@ -10,6 +10,7 @@ from jitlap.record.run import Run
 from jitlap.runner.folder import RunFolder, runs_folder
 from jitlap.store.files import write_whole
 from jitlap.suite.plan import Plan
+from jitlap.suite.source import edits, source
 from jitlap.text.errors import InputError
 
 _PLAN = "plan.json"
@@ -40,6 +41,7 @@ def save(folder: RunFolder, plan: Plan, method: Method) -> None:
         for case in plan.cases
     ]
     stored = {"method": asdict(method), "pass_env": plan.pass_env, "suite": plan.suite, "cases": cases}
+    stored["edits"] = None if method.is_packed else edits()
     write_whole(folder.path / _PLAN, json.dumps(stored))
 
 
@@ -83,6 +85,10 @@ def load(folder: RunFolder, run: Run, given: Plan | None, asked: Method) -> tupl
         raise InputError(
             f"--resume: run {run.id} is {'' if method.is_packed else 'not '}of a pack. Repeat its whole command"
         )
+    if not method.is_packed and run.source.commit == source().commit and _was_edited(run, stored.get("edits")):
+        raise InputError(
+            f"--resume: tracked files have changed since run {run.id} began. Undo or stash that, or start a new run"
+        )
     if asked.cluster and not method.cluster:
         raise InputError(f"--resume: run {run.id} began on this machine. Leave --cluster out, or start a new run")
     threads = {case.name: case.settings.get("threads") for case in plan.cases}  # whose default depends on the slots
@@ -91,14 +97,19 @@ def load(folder: RunFolder, run: Run, given: Plan | None, asked: Method) -> tupl
     return given or plan, replace(method, cluster=asked.cluster, tls=asked.tls) if asked.cluster else method
 
 
-def refuse_if_unlike(run: Run, machine: Machine | None, source: Source) -> None:
+def refuse_if_unlike(run: Run, machine: Machine | None, now: Source) -> None:
     """One record has one commit and, outside a cluster, one machine."""
     hardware = ("cpu", "architecture", "usable_cores", "gpus")
     if changed := [key for key in hardware if machine and getattr(run.machine, key) != getattr(machine, key)]:
         raise InputError(f"--resume: run {run.id} began on a machine that differs in {changed[0]}. Start a new run")
-    if run.source.commit != source.commit:
+    if run.source.commit != now.commit:
         began = f"at commit {run.source.commit}" if run.source.commit else "with no commit"
         raise InputError(f"--resume: run {run.id} began {began}. Go back to that, or start a new run")
+
+
+def _was_edited(run: Run, before: str | None) -> bool:
+    """A plan may lack the digest, and then only the record's flag tells."""
+    return edits() != before if before is not None else source().dirty != run.source.dirty
 
 
 def _names(run: Run) -> set[str]:

@@ -10,13 +10,17 @@ from jitlap.suite import git
 class Tree:
     repository: Path  # the top of the user's working tree
     root: Path
-    commit: str | None  # none for the working tree
+    commit: str | None  # none for the working tree, or a copy of it
     import_roots: list[Path]
+
+    @property
+    def is_copy(self) -> bool:
+        return self.root != self.repository
 
     def counterpart(self, path: Path) -> Path:
         """This tree's copy of a path in the repository. One that git does not know stays where it is."""
         real = path.parent.resolve() / path.name if path.is_file() else path.resolve()
-        if self.commit is None or not real.is_relative_to(self.repository):
+        if not self.is_copy or not real.is_relative_to(self.repository):
             return path
         relative = real.relative_to(self.repository)
         is_known = (self.root / relative).exists() or git.ask(

@@ -134,7 +134,6 @@ class Trial:
             elif not command.is_checked(case.settings, self.facts):
                 result.status, result.reason = "unchecked", "nothing is expected of the command"
         result.build = builds.describe(self.launcher)
-        result.warnings += builds.warnings(self.launcher)
         _add_facts(result, self.facts)
         _add_place(result, self.launcher, self._claim)
         _mark_known_failure(result, case)
@@ -158,6 +157,7 @@ def _add_facts(result: Result, facts: Facts) -> None:
     if facts.bundle:
         result.bundle, result.notes = facts.bundle.folder.name, [*facts.bundle.notes, *facts.notes]
         result.warnings += facts.bundle.warnings
+        result.revisions = facts.bundle.revisions
     if facts.check:
         result.accuracy = facts.check.accuracy
         result.warnings += facts.check.warnings

@@ -85,12 +85,17 @@ def _like_ours(name: str, launcher: Launcher) -> str:
     return name
 
 
-def _uv(launcher: Launcher, doing: str, *given: str | Path) -> str:
+def uv_environment() -> dict[str, str]:
     variables = environment.for_tools()
     for name, separator in _FROM_PIP.items():
         if value := variables.get(f"PIP_{name}"):
             variables.setdefault(f"UV_{name}", separator.join(value.split()))
-    variables |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", "UV_NO_PROGRESS": "1"}
+    return variables | {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", "UV_NO_PROGRESS": "1"}
+
+
+def _uv(launcher: Launcher, doing: str, *given: str | Path) -> str:
     lines: list[bytes] = []
-    launcher.run([find_uv_bin(), *given], launcher.case.folder, "install", doing, variables, on_line=lines.append)
+    launcher.run(
+        [find_uv_bin(), *given], launcher.case.folder, "install", doing, uv_environment(), on_line=lines.append
+    )
     return b"".join(lines).decode(errors="replace")

@@ -15,7 +15,7 @@ from jitlap.record.case import group
 from jitlap.record.kernels import Capture
 from jitlap.record.result import Compiler, Device, FailingShape, Training
 from jitlap.record.units import format_seconds
-from jitlap.runner import blame, bundles, checks, edits, sweep, training
+from jitlap.runner import blame, bundles, checks, edits, import_roots, sweep, training
 from jitlap.runner.bundles import Bundles
 from jitlap.runner.checks import Check
 from jitlap.runner.child import Allowance, Child, Fault
@@ -91,6 +91,8 @@ class Worker:
         facts.graph, facts.is_compiled = opened["graph"], opened["is_compiler"]
         self.pid = opened["pid"] if facts.can_pause else None
         if facts.bundle is None:  # made only now, so that a missing compiler costs no export
+            if not self.launcher.packed and (why := import_roots.mislabelled(self.launcher, facts.compiler)):
+                raise Fault("unavailable", why, REFUSED)
             _fetch(self.launcher, self.source, facts, _graph(opened), opened["files"])
             assert facts.bundle
             if not self.launcher.packed:

@@ -24,8 +24,13 @@ def split(text: str) -> list[str]:
 
 def names(texts: Iterable[str]) -> list[str]:
     """The names in a flag that repeats and takes comma lists. A file may have a comma in its own name."""
-    parts = [part for text in texts for part in ([text] if _is_file(text) else split(text))]
-    return [part.strip() for part in parts]
+    found: list[str] = []
+    for parts in map(split, texts):
+        while parts:
+            count = next((count for count in range(len(parts), 1, -1) if _is_file(",".join(parts[:count]))), 1)
+            found.append(",".join(parts[:count]).strip())
+            del parts[:count]
+    return found
 
 
 def assignments(texts: Iterable[str]) -> dict[str, list[Value]]:
@@ -91,6 +96,7 @@ def _typed(key: str, value: str) -> Value:
 
 def _is_file(text: str) -> bool:
     try:
-        return "," in text and (Path(text).is_file() or Path(text.rpartition(":")[0]).is_file())
+        file, _, function = text.rpartition(":")
+        return Path(text).is_file() or (function.isidentifier() and Path(file).is_file())
     except OSError:
         return False

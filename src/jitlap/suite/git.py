@@ -43,7 +43,7 @@ def commit(ref: str) -> str:
         named = ask("rev-parse", "--verify", "--quiet", "--end-of-options", name)
         if named and (found := ask("rev-parse", "--verify", "--quiet", f"{named}^{{commit}}")).isalnum():
             return found
-    if _is_shallow():
+    if is_shallow():
         raise ValueError("which this shallow clone does not have. Run: git fetch --unshallow --tags")
     refs = ask("for-each-ref", "--format=%(refname:short)").split()
     raise ValueError(f"which is not a commit here. {suggest(ref, [*refs, 'HEAD'])}")
@@ -52,7 +52,7 @@ def commit(ref: str) -> str:
 def fetch(refs: Sequence[str], depth: int) -> None:
     """From `origin`, if it answers. A whole clone stays whole."""
     if refs:
-        command = ["git", "fetch", "--quiet", "--no-tags", *[f"--depth={depth}"] * _is_shallow(), "--", "origin", *refs]
+        command = ["git", "fetch", "--quiet", "--no-tags", *[f"--depth={depth}"] * is_shallow(), "--", "origin", *refs]
         variables = environment() | {"GIT_TERMINAL_PROMPT": "0"}
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(command, env=variables, input=b"", capture_output=True, timeout=_LONGEST_FETCH_S)
@@ -123,7 +123,7 @@ def graph(commits: Iterable[str]) -> dict[str, list[str]]:
     return _with_parents("--date-order", "--stdin", lines=commits)
 
 
-def _is_shallow() -> bool:
+def is_shallow() -> bool:
     return ask("rev-parse", "--is-shallow-repository") == "true"
 
 

@@ -17,6 +17,8 @@ from jitlap.worker.errors import suggest
 
 _LEAST = {"batch": 1, "seq": 1, "tokens": 2, "cache": 2, "steps": 1, "seed": 0, "resolution": 8}
 _LEAST |= dict.fromkeys(("m", "n", "k", "side", "width"), 1)
+_BACKEND_ALIASES = {"onnx": "onnxruntime", "ort": "onnxruntime", "ov": "openvino", "tf": "tensorflow"}
+_BACKEND_ALIASES |= {"torch": "eager", "pytorch": "eager", "compile": "inductor", "torch.compile": "inductor"}
 _IMPLIED = ("model", "prompt", "size")
 
 
@@ -139,7 +141,7 @@ class Resolver:
 
     def _check_backend(self, entry: Entry | None) -> None:
         if entry and entry.valid and entry.value not in registry.backends():
-            advice = suggest(str(entry.value), registry.backends())
+            advice = suggest(_BACKEND_ALIASES.get(text := str(entry.value).lower(), text), registry.backends())
             self._problems.add_value("backend", entry, f"which is unknown. {advice}")
 
     def _anchor(self, entries: dict[str, Entry], folder: Path) -> None:

@@ -25,7 +25,8 @@ RUN_SETTINGS = ("device", "threads", "timeout", "tolerance", "python", "launcher
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _TARGET = "[A-Za-z][A-Za-z0-9_.+-]{0,39}"
 _LABELS = f"{LABEL}([+]{LABEL})*"
-_ALIASES = {**PRECISION_OF, "f32": "fp32", "f16": "fp16", "half": "fp16"}
+_ALIASES = {**PRECISION_OF, "f32": "fp32", "f16": "fp16", "half": "fp16", "gpu": "cuda", "nvidia": "cuda"}
+_ALIASES |= {"hip": "rocm", "amd": "rocm", "mps": "metal"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def _text(value: Value) -> str:
 
 def _choice(value: Value, choices: Sequence[str]) -> str:
     if value not in choices:
-        raise ValueError(f"which is unknown. {suggest(_ALIASES.get(str(value), str(value)), choices)}")
+        raise ValueError(f"which is unknown. {suggest(_ALIASES.get(str(value).lower(), str(value)), choices)}")
     return str(value)
 
 

@@ -4,6 +4,7 @@ A CI service checks out one commit, with no branch and no past. For a pull reque
 """
 
 import contextlib
+import hashlib
 import os
 import re
 
@@ -38,6 +39,12 @@ def source() -> Source:
     if "head" not in fields:
         found.branch = os.environ.get("JITLAP_BRANCH") or found.branch
     return found
+
+
+def edits() -> str:
+    """A digest of what is not committed in the tracked files."""
+    diff = git.ask("diff", "--binary", "--no-ext-diff", "--no-textconv", "--submodule=diff", "HEAD", "--")
+    return hashlib.sha256(os.fsencode(diff)).hexdigest() if diff else ""
 
 
 def pull_request(head: str | None = None) -> PullRequest | None:

@@ -58,6 +58,16 @@ def resolve(text: str, folder: Path) -> Origin:
     raise ValueError(f"which is unknown. {advice} {_FORMS}")
 
 
+def names_a_workload(path: Path) -> bool:
+    """For the argument that should be a suite file."""
+    name = str(path).partition(",")[0].partition(":")[0]
+    is_model = Path(name).suffix.lower() in (*FILE_KINDS, ".pt2", ".py") and path.suffix.lower() not in (
+        ".yaml",
+        ".yml",
+    )
+    return is_model or (name in registry.workloads() and not os.path.isfile(path))
+
+
 def recipe(case: Case) -> Recipe:
     origin = resolve(str(case.settings["workload"]), case.folder)
     precision = str(case.settings["precision"])

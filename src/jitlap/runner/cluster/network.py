@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+from jitlap.text import extras
 from jitlap.text.errors import InputError
 
 VARIABLE = "JITLAP_TLS"
@@ -97,7 +98,7 @@ def endpoint(address: str, tls: str | os.PathLike[str] | None, flag: str) -> End
 
 def require(module: str) -> None:
     if importlib.util.find_spec(module) is None:
-        raise InputError(f"{module} is not installed. Run: pip install 'jitlap[cluster]'")
+        raise InputError(f"{module} is not installed. Run: {extras.command('cluster')}")
 
 
 def configured() -> Any:

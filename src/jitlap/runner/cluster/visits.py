@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from jitlap.bundle.cache import Cache, key_of
-from jitlap.record.case import Case
+from jitlap.record.case import DATA_KEYS, Case
 from jitlap.record.machine import Machine
 from jitlap.record.pack import PackedFile
 from jitlap.runner import slots as slotting
@@ -86,7 +86,8 @@ class Host:
                 if not any(one.home == home and one.tasks for one in self._visits.values()):
                     _prune(home, arrival)
                 bench = holds.enter_context(Bench.open(self._cache, arrival.pass_env, arrival.max_memory))
-                self._visits[arrival.run] = _Visit(arrival, home, replace(bench, slots=self._slots), holds)
+                bench = replace(bench, slots=self._slots, is_filed=False)
+                self._visits[arrival.run] = _Visit(arrival, home, bench, holds)
             if (visit := self._visits[arrival.run]).is_ready:
                 return []
             return [name for name, file in arrival.files.items() if not self._has(visit.home / name, file)]
@@ -158,8 +159,9 @@ class Host:
             return home / path.relative_to(HOME)
 
         settings = case.settings | ({"threads": self._threads} if "threads" in case.implied else {})
-        if str(settings["workload"]).startswith(f"{HOME}/"):
-            settings["workload"] = str(here(Path(str(settings["workload"]))))
+        for key in ("workload", *DATA_KEYS):
+            if str(settings.get(key)).startswith(f"{HOME}/"):
+                settings[key] = str(here(Path(str(settings[key]))))
         here(case.folder).mkdir(parents=True, exist_ok=True)
         carried = case.carried and replace(case.carried, repository=here(case.carried.repository))
         return replace(case, settings=settings, folder=here(case.folder), carried=carried)
