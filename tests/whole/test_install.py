@@ -9,8 +9,11 @@ import zipfile
 
 import onnx_files
 import pytest
+import uv
 from manual import BLOCKS, ROOT
 from users import User
+
+from jitlap.runner import venvs
 
 pytestmark = pytest.mark.needs("git")
 
@@ -49,7 +52,7 @@ def test_the_wheel_does_its_jobs_with_no_ml_framework(user, python):
     commands = [
         ("run", "--command", "true", "--html", "run.html"),
         ("report",),
-        ("init", "--github"),
+        ("init", "--github", "--requirement", "@ git+https://example.com/jitlap"),
         ("schema",),
         ("list",),
     ]
@@ -57,7 +60,39 @@ def test_the_wheel_does_its_jobs_with_no_ml_framework(user, python):
     assert (user.folder / ".github/actions/jitlap/action.yml").read_text() == (ROOT / "action.yml").read_text()
     missing = user.run("-w", "resnet50", python=python)
     assert missing.status == 3 and "torch is not installed. Run: " in missing.result()["reason"]
-    assert "jitlap[cluster]" in user.run("--command", "true", "--cluster", "127.0.0.1:1", python=python).err
+    assert "'distributed>=" in user.run("--command", "true", "--cluster", "127.0.0.1:1", python=python).err
+
+
+def test_the_lowest_versions_that_it_asks_for_work(user, repository, tmp_path_factory):
+    venv.create(home := tmp_path_factory.mktemp("lowest"))
+    lowest = ("--python", python := home / "bin/python", "--resolution", "lowest-direct", "--no-cache")
+    # Only the packages that pyproject.toml names itself count as direct.
+    for arguments in (("--only-binary", ":all:", "-r", repository / "pyproject.toml"), ("--no-deps", repository)):
+        subprocess.run(
+            [uv.find_uv_bin(), "pip", "install", "-q", *lowest, *arguments], env=venvs.uv_environment(), check=True
+        )
+    assert list(home.glob("lib/*/*/click-8.4.0.dist-info"))
+    user.write(
+        "old.csv", "commit,case,metric,value,unit\n" + "".join(f"{n:07},a,latency,{n // 9 + 1},ms\n" for n in range(18))
+    )
+    assert user.jitlap("import", "old.csv", python=python).status == 0
+    assert user.jitlap("changes", python=python).json["changes"][0]["ratio"] == pytest.approx(2, rel=0.01)
+    script = ("--command", "echo took 2.000 ms", "--metric", "latency=took {} ms", "--artifacts", "store")
+    commands = [("run", *script, "--html", "run.html"), ("ab", *script), ("report",), ("sync", "--artifacts", "store")]
+    commands += [("export", "-o", "all.csv"), ("init",), ("list", "suite.yaml"), ("schema",), ("history",)]
+    assert [user.jitlap(*command, python=python).status for command in commands] == [0] * len(commands)
+
+
+def test_workflows_install_it_from_where_it_came(user, python, tmp_path_factory, repository):
+    refused = user.jitlap("init", "--github", python=python)
+    assert refused.status == 2 and "--requirement" in refused.err and not (user.folder / ".github").exists()
+    clone = User(tmp_path_factory.mktemp("elsewhere"))
+    clone.git("clone", "-q", repository, "clone")
+    clone.git("-C", "clone", "remote", "set-url", "origin", "https://me:hunter22@example.com/lab/jitlap.git")
+    pip(python, "install", "--force-reinstall", "--no-deps", clone.folder / "clone")
+    assert user.jitlap("init", "--github", python=python).status == 0
+    source = f"@ git+https://example.com/lab/jitlap.git@{clone.git('-C', 'clone', 'rev-parse', 'HEAD')}"
+    assert f"requirement: '{source}'" in (user.folder / ".github/workflows/jitlap-main.yml").read_text()
 
 
 @pytest.mark.parametrize(

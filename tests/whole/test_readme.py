@@ -39,6 +39,8 @@ def test_a_compiler_developer_gets_from_the_alert_to_the_kernel_and_the_comment(
             user.git("add", "tinygrad")
         commit = user.commit(f"change {at}")
         assert user.jitlap(*run, "--budget", "200ms").status == 0
+    forgot = user.jitlap(*run[:2])
+    assert forgot.status == 3 and "--set git=." in forgot.result()["reason"]
     guilty = user.git("rev-parse", "HEAD~4")
     alerts = user.jitlap(*changes)
     (alert,) = (one for one in alerts.json["changes"] if (one["metric"], one["commit"]) == ("latency", guilty))
@@ -51,7 +53,7 @@ def test_a_compiler_developer_gets_from_the_alert_to_the_kernel_and_the_comment(
         github.pull["head"]["sha"] = commit
         user.jitlap("publish", "github", env=fake.actions(user.folder, github, fake.pull_event(commit)))
     assert "1 slower" in github.comments[0]["body"] and kernel in github.comments[0]["body"]
-    assert user.jitlap(*init).status == 0
+    assert user.jitlap(*init, "--requirement", "@ git+https://example.com/jitlap").status == 0
 
 
 def test_a_team_with_scripts_and_a_year_of_results_gets_a_shared_dashboard(user, tmp_path_factory):
