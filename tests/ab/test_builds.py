@@ -100,7 +100,7 @@ def test_in_a_compilers_own_repository_another_copy_is_not_filed_under_its_commi
 
 
 def test_a_command_imports_the_repositorys_package_before_an_installed_copy_with_other_code(user):
-    user.commit("start", {"psutil/__init__.py": "print('the tree')", "bench/run.py": "import psutil"})
+    user.commit("start", {"onnx/__init__.py": "print('the tree')", "bench/run.py": "import onnx"})
     assert user.run("--command", "{python} bench/run.py", "--expect", "the tree").ok()
     asked = user.run("--command", "{python} bench/run.py", "--expect", "the tree", "--set", f"python={sys.executable}")
     assert asked.result()["status"] != "ok"
