@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Setup
-from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.bundle import SPARES, Bundle, StageSpec
 from jitlap.worker.devices import Device
 from jitlap.worker.errors import Unsupported
 
@@ -42,7 +42,8 @@ class SplitInputs:
             if name in state:  # it comes back whole
                 continue
             if (axis := first_axis((array := bundle.input(stage, index)).shape, self._count)) is not None:
-                self._axes.setdefault(array.shape, {})[_digest(array)] = axis
+                for one in (array, *(other.input(stage, index) for other in _other_inputs(bundle))):
+                    self._axes.setdefault(one.shape, {})[_digest(one)] = axis
                 return f"the input {name} is split over {self._count} devices along axis {axis}"
         raise Unsupported(
             f"no weight or input splits evenly over {self._count} devices, so each would do all the work. "
@@ -51,6 +52,10 @@ class SplitInputs:
 
     def axis(self, array: Array) -> int | None:
         return self._axes[array.shape].get(_digest(array)) if array.shape in self._axes else None
+
+
+def _other_inputs(bundle: Bundle) -> list[Bundle]:
+    return [bundle.on_held_out(spare) for spare in range(SPARES + 1)] if bundle.held_out else []
 
 
 def _digest(array: Array) -> bytes:
