@@ -90,6 +90,18 @@ def build():
     assert "building the model" not in user.run("-w", "model.py:build").err
 
 
+@pytest.mark.parametrize("reading", ["np.load('w.npy')", "np.array(np.load('w.npy', mmap_mode='r+'))"])
+def test_weights_are_watched_though_the_model_makes_them_or_could_write_to_them(user, reading):
+    making = "os.path.exists('w.npy') or np.save('w.npy', np.float32([1]))"
+    model = f"torch.nn.Identity(), torch.from_numpy({reading})"
+    user.write("model.py", f"import os, torch, numpy as np\ndef build():\n    {making}\n    return {model}")
+    for value in (1, 2, 3):
+        if value > 1:
+            np.save(user.folder / "w.npy", np.float32([value]))
+        assert reference(user, user.run("-w", "model.py:build", "-b", "onnxruntime").ok()) == value
+    assert "building the model" not in user.run("-w", "model.py:build", "-b", "onnxruntime").err
+
+
 def test_a_model_is_exported_once_for_all_backends_and_concurrent_runs(user):
     arguments = ("run", "-w", "zoo.py:mlp", "--budget", "50ms", "-b")
     processes = [

@@ -47,14 +47,19 @@ class Watcher:
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
             path, _, flags = arguments
-            (self._written if flags & (os.O_WRONLY | os.O_RDWR) else self._read).add(os.path.abspath(os.fsdecode(path)))
+            (self._write if flags & (os.O_WRONLY | os.O_CREAT) else self._read.add)(os.path.abspath(os.fsdecode(path)))
         elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int):
             if not _SEARCHES_FOR_MODULES.search(sys._getframe(1).f_code.co_filename):
                 self._read.add(os.path.abspath(os.fsdecode(arguments[0] or ".")))
         elif event == READS:
             self._named.add(arguments[0])
         elif event == "os.rename":  # how downloads arrive
-            self._written.add(os.path.abspath(os.fsdecode(arguments[1])))
+            self._write(os.path.abspath(os.fsdecode(arguments[1])))
+
+    def _write(self, path: str) -> None:
+        """A file that was looked for, and is made because it is missing, will be read the next time."""
+        if os.path.lexists(path) or not (path in self._asked or path in self._read):
+            self._written.add(path)
 
     def _overhear(self, owner: Any, name: str, tell: Callable[[tuple[Any, ...], Any], None]) -> None:
         function = getattr(owner, name)
