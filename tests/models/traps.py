@@ -39,6 +39,16 @@ def stashes(model, x):
     return x * 2
 
 
+def lists(model, x):
+    model.kept = [model.layer(x)]
+    return x * 2
+
+
+def keeps(model, x, cache):
+    cache["keys"] = model.layer(x)
+    return x * 2
+
+
 def writes_through(_, a, b):
     a.add_(1)
     return a * b
@@ -85,6 +95,8 @@ TRAPS = {
     "saturated": (lambda m, x: torch.tanh(1e5 * m.layer(x)), rows),
     "hidden_branch": (lambda m, x: (x * 2, m.layer(x) * 0), rows),
     "stashes": (stashes, rows),
+    "lists": (lists, rows),
+    "keeps": (keeps, lambda: (torch.randn(4, 8), {"keys": torch.zeros(4, 8)})),
     "seconds": (lambda _, t: t.diff(), lambda: (1.7e9 + torch.arange(16, dtype=torch.float64),)),
     "large": (lambda _, x: x / 1e5, lambda: (1e5 * torch.randn(16),)),
     # Their sound neighbours.
@@ -104,6 +116,7 @@ TRAPS = {
         lambda: (torch.randn(4, 8, 3)[..., 1], torch.randn(8).expand(4, 8)),
     ),
     "double": (lambda _, x: (x.double() / 3).exp(), rows),
+    "halves": (lambda _, x: (x.half() @ x.half().T).to(x.dtype), rows),
     "complex": (lambda _, z: z * z, lambda: (torch.randn(8, dtype=torch.complex64),)),
     "bytes": (lambda _, x: x | 128, lambda: (torch.arange(16, dtype=torch.uint8),)),
     "exports_otherwise": (lambda m, x: m.layer(x) * (2 if torch.compiler.is_exporting() else 1), rows),

@@ -2,6 +2,8 @@
 
 import json
 
+import in_process
+import numpy as np
 import onnx_files
 import pytest
 import sabotage
@@ -67,6 +69,19 @@ def test_a_models_own_export_as_a_file_catches_the_same_slight_error(regular, ru
     as_file = run("-w", file, "-b", "sabotage", "--set", "opt.fault=slight,none")
     assert (as_module["status"], as_file.result("slight")["status"]) == ("wrong", "wrong")
     assert as_file.ok("none")["accuracy"]["reference"] == "onnx.reference in fp64"
+
+
+def test_a_compiler_may_keep_or_skip_a_models_own_rounding_to_half_precision(regular):
+    done = regular.run("-w", "traps.py:build", "--set", "param.trap=halves", "-b", "onnxruntime,openvino")
+    assert done.ok("openvino")
+    file = regular.bundle(done.ok("onnxruntime")) / "onnx" / "main.onnx"
+    for built in (
+        in_process.bundle(regular.folder, "traps.py:build", trap="halves"),
+        in_process.bundle(regular.folder, str(file)),
+    ):
+        (x,) = in_process.inputs(built)
+        rounded = (x.astype(np.float16) @ x.astype(np.float16).T).astype(np.float32)
+        assert [in_process.verdict(built, y)[0] for y in (rounded, x @ x.T, 1.02 * rounded)] == ["ok", "ok", "wrong"]
 
 
 def test_a_fault_of_the_exporter_is_not_the_compilers(regular):

@@ -1,4 +1,4 @@
-"""Keeps a model in fp64 where its code says float32, and tracks what went into each tensor."""
+"""Keeps a model in fp64 where its code asks for less, and tracks what went into each tensor."""
 
 import contextlib
 import functools
@@ -20,7 +20,9 @@ from torch.utils.weak import WeakIdKeyDictionary
 from jitlap.analysis.vacuity import Lineage
 from jitlap.bundle.torch_selections import Selections
 
-_WIDER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+# A compiler may skip a model's own rounding to half precision, so that counts as eager's error.
+_WIDER = dict.fromkeys((torch.float32, torch.float16, torch.bfloat16), torch.float64)
+_WIDER[torch.complex64] = torch.complex128
 _CONTRACTION = re.compile(r"(add|badd)?b?(mm|mv)|v?dot")
 _ALONG_ONE_AXIS = re.compile(r"softmax|cumsum|cumprod")
 _SHRINKING = re.compile(r"sum|mean|prod|norm|var|std|avg_pool|loss")

@@ -23,7 +23,7 @@ from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import StageSpec
 
-_HALVES = {"fp16": "float16", "bf16": "bfloat16"}
+_HALVES = ("float16", "bfloat16")
 _WORK = re.compile(r"MatMul|Gemm|Conv|Einsum|Attention|Pool|RNN|GRU|LSTM")
 _SQUASHING = re.compile(r"Tanh|Sigmoid|^Softmax$|Softsign|Clip|Erf|Atan$")
 _SHRINKING = re.compile(r"Reduce|Pool|Loss")
@@ -43,14 +43,15 @@ class Evaluated:
     lineages: dict[str, Lineage] = field(default_factory=dict)
     links: dict[str, Link] = field(default_factory=dict)
     has_consequences: bool = False  # whether anything was computed from a tied choice
+    has_halves: bool = False  # whether anything was to be rounded to half precision
 
 
 class Evaluator:
     """Without `is_wide`, each node's result is rounded to its type, as eager PyTorch's would be."""
 
-    def __init__(self, model: Any, precision: str, is_wide: bool) -> None:
+    def __init__(self, model: Any, is_wide: bool) -> None:
         self._model, self._is_wide = model, is_wide
-        self._narrow = {"float32", _HALVES.get(precision)} if is_wide else set(_HALVES.values())
+        self._narrow = {"float32", *_HALVES} if is_wide else set(_HALVES)
         run = self._run_node
 
         class Watched(ReferenceEvaluator):  # type: ignore[misc]
@@ -88,6 +89,7 @@ class Evaluator:
             outputs = list(self._compute(node, run, wide, named))
         finally:
             self._depth -= 1
+        self._seen.has_halves |= any(self._is_narrow(one) and one.dtype.name in _HALVES for one in (*inputs, *outputs))
         if node.op_type in ("Cast", "CastLike"):
             if self._is_wide and self._is_narrow(outputs[0]) and wide[0].dtype.kind in "fiub":
                 outputs = [wide[0].astype(np.float64)]
@@ -162,7 +164,7 @@ class OnnxReference(Backend):
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         model = onnx.load(self.graph_path(stage), format="protobuf")
-        evaluator = Evaluator(model, self.setup.precision, is_wide=True)
+        evaluator = Evaluator(model, is_wide=True)
         return lambda *inputs: as_declared(model, evaluator.run(list(inputs)).outputs)
 
     def upload(self, array: Array) -> Any:

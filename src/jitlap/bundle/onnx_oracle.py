@@ -80,7 +80,8 @@ class OnnxOracle:
         self._announce("reference", "building the fp64 reference")
         wide = self._try(WIDE) if fits else None
         self._announce("build", "running the file to build its reference")
-        if wide and runtime and all(one.dtype.kind != "f" or one.dtype.name == "float32" for one in runtime.outputs):
+        is_fp32 = runtime and all(one.dtype.kind != "f" or one.dtype.name == "float32" for one in runtime.outputs)
+        if wide and runtime and is_fp32 and not wide.has_halves:
             rounded = as_declared(self._model, wide.outputs)
             if not self._problems(runtime.outputs, wide, rounded):
                 self._yardstick = RUNTIME
@@ -148,7 +149,7 @@ class OnnxOracle:
         return self._known[key]
 
     def _evaluator(self, kind: str) -> Evaluator:
-        return Evaluator(self._model, self._bundle.recipe.precision, is_wide=kind == WIDE)
+        return Evaluator(self._model, is_wide=kind == WIDE)
 
     @property
     def _has_loaded(self) -> bool:

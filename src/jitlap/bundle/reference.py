@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import inspect
 import operator
 import shutil
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,16 @@ class Modules(Eager):
         self.workload, self.bundle, self._precision = workload, store, ""
         torch_model.forget_bases(workload)
         self._originals = torch_model.places(workload)
+        self.arguments: object = None  # of the newest call, as it left them
+
+    def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        source = self.workload.stages[stage.name]
+
+        def call(*given: Any, **named: Any) -> Any:
+            self.arguments = given, named
+            return source.module(*given, **named)
+
+        return torch_model.flat_call(source, call)
 
     def use(self, precision: str) -> None:
         """Brings the weights to that precision, and to their first values."""
@@ -126,8 +137,10 @@ class ModuleOracle:
         # A language model's token has a judge of its own, and training's networks are smooth.
         chosen = None if bundle.generates or bundle.trains else Selections()
         mode, lineages, reductions = Fp64Mode(chosen), dict[Slot, Lineage](), list[list[int]]()
+        stashed: list[tuple[str, Lineage]] = []
 
         def trace(stage: StageSpec, call: int, tensors: list[torch.Tensor]) -> None:
+            stashed.extend(("an argument", mode.lineage(one)) for one in _held_by(self._modules.arguments))
             reductions.append([mode.lineage(tensor).reduction for tensor in tensors])
             for index, (name, tensor) in enumerate(zip(stage.outputs, tensors, strict=True)):
                 lineages[stage.name, name] = mode.lineage(tensor) | lineages.get((stage.name, name), Lineage())
@@ -143,14 +156,15 @@ class ModuleOracle:
                 bundle, lambda order, folder: self._save(bundle, "fp64", folder, Fp64Mode(Selections(order)))
             )
         bundle.reference = replace(bundle.reference, precision="fp64", has_eager=True, reductions=reductions)
-        self._doubt_if_stashed(bundle, mode, lineages.values())
+        stashed += [(name, mode.lineage(one)) for name, one in _attributes(self._modules.workload)]
+        self._doubt_if_stashed(bundle, stashed, lineages.values())
         return lineages
 
-    def _doubt_if_stashed(self, bundle: Bundle, mode: Fp64Mode, outputs: Iterable[Lineage]) -> None:
-        """A tensor that a module first gets during a call is no output, as it has no place in a graph."""
+    def _doubt_if_stashed(self, bundle: Bundle, stashed: list[tuple[str, Lineage]], outputs: Iterable[Lineage]) -> None:
+        """A tensor that a module or an argument first gets during a call is no output: a graph has no place for it."""
         shown = functools.reduce(operator.or_, outputs).work
-        for name, tensor in torch_model.weights(self._modules.workload).items():
-            if name not in self._modules.bundle.weights and mode.lineage(tensor).work & ~shown:
+        for name, lineage in stashed:
+            if name not in self._modules.bundle.weights and lineage.work & ~shown:
                 why = f"the model leaves work in {name} that no output shows. Return it, or write into a buffer"
                 bundle.unexportable = bundle.unexportable or why
                 references.doubt(bundle, why)
@@ -195,3 +209,20 @@ class ModuleOracle:
         finally:
             torch.backends.mha.set_fastpath_enabled(was_enabled)
             shutil.rmtree(plain, ignore_errors=True)
+
+
+def _attributes(workload: Workload) -> Iterator[tuple[str, torch.Tensor]]:
+    for stage_name, stage in workload.stages.items():
+        for prefix, module in stage.module.named_modules(prefix=stage_name):
+            for name, value in (vars(module) | module._buffers).items():
+                if name not in ("_parameters", "_buffers"):
+                    yield from ((f"{prefix}.{name}", tensor) for tensor in _held_by(value))
+
+
+def _held_by(value: object, depth: int = 2) -> Iterator[torch.Tensor]:
+    """The tensors in nested lists and dicts, and `depth` objects deep, such as in a cache's layers."""
+    for leaf in torch.utils._pytree.tree_leaves(value):
+        if isinstance(leaf, torch.Tensor):
+            yield leaf
+        elif depth and not callable(leaf) and not inspect.ismodule(leaf):
+            yield from _held_by(getattr(leaf, "__dict__", ()), depth - 1)

@@ -77,7 +77,9 @@ def worse(earlier: Check, later: Check) -> Check:
     if later.problem:
         return later
     kept = later if (later.accuracy.error or 0) > (earlier.accuracy.error or 0) else earlier
-    return replace(kept, doubt=earlier.doubt or later.doubt, warnings=earlier.warnings or later.warnings)
+    accuracy = kept.accuracy.model_copy(update={"reference": earlier.accuracy.reference})  # which names `expected`
+    doubt, warnings = earlier.doubt or later.doubt, earlier.warnings or later.warnings
+    return replace(kept, accuracy=accuracy, doubt=doubt, warnings=warnings)
 
 
 def caveats(bundle: Bundle, graph: str) -> list[str]:
