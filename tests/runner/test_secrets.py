@@ -1,5 +1,7 @@
 """Secrets reach no record, file name, report or other machine."""
 
+import json
+
 import pytest
 
 from jitlap.record import secrets
@@ -13,6 +15,13 @@ HOLDERS = [
     "bench --hf_token '{}'",
     'bench --db-password "{}"',
     "OPENAI_API_KEY={} bench",
+    "OPENAI_KEY={} bench",
+    "TRIES=2 GH_PAT={} bench",
+    "bench --api-key \\\n  {} --fast",
+    "bench --key={}",
+    "bench --auth {}",
+    "bench --token ${{TOKEN:-{}}}",
+    """bench --config '{{"api_key": "{}"}}'""",
     "curl 'https://lab.example.com/w.bin?sv=1&sig={}'",
     "curl https://lab.example.com/w.bin?X-Amz-Signature={}",
     "curl -H 'Authorization: Bearer {}' localhost",
@@ -36,6 +45,7 @@ def test_a_secret_inside_a_value_is_found(holder):
         "llama --max-tokens 128 --tokenizer fast --eos-token stop --token 50256",
         "opt --pass-pipeline=canonicalize --pass inline --sort-key=name",
         "bench --token $HF_TOKEN --api-key={env.KEY} --token --verbose",
+        "SORT_KEY=name opt --run-pass=Conv2dToImg2Col --cache-key resnet50-v2",
         "docker run -u 1000:1000 image; python -u bench.py:main",
         "curl https://example.com/a?size=large&design=new",
     ],
@@ -44,11 +54,26 @@ def test_what_only_looks_like_one_stays(line):
     assert secrets.conceal("command", line) == line
 
 
+@pytest.mark.parametrize("key", ["param.api-key", "param.client_token", "env.secretKey", "env.PGPASS", "param.word"])
+def test_a_setting_is_secret_by_its_name_or_by_where_the_command_puts_it(key):
+    assert SECRET not in str(
+        Case({"workload": "a", "command": "bench --token {word}", key: SECRET}, None).public_settings
+    )
+
+
+def test_a_secret_is_found_as_json_spells_it():
+    values = {"DB_PASSWORD": 'pa"ssé1'}
+    assert secrets.scrub(json.dumps(values), secrets.secret_values(values)) == '{"DB_PASSWORD": "***"}'
+
+
 def test_no_file_that_a_job_writes_has_one(user):
     line = f"env | tee env.txt; echo --api-key={SECRET}A | tee {SECRET}A.txt; printf '\\0%s' $HF_TOKEN > raw.txt; pwd"
+    line += "; true --token {word}"
     case = ("--command", line, "--set", "artifacts=*.txt", "--set", f"env.SLACK_WEBHOOK=https://example.com/{SECRET}B")
     reports = ("--pass-env", "PWD", "--markdown", "out/a.md", "--html", "out/a.html", "--junit", "out/a.xml")
-    done = user.run(*case, *reports, env={"HF_TOKEN": f"{SECRET}C", "PWD": str(user.folder)})
+    done = user.run(
+        *case, *reports, "--set", f"param.word={SECRET}D", env={"HF_TOKEN": f"{SECRET}C", "PWD": str(user.folder)}
+    )
     user.jitlap("report", "-o", "out/site"), user.jitlap("export", "-o", "out/all.csv")
     written = [path for top in (".jitlap", "out") for path in (user.folder / top).rglob("*") if path.is_file()]
     assert len(done.ok()["artifacts"]) == 3 and SECRET not in done.out + done.err + str(done.json)

@@ -1,5 +1,6 @@
 """Keeps secrets out of records and logs."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import unquote
@@ -7,7 +8,7 @@ from urllib.parse import unquote
 HIDDEN = "***"
 
 _SECRET_NAME = re.compile(
-    r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|CONNECTION_STRING|WEBHOOKS?)(?![A-Z])"
+    r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|CONNECTION_STRING|WEBHOOKS?|(PG|SSH)PASS)(?![A-Z])"
     r"|(^|[_.-])(KEY|PASS|PAT|AUTH|AUTHORIZATION|COOKIE|DSN|SAS)($|[_.-])|[_-]PWD$",
     re.IGNORECASE,
 )
@@ -19,6 +20,11 @@ _SECRET_WORD = (
     r"|(?:api|access|account|app|auth|client|hf|license|private|secret|wandb)[_-]?key)"
 )
 _VALUE = r"""(?![-$\{*]|\d{1,7}\b|true\b|false\b)(?:(?<=')[^']+|(?<=")[^"]+|[^\s'";|&)]+)"""
+_GAP = r"(?:=|(?:[ \t]|\\\n)++)"
+# These words may name anything, so they mark only a value that looks drawn at random.
+_VAGUE_WORD = r"[\w.-]{0,60}?(?:key|token|(?<![a-z])(?:auth|pat)|_pass)"
+_RANDOM = r"""(?=[^\s'"]{0,40}?(?=[a-z]{0,40}\d)(?=\d{0,40}[a-z])[a-z\d]{12})"""
+_PLACEHOLDER = re.compile(r"\{(?:param\.)?([\w.-]+)\}")
 # The one group of each is the secret.
 _INSIDE = [
     re.compile(pattern, re.IGNORECASE)
@@ -26,13 +32,16 @@ _INSIDE = [
         r"://([^/\s]+)@",
         r"[?&;](?:[\w.-]{0,30}[_-])?(?:sig|signature|token|key|apikey|secret|password|credential|auth)=([^&\s'\";#]+)",
         r"://(?:hooks\.[\w.-]+|[\w.-]+(?:/api)?/webhook\w*)/([^\s'\"]+)",
-        rf"(?<![\w-])--?{_SECRET_WORD}(?:=|[ \t]+)['\"]?({_VALUE})",
+        rf"(?<![\w-])--?{_SECRET_WORD}{_GAP}['\"]?({_VALUE})",
+        rf"(?<![\w.-])(?:-{_VAGUE_WORD}{_GAP}|{_VAGUE_WORD}=)['\"]?{_RANDOM}({_VALUE})",
+        rf"['\"]{_SECRET_WORD}\\?['\"]: *\\?['\"](?![$\{{])([^'\"\\]+)",
+        rf"\$\{{{_SECRET_WORD}:?[-=]([^$\}}]+)\}}",
         rf"(?<![\w.-]){_SECRET_WORD}=['\"]?({_VALUE})",
         rf"(?:authorization: *(?:bearer |basic |token )?|(?:api-key|-token|cookie): *)(?!bearer |basic )({_VALUE})",
         r"\bcurl\b[^|;&\n]*? (?:-u|--user) ['\"]?[\w.@-]+:(?![$\{])([^\s'\"]+)",
     )
 ]
-_MAY_HOLD_ONE = re.compile(r"://|token|secret|pass|credential|webhook|key|auth|cookie|curl|sig", re.IGNORECASE)
+_MAY_HOLD_ONE = re.compile(r"://|token|secret|pass|credential|webhook|key|pat=|auth|cookie|curl|sig", re.IGNORECASE)
 _SHORTEST = 4  # hiding a value such as "1" wherever it stands would ruin a log and protect nothing
 _SHORTEST_UNIQUE = 8
 _SHORTEST_LINE = 16  # of a secret with many lines, such as a private key
@@ -42,10 +51,10 @@ def is_secret(name: str, value: object) -> bool:
     """Whether a variable's or a setting's name marks its value as secret."""
     if not isinstance(value, str):
         return False
+    if re.fullmatch(_VAGUE_WORD, name, re.IGNORECASE) and re.match(_RANDOM, value, re.IGNORECASE):
+        return True
     if name.startswith(("param.", "opt.")):
-        return (
-            re.search(r"secret|password|webhook|(api|access|auth|hf)_?(key|token)|\.token$", name.lower()) is not None
-        )
+        return bool(re.search(r"secret|password|webhook|(api|access|auth|hf)[_-]?(key|token)|\.token$", name.lower()))
     return _SECRET_NAME.search(name) is not None and not (len(value) < _SHORTEST and value.isdigit())
 
 
@@ -65,8 +74,10 @@ def secret_values(variables: Mapping[str, object]) -> set[str]:
     for name, value in variables.items():
         if is_secret(name, value):
             found |= {str(value), *(line for line in str(value).splitlines() if len(line) >= _SHORTEST_LINE)}
-        for secret in (secret for pattern in _likely(str(value)) for secret in pattern.findall(str(value))):
+        text = _PLACEHOLDER.sub(lambda m: str(variables.get(f"param.{m[1]}", variables.get(m[1], m[0]))), str(value))
+        for secret in (secret for pattern in _likely(text) for secret in pattern.findall(text)):
             found |= {secret, secret.partition(":")[2], unquote(secret)}
+    found |= {json.dumps(secret)[1:-1] for secret in found}
     return {secret for secret in found if len(secret) >= _SHORTEST and secret.lower() not in ("true", "false")}
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jitlap.record.case import Case, has_keyword, spell
+from jitlap.record.secrets import long_secrets, scrub
 from jitlap.suite import commands, file, flags, matrix
 from jitlap.suite.draft import Axes, Draft, Problems
 from jitlap.suite.resolve import Resolver
@@ -48,7 +49,7 @@ def make(choice: Choice, threads: int) -> Plan:
 class Planner:
     def __init__(self, choice: Choice, threads: int) -> None:
         self._choice, self.problems = choice, Problems()
-        self._resolver = Resolver(threads, self.problems)
+        self._resolver, self._secrets = Resolver(threads, self.problems), set[str]()
         self.picks = flags.axes({"workload": choice.workloads}, "-w", self.problems)
         self.picks |= flags.axes({"backend": choice.backends}, "-b", self.problems)
         self.overrides = flags.axes(choice.settings, "--set", self.problems)
@@ -73,8 +74,12 @@ class Planner:
     def arguments(self, without: str | None = None) -> list[str]:
         suite, size = self._choice.suite, self._choice.size
         overrides = {key: entries for key, entries in self.overrides.items() if key != without}
-        given = [*flags.arguments(self.picks, picks=True), *flags.arguments(overrides)]
+        given = self.scrubbed([*flags.arguments(self.picks, picks=True), *flags.arguments(overrides)])
         return [str(suite)] * (suite is not None) + given + (["--size", size] if size else [])
+
+    def scrubbed(self, words: list[str]) -> list[str]:
+        """A param may be a secret only by where a case's command puts it."""
+        return [scrub(word, self._secrets) for word in words]
 
     def as_given(self) -> list[str]:
         kept = [word for keyword in self._choice.keywords for word in ("-k", keyword)]
@@ -83,6 +88,7 @@ class Planner:
     def case(self, draft: Draft) -> Case | None:
         if (case := self._resolver.case(draft)) is None:
             return None
+        self._secrets |= long_secrets(case.settings)
         known = next((known for match, known in self.suite.known_failures if match.holds(case.settings)), None)
         return replace(case, known_failure=case.known_failure or known)
 

@@ -46,7 +46,7 @@ def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple
             arguments = flags.arguments({key: [entry] for key, entry in draft.entries.items()}, picks=True)
         else:
             arguments = [*planner.arguments(), "-k", f"^{both.name}$"]
-        arguments += flags.passed(choice.pass_env)
+        arguments = planner.scrubbed(arguments) + flags.passed(choice.pass_env)
         if "git" in first.settings | second.settings:
             first, second = (replace(c, settings={"git": WORKING_TREE} | c.settings) for c in (first, second))
         found.setdefault(both.name, Matchup(both.name, first, second, arguments, planner.name(draft)))
