@@ -45,6 +45,16 @@ def test_no_alert_is_open_for_a_known_failure_or_for_a_case_that_another_machine
     ]
 
 
+def test_a_case_that_crashes_seldom_but_again_and_again_is_one_alert(lab):
+    week = [1] * 6 + ["failed"]
+    lab.series(week * 4 + [1])
+    assert told(lab.changes()) == []
+    lab.series(week * 4 + [1] * 6, 29)
+    assert told(lab.changes()) == [(commit(6), "failed", "open")]
+    lab.series([1] * 14, 63)
+    assert lab.changes().exit_status(strict=True) == 0
+
+
 @pytest.mark.parametrize("hours", [24, 1])
 def test_runs_at_one_commit_that_double_are_a_step(lab, hours):
     for night in range(26):

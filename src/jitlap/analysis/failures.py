@@ -13,6 +13,7 @@ from jitlap.record.measured import STATUSES
 from jitlap.record.result import FAILURES, RAN
 
 _RELAPSES = 3  # make a failure that comes and goes
+_SELDOM, _SELDOM_RELAPSES = 20, 5  # as do this many lone failures, each within that many points of the last
 
 
 class Spell(NamedTuple):
@@ -44,22 +45,34 @@ def _spells(statuses: Sequence[str], failed_runs: Sequence[int]) -> Iterator[Spe
     stretches = [
         list(places) for ran, places in itertools.groupby(range(count), lambda at: statuses[at] in RAN) if not ran
     ]
-    clusters: list[list[list[int]]] = []
-    for stretch in stretches:
-        if not clusters or stretch[0] - clusters[-1][-1][-1] > LASTING:
-            clusters.append([])
-        clusters[-1].append(stretch)
-    for cluster in clusters:
-        is_flaky = len(cluster) >= _RELAPSES
+
+    def is_lone(places: list[int]) -> bool:
+        return sum(failed_runs[one] for one in places) == 1 and statuses[places[0]] != "wrong"
+
+    clusters = _clusters(stretches, LASTING)
+    lone = [one for cluster in clusters if len(cluster) < _RELAPSES for one in cluster if is_lone(one)]
+    seldom = [cluster for cluster in _clusters(lone, _SELDOM) if len(cluster) >= _SELDOM_RELAPSES]
+    taken = {one[0] for cluster in seldom for one in cluster}
+    for cluster in sorted([*seldom, *([one for one in cluster if one[0] not in taken] for cluster in clusters)]):
+        is_flaky, patience = len(cluster) >= _RELAPSES, _SELDOM if cluster in seldom else LASTING
         for places in [list(itertools.chain(*cluster))] if is_flaky else cluster:
             start, end = places[0], places[-1] + 1
-            is_over = end + (LASTING - 1 if is_flaky else 0) < count
+            is_over = end + (patience - 1 if is_flaky else 0) < count
             remark = f"it comes and goes: {len(places)} of {end - start} points" if is_flaky else None
             for at in sorted({start, next((at for at in places if statuses[at] == "wrong"), start)}):
                 is_lasting = sum(failed_runs[one] for one in places) > 1 or statuses[at] == "wrong"
                 is_no_news = at == 0 and (is_over or not any(statuses[one] in FAILURES for one in places))
                 if not is_no_news and (is_lasting or not is_over):
                     yield Spell(at, end if is_over else None, is_lasting, remark)
+
+
+def _clusters(stretches: list[list[int]], gap: int) -> list[list[list[int]]]:
+    clusters: list[list[list[int]]] = []
+    for stretch in stretches:
+        if not clusters or stretch[0] - clusters[-1][-1][-1] > gap:
+            clusters.append([])
+        clusters[-1].append(stretch)
+    return clusters
 
 
 def _lapses(arranged: Arranged) -> dict[int, list[int]]:
