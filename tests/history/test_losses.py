@@ -68,6 +68,7 @@ def test_a_run_that_was_not_delivered_says_so_and_stays_until_it_is(user):
         ("run s.yaml --html zoo.py", "must not replace"),
         ("run s.yaml --json out.txt --junit out.txt", "named twice"),
         ("import old.csv --json old.csv", "named twice"),
+        ("import . --dry-run --json old.csv", "being imported"),
         ("export --format csv -o .jitlap/history.db", "a history"),
         ("export --format csv -o kept", "a history"),
         ("run s.yaml --db host:5432/name", "postgresql://"),
@@ -119,12 +120,12 @@ def test_an_import_is_removed_by_its_file_and_sync_brings_nothing_back(user):
     for name in ("bad", "good"):
         user.write(f"{name}.csv", f"commit,case,metric,value,unit\n1,{name},latency,1,s\n2,{name},latency,1,s\n")
         user.jitlap("import", f"{name}.csv")
-    run = user.run("--command", "true").json["id"]
+    run = user.run("--command", "true", *STORE).json["id"]
     assert "good.csv" in user.jitlap("remove", "--file", "bda.csv").err
     assert "3 runs would be removed" in user.jitlap("remove", run, "--file", "bad.csv", "--dry-run").out
-    user.jitlap("remove", run, "--file", "bad.csv")
+    user.jitlap("remove", run, "--file", user.folder / "bad.csv")
     for db in ((), ("--db", "team.db")):
-        user.jitlap("sync", *db)
+        user.jitlap("sync", *db, *STORE[:2])
         assert len(user.jitlap("history", *db).json["runs"]) == 2
 
 

@@ -44,9 +44,11 @@ def test_a_column_with_a_setting_tells_cases_apart(read, column, values, names):
 
 def test_an_unknown_column_that_differs_between_samples_is_asked_about(read):
     table = "case,{},metric,value,unit\nnet,a,latency,1,s\nnet,b,latency,3,s\n"
-    with pytest.raises(jitlap.InputError, match=r"file:3: .* column 'size'.* param.size"):
-        read(table.format("size"))
-    assert latencies(read(table.format("iteration"))) == {"net": 2}
+    for column in ("size", "max_seq_len", "model_id", "compiler"):
+        with pytest.raises(jitlap.InputError, match=rf"file:3: .* column '{column}'.* param.{column}"):
+            read(table.format(column))
+    for column in ("iteration", "max_ms", "job_id"):
+        assert latencies(read(table.format(column))) == {"net": 2}
 
 
 @pytest.mark.parametrize("text", ["commit,case,value,unit\n1,net,5,ms\n", '[{"case": "net", "value": 5}]'])

@@ -34,7 +34,7 @@ def test_a_write_that_fails_names_its_file_and_the_run_resumes_with_all_that_it_
     [
         (("report", "-o", "site"), "site/"),
         (("show", "--html", "a.html"), "a.html"),
-        (("pack", "--command", "true", "-o", "a.tar.zst"), "a.tar.zst"),
+        (("pack", "--command", "true noise.bin", "-o", "a.tar.zst"), "a.tar.zst"),
     ],
 )
 def test_an_output_that_does_not_fit_is_named_and_its_old_content_stays(user, command, file):
@@ -123,7 +123,8 @@ def test_without_git_all_works_that_names_no_commit(user):
     (user.folder / "bin").mkdir()
     (user.folder / "bin/bash").symlink_to(shutil.which("bash"))
     bare, case = {"PATH": str(user.folder / "bin")}, ("--command", "true")
-    commands = [("run", *case), ("changes",), ("report",), ("pack", *case), ("init", "--github")]
+    init = ("init", "--github", "--requirement", "@ git+https://example.com/jitlap")
+    commands = [("run", *case), ("changes",), ("report",), ("pack", *case), init]
     assert [user.jitlap(*command, env=bare).status for command in commands] == [0] * len(commands)
     assert "with git installed" in user.jitlap("ab", *case, "--base", "git=main", env=bare).err
 

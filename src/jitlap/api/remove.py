@@ -1,6 +1,7 @@
 """Takes bad runs out of the history's series."""
 
-from pathlib import PurePosixPath
+import os
+from pathlib import Path
 
 from jitlap.api import history
 from jitlap.api.choice import Names, listed
@@ -33,7 +34,8 @@ def remove(runs: Names = (), *, files: Names = (), undo: bool = False, dry_run: 
                 raise InputError(f"{place} has no run {name!r}. `jitlap history` lists their ids")
         chosen, imports = listed(runs), list(reading.imports(connection)) if files else []
         for file in listed(files):
-            if not (found := [name for name, own in imports if PurePosixPath(own).is_relative_to(file)]):
+            inside = os.path.abspath(file)
+            if not (found := [name for name, own in imports if Path(os.path.abspath(own)).is_relative_to(inside)]):
                 known = ", ".join(list(dict.fromkeys(own for _, own in reversed(imports)))[:5]) or "none"
                 raise InputError(f"--file: nothing was imported as {file!r}. The newest imports are: {known}")
             chosen += found

@@ -61,7 +61,7 @@ def sync(*, db: Db = None, artifacts: Db = None, bundles: bool = False) -> Synce
     except (HistoryError, InputError) as error:
         answer.problems.append(str(error))
     if shelf:
-        _pull(shelf, places.history, answer)
+        _pull(shelf, places.history, removed, answer)
     answer.problems, answer.unfinished = (list(dict.fromkeys(one)) for one in (answer.problems, answer.unfinished))
     return answer
 
@@ -134,7 +134,7 @@ def _push(shelf: "Shelf", answer: Synced, bundles: bool) -> None:
         answer.pushed_bundles, answer.fetched_bundles = carrying.carry_bundles(shelf, job.cache())
 
 
-def _pull(shelf: "Shelf", place: Address, answer: Synced) -> None:
+def _pull(shelf: "Shelf", place: Address, removed: set[str], answer: Synced) -> None:
     """Records are fetched outside the transaction, so that other writers do not wait for the bucket."""
     from jitlap.api import carrying
     from jitlap.store.artifacts.objects import each
@@ -147,7 +147,7 @@ def _pull(shelf: "Shelf", place: Address, answer: Synced) -> None:
             answer.problems.append(f"run {unquote(name.partition('/')[2])}: {error}")
             return None
 
-    known = set(map(carrying.run_name, history.whole_runs(place)))
+    known = set(map(carrying.run_name, history.whole_runs(place) | removed))
     names = [name for name in shelf.names("runs") if name not in known]
     for start in range(0, len(names), _AT_ONCE):
         _store(place, filter(None, each(fetched, names[start : start + _AT_ONCE])), answer)

@@ -32,10 +32,12 @@ _ORIGIN = operator.itemgetter(*RUN_COLUMNS)
 _SERIES = operator.itemgetter("case", "metric", "unit", "better", "process")
 _LABELS = {name: name for name in (*MAIN_SETTINGS, "threads")} | {"dtype": "precision"}
 _LABELS |= {"batch": "param.batch", "batch_size": "param.batch", "seq": "param.seq", "seq_len": "param.seq"}
-_REMARKS = re.compile(
-    r"(?<![a-z])(samples?|iter(ation)?s?|rep(eat|etition)?s?|trial|attempt|round|i|index|id|seed|timestamp|notes?|comments?"
-    r"|remarks?|url|log|std(dev)?|stdev|error|range|min|max|mean|median|p\d+)(?![a-z])"
+# A column is about a sample if its name has no other words: `max_ms` is, and `max_tokens` is not.
+_REMARK = re.compile(
+    r"samples?|iter(ation)?s?|rep(eat|etition)?s?|trial|attempt|round|i|index|id|seed|timestamp|notes?|comments?"
+    r"|remarks?|url|log|std(dev)?|stdev|error|range|min|max|mean|median|p\d+"
 )
+_FILLER = re.compile(r"[mnu]?s|sec|seconds|time|latency|value|run|job|build|ci|no|num|number|dev|file|")
 _WHOLE = re.compile(r"(?<=\d)\.0$")  # as pandas writes a column of integers that has a gap
 _STATUSES = get_args(Status)
 _COUNTS = ("threads", "shard", "timeout", "tolerance", "skip.", "last.")
@@ -73,6 +75,8 @@ class PlainTable(Format):
             }
 
         labels, unread = _sorted_out([] if is_export else others)
+        if "compiler" in spelt and not is_export:
+            unread.append("compiler")
         for cells in table:
             row, value = _BLANK | cells, table.number(cells, "value")
             if not is_export:
@@ -101,8 +105,10 @@ class PlainTable(Format):
             row["case"] = self._labelled(row["case"], {key: spell(others[name]) for name, key in labels.items()})
             settings = TypeAdapter(Settings).validate_python
             draft, series = self._find(row, lambda: self.place, lambda: settings(others) if is_export else {}, str)  # noqa: B023
+            if row["compiler"] and not is_export:
+                unknown.append("compiler")
             if unknown:
-                self._refuse_unlike(draft, series, {name: _text(others[name]) for name in unknown}, self.place)
+                self._refuse_unlike(draft, series, {name: _text(given[name]) for name in unknown}, self.place)
             if series is None or figures.value is None:
                 if not row["status"]:
                     self._lacks_value(draft, series, row["case"])
@@ -218,9 +224,14 @@ def _sorted_out(columns: Iterable[str]) -> tuple[dict[str, str], list[str]]:
         name = column_name(column)
         if key := _LABELS.get(name) or (name.startswith(("param.", "opt.", "env.")) and column):
             labels[column] = key
-        elif not _REMARKS.search(name):
+        elif not _is_remark(name):
             unknown.append(column)
     return labels, unknown
+
+
+def _is_remark(name: str) -> bool:
+    words = [word for word in re.split(r"[\W_]+", name) if not _FILLER.fullmatch(word)]
+    return bool(words) and all(map(_REMARK.fullmatch, words))
 
 
 def _text(value: object) -> str:
