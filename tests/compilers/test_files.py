@@ -26,7 +26,7 @@ def test_external_weights_are_read_and_watched(user):
     path = user.folder / "dense.onnx"
     onnx_files.dense(path, save_as_external_data=True, location="weights.bin")
     before = user.run("-w", "dense.onnx").ok()
-    (user.folder / "weights.bin").write_bytes(np.ones((64, 64), np.float32).tobytes())
+    (user.folder / "weights.bin").write_bytes(np.eye(64, dtype=np.float32).tobytes())
     assert user.run("-w", "dense.onnx").ok()["bundle"] != before["bundle"]
 
 

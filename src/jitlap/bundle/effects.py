@@ -36,8 +36,10 @@ def discover(modules: Modules, bundle: Bundle, folder: Path) -> None:
                 if name not in names
             ]
         for index, (name, tensor) in enumerate(zip(stage.inputs, inputs, strict=True)):
+            if name in state or bundle.trains:  # whose batches are not the stored inputs
+                continue
             # A write through .data or NumPy leaves the version alone.
-            if name not in state and (tensor._version or _differs(tensor, bundle.input(stage, index))):
+            if tensor._version or _differs(tensor, bundle.input(stage, index)):
                 written[stage.name].add(name)
         for index, (name, tensor) in enumerate(outputs):
             if bundle.checks(len(calls), name):
