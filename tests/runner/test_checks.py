@@ -63,6 +63,10 @@ def test_an_answer_from_memory_is_not_the_latency(run, fault):
     assert min(result["metrics"]["latency"]["samples"][0]) >= 0.002
 
 
+def test_calls_that_are_slow_after_any_upload_are_no_sign_of_memory(run):
+    assert run("-w", "zoo.py:mixed", "-b", "sabotage", "--set", "opt.fault=drowsy").result()["status"] == "ok"
+
+
 def test_a_models_own_export_as_a_file_catches_the_same_slight_error(regular, run):
     as_module = run("-w", "zoo.py:mlp", "-b", "sabotage", "--set", "opt.fault=slight").result()
     file = regular.bundle(as_module) / "onnx" / "main.onnx"

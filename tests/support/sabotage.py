@@ -84,6 +84,8 @@ class Sabotage(jitlap.Backend):
         self.calls += 1
         first = outputs[0]
         time.sleep(self.options.get("pause", 0))
+        if self.fault == "drowsy" and self.calls - self.calls_at_upload <= 4:
+            time.sleep(0.002)
         if self.fault == "scale" or (self.fault, self.calls) == ("fourth", 4):
             first *= np.float32(1.002)
         elif self.fault == "slight":
@@ -124,6 +126,7 @@ class Sabotage(jitlap.Backend):
         return [jitlap.Event(0, 1e-6) for _ in range(count)]
 
     def upload(self, array):
+        self.calls_at_upload = self.calls
         return array
 
     def download(self, tensor):

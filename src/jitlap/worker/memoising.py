@@ -17,10 +17,11 @@ _COLD_BYTES_PER_NS = 5  # new inputs come from memory, and repeated ones from th
 _MOST_COLD = 5  # ...which is no more than this many times slower
 _LEAST_SHARE = 0.01  # of a pass. A stage that takes less is not worth more passes
 _REPEATS_S = 0.02
+_REWARMING = 8  # passes
 
 
 def unremembered(program: Program, backend: Backend, timed: dict[str, float]) -> Samples | None:
-    """The times of first passes on new inputs, if every one of them was far slower than its own repeats.
+    """The times of first passes on new inputs, if every one of them was far slower than the repeats around it.
 
     The pass just observed was the first on its inputs. Where that was as quick as the timed ones, nothing is run.
     """
@@ -42,9 +43,12 @@ def unremembered(program: Program, backend: Backend, timed: dict[str, float]) ->
         if not suspects:
             return None
         try:
-            fresh = bundle.on_held_out(spare) if bundle.held_out else bundle
-            first = program.whole_pass_on(fresh, is_brief=timed[WHOLE] < _REPEATS_S * 1e9)
-            suspects &= slower(first, _repeated(program))
+            # During an upload a brief model leaves the CPU's caches and its threads go to sleep, so it runs in between.
+            with program.before_feeding(bundle.on_held_out(spare) if bundle.held_out else bundle):
+                before = [program.whole_pass() for _ in range(_REWARMING * (timed[WHOLE] < _REPEATS_S * 1e9))]
+            first = program.whole_pass()
+            for repeated in (timed, _repeated(program), *map(_medians, before[-1:])):
+                suspects &= slower(first, repeated)
         except Exception:  # scaling has made the inputs invalid, which is no fault of the program
             traceback.print_exc()
             break
@@ -59,4 +63,8 @@ def _repeated(program: Program) -> dict[str, float]:
     while not samples or perf_counter() < deadline:
         for series, times in program.whole_pass().items():
             samples.setdefault(series, []).extend(times)
+    return _medians(samples)
+
+
+def _medians(samples: Samples) -> dict[str, float]:
     return {series: median(times) for series, times in samples.items()}

@@ -113,16 +113,14 @@ class Program:
         """Times all that one set of inputs leads to, from its start."""
         return self.block(1)
 
-    def whole_pass_on(self, bundle: Bundle, is_brief: bool) -> Samples:
-        """Times the first pass on new inputs. An upload evicts a brief model from the CPU's caches, so a pass on the
-        old inputs comes in between."""
+    @contextlib.contextmanager
+    def before_feeding(self, bundle: Bundle) -> Iterator[None]:
+        """Uploads that bundle's inputs now, for the calls that come after the block."""
         old = self._bundle, self._inputs
         self.feed(bundle)
-        if is_brief:
-            new, (self._bundle, self._inputs) = self._inputs, old
-            self.whole_pass()
-            self._bundle, self._inputs = bundle, new
-        return self.whole_pass()
+        new, (self._bundle, self._inputs) = self._inputs, old
+        yield
+        self._bundle, self._inputs = bundle, new
 
     def observed_times(self) -> Samples:
         """Of the pass that was observed last, named as `block` names them."""
