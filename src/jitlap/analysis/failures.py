@@ -46,8 +46,11 @@ def _spells(statuses: Sequence[str], failed_runs: Sequence[int]) -> Iterator[Spe
         list(places) for ran, places in itertools.groupby(range(count), lambda at: statuses[at] in RAN) if not ran
     ]
 
+    def runs_of(places: list[int]) -> int:
+        return sum(failed_runs[one] for one in places)
+
     def is_lone(places: list[int]) -> bool:
-        return sum(failed_runs[one] for one in places) == 1 and statuses[places[0]] != "wrong"
+        return runs_of(places) == 1 and statuses[places[0]] != "wrong"
 
     clusters = _clusters(stretches, LASTING)
     lone = [one for cluster in clusters if len(cluster) < _RELAPSES for one in cluster if is_lone(one)]
@@ -60,7 +63,7 @@ def _spells(statuses: Sequence[str], failed_runs: Sequence[int]) -> Iterator[Spe
             is_over = end + (patience - 1 if is_flaky else 0) < count
             remark = f"it comes and goes: {len(places)} of {end - start} points" if is_flaky else None
             for at in sorted({start, next((at for at in places if statuses[at] == "wrong"), start)}):
-                is_lasting = sum(failed_runs[one] for one in places) > 1 or statuses[at] == "wrong"
+                is_lasting = runs_of(places) > 1 or statuses[at] == "wrong"
                 is_no_news = at == 0 and (is_over or not any(statuses[one] in FAILURES for one in places))
                 if not is_no_news and (is_lasting or not is_over):
                     yield Spell(at, end if is_over else None, is_lasting, remark)

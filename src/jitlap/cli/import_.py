@@ -50,10 +50,11 @@ def import_(
     from jitlap.report.imports import imported_json, show_imported
 
     if json_file and (target := Path(json_file).resolve()).is_file():
-        for folder in (one for one in files if target.is_relative_to(Path(one).resolve())):
-            raise click.UsageError(
-                f"--json: {json_file!r} is in {folder!r}, which is being imported. Give another path"
-            )
+        for folder in files:
+            if target.is_relative_to(Path(folder).resolve()):
+                raise click.UsageError(
+                    f"--json: {json_file!r} is in {folder!r}, which is being imported. Give another path"
+                )
     answer = import_files(files, units=_named(units), better=_named(better), **options)
     output = Output(json_file)
     output.write(imported_json(answer))

@@ -38,6 +38,7 @@ def unremembered(program: Program, backend: Backend, timed: dict[str, float]) ->
             and median(first[series]) > _SLOWER * ns + least_ns + min(size / _COLD_BYTES_PER_NS, _MOST_COLD * ns)
         }
 
+    rewarming = _REWARMING if timed[WHOLE] < _REPEATS_S * 1e9 else 0
     suspects, firsts = slower(program.observed_times(), timed), Samples()
     for spare in range(1, SPARES + 1):
         if not suspects:
@@ -45,7 +46,7 @@ def unremembered(program: Program, backend: Backend, timed: dict[str, float]) ->
         try:
             # During an upload a brief model leaves the CPU's caches and its threads go to sleep, so it runs in between.
             with program.before_feeding(bundle.on_held_out(spare) if bundle.held_out else bundle):
-                before = [program.whole_pass() for _ in range(_REWARMING * (timed[WHOLE] < _REPEATS_S * 1e9))]
+                before = [program.whole_pass() for _ in range(rewarming)]
             first = program.whole_pass()
             for repeated in (timed, _repeated(program), *map(_medians, before[-1:])):
                 suspects &= slower(first, repeated)
