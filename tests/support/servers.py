@@ -113,6 +113,7 @@ class Mysql(Database):
 
     def prepare(self):
         self._options = ["--no-defaults", f"--datadir={self.folder}/data", "--loose-innodb-log-file-size=16M"]
+        self._options.append(f"--tmpdir={self.folder}")  # a server that starts deletes all temporary tables there
         if "MariaDB" in subprocess.check_output([program("mysqld", "mariadbd"), "--version"], text=True):
             self.call(
                 program("mariadb-install-db"),
