@@ -14,8 +14,8 @@ from asv.step_detect import detect_steps
 from side_by_side import command_cost, write_history
 
 import jitlap
+from jitlap.host.machine import machine
 from jitlap.report import words
-from jitlap.runner.machine import machine
 
 
 def history(count, commits):

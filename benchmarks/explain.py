@@ -14,8 +14,8 @@ from pathlib import Path
 from verdicts_live import neighbour
 
 import jitlap
+from jitlap.host.machine import machine
 from jitlap.report import words
-from jitlap.runner.machine import machine
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 import planted

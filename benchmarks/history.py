@@ -15,8 +15,8 @@ from pathlib import Path
 from side_by_side import command_cost, write_history
 
 import jitlap
+from jitlap.host.machine import machine
 from jitlap.report import words
-from jitlap.runner.machine import machine
 
 SERIES, COMMITS, LOG_BYTES = 2000, 500, 200_000_000
 STAMP = "2026-02-03T04:05:06.1234567Z"

@@ -16,10 +16,10 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import jitlap
-from jitlap.analysis.kernel_diff import difference
+from jitlap.analysis.kernels.kernel_diff import difference
+from jitlap.host.machine import machine
 from jitlap.record.kernels import Capture, Kernel, Node
 from jitlap.report import words
-from jitlap.runner.machine import machine
 from jitlap.worker.resources import peak_memory
 
 

@@ -11,18 +11,21 @@ from pathlib import Path
 
 from side_by_side import arguments, ask, by_hand, geometric_interval, take_turns
 
-from jitlap.api import job
-from jitlap.api.choice import choose
+from jitlap.measure import timing
+from jitlap.measure.context import RunContext
+from jitlap.pipeline import job
+from jitlap.pipeline.choice import choose
 from jitlap.record.units import format_seconds
-from jitlap.runner import timing
-from jitlap.runner.bench import Bench
 
 ROUNDS, BLOCK_S, LONGEST_S = 40, 0.03, 5
 
 
-def pair(workload, start_script, backend, bench, log):
+def pair(workload, start_script, backend, context, log):
     (case,) = choose(None, workload, backend, {"threads": 1}, ()).cases
-    with bench.trial(case, log, lambda _: None) as trial, trial.start_worker(trial.launcher.allowance(), None) as ours:
+    with (
+        context.trial(case, log, lambda _: None) as trial,
+        trial.start_worker(trial.launcher.allowance(), None) as ours,
+    ):
         ours.begin_compile()
         ours.finish_compile()
         timing.warm_up(ours, BLOCK_S, 0)
@@ -39,10 +42,10 @@ def pair(workload, start_script, backend, bench, log):
 
 
 def compare(workload, start_script, options):
-    with tempfile.TemporaryDirectory() as folder, Bench.open(job.cache()) as bench:
+    with tempfile.TemporaryDirectory() as folder, RunContext.open(job.cache()) as context:
         log = Path(folder) / "log"
         for backend in options.backends:
-            pairs = [pair(workload, start_script, backend, bench, log) for _ in range(options.repeats)]
+            pairs = [pair(workload, start_script, backend, context, log) for _ in range(options.repeats)]
             ratios, latencies = zip(*pairs, strict=True)
             ratio, low, high = geometric_interval(ratios)
             latency = format_seconds(statistics.median(latencies))

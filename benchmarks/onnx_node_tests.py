@@ -30,9 +30,9 @@ import openvino
 from ml_dtypes import bfloat16, finfo
 from onnx.backend.test.case.node import collect_testcases
 
-from jitlap.bundle import from_onnx
 from jitlap.bundle.builder import Builder
-from jitlap.runner import checks
+from jitlap.bundle.onnx_files import from_onnx
+from jitlap.measure.model import checks
 from jitlap.suite import registry
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle, Recipe, output_path

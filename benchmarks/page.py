@@ -9,8 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from jitlap.host.machine import machine
 from jitlap.report import words
-from jitlap.runner.machine import machine
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "performance.md"

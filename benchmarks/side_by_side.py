@@ -14,8 +14,8 @@ from pathlib import Path
 
 from scipy import stats
 
+from jitlap.host.machine import machine
 from jitlap.report import words
-from jitlap.runner.machine import machine
 
 HERE = Path(__file__).parent
 BACKENDS = ["eager", "inductor", "onnxruntime", "openvino", "jax", "iree", "tinygrad"]

@@ -16,22 +16,22 @@ from pathlib import Path
 import psutil
 from side_by_side import arguments, by_hand, geometric_interval, take_turns
 
-from jitlap.api import job
-from jitlap.api.choice import choose
+from jitlap.measure import timing
+from jitlap.measure.context import RunContext
+from jitlap.pipeline import job
+from jitlap.pipeline.choice import choose
 from jitlap.record.units import format_bytes, format_seconds
-from jitlap.runner import timing
-from jitlap.runner.bench import Bench
 
 ROUNDS, TOKENS_A_TURN = 8, 4
 SESSION = "jitlap.worker.session:Session"
 
 
 @contextlib.contextmanager
-def warm_worker(bench, workload, backend, folder):
+def warm_worker(context, workload, backend, folder):
     (case,) = choose(None, workload, backend, {"threads": 1}, ()).cases
     (store := folder / workload).mkdir(exist_ok=True)
     with (
-        bench.trial(case, folder / "log", lambda _: None) as trial,
+        context.trial(case, folder / "log", lambda _: None) as trial,
         trial.start_worker(trial.launcher.allowance(), store) as worker,
     ):
         worker.begin_compile()
@@ -46,7 +46,7 @@ def resident():
     return worker.memory_info().rss
 
 
-def pair(bench, backend, folder, earlier):
+def pair(context, backend, folder, earlier):
     """With the bundle of an `earlier` pair, the script starts first."""
 
     def script(bundle):
@@ -57,7 +57,7 @@ def pair(bench, backend, folder, earlier):
         return [ns / 1e9 for ns in block["samples"]["latency"]]
 
     started = earlier and script(earlier)
-    with warm_worker(bench, "gpt2", backend, folder) as ours:
+    with warm_worker(context, "gpt2", backend, folder) as ours:
         theirs, tokens = started or script(ours.facts.bundle)
         assert tokens == ours.child.ask("text"), "the two sides generate other tokens"
         mine, plain = take_turns(ours, through_jitlap, theirs, TOKENS_A_TURN, ROUNDS)
@@ -67,12 +67,12 @@ def pair(bench, backend, folder, earlier):
     return ours.facts.bundle, (ratio, statistics.median(plain), *memory)
 
 
-def measure(bench, backend, pairs, folder):
+def measure(context, backend, pairs, folder):
     os.environ["BY_HAND_CACHE"] = str(folder)
-    with warm_worker(bench, "encoder", backend, folder):
+    with warm_worker(context, "encoder", backend, folder):
         bare, bundle, rows = resident(), None, []
     for index in range(pairs):
-        bundle, row = pair(bench, backend, folder, bundle if index % 2 else None)
+        bundle, row = pair(context, backend, folder, bundle if index % 2 else None)
         rows.append(row)
     ratios, *others = zip(*rows, strict=True)
     (ratio, low, high), (latency, held, held_by_hand) = geometric_interval(ratios), map(statistics.median, others)
@@ -86,10 +86,10 @@ def measure(bench, backend, pairs, folder):
 
 def main():
     options = arguments(__doc__, repeats=8)
-    with Bench.open(job.cache()) as bench:
+    with RunContext.open(job.cache()) as context:
         for backend in options.backends:
             with tempfile.TemporaryDirectory() as folder:
-                measure(bench, backend, options.repeats, Path(folder))
+                measure(context, backend, options.repeats, Path(folder))
 
 
 if __name__ == "__main__":

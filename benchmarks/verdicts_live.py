@@ -20,8 +20,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from jitlap.host.machine import machine
 from jitlap.report import words
-from jitlap.runner.machine import machine
 
 LINKS, WEIGHTS, ROWS, WIDTH = 100, 16, 64, 96
 NEIGHBOUR = """
@@ -42,7 +42,7 @@ feed = dict(x0=numpy.random.default_rng(0).standard_normal(session.get_inputs()[
 """
 STALLING = """
 import itertools, time
-from jitlap.backends.onnxruntime import OnnxRuntime
+from jitlap.backends.onnxruntime.adapter import OnnxRuntime
 calls = itertools.count(1)
 class Stalling(OnnxRuntime):
     def wait(self, result):

@@ -15,11 +15,12 @@ from pathlib import Path
 
 from scipy import stats
 
-from jitlap.analysis import comparing, timing, verdicts
-from jitlap.analysis.comparing import Evidence, Rule
+from jitlap.analysis import timing
+from jitlap.analysis.paired import comparing, verdicts
+from jitlap.analysis.paired.comparing import Evidence, Rule
+from jitlap.jobs.ab.measurement import AbOptions
 from jitlap.record.ab import Round
 from jitlap.record.result import Metric
-from jitlap.runner.compare import Terms
 
 SUITE = 20
 CHANGES = (0, 0.03, 0.05)
@@ -49,7 +50,7 @@ def metrics(processes):
 
 def jitlap(pairs, change, cases, draw):
     """The comparisons, and the seconds spent."""
-    terms = Terms(0.02, verdicts.ERROR_RATE / cases)
+    terms = AbOptions(0.02, verdicts.ERROR_RATE / cases)
     # The recordings have no memory figures, so the tail takes that share of the error rate too.
     rule = Rule(terms.margin, terms.error_rate, ["latency"], ["latency_tail"])
     base, head, rounds, spent = [], [], [], 0

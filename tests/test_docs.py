@@ -10,7 +10,8 @@ from histories import Lab
 from manual import BLOCKS, PAGES, README, ROOT, save_files
 
 from jitlap.cli.main import main
-from jitlap.record import ab, bisection, board, changes, kernels, machine, profile, replay, result, run
+from jitlap.jobs.bisect import record as bisection
+from jitlap.record import ab, board, changes, kernels, machine, profile, replay, result, run
 
 LINES = [
     line

@@ -10,36 +10,36 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from jitlap.api.ab import ab
-    from jitlap.api.bisect import bisect
-    from jitlap.api.browse import history
+    from jitlap.api.artifacts.gc import gc
+    from jitlap.api.artifacts.sync import sync
     from jitlap.api.cache import cache_usage
     from jitlap.api.catalog import list_backends, list_cases, list_formats, list_workloads
-    from jitlap.api.changes import changes
     from jitlap.api.cluster import agent, list_agents, scheduler
-    from jitlap.api.compare import compare
     from jitlap.api.doctor import doctor
-    from jitlap.api.export import export, rows
-    from jitlap.api.gc import gc
-    from jitlap.api.import_ import import_files
-    from jitlap.api.init import init, suite_schema
+    from jitlap.api.history.browse import history
+    from jitlap.api.history.changes import changes
+    from jitlap.api.history.compare import compare
+    from jitlap.api.history.export import export, rows
+    from jitlap.api.history.import_ import import_files
+    from jitlap.api.history.remove import remove
     from jitlap.api.merge import merge
-    from jitlap.api.noise import noise
-    from jitlap.api.pack import pack
-    from jitlap.api.profile import profile
-    from jitlap.api.remove import remove
-    from jitlap.api.replay import replay
-    from jitlap.api.run import run
+    from jitlap.api.starters.init import init, suite_schema
+    from jitlap.api.starters.workflows import init_github
     from jitlap.api.stored import load_run
-    from jitlap.api.sync import sync
-    from jitlap.api.workflows import init_github
+    from jitlap.dashboard.folder import write_dashboard
+    from jitlap.dashboard.server import serve
+    from jitlap.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
     from jitlap.formats.reading.format import Format
+    from jitlap.jobs.ab.job import ab
+    from jitlap.jobs.ab.noise import noise
+    from jitlap.jobs.bisect.job import bisect
+    from jitlap.jobs.profile.job import profile
+    from jitlap.jobs.replay.job import replay
+    from jitlap.jobs.run.job import run
+    from jitlap.packs.pack import pack
+    from jitlap.pipeline.cluster.certificates import make_certificates
+    from jitlap.publish.files import write_report
     from jitlap.publish.github import publish_github
-    from jitlap.report.files import write_report
-    from jitlap.report.pages.folder import write_dashboard
-    from jitlap.report.pages.server import serve
-    from jitlap.runner.cluster.certificates import make_certificates
-    from jitlap.text.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
     from jitlap.worker.backend import Backend
     from jitlap.worker.devices import Device
     from jitlap.worker.errors import Unavailable, Unsupported
@@ -47,55 +47,55 @@ if TYPE_CHECKING:
     from jitlap.worker.workload import Stage, Workload
 
 _HOMES = {
-    "ArtifactError": "text.errors",
+    "ArtifactError": "errors",
     "Backend": "worker.backend",
-    "ClusterError": "text.errors",
+    "ClusterError": "errors",
     "Device": "worker.devices",
     "Event": "worker.kernels",
     "Format": "formats.reading.format",
-    "HistoryError": "text.errors",
-    "InputError": "text.errors",
+    "HistoryError": "errors",
+    "InputError": "errors",
     "Launch": "worker.kernels",
-    "PublishError": "text.errors",
+    "PublishError": "errors",
     "Stage": "worker.workload",
     "Unavailable": "worker.errors",
     "Unsupported": "worker.errors",
     "Workload": "worker.workload",
-    "ab": "api.ab",
+    "ab": "jobs.ab.job",
     "agent": "api.cluster",
-    "bisect": "api.bisect",
+    "bisect": "jobs.bisect.job",
     "cache_usage": "api.cache",
-    "changes": "api.changes",
-    "compare": "api.compare",
+    "changes": "api.history.changes",
+    "compare": "api.history.compare",
     "doctor": "api.doctor",
-    "export": "api.export",
-    "gc": "api.gc",
-    "history": "api.browse",
-    "import_files": "api.import_",
-    "init": "api.init",
-    "init_github": "api.workflows",
+    "export": "api.history.export",
+    "gc": "api.artifacts.gc",
+    "history": "api.history.browse",
+    "import_files": "api.history.import_",
+    "init": "api.starters.init",
+    "init_github": "api.starters.workflows",
     "list_agents": "api.cluster",
     "list_backends": "api.catalog",
     "list_cases": "api.catalog",
     "list_formats": "api.catalog",
     "list_workloads": "api.catalog",
     "load_run": "api.stored",
-    "make_certificates": "runner.cluster.certificates",
+    "make_certificates": "pipeline.cluster.certificates",
     "merge": "api.merge",
-    "noise": "api.noise",
-    "pack": "api.pack",
-    "profile": "api.profile",
+    "noise": "jobs.ab.noise",
+    "pack": "packs.pack",
+    "profile": "jobs.profile.job",
     "publish_github": "publish.github",
-    "remove": "api.remove",
-    "replay": "api.replay",
-    "rows": "api.export",
-    "run": "api.run",
+    "remove": "api.history.remove",
+    "replay": "jobs.replay.job",
+    "rows": "api.history.export",
+    "run": "jobs.run.job",
     "scheduler": "api.cluster",
-    "serve": "report.pages.server",
-    "suite_schema": "api.init",
-    "sync": "api.sync",
-    "write_dashboard": "report.pages.folder",
-    "write_report": "report.files",
+    "serve": "dashboard.server",
+    "suite_schema": "api.starters.init",
+    "sync": "api.artifacts.sync",
+    "write_dashboard": "dashboard.folder",
+    "write_report": "publish.files",
 }
 
 __all__ = [

@@ -6,8 +6,9 @@ import in_process
 import numpy as np
 import pytest
 
-from jitlap.backends import stablehlo
-from jitlap.capture import onnxruntime_trace, tensorflow_protos
+from jitlap.backends.common import stablehlo
+from jitlap.backends.onnxruntime import capture
+from jitlap.backends.tensorflow import protos
 from jitlap.worker.arrays import BFLOAT16
 from jitlap.worker.backend import Setup
 from jitlap.worker.errors import Unavailable, Unsupported
@@ -39,19 +40,20 @@ def pretender(monkeypatch, tmp_path):
     import onnx
     import onnxruntime as ort
 
-    from jitlap.backends import gpu_drivers, onnxruntime_gpu
+    from jitlap.backends.common import gpu_drivers
+    from jitlap.backends.onnxruntime.gpu import ASSIGNMENTS, Gpu
 
     monkeypatch.setattr(ort, "get_available_providers", lambda: ["CUDAExecutionProvider"])
     monkeypatch.setattr(ort, "preload_dlls", lambda: None)
     monkeypatch.setattr(gpu_drivers, "cuda", lambda: [gpu_drivers.Gpu(name, None) for name in ("first", "second")])
-    gpu = onnxruntime_gpu.Gpu(Setup("cuda:1", "fp32", 1, {}, tmp_path), tf32=False)
+    gpu = Gpu(Setup("cuda:1", "fp32", 1, {}, tmp_path), tf32=False)
     assert (gpu.described, gpu.provider[1], gpu.place) == ("second", {"device_id": 1, "use_tf32": 0}, ("cuda", 1))
     gpu.place = ("cpu", 0)
     model = onnx.parser.parse_model(
         '<ir_version: 9, opset_import: ["": 20]> g (float[2] x) => (float[2] y) {y = Neg(x)}'
     )
     options = ort.SessionOptions()
-    options.add_session_config_entry(onnxruntime_gpu.ASSIGNMENTS, "1")
+    options.add_session_config_entry(ASSIGNMENTS, "1")
     return gpu, ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
@@ -84,7 +86,7 @@ def test_onnx_runtimes_device_time_is_that_of_the_warm_kernels(user):
     told = [("Session", "model_run", 0, 50), ("Kernel", "sgemm", 10, 30), ("Session", "model_run", 60, 20)]
     told += [("Node", "mm_kernel_time", 61, 2), ("Kernel", "sgemm", 65, 9)]
     rows = [dict(zip(("cat", "name", "ts", "dur"), row, strict=True), args={"parent_name": "mm"}) for row in told]
-    (event,) = onnxruntime_trace.gpu_events(user.write("trace.json", json.dumps(rows)))
+    (event,) = capture.gpu_events(user.write("trace.json", json.dumps(rows)))
     assert (event.key, event.seconds) == ("mm", 9e-6)
 
 
@@ -96,5 +98,5 @@ def test_tensorflows_device_time_is_that_of_the_gpus_streams():
         plane = space.planes.add(name=place)
         plane.stat_metadata[1].name, plane.stat_metadata[2].name = "hlo_op", "dot.1"
         plane.lines.add(name=line).events.add(duration_ps=picoseconds).stats.add(metadata_id=1, ref_value=2)
-    (event,) = tensorflow_protos.events(space.SerializeToString(), on_gpu=True)
+    (event,) = protos.events(space.SerializeToString(), on_gpu=True)
     assert (event.key, event.seconds) == ("dot.1", 5e-6)

@@ -5,7 +5,7 @@ import codecs
 import numpy as np
 import pytest
 
-from jitlap.bundle import mlir_file
+from jitlap.bundle.mlir_files import mlir_file
 from jitlap.worker.errors import Failed, Unsupported
 
 STABLEHLO = """\

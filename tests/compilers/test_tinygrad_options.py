@@ -60,14 +60,14 @@ def test_dev_cannot_name_another_device_than_the_cases(regular):
 
 UPLOADS = """
 import os
-from jitlap.backends import tinygrad, tinygrad_devices
-os.environ |= {"DEV": "CPU", "CC": tinygrad._clang()}
+from jitlap.backends.tinygrad import adapter, devices
+os.environ |= {"DEV": "CPU", "CC": adapter._clang()}
 import numpy as np, tinygrad as tiny
 for kind in ("bool", "uint8", "int32", "int64", "float16", "float32", "float64"):
     given = (np.arange(24).reshape(2, 3, 4) % 7).astype(kind)
     for array in (given, given.T, given[:, ::2], np.broadcast_to(given[0], (5, 3, 4))):
         before = tiny.GlobalCounters.kernel_count
-        tensor = tinygrad_devices.filled(tiny, tiny.Device["CPU"], array)
+        tensor = devices.filled(tiny, tiny.Device["CPU"], array)
         assert tiny.GlobalCounters.kernel_count == before, "a copy was scheduled"
         np.testing.assert_array_equal(tensor.numpy(), array, strict=True)
 """

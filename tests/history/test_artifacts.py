@@ -14,8 +14,8 @@ from buckets import S3, SECRET, Azure, Gcs
 
 import jitlap
 from jitlap.record.manifest import Manifest
-from jitlap.store.artifacts import location, sweeping
-from jitlap.store.artifacts.shelf import Shelf
+from jitlap.store.artifacts import collection, location
+from jitlap.store.artifacts.artifact_store import ArtifactStore
 
 WRITING = "echo said {name}; seq 30000 > shared.txt; seq {name} 20000 > own.txt"
 
@@ -171,10 +171,12 @@ def test_gc_never_takes_the_only_copy_and_sync_does_not_bring_back_what_it_took(
 
 def test_a_push_and_a_sweep_at_once_lose_nothing(user, folder):
     """The file is garbage when each sweep starts, and the push wants it again."""
-    shelf, shared, now = Shelf(location.find(folder)), {"file": user.write("file", "shared")}, datetime.now(UTC)
+    shelf, shared, now = ArtifactStore(location.find(folder)), {"file": user.write("file", "shared")}, datetime.now(UTC)
 
     def sweep():
-        return sweeping.sweep(Shelf(shelf.location), now - timedelta(1), None, {"runs/old", "runs/new"}, dry_run=False)
+        return collection.sweep(
+            ArtifactStore(shelf.location), now - timedelta(1), None, {"runs/old", "runs/new"}, dry_run=False
+        )
 
     shelf.push("runs/old", shared, now - timedelta(2))
     write = shelf.write

@@ -8,7 +8,7 @@ import pytest
 from histories import Lab, commit
 
 import jitlap
-from jitlap.store import mysql_tls
+from jitlap.store.history import mysql_tls
 
 STORE = ("--artifacts", "store", "--db", ".jitlap/history.db")
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jitlap.analysis import steps, suites
+from jitlap.analysis.trends import steps, suites
 
 SERIES, POINTS = 36, 150
 

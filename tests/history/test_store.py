@@ -18,7 +18,7 @@ from alembic.script import ScriptDirectory
 from servers import PASSWORD, Sshd, free_port
 
 import jitlap
-from jitlap.store import schema
+from jitlap.store.history import schema
 
 TIMED = ("--command", "echo took 5 ms; echo took 7 ms", "--metric", "latency=took {} ms")
 ON_SERVERS = pytest.mark.parametrize("history", ["postgresql", "mysql"], indirect=True)
@@ -125,7 +125,7 @@ def test_a_newer_store_is_refused_untouched(user, history):
 FORKING = """
 import os, signal, sys
 import alembic.command, psycopg, pymysql, sqlalchemy as sa
-import jitlap, jitlap.store.database
+import jitlap, jitlap.store.history.database
 jitlap.import_files(sys.argv[2], dry_run=True)
 
 def child(work):
@@ -236,9 +236,8 @@ def test_a_tunnel_leads_to_the_database_and_closes_after_it(user, history, serve
 
 def test_a_tunnel_ends_when_jitlap_is_killed(server, monkeypatch):
     monkeypatch.setenv("JITLAP_SSH", (sshd := server(Sshd)).client())
-    code = (
-        f"from jitlap.store.tunnel import tunnel\nwith tunnel({sshd.gateway!r}, '127.0.0.1', {sshd.port}): input('\\n')"
-    )
+    code = "from jitlap.store.history.tunnel import tunnel\n"
+    code += f"with tunnel({sshd.gateway!r}, '127.0.0.1', {sshd.port}): input('\\n')"
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
         assert tunnels(sshd)

@@ -222,7 +222,7 @@ def test_nothing_listens_or_connects_beyond_loopback(cluster):
 
 
 def test_beyond_loopback_tls_is_required_before_any_connection():
-    from jitlap.runner.cluster.network import endpoint
+    from jitlap.pipeline.cluster.network import endpoint
 
     with pytest.raises(jitlap.InputError, match="needs mutual TLS"):
         endpoint("tcp://lab.invalid:8786", None, "--cluster")

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from jitlap.builds import project_files
 from jitlap.record.case import Case
-from jitlap.runner import luggage
 from jitlap.suite import workloads
 
 
 def send(case, there):
-    sent = luggage.gather([case])
+    sent = project_files.gather([case])
     for inside, path in sent.files.items():
         (there / inside).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, there / inside)

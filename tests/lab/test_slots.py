@@ -9,9 +9,9 @@ import pytest
 from waiting import gate, started
 
 from jitlap import InputError
+from jitlap.host import slots
+from jitlap.host.limits import usable_cores
 from jitlap.record.case import Case
-from jitlap.runner import slots
-from jitlap.runner.limits import usable_cores
 
 two_cores = pytest.mark.skipif(usable_cores() < 2 or sys.platform != "linux", reason="needs two cores and Linux")
 CPUS = "grep Cpus_allowed_list /proc/self/status"

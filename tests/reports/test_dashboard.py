@@ -15,8 +15,8 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from records import NASTY
 
-from jitlap.analysis.runners import runners
-from jitlap.analysis.standings import standings
+from jitlap.analysis.trends.runners import runners
+from jitlap.analysis.trends.standings import standings
 from jitlap.record.measured import RunFacts
 from jitlap.record.result import Result
 from jitlap.text.printable import printable_lines

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from jitlap.builds import project_files
 from jitlap.record import secrets
 from jitlap.record.case import Case
-from jitlap.runner import luggage
 
 SECRET = "s3cr3tV4lue9"
 HOLDERS = [
@@ -105,4 +105,4 @@ def test_another_machine_gets_only_the_untracked_files_that_a_case_leads_to(user
         used | dict.fromkeys(["credentials.json", "data/token.txt", "notes.txt", "keys.py"], "")
     ).items():
         user.write(name, text)
-    assert set(luggage.gather([Case({"workload": "", "command": "sh bench.sh"}, user.folder)]).files) == set(used)
+    assert set(project_files.gather([Case({"workload": "", "command": "sh bench.sh"}, user.folder)]).files) == set(used)

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from jitlap.runner import checks
+from jitlap.measure.model import checks
 from jitlap.suite import workloads
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle, Recipe, output_path
@@ -13,7 +13,9 @@ def bundle(folder, workload, precision="fp32", data=None, **params):
     """`data` has the settings `inputs`, `expected` and `reference`."""
     import torch
 
-    from jitlap.bundle import from_mlir, from_onnx, from_torch
+    from jitlap.bundle.mlir_files import from_mlir
+    from jitlap.bundle.onnx_files import from_onnx
+    from jitlap.bundle.pytorch import from_torch
 
     origin, place = workloads.resolve(workload, folder), Path(tempfile.mkdtemp(dir=folder))
     named = {key: str(folder / name) for key, name in (data or {}).items()}

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jitlap.analysis.accuracy import judge
+from jitlap.analysis.correctness.accuracy import judge
 from jitlap.worker import arrays
 from jitlap.worker.arrays import BFLOAT16, ArrayFile
 

@@ -22,7 +22,7 @@ def calls(monkeypatch):
         def block(count):
             times = list(itertools.islice(durations, count))
             now[0] += sum(times) / 1e9
-            return {clock.WHOLE: times}
+            return {clock.LATENCY: times}
 
         return block
 
@@ -42,20 +42,20 @@ def test_warm_up_gives_up_at_its_limit_and_says_so(calls):
 
 def test_measuring_stops_on_the_budget(calls):
     samples, dropped = clock.measure(calls(itertools.repeat(MS)), budget_s=1, pass_s=0.001)
-    assert len(samples[clock.WHOLE]) == pytest.approx(1000, abs=2)
+    assert len(samples[clock.LATENCY]) == pytest.approx(1000, abs=2)
     assert dropped == 0
 
 
 def test_a_slow_model_gets_five_calls_and_a_fast_one_a_bounded_number(calls):
-    assert len(clock.measure(calls(itertools.repeat(9000 * MS)), 1, 9)[0][clock.WHOLE]) == 5
-    assert len(clock.measure(calls(itertools.repeat(100)), 1, 1e-7)[0][clock.WHOLE]) == clock.MOST_PASSES
+    assert len(clock.measure(calls(itertools.repeat(9000 * MS)), 1, 9)[0][clock.LATENCY]) == 5
+    assert len(clock.measure(calls(itertools.repeat(100)), 1, 1e-7)[0][clock.LATENCY]) == clock.MOST_PASSES
 
 
 def test_a_slow_start_is_dropped_but_later_stalls_are_kept(calls):
     durations = itertools.chain([10 * MS] * 20, itertools.cycle([MS] * 19 + [10 * MS]))
     samples, dropped = clock.measure(calls(durations), budget_s=1, pass_s=0.01)
     assert dropped == 20
-    assert samples[clock.WHOLE][:20] == [MS] * 19 + [10 * MS]
+    assert samples[clock.LATENCY][:20] == [MS] * 19 + [10 * MS]
 
 
 @pytest.mark.parametrize("is_own", [True, False])

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
+from jitlap.host.gpu_meter import GpuMeter
 from jitlap.record.result import Device
-from jitlap.runner.gpu_meter import GpuMeter
 
 WORKER = 41
 

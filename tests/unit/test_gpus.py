@@ -4,7 +4,7 @@ import types
 
 import pynvml
 
-from jitlap.runner import gpus
+from jitlap.host import gpus
 
 
 def test_an_amd_gpu_is_read_from_the_kernels_topology(user):

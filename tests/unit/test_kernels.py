@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jitlap.analysis import ops
-from jitlap.analysis.kernel_diff import difference
-from jitlap.analysis.ops import Sitting, Span
-from jitlap.formats.graph_picture import picture
+from jitlap.analysis.kernels import ops
+from jitlap.analysis.kernels.kernel_diff import difference
+from jitlap.analysis.kernels.ops import ProfileRound, Span
+from jitlap.jobs.profile.graph_picture import picture
 from jitlap.record.kernels import Capture, Kernel, Node
 
 SOURCES = {
@@ -156,7 +156,7 @@ def test_changes_are_ranked_by_work_or_else_by_the_time_gained_or_lost():
 
 def test_an_ops_time_is_that_of_a_usual_call_of_the_model():
     spans = [Span(node, None, seconds, 0) for slow in (1, 50, 1) for node, seconds in [(0, slow), (1, 2), (2, 2)]]
-    rows = ops.ops(chain("a", "b", "b"), [Sitting(3, spans)], latency=10)
+    rows = ops.ops(chain("a", "b", "b"), [ProfileRound(3, spans)], latency=10)
     assert [(op.name, op.calls, op.seconds, op.share) for op in rows] == [("b", 2, 4, 0.4), ("a", 1, 1, 0.1)]
 
 

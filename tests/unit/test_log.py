@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jitlap.children.log import Log
 from jitlap.record.secrets import conceal
-from jitlap.runner.log import Log
 
 
 @given(st.integers(1, 20))

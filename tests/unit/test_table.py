@@ -5,9 +5,9 @@ import pytest
 from rich.console import Console
 
 from jitlap.analysis.timing import median_metric, speed_up
+from jitlap.jobs.run.table import show_run
 from jitlap.record.run import Run
 from jitlap.record.units import format_bytes, format_seconds
-from jitlap.report.table import show_run
 
 
 def result(backend, samples=None, status="ok", batch=1, **fields):

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from jitlap.analysis import pairs, verdicts
-from jitlap.analysis.bisecting import Suspects
-from jitlap.analysis.comparing import Evidence, Rule, compare, is_settled, summarise
+from jitlap.analysis.paired import pairs, verdicts
+from jitlap.analysis.paired.comparing import Evidence, Rule, compare, is_settled, summarise
 from jitlap.analysis.timing import median_metric
+from jitlap.jobs.bisect.suspects import Suspects
 from jitlap.record.ab import Round
 
 RULE = Rule(0.02, verdicts.ERROR_RATE, ["latency"])

@@ -13,7 +13,7 @@ import uv
 from manual import BLOCKS, ROOT
 from users import User
 
-from jitlap.runner import venvs
+from jitlap.builds import venvs
 
 pytestmark = pytest.mark.needs("git")
 

@@ -1,6 +1,6 @@
 """Lists what can be run."""
 
-from jitlap.api.choice import Names, SuitePath, choose
+from jitlap.pipeline.choice import Names, SuitePath, choose
 from jitlap.record.base import Record
 from jitlap.record.case import Settings, Value
 from jitlap.suite import registry

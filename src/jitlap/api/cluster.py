@@ -4,18 +4,18 @@ import json
 import re
 from collections.abc import Callable
 
-from jitlap.api import job
-from jitlap.api.choice import Names, listed
-from jitlap.api.lab import Tls
+from jitlap.errors import InputError
+from jitlap.host import slots as slotting
+from jitlap.host.machine import machine
+from jitlap.pipeline import job
+from jitlap.pipeline.choice import Names, listed
+from jitlap.pipeline.cluster import dispatch, network, resources, serving
+from jitlap.pipeline.cluster.agent_side import Host
+from jitlap.pipeline.lab import Tls
 from jitlap.record.base import Record
 from jitlap.record.machine import Machine
-from jitlap.runner import slots as slotting
-from jitlap.runner.cluster import abilities, dispatch, network, serving
-from jitlap.runner.cluster.visits import Host
-from jitlap.runner.machine import machine
 from jitlap.suite import registry
 from jitlap.suite.settings import LABEL
-from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 
 
@@ -59,7 +59,7 @@ def agent(
         raise InputError(f"-b: {backend!r} is unknown. {suggest(backend, registry.backends())}")
     here = machine()
     here.host, here.load_average = name or here.host, None
-    offers = abilities.offered(here, own, [*listed(labels), str(here.host)], listed(backends))
+    offers = resources.offered(here, own, [*listed(labels), str(here.host)], listed(backends))
     told = {"name": here.host, "slots": len(own) or 1, "offers": offers, "machine": here.model_dump_json()}
     host, port = (reached.host, reached.port) if reached else (None, 0)
     serving.attend(endpoint, host, port, Host(job.cache(), own, here), told, on_news or (lambda _: None))

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from jitlap.api import job
-from jitlap.api.choice import Names, choose, listed
+from jitlap.host.gpus import KINDS
+from jitlap.host.machine import machine
+from jitlap.measure.context import RunContext
+from jitlap.pipeline import job
+from jitlap.pipeline.choice import Names, choose, listed
 from jitlap.record.base import Record
 from jitlap.record.machine import Machine
 from jitlap.record.progress import Progress
 from jitlap.record.result import Compiler, Status
-from jitlap.runner.bench import Bench
-from jitlap.runner.gpus import KINDS
-from jitlap.runner.machine import machine
 from jitlap.suite import registry
 from jitlap.suite.flags import Given
 
@@ -38,11 +38,11 @@ def doctor(backends: Names = (), *, settings: Given | None = None, progress: Pro
     given = {"device": devices, "timeout": 600, **(settings or {})}
     cases = choose(None, "probe", listed(backends) or list(registry.backends()), given, ()).cases
     found = []
-    with Bench.open(cache) as bench:
+    with RunContext.open(cache) as context:
         for index, case in enumerate(cases):
             backend, device = str(case.settings["backend"]), str(case.settings["device"])
             tell = job.teller(progress, f"{backend} {device}", index, len(cases))
-            result = replace(bench, is_filed=False).run(
+            result = replace(context, is_filed=False).run(
                 case, cache.root / "doctor" / f"{index + 1}-{backend}.log", tell, 1, 0.05
             )
             outcome = {key: getattr(result, key) for key in ("status", "reason", "compiler")}

@@ -8,18 +8,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from jitlap.analysis.comparing import summarise
-from jitlap.api import history, stored
-from jitlap.api.history import Db
+from jitlap.analysis.paired.comparing import summarise
+from jitlap.api import stored
 from jitlap.api.stored import Found, Given
 from jitlap.bundle.cache import key_of
+from jitlap.errors import InputError
 from jitlap.record.ab import Ab
 from jitlap.record.kinds import Stored, results_of
 from jitlap.record.replay import Replay
 from jitlap.record.run import Part
-from jitlap.runner.folder import RunFolder, prepare_project_folder, runs_folder, shown
-from jitlap.store.artifacts.shelf import files_in
-from jitlap.text.errors import InputError
+from jitlap.store import storage
+from jitlap.store.artifacts.artifact_store import files_in
+from jitlap.store.run_folder import RunFolder, prepare_project_folder, runs_folder, shown
+from jitlap.store.storage import Db
 
 _JOINED = ("results", "cases", "comparisons", "pending")
 
@@ -30,7 +31,7 @@ def merge(runs: Given | Sequence[Given], *, db: Db = None, artifacts: Db = None)
     `runs` are their ids, their files, or folders to search. The cases of a part that is missing are `pending`.
     Raises `InputError` if they are not parts of one job at one commit.
     """
-    places = history.places(db, artifacts)
+    places = storage.places(db, artifacts)
     parts = _parts(stored.gather(runs, db, artifacts))
     first = next(iter(parts.values())).record
     assert first.part
@@ -56,7 +57,7 @@ def merge(runs: Given | Sequence[Given], *, db: Db = None, artifacts: Db = None)
     if isinstance(record, Ab):
         record.summary = summarise(record.comparisons)
     folder.save(record)
-    history.keep(places, folder, record)
+    storage.keep(places, folder, record)
     return record
 
 

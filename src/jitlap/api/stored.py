@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from jitlap.api import history
-from jitlap.api.history import Db
+from jitlap.errors import InputError
 from jitlap.record.kinds import Stored
-from jitlap.runner.folder import RECORD, RunFolder, read_run, runs_folder
-from jitlap.text.errors import InputError
+from jitlap.store import storage
+from jitlap.store.run_folder import RECORD, RunFolder, read_run, runs_folder
+from jitlap.store.storage import Db
 
 Given = str | os.PathLike[str] | Stored
 
@@ -40,13 +40,13 @@ def find(run: Given | None, db: Db = None, artifacts: Db = None) -> Found:
             else RunFolder.find(os.fspath(run) if run else None)
         )
     except InputError:
-        places = history.places(db, artifacts)
-        if run is not None and (shelf := history.shelf(places.artifacts)):
-            from jitlap.api.carrying import fetch_run
+        places = storage.places(db, artifacts)
+        if run is not None and (artifact_store := storage.open_artifacts(places.artifacts)):
+            from jitlap.store.artifacts.transfer import fetch_run
 
-            if fetched := fetch_run(shelf, os.fspath(run)):
+            if fetched := fetch_run(artifact_store, os.fspath(run)):
                 return Found(fetched.load(), fetched.path)
-        if run is None or (record := history.stored_record(places.history, os.fspath(run))) is None:
+        if run is None or (record := storage.stored_record(places.history, os.fspath(run))) is None:
             raise
         return Found(record, None)
     return Found(folder.load(), folder.path)

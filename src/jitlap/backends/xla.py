@@ -11,8 +11,8 @@ import jax
 import numpy as np
 from jaxlib import _jax as native
 
-from jitlap.backends.jax import Jax
-from jitlap.capture import hlo
+from jitlap.backends.common import hlo
+from jitlap.backends.jax.adapter import Jax
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.errors import Unsupported

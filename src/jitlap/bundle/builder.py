@@ -34,15 +34,15 @@ class Builder:
         self._announce("build", "building the model")
         steps = Recipe(**recipe)
         if steps.file_kind == "mlir":
-            from jitlap.bundle import from_mlir
+            from jitlap.bundle.mlir_files import from_mlir
 
             from_mlir.build(steps, Path(folder), self._announce, fp64_bytes, encoding)
         elif steps.file_kind == "onnx":
-            from jitlap.bundle import from_onnx
+            from jitlap.bundle.onnx_files import from_onnx
 
             from_onnx.build(steps, Path(folder), self._announce, self._watcher, fp64_bytes)
         else:
-            from jitlap.bundle import from_torch
+            from jitlap.bundle.pytorch import from_torch
             from jitlap.workloads import revisions
 
             with revisions.renewed():
@@ -60,8 +60,8 @@ class Builder:
             raise Unsupported(f"the backend asks for a graph in {graph!r}, and jitlap exports {', '.join(_EXPORTERS)}")
         title, module = _EXPORTERS[graph]
         self._announce("export", f"exporting the model to {title}")
-        exporter = importlib.import_module(f"jitlap.bundle.{module}")
-        from jitlap.backends import torch_model
+        exporter = importlib.import_module(f"jitlap.bundle.pytorch.{module}")
+        from jitlap.backends.pytorch import torch_model
 
         contents = Bundle.read(Path(bundle))
         workload = torch_model.rebuild(contents)

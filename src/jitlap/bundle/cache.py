@@ -23,8 +23,8 @@ from pathlib import Path
 import platformdirs
 
 from jitlap.bundle import fingerprints
+from jitlap.errors import InputError
 from jitlap.record.units import parse_quota
-from jitlap.text.errors import InputError
 
 DEFAULT_LIMIT = "20GB"
 _PARTIAL = "partial-"

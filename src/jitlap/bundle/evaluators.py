@@ -23,18 +23,18 @@ def _evaluator(bundle: Bundle, graph: str, scratch: Path) -> Backend:
     """Imported on demand, since each needs a framework of its own."""
     setup = Setup("cpu", bundle.recipe.precision, 1, {}, scratch)
     if graph == "module":
-        from jitlap.backends.eager import Eager
+        from jitlap.backends.pytorch.eager import Eager
 
         return Eager(setup)
     if graph == "onnx":
-        from jitlap.bundle.onnx_evaluator import OnnxReference
+        from jitlap.bundle.onnx_files.onnx_evaluator import OnnxReference
 
         return OnnxReference(setup)
     if graph == "stablehlo":
-        from jitlap.bundle.stablehlo_evaluator import Interpreter
+        from jitlap.bundle.mlir_files.stablehlo_evaluator import Interpreter
 
         if Interpreter.can_take(bundle):
             return Interpreter(setup)
-    from jitlap.bundle.from_mlir import unoptimised
+    from jitlap.bundle.mlir_files.from_mlir import unoptimised
 
     return unoptimised(bundle, scratch)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jitlap.analysis import outputs
+from jitlap.analysis.correctness import outputs
 from jitlap.bundle import given, references, rounding
 from jitlap.bundle.given import Given, Slot
 from jitlap.bundle.references import Oracle
@@ -48,7 +48,7 @@ def complete(bundle: Bundle, own: Callable[[], Oracle], announce: Announce, fp64
         import torch
 
         from jitlap.bundle.original import Original
-        from jitlap.bundle.reference import ModuleOracle
+        from jitlap.bundle.pytorch.reference import ModuleOracle
 
         torch.set_grad_enabled(False)
         with tempfile.TemporaryDirectory() as scratch:

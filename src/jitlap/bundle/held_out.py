@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from jitlap.analysis import outputs, vacuity
+from jitlap.analysis.correctness import outputs, vacuity
 from jitlap.bundle import variation
 from jitlap.bundle.variation import Turn
 from jitlap.worker import arrays, drivers, views

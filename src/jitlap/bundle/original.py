@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from jitlap.backends import torch_model
-from jitlap.bundle import effects, module_files
-from jitlap.bundle.reference import Modules
+from jitlap.backends.pytorch import torch_model
+from jitlap.bundle.pytorch import effects, module_files
+from jitlap.bundle.pytorch.reference import Modules
 from jitlap.worker.bundle import WRITTEN, Bundle
 from jitlap.worker.errors import Failed
 from jitlap.worker.workload import Stage, Workload

@@ -8,9 +8,9 @@ from typing import Protocol
 
 import numpy as np
 
-from jitlap.analysis import outputs, vacuity
-from jitlap.analysis.accuracy import ceiling_of, distance, floor_of
-from jitlap.analysis.vacuity import Lineage
+from jitlap.analysis.correctness import outputs, vacuity
+from jitlap.analysis.correctness.accuracy import ceiling_of, distance, floor_of
+from jitlap.analysis.correctness.vacuity import Lineage
 from jitlap.bundle import given, held_out
 from jitlap.bundle.given import Slot
 from jitlap.worker import arrays

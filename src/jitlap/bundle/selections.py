@@ -1,4 +1,4 @@
-"""Sorts, top-ks and argmaxes that a reference met, and what `analysis/ties.py` needs to know of them."""
+"""Sorts, top-ks and argmaxes that a reference met, and what `analysis/correctness/ties.py` needs to know of them."""
 
 import shutil
 from collections.abc import Callable
@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jitlap.analysis import ties
-from jitlap.analysis.accuracy import floor_of
-from jitlap.analysis.outputs import ties_path
+from jitlap.analysis.correctness import ties
+from jitlap.analysis.correctness.accuracy import floor_of
+from jitlap.analysis.correctness.outputs import ties_path
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.bundle import Bundle

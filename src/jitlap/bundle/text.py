@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from jitlap.analysis.tokens import is_best
+from jitlap.analysis.correctness.tokens import is_best
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle
 from jitlap.worker.drivers import LOGITS

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from jitlap.backends import torch_model
-from jitlap.bundle.export_module import example_inputs
+from jitlap.backends.pytorch import torch_model
 from jitlap.bundle.given import Given
 from jitlap.bundle.held_out import Attempt
-from jitlap.bundle.reference import Modules
+from jitlap.bundle.pytorch.export_module import example_inputs
+from jitlap.bundle.pytorch.reference import Modules
 from jitlap.worker import arrays, training
 from jitlap.worker.bundle import Bundle, HeldOut
 from jitlap.worker.drivers import STEP, WEIGHTS

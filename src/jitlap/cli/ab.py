@@ -44,7 +44,7 @@ def ab(suite: str | None, full: bool, strict: bool, json_file: str | None, **opt
       jitlap ab -w resnet50 -b tinygrad --base pip=tinygrad==0.13.0 --head pip=tinygrad==0.14.0
       jitlap ab --command 'python bench.py' --metric 'latency=took {} ms' --base env.JIT=0
     """
-    from jitlap.api.ab import ab as job
     from jitlap.cli.output import Output
+    from jitlap.jobs.ab.job import ab as job
 
     Output(json_file, full).conclude(lambda progress: job(suite, progress=progress, **chosen(options)), strict)

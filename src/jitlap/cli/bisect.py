@@ -36,7 +36,7 @@ def bisect(suite: str | None, full: bool, json_file: str | None, **options: Any)
     Example:
       jitlap bisect -w bert -b tinygrad --good v1 --bad HEAD
     """
-    from jitlap.api.bisect import bisect as job
     from jitlap.cli.output import Output
+    from jitlap.jobs.bisect.job import bisect as job
 
     Output(json_file, full).conclude(lambda progress: job(suite, progress=progress, **chosen(options)))

@@ -27,7 +27,7 @@ def changes(full: bool, strict: bool, json_file: str | None, **options: Any) -> 
       jitlap changes
       jitlap changes --accept 3fa9c1d2e0 --note "the price of the overflow fix"
     """
-    from jitlap.api.changes import changes as job
+    from jitlap.api.history.changes import changes as job
     from jitlap.cli.output import Output
     from jitlap.report.changes import show_changes
 

@@ -98,8 +98,8 @@ def certificates(folder: str, days: int, json_file: str | None) -> None:
       jitlap certificates lab
     """
     from jitlap.cli.output import Output
+    from jitlap.pipeline.cluster.certificates import make_certificates
     from jitlap.report.layout import show
-    from jitlap.runner.cluster.certificates import make_certificates
 
     output, files = Output(json_file), list(map(str, make_certificates(folder, days=days)))
     output.json({"files": files})

@@ -25,9 +25,9 @@ def compare(sides: tuple[str, ...], full: bool, strict: bool, json_file: str | N
       jitlap compare
       jitlap compare v1.2 my-branch
     """
-    from jitlap.api.compare import compare as job
+    from jitlap.api.history.compare import compare as job
     from jitlap.cli.output import Output
-    from jitlap.report.history import show_compared
+    from jitlap.cli.tables.history import show_compared
 
     if len(sides) > 2:
         raise click.UsageError(f"there are {len(sides)} sides, and a comparison has two")

@@ -24,11 +24,11 @@ def doctor(noise: bool, budget: float, json_file: str | None, **options: Any) ->
       jitlap doctor --noise
     """
     from jitlap.api import doctor as job
-    from jitlap.api.noise import noise as measure_noise
     from jitlap.cli.output import Output
-    from jitlap.report.comparisons import show_noise
-    from jitlap.report.listings import show_health
-    from jitlap.report.progress import showing
+    from jitlap.cli.progress import showing
+    from jitlap.cli.tables.listings import show_health
+    from jitlap.jobs.ab.noise import noise as measure_noise
+    from jitlap.jobs.ab.view import show_noise
 
     output = Output(json_file)
     if noise:

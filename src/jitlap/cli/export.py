@@ -36,7 +36,7 @@ def export(output: str, json_file: str | None, **options: Any) -> None:
       jitlap export -o history.csv -k resnet50 --metric latency
       jitlap export --format github-action-benchmark --better lower -o output.json
     """
-    from jitlap.api.export import export as job
+    from jitlap.api.history.export import export as job
     from jitlap.cli.output import Output
     from jitlap.report.layout import show
     from jitlap.report.words import count

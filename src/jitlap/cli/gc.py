@@ -21,9 +21,9 @@ def gc(json_file: str | None, **options: Any) -> None:
     Example:
       jitlap gc --older-than 90d --max-size 50GB --artifacts s3://lab/jitlap --db history.db
     """
-    from jitlap.api.gc import gc as job
+    from jitlap.api.artifacts.gc import gc as job
     from jitlap.cli.output import Output
-    from jitlap.report.storage import show_collected
+    from jitlap.cli.tables.storage import show_collected
 
     output, answer = Output(json_file), job(**options)
     output.json(answer)

@@ -23,9 +23,9 @@ def history(
       jitlap history
       jitlap history resnet50 --metric peak_memory
     """
-    from jitlap.api.browse import history as job
+    from jitlap.api.history.browse import history as job
     from jitlap.cli.output import Output
-    from jitlap.report.history import show_history
+    from jitlap.cli.tables.history import show_history
 
     output, answer = Output(json_file), job([*cases, *keywords], **options)
     output.json(answer)

@@ -45,7 +45,7 @@ def import_(
       jitlap import data.js old-logs.tar.gz
       python bench.py | jitlap import - --commit "$(git rev-parse HEAD)" --machine lab-3
     """
-    from jitlap.api.import_ import import_files
+    from jitlap.api.history.import_ import import_files
     from jitlap.cli.output import Output
     from jitlap.report.imports import imported_json, show_imported
 

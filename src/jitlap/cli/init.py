@@ -27,8 +27,8 @@ def init(suite: str, github: bool, json_file: str | None, **options: Any) -> Non
       jitlap init nightly.yaml
       jitlap init --github --runner self-hosted,gpu
     """
-    from jitlap.api import init as job
-    from jitlap.api.workflows import init_github
+    from jitlap.api.starters import init as job
+    from jitlap.api.starters.workflows import init_github
     from jitlap.cli.output import Output
     from jitlap.report.layout import show
     from jitlap.suite.flags import names

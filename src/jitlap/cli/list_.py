@@ -25,7 +25,7 @@ def list_(what: str | None, json_file: str | None, **options: Any) -> None:
     """
     from jitlap.api import catalog
     from jitlap.cli.output import Output
-    from jitlap.report import listings
+    from jitlap.cli.tables import listings
     from jitlap.worker.errors import suggest
 
     output = Output(json_file)

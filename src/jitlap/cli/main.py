@@ -37,7 +37,7 @@ from jitlap.cli import (
     sync,
 )
 from jitlap.cli.options import WORDS
-from jitlap.text.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
+from jitlap.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
 from jitlap.text.printable import inert, printable
 
 _ADVICE = {

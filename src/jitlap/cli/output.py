@@ -11,8 +11,9 @@ import click
 import pydantic_core
 from rich.console import Console
 
-from jitlap.api.job import Interrupted
 from jitlap.cli.options import REPORTS
+from jitlap.cli.progress import showing
+from jitlap.pipeline.job import Interrupted
 from jitlap.publish import actions
 from jitlap.record.kinds import Stored
 from jitlap.record.progress import Progress
@@ -20,10 +21,9 @@ from jitlap.record.run import Run
 from jitlap.report.layout import show
 from jitlap.report.markdown import markdown
 from jitlap.report.outline import Outline, Outlined, outline
-from jitlap.report.progress import showing
 from jitlap.report.record import show_record
 from jitlap.store.files import named
-from jitlap.suite import ci
+from jitlap.vcs import ci
 
 
 class Output:
@@ -57,7 +57,7 @@ class Output:
 
     def reports(self, record: Stored, **how: Any) -> None:
         if files := {kind: path for kind, path in click.get_current_context().meta.get(REPORTS, {}).items() if path}:
-            from jitlap.report.files import write_report
+            from jitlap.publish.files import write_report
 
             write_report(record, **files, **how)
             show(self.progress, f"Wrote {', '.join(files.values())}")

@@ -31,11 +31,11 @@ def pack(suite: str | None, json_file: str | None, **options: Any) -> None:
       jitlap pack -w resnet50 -b iree --set target=gfx90a --set device=rocm -o mi250.tar.zst
       jitlap run mi250.tar.zst
     """
-    from jitlap.api.pack import pack as job
     from jitlap.cli.output import Output
+    from jitlap.cli.progress import showing
+    from jitlap.packs.pack import pack as job
     from jitlap.record.units import format_bytes
     from jitlap.report.layout import show
-    from jitlap.report.progress import showing
     from jitlap.report.words import count
 
     if options["output"] == "-":

@@ -22,7 +22,7 @@ def profile(suite: str | None, full: bool, strict: bool, json_file: str | None, 
     Example:
       jitlap profile -w resnet50 -b onnxruntime,inductor
     """
-    from jitlap.api.profile import profile as job
     from jitlap.cli.output import Output
+    from jitlap.jobs.profile.job import profile as job
 
     Output(json_file, full).conclude(lambda progress: job(suite, progress=progress, **chosen(options)), strict)

@@ -20,9 +20,9 @@ def remove(json_file: str | None, **options: Any) -> None:
       jitlap remove 20261226-124254-058f06
       jitlap remove --file old-results.csv --dry-run
     """
-    from jitlap.api.remove import remove as job
+    from jitlap.api.history.remove import remove as job
     from jitlap.cli.output import Output
-    from jitlap.report.storage import show_removed
+    from jitlap.cli.tables.storage import show_removed
 
     output, answer = Output(json_file), job(**options)
     output.json(answer)

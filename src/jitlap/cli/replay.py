@@ -55,7 +55,7 @@ def replay(suite: str | None, full: bool, strict: bool, json_file: str | None, *
       jitlap replay suite.yaml --save main
       jitlap replay suite.yaml --against main
     """
-    from jitlap.api.replay import replay as job
     from jitlap.cli.output import Output
+    from jitlap.jobs.replay.job import replay as job
 
     Output(json_file, full).conclude(lambda progress: job(suite, progress=progress, **chosen(options)), strict)

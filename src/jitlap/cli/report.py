@@ -22,8 +22,8 @@ def report(folder: str | None, json_file: str | None, **options: Any) -> None:
       jitlap report -o site
     """
     from jitlap.cli.output import Output
+    from jitlap.dashboard.folder import write_dashboard
     from jitlap.report.layout import show
-    from jitlap.report.pages.folder import write_dashboard
     from jitlap.report.words import count
 
     output, answer = Output(json_file), write_dashboard(folder, **options)

@@ -40,8 +40,8 @@ def run(suite: str | None, resume: str | None, strict: bool, json_file: str | No
       jitlap run -w model.py:build -b inductor --set precision=bf16
       jitlap run suite.yaml --json results.json
     """
-    from jitlap.api.run import run as job
     from jitlap.cli.output import Output
+    from jitlap.jobs.run.job import run as job
 
     if resume and suite is None and os.path.isfile(resume):  # `--resume suite.yaml`
         suite, resume = resume, ""

@@ -14,7 +14,7 @@ def schema(json_file: str | None) -> None:
     Example:
       jitlap schema --json jitlap.schema.json
     """
-    from jitlap.api.init import suite_schema
+    from jitlap.api.starters.init import suite_schema
     from jitlap.cli.output import Output
 
     if json_file is None:

@@ -19,8 +19,8 @@ def serve(json_file: str | None, **options: Any) -> None:
       jitlap serve --db postgresql://reader@db.example.com/benchmarks
     """
     from jitlap.cli.output import Output
+    from jitlap.dashboard.server import serve as job
     from jitlap.report.layout import show
-    from jitlap.report.pages.server import serve as job
 
     output = Output(json_file)
 

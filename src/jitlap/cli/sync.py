@@ -17,9 +17,9 @@ def sync(json_file: str | None, **options: Any) -> None:
     Example:
       jitlap sync --db postgresql://ci@db.example.com/benchmarks --artifacts s3://lab/jitlap
     """
-    from jitlap.api.sync import sync as job
+    from jitlap.api.artifacts.sync import sync as job
     from jitlap.cli.output import Output
-    from jitlap.report.storage import show_synced
+    from jitlap.cli.tables.storage import show_synced
 
     output, answer = Output(json_file), job(**options)
     output.json(answer)

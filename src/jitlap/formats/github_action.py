@@ -9,11 +9,11 @@ from pydantic import RootModel
 
 from jitlap.analysis import direction
 from jitlap.analysis.direction import Better
+from jitlap.errors import InputError
 from jitlap.formats.reading import loose
 from jitlap.formats.reading.format import Format
 from jitlap.formats.reading.loose import Loose, Number
 from jitlap.record.rows import Row
-from jitlap.text.errors import InputError
 
 _HIGHER_TOOLS = ("customBiggerIsBetter", "pytest", "benchmarkjs")
 _METRICS = {"s": "latency", "B": "size", "B/s": "bandwidth", "FLOP/s": "flops"}

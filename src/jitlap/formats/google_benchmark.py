@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from jitlap.errors import InputError
 from jitlap.formats.reading import loose
 from jitlap.formats.reading.format import Format, Hints
 from jitlap.formats.reading.lines import NUMBER, unread_note
 from jitlap.formats.reading.loose import Loose, Number
 from jitlap.record.result import Status
-from jitlap.text.errors import InputError
 from jitlap.text.tables import Table
 
 _AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")

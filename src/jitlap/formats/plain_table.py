@@ -11,6 +11,7 @@ from typing import IO, Any, get_args
 from pydantic import TypeAdapter
 
 from jitlap.analysis.direction import Better
+from jitlap.errors import InputError
 from jitlap.formats.reading import loose
 from jitlap.formats.reading.draft import Draft, Series, Subject
 from jitlap.formats.reading.format import Format, Hints, plain_name
@@ -21,7 +22,6 @@ from jitlap.record.result import Status
 from jitlap.record.rows import COLUMNS, MAIN_SETTINGS, RUN_COLUMNS, Row, is_setting
 from jitlap.suite.settings import is_typed, number_or_text
 from jitlap.text import dates
-from jitlap.text.errors import InputError
 from jitlap.text.tables import Table, as_text, column_name, from_text
 from jitlap.worker.errors import suggest
 

@@ -9,8 +9,8 @@ from typing import Any
 import httpx
 
 from jitlap import __version__
-from jitlap.suite.ci import dig
-from jitlap.text.errors import PublishError
+from jitlap.errors import PublishError
+from jitlap.vcs.ci import dig
 
 _PAUSES_S = (0.5, 1, 3, 8)  # after each failure in a row
 _LIMITED_S = 60  # what GitHub asks for when it names no time

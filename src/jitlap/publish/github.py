@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jitlap.api.stored import Given, gather
+from jitlap.errors import InputError, PublishError
 from jitlap.publish import actions, comment
 from jitlap.publish import target as targeting
 from jitlap.publish.client import Client, Refused
@@ -15,10 +16,9 @@ from jitlap.record.base import Record
 from jitlap.record.replay import Replay
 from jitlap.report.markdown import SIGNS, code, markdown
 from jitlap.report.outline import Outline, Outlined, outline
-from jitlap.suite import source
-from jitlap.suite.ci import dig
-from jitlap.text.errors import InputError, PublishError
 from jitlap.text.printable import printable
+from jitlap.vcs import source
+from jitlap.vcs.ci import dig
 
 _STATES = {0: "success", 1: "failure", 3: "error"}
 _LONGEST_DESCRIPTION = 140

@@ -6,11 +6,11 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
+from jitlap.errors import InputError
 from jitlap.publish.client import Client, Refused
 from jitlap.record.machine import Source
-from jitlap.suite import ci, source
-from jitlap.suite.ci import dig
-from jitlap.text.errors import InputError
+from jitlap.vcs import ci, source
+from jitlap.vcs.ci import dig
 
 
 @dataclass

@@ -50,7 +50,7 @@ class Change(Record):
     command: str | None = None
 
 
-class Event(Record):
+class AlertGroup(Record):
     event: str
     commit: str | None
     time: datetime | None
@@ -62,7 +62,7 @@ class Changes(Record):
     branch: str | None
     series: int
     changes: list[Change] = []
-    events: list[Event] = []
+    events: list[AlertGroup] = []
     notes: list[str] = []
 
     def exit_status(self, strict: bool = False) -> int:

@@ -52,7 +52,7 @@ class Capture(Record):
         return self
 
 
-class Change(Record):
+class KernelChange(Record):
     """`base` and `head` are the kernel's names. One that was added or removed lacks one of them."""
 
     base: str | None
@@ -72,13 +72,13 @@ class Difference(Record):
     reason: str | None = None
     same: int = 0
     cosmetic: int = 0
-    changed: list[Change] = []
-    added: list[Change] = []
-    removed: list[Change] = []
-    unstable: list[Change] = []
+    changed: list[KernelChange] = []
+    added: list[KernelChange] = []
+    removed: list[KernelChange] = []
+    unstable: list[KernelChange] = []
 
     @property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[KernelChange]:
         """The most important first."""
         return sorted([*self.changed, *self.added, *self.removed, *self.unstable], key=lambda change: change.rank)
 

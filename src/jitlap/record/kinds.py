@@ -1,12 +1,12 @@
 """The record of any job."""
 
+from jitlap.errors import InputError
+from jitlap.jobs.bisect.record import Bisection
 from jitlap.record.ab import Ab
-from jitlap.record.bisection import Bisection
 from jitlap.record.profile import Profile
 from jitlap.record.replay import Replay
 from jitlap.record.result import Result
 from jitlap.record.run import FORMAT, Run
-from jitlap.text.errors import InputError
 
 Stored = Run | Ab | Bisection | Replay | Profile
 

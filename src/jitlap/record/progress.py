@@ -9,7 +9,7 @@ from jitlap.record.result import Result
 
 
 @dataclass(frozen=True)
-class Step:
+class ProgressUpdate:
     """Case `number` of `total` has started `doing` something, or has its `result`, `comparison` or `difference`."""
 
     case: str
@@ -21,4 +21,4 @@ class Step:
     difference: Difference | None = None
 
 
-Progress = Callable[[Step], None]
+Progress = Callable[[ProgressUpdate], None]

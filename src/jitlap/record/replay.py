@@ -55,13 +55,13 @@ class Replay(Header):
         return 3 if self.pending or not (ran or self.is_idle) or is_undone else 0
 
 
-class Kept(Record):
+class SavedCase(Record):
     key: str
     result: Result
     capture: Capture | None
 
 
-class Reference(Record):
+class KernelReference(Record):
     format: int = FORMAT
     name: str
     commit: str | None
@@ -69,7 +69,7 @@ class Reference(Record):
     saved: datetime
     jitlap: str
     machine: Machine
-    cases: list[Kept] = Field(min_length=1)
+    cases: list[SavedCase] = Field(min_length=1)
 
     @property
     def label(self) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 
 from rich.console import Console
 
-from jitlap.record.changes import WORSE, Change, Changes, Event
+from jitlap.record.changes import WORSE, AlertGroup, Change, Changes
 from jitlap.record.units import format_value
 from jitlap.report import words
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text
@@ -41,7 +41,7 @@ def urgency(change: Change) -> tuple[int, float]:
     return _URGENCY[change.state] if change.verdict in WORSE else len(_URGENCY), -size
 
 
-def _show_event(console: Console, event: Event, changes: list[Change], full: bool, names_hardware: bool) -> None:
+def _show_event(console: Console, event: AlertGroup, changes: list[Change], full: bool, names_hardware: bool) -> None:
     where = f"commit {event.commit[:10]}" if event.commit else f"run {changes[0].run}"
     parts = [where, f"{event.time:%Y-%m-%d}" if event.time else "", f"{event.changes:,} of {event.series:,} series"]
     show(console, text(f"event {event.event}: {', '.join(filter(None, parts))}", "bold"))

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import pydantic_core
 from rich.console import Console
 
-from jitlap.api.import_ import Imported
-from jitlap.record.parcel import Parcel
+from jitlap.api.history.import_ import Imported
 from jitlap.record.result import RAN, Result
 from jitlap.record.run import Run
+from jitlap.record.streamed import StreamedRecord
 from jitlap.record.units import format_value
 from jitlap.report import words
 from jitlap.report.layout import Cell, show, show_columns, text
@@ -54,8 +54,8 @@ def show_imported(console: Console, answer: Imported, full: bool) -> None:
     show(console, "", text(said, "bold"))
 
 
-def show_imported_run(console: Console, parcel: Parcel, full: bool = True) -> None:
-    record = parcel.record
+def show_imported_run(console: Console, streamed: StreamedRecord, full: bool = True) -> None:
+    record = streamed.record
     origin = record.imported if isinstance(record, Run) else None
     show(console, text(f"{record.id}, from {origin.file}" if origin else record.id, "bold"))
     machine = ", ".join(filter(None, [record.machine.host, words.machine(record.machine)]))
@@ -68,7 +68,7 @@ def show_imported_run(console: Console, parcel: Parcel, full: bool = True) -> No
         ),
     )
     results = record.results if isinstance(record, Run) else []
-    counts = {key: sum(map(len, samples)) for key, samples in parcel.packed.items()}
+    counts = {key: sum(map(len, samples)) for key, samples in streamed.packed.items()}
     _folded(
         console,
         [_row(result, counts.get((place, "latency"))) for place, result in enumerate(results)],

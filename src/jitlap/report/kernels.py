@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from jitlap.record.ab import Sides
-from jitlap.record.kernels import Change, Difference, Explanation
+from jitlap.record.kernels import Difference, Explanation, KernelChange
 from jitlap.record.replay import Replay, Replayed
 from jitlap.record.units import format_seconds
 from jitlap.report import words
@@ -83,7 +83,7 @@ def show_changes(console: Console, found: Difference, full: bool, whole: str) ->
         show(console, text(f"  To see all of it: {whole}", "dim"))
 
 
-def _row(change: Change, is_timed: bool) -> list[Cell]:
+def _row(change: KernelChange, is_timed: bool) -> list[Cell]:
     times: list[Cell] = []
     if is_timed:
         before, after = change.base_seconds or 0, change.head_seconds or 0

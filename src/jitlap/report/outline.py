@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, get_args
 from jitlap.analysis.timing import speed_ups
 from jitlap.record.ab import Ab, Comparison, Sides
 from jitlap.record.case import spell
-from jitlap.record.kernels import Change
+from jitlap.record.kernels import KernelChange
 from jitlap.record.kinds import results_of
 from jitlap.record.replay import Replay, Replayed
 from jitlap.record.result import RAN, Result
@@ -50,7 +50,7 @@ class Entry:
     rows: list[Row]
     seconds: float = 0
     reproduce: str | None = None
-    changes: Sequence[Change] = ()
+    changes: Sequence[KernelChange] = ()
     notices: Sequence[str] = ()
 
 

@@ -2,22 +2,22 @@
 
 from rich.console import Console
 
+from jitlap.jobs.ab.view import show_ab, show_bisection
+from jitlap.jobs.profile.view import show_profile
+from jitlap.jobs.run.table import show_run
 from jitlap.record.ab import Ab
 from jitlap.record.kinds import Stored
-from jitlap.record.parcel import Parcel
 from jitlap.record.profile import Profile
 from jitlap.record.replay import Replay
 from jitlap.record.run import Run
-from jitlap.report.comparisons import show_ab, show_bisection
+from jitlap.record.streamed import StreamedRecord
 from jitlap.report.imports import show_imported_run
 from jitlap.report.kernels import show_replay
-from jitlap.report.profile import show_profile
-from jitlap.report.table import show_run
 
 
 def show_record(console: Console, record: Stored, full: bool = False) -> None:
     if isinstance(record, Run) and record.imported:
-        show_imported_run(console, Parcel(record))
+        show_imported_run(console, StreamedRecord(record))
     elif isinstance(record, Run):
         show_run(console, record)
     elif isinstance(record, Ab):

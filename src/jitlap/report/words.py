@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from jitlap.analysis.timing import SpeedUp, spread
 from jitlap.record.ab import Comparison, Verdict
 from jitlap.record.case import Settings, spell
-from jitlap.record.kernels import Change
+from jitlap.record.kernels import KernelChange
 from jitlap.record.machine import Machine, Source
 from jitlap.record.replay import Replay
 from jitlap.record.result import FAILURES, RAN, Compiler, Metric, Result
@@ -140,11 +140,11 @@ def speed_up(gain: SpeedUp | None) -> str:
     return f"{times(gain.ratio)}×" + (f" ({'–'.join(map(times, gain.interval))})" if gain.interval else "")
 
 
-def kernel(change: Change) -> str:
+def kernel(change: KernelChange) -> str:
     return " → ".join(dict.fromkeys(filter(None, [change.base, change.head])))
 
 
-def kernel_times(change: Change) -> str:
+def kernel_times(change: KernelChange) -> str:
     seconds = (change.base_seconds, change.head_seconds)
     return " → ".join(format_seconds(one) if one else "0" for one in seconds) if any(seconds) else ""
 

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from pydantic import ValidationError
 
-from jitlap.text.errors import InputError
+from jitlap.errors import InputError
 
 _SQLITE = b"SQLite format 3\0"
 _INPUTS = (".yaml", ".yml", ".py", ".sh", ".onnx", ".pt2", ".mlir", ".hlo", ".npz", ".safetensors", ".pb", ".pem")

@@ -12,11 +12,11 @@ from typing import IO
 import zstandard
 from pydantic import ValidationError
 
+from jitlap.errors import InputError
 from jitlap.record.kinds import check_format
 from jitlap.record.pack import Contents, PackedFile
-from jitlap.store.artifacts.shelf import blob_of
+from jitlap.store.artifacts.artifact_store import blob_of
 from jitlap.store.files import whole_bytes
-from jitlap.text.errors import InputError
 
 SUFFIX = ".tar.zst"
 

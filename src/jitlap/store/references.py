@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from jitlap.errors import InputError
 from jitlap.record.kinds import check_format
-from jitlap.record.replay import Kept, Reference
+from jitlap.record.replay import KernelReference, SavedCase
 from jitlap.store.files import reading, write_whole
-from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 
 _SUFFIX = ".json.gz"
@@ -32,7 +32,7 @@ class References:
         except OSError as error:
             raise InputError(f"--save: cannot write to {self._folder}: {error.strerror}. Give --references") from None
 
-    def save(self, reference: Reference) -> None:
+    def save(self, reference: KernelReference) -> None:
         """Other cases that were saved at that commit stay, so several jobs can each save a part of a suite."""
         home = self._home(reference.name, "--save")
         path = home / f"{reference.commit or 'none'}{'-dirty' * reference.dirty}{_SUFFIX}"
@@ -45,7 +45,7 @@ class References:
             data = reference.model_dump_json().encode()
             write_whole(path, gzip.compress(data, compresslevel=6, mtime=int(reference.saved.timestamp())))
 
-    def find(self, text: str, ancestors: Iterable[str]) -> tuple[Reference, bool]:
+    def find(self, text: str, ancestors: Iterable[str]) -> tuple[KernelReference, bool]:
         """`NAME@COMMIT`, or else the one at the first of `ancestors` that has one, or else the last one saved.
 
         Also says whether it is only that last resort.
@@ -91,14 +91,14 @@ def _load(path: Path) -> object:
         raise ValueError(error) from None
 
 
-def read(path: Path) -> Reference:
+def read(path: Path) -> KernelReference:
     with reading(path, "a reference", _MEND):
-        return Reference.model_validate(check_format(path, _load(path)))
+        return KernelReference.model_validate(check_format(path, _load(path)))
 
 
-def _earlier(path: Path) -> list[Kept]:
+def _earlier(path: Path) -> list[SavedCase]:
     """A damaged file has nothing to keep. One from a newer jitlap is refused."""
     try:
-        return Reference.model_validate(check_format(path, _load(path))).cases
+        return KernelReference.model_validate(check_format(path, _load(path))).cases
     except ValueError:
         return []

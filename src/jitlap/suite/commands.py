@@ -6,7 +6,7 @@ from typing import TypeVar
 from jitlap.record.case import COMMAND_GROUPS, spell
 from jitlap.suite import shell_line
 from jitlap.suite.draft import Entry, Problems
-from jitlap.worker.clock import WHOLE
+from jitlap.worker.clock import LATENCY
 from jitlap.worker.errors import suggest
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ def fillers(settings: Mapping[str, T]) -> dict[str, T]:
 def check(entries: dict[str, Entry], problems: Problems) -> set[str]:
     """Reports mistakes, and returns the settings that placeholders use."""
     known, used = fillers(entries), set()
-    metrics = [key.removeprefix("metric.") for key in entries if key.startswith("metric.")] or [WHOLE]
+    metrics = [key.removeprefix("metric.") for key in entries if key.startswith("metric.")] or [LATENCY]
     for key, entry in entries.items():
         prefix, _, name = key.partition(".")
         if key == "format_file" and "format" not in entries:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from jitlap.errors import InputError
 from jitlap.record.case import KnownFailure, Value, spell
 from jitlap.record.secrets import conceal
 from jitlap.suite.settings import lookup
-from jitlap.text.errors import InputError
 
 _LONGEST_SHOWN = 120
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jitlap.errors import InputError
 from jitlap.record.case import PROMPT, Value, spell
 from jitlap.record.secrets import conceal
 from jitlap.suite.draft import Axes, Entry, Problems
 from jitlap.suite.settings import is_typed, lookup, number_or_text
-from jitlap.text.errors import InputError
 
 Given = Mapping[str, Value | Sequence[Value]]
 """Settings as a caller gives them. A list is a matrix axis."""

@@ -5,9 +5,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from jitlap.errors import InputError
 from jitlap.record.case import KnownFailure, Settings, spell
 from jitlap.suite.draft import Axes, Draft, Entry, Match, Problems
-from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 
 MOST_CASES = 20_000

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
+from jitlap.errors import InputError
 from jitlap.record.case import Case
 from jitlap.record.run import Part
-from jitlap.text.errors import InputError
 
 _MOST = 1000
 

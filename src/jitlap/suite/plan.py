@@ -4,12 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from jitlap.errors import InputError
 from jitlap.record.case import Case, has_keyword, spell
 from jitlap.record.secrets import long_secrets, scrub
 from jitlap.suite import commands, file, flags, matrix
 from jitlap.suite.draft import Axes, Draft, Problems
 from jitlap.suite.resolve import Resolver
-from jitlap.text.errors import InputError
 
 
 @dataclass(frozen=True)

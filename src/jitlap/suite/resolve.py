@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from jitlap.record.case import DATA_KEYS, WORKING_TREE, Case, Settings, Value, is_for_commands, spell
-from jitlap.suite import commands, git, registry, requirements, source, workloads
+from jitlap.suite import commands, registry, requirements, workloads
 from jitlap.suite.draft import Draft, Entry, Problems
 from jitlap.suite.settings import DEFAULT_TIMEOUT, flag, number_or_text
 from jitlap.suite.workloads import Origin
 from jitlap.text.ranges import parse_range
+from jitlap.vcs import git, source
 from jitlap.worker.errors import suggest
 
 _LEAST = {"batch": 1, "seq": 1, "tokens": 2, "cache": 2, "steps": 1, "seed": 0, "resolution": 8}

@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 from jitlap.record.case import WORKING_TREE, Case, Value, is_variant, spell
 from jitlap.record.rows import MAIN_SETTINGS
 from jitlap.record.run import Part
-from jitlap.suite import flags, parts, source
+from jitlap.suite import flags, parts
 from jitlap.suite.draft import Draft, Entry, Problems
 from jitlap.suite.plan import Choice, Planner
+from jitlap.vcs import source
 
 Side = Mapping[str, Value]
 
 
 @dataclass(frozen=True)
-class Matchup:
+class CasePair:
     name: str
     base: Case
     head: Case
@@ -23,18 +24,18 @@ class Matchup:
 
 
 @dataclass(frozen=True)
-class Matchups:
-    cases: list[Matchup]
+class PairedPlan:
+    cases: list[CasePair]
     pass_env: list[str]
     suite: str | None
     as_given: list[str]
 
 
-def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple[str, str]) -> Matchups:
+def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple[str, str]) -> PairedPlan:
     """Raises an InputError with every mistake found."""
     planner = Planner(choice, threads)
     sides = [_entries(side, flag, planner.problems) for side, flag in zip((base, head), flag_names, strict=True)]
-    found: dict[str, Matchup] = {}
+    found: dict[str, CasePair] = {}
     named: dict[str, Case] = {}
     for draft in planner.drafts(later=sides[0].keys() & sides[1].keys()):
         first, second = (planner.case(replace(draft, entries=draft.entries | side)) for side in sides)
@@ -49,12 +50,12 @@ def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple
         arguments = planner.scrubbed(arguments) + flags.passed(choice.pass_env)
         if "git" in first.settings | second.settings:
             first, second = (replace(c, settings={"git": WORKING_TREE} | c.settings) for c in (first, second))
-        found.setdefault(both.name, Matchup(both.name, first, second, arguments, planner.name(draft)))
+        found.setdefault(both.name, CasePair(both.name, first, second, arguments, planner.name(draft)))
     chosen = [found[name] for name in planner.finish(found)]
-    return Matchups(chosen, planner.pass_env, planner.suite.name, planner.as_given())
+    return PairedPlan(chosen, planner.pass_env, planner.suite.name, planner.as_given())
 
 
-def part_of(plan: Matchups, text: str | None) -> tuple[Matchups, Part | None]:
+def part_of(plan: PairedPlan, text: str | None) -> tuple[PairedPlan, Part | None]:
     if (share := parts.part(text, {one.name: one.head for one in plan.cases})) is None:
         return plan, None
     return replace(plan, cases=[one for one in plan.cases if one.name in share]), share

@@ -2,8 +2,8 @@
 
 from ruamel.yaml.nodes import MappingNode, Node
 
+from jitlap.errors import InputError
 from jitlap.suite.yaml_nodes import Document, Field
-from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 
 

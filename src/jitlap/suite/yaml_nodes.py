@@ -11,11 +11,11 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
+from jitlap.errors import InputError
 from jitlap.record.case import Value
 from jitlap.suite.draft import Problems
 from jitlap.suite.settings import number_or_text
 from jitlap.text.decode import read_text
-from jitlap.text.errors import InputError
 
 LARGEST_FILE = 1_000_000
 _MOST_VISITS = 1_000_000  # aliases can multiply a small file's content without bound

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from jitlap.text.errors import InputError
+from jitlap.errors import InputError
 
 # A terminal's codes, which a detector would take for signs of a binary file.
 _CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b" " * 26)

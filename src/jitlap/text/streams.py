@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import IO
 
+from jitlap.errors import InputError
 from jitlap.text.decode import encoding_of
-from jitlap.text.errors import InputError
 
 BLOCK = _SAMPLE = 1 << 20
 LONGEST_LINE = 256 << 20  # JSON may be all on one

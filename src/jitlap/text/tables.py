@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from jitlap.text.errors import InputError
+from jitlap.errors import InputError
 
 Mark = Literal["point", "comma"]
 

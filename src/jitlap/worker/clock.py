@@ -9,7 +9,7 @@ from statistics import median
 from time import perf_counter, perf_counter_ns, process_time
 from typing import Any
 
-WHOLE = "latency"
+LATENCY = "latency"
 """The series of whole passes. The series of one stage's calls is `STAGE.latency`."""
 
 Samples = dict[str, list[int]]
@@ -59,7 +59,7 @@ def warm_up(block: Block, limit_s: float, known_s: float = 0) -> WarmUp:
     passes, count = 0, 1
     while True:
         window_start = perf_counter()
-        medians.append(median(block(count)[WHOLE]))
+        medians.append(median(block(count)[LATENCY]))
         now = perf_counter()
         passes += count
         pass_s, elapsed = (now - window_start) / count, now - start
@@ -72,8 +72,8 @@ def warm_up(block: Block, limit_s: float, known_s: float = 0) -> WarmUp:
 
 def measure(block: Block, budget_s: float, pass_s: float) -> tuple[Samples, int]:
     """Runs passes until the budget is spent. Returns their times, and how many more were warm-up after all."""
-    samples: Samples = {WHOLE: []}
-    whole = samples[WHOLE]
+    samples: Samples = {LATENCY: []}
+    whole = samples[LATENCY]
     deadline = perf_counter() + budget_s
     while len(whole) < FEWEST_PASSES or (len(whole) < MOST_PASSES and perf_counter() < deadline):
         start = perf_counter()

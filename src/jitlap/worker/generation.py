@@ -9,7 +9,7 @@ from jitlap.worker import drivers
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
-from jitlap.worker.clock import WHOLE, Samples
+from jitlap.worker.clock import LATENCY, Samples
 from jitlap.worker.drivers import DECODE, PREFILL
 from jitlap.worker.program import Program
 
@@ -43,7 +43,7 @@ class Generation(Program):
             if not self._left:
                 self._begin()
             times.append(self._next())
-        return {WHOLE: times, f"{DECODE}.{WHOLE}": self._times[DECODE]}
+        return {LATENCY: times, f"{DECODE}.{LATENCY}": self._times[DECODE]}
 
     def timed_calls(self) -> list[tuple[StageSpec, int]]:
         return [(self._stages[DECODE], 1)]
@@ -51,7 +51,7 @@ class Generation(Program):
     def first_tokens(self, count: int) -> Samples:
         self._forget_times()
         times = [self._begin() for _ in range(count)]
-        return {FIRST_TOKEN: times, f"{PREFILL}.{WHOLE}": self._times[PREFILL]}
+        return {FIRST_TOKEN: times, f"{PREFILL}.{LATENCY}": self._times[PREFILL]}
 
     def text(self) -> list[int]:
         """The first sequence's tokens, when the model goes its own way."""

@@ -8,7 +8,7 @@ from time import perf_counter
 
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import SPARES
-from jitlap.worker.clock import WHOLE, Samples
+from jitlap.worker.clock import LATENCY, Samples
 from jitlap.worker.program import Program
 
 _SLOWER = 1.5
@@ -28,7 +28,7 @@ def unremembered(program: Program, backend: Backend, timed: dict[str, float]) ->
     bundle = backend.bundle
     size = sum(path.stat().st_size for path in (bundle.folder / "inputs").glob("*"))
     bindings = sum(len(stage.inputs) for stage in bundle.stages)
-    least_ns = _COLD_NS + 1e9 * backend.binding_seconds * bindings + _LEAST_SHARE * timed[WHOLE]
+    least_ns = _COLD_NS + 1e9 * backend.binding_seconds * bindings + _LEAST_SHARE * timed[LATENCY]
 
     def slower(first: Samples, repeated: dict[str, float]) -> set[str]:
         return {
@@ -38,7 +38,7 @@ def unremembered(program: Program, backend: Backend, timed: dict[str, float]) ->
             and median(first[series]) > _SLOWER * ns + least_ns + min(size / _COLD_BYTES_PER_NS, _MOST_COLD * ns)
         }
 
-    rewarming = _REWARMING if timed[WHOLE] < _REPEATS_S * 1e9 else 0
+    rewarming = _REWARMING if timed[LATENCY] < _REPEATS_S * 1e9 else 0
     suspects, firsts = slower(program.observed_times(), timed), Samples()
     for spare in range(1, SPARES + 1):
         if not suspects:

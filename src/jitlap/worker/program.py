@@ -12,7 +12,7 @@ from jitlap.worker import views
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
-from jitlap.worker.clock import WHOLE, Samples, time_calls
+from jitlap.worker.clock import LATENCY, Samples, time_calls
 from jitlap.worker.drivers import DRIVERS
 from jitlap.worker.kernels import Call
 
@@ -102,12 +102,12 @@ class Program:
         """Times `count` passes."""
         if self.is_plain and not self._writes:
             (name,) = self._stages
-            return {WHOLE: time_calls(self._functions[name], self._inputs[name], self._backend.wait, count)}
+            return {LATENCY: time_calls(self._functions[name], self._inputs[name], self._backend.wait, count)}
         self._forget_times()
         whole = [self._drive() for _ in range(count)]
         if self.is_plain:
-            return {WHOLE: next(iter(self._times.values()))}
-        return {WHOLE: whole, **{f"{name}.{WHOLE}": times for name, times in self._times.items()}}
+            return {LATENCY: next(iter(self._times.values()))}
+        return {LATENCY: whole, **{f"{name}.{LATENCY}": times for name, times in self._times.items()}}
 
     def whole_pass(self) -> Samples:
         """Times all that one set of inputs leads to, from its start."""
@@ -125,7 +125,7 @@ class Program:
     def observed_times(self) -> Samples:
         """Of the pass that was observed last, named as `block` names them."""
         whole = sum(count * min(self._times[stage.name]) for stage, count in self.timed_calls())
-        return {WHOLE: [whole], **{f"{name}.{WHOLE}": times for name, times in self._times.items()}}
+        return {LATENCY: [whole], **{f"{name}.{LATENCY}": times for name, times in self._times.items()}}
 
     def _compile_all(self) -> None:
         for stage in self._bundle.stages:

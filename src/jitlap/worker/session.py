@@ -157,7 +157,7 @@ class Session:
         resources.move_to(cpu)
         with self._accounting():
             delay = resources.Delay()
-            first = self._program.block(untimed)[clock.WHOLE]
+            first = self._program.block(untimed)[clock.LATENCY]
             queued, start = resources.queued_ns(), perf_counter_ns()
             samples = self._program.block(passes)
             elapsed = perf_counter_ns() - start
@@ -177,7 +177,7 @@ class Session:
         if isinstance(program := self._program, Generation):  # one text, with the prompt's time spread over its tokens
             first, passes = program.first_tokens(1)[FIRST_TOKEN][0], program.length - 1
             block = self.block(0, passes, None)
-            block["samples"][clock.WHOLE] = [ns + first // passes for ns in block["samples"][clock.WHOLE]]
+            block["samples"][clock.LATENCY] = [ns + first // passes for ns in block["samples"][clock.LATENCY]]
             return {**block, "events": self._inspection.events(1)}
         passes = max(1, min(round(seconds / self._warm.pass_s), most_passes))
         return {**self.block(int(passes > 1), passes, None), "events": self._inspection.events(passes)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitlap.worker.clock import WHOLE, Samples
+from jitlap.worker.clock import LATENCY, Samples
 from jitlap.worker.program import Observer, Program
 
 
@@ -25,7 +25,7 @@ class Sweep(Program):
         self._forget_times()
         for _ in range(count):
             self._check()
-        return {WHOLE: list(map(sum, zip(*self._times.values(), strict=True)))}
+        return {LATENCY: list(map(sum, zip(*self._times.values(), strict=True)))}
 
     def _check(self) -> None:
         for name, stage in self._stages.items():

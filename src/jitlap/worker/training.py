@@ -11,7 +11,7 @@ from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
-from jitlap.worker.clock import WHOLE, Samples
+from jitlap.worker.clock import LATENCY, Samples
 from jitlap.worker.drivers import LOSS, STEP, WEIGHTS
 from jitlap.worker.program import Program
 
@@ -63,7 +63,7 @@ class Trainer(Program):
         while len(self._times[STEP]) < count:
             if next(self._run, True):
                 self._run = self.steps(self._steps)
-        return {WHOLE: self._times[STEP]}
+        return {LATENCY: self._times[STEP]}
 
     def train(self, folder: Path) -> list[float]:
         """Returns each step's loss, and leaves the last weights in `folder`."""

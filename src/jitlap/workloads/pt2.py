@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
-from jitlap.backends.torch_model import DTYPES
+from jitlap.backends.pytorch.torch_model import DTYPES
 from jitlap.worker.errors import Failed
 
 

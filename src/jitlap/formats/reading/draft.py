@@ -13,14 +13,14 @@ import numpy as np
 
 from jitlap import __version__
 from jitlap.analysis.direction import Better
+from jitlap.errors import InputError
 from jitlap.record.case import Settings
 from jitlap.record.machine import Machine, Source
-from jitlap.record.parcel import Packed, Parcel
 from jitlap.record.result import RAN, Status
 from jitlap.record.run import Origin, Run
+from jitlap.record.streamed import Packed, StreamedRecord
 from jitlap.record.units import format_seconds
-from jitlap.text.errors import InputError
-from jitlap.worker.clock import WHOLE
+from jitlap.worker.clock import LATENCY
 
 _MOST_UNPACKED = 256
 
@@ -89,7 +89,7 @@ class Draft:
     def subjects(self) -> set[Subject]:
         return {series.subject for series in (*self._series, *self._long)} | set(self._marks)
 
-    def parcel(self, format: str, file: str) -> Parcel:
+    def streamed(self, format: str, file: str) -> StreamedRecord:
         """The id comes from what was read, so it is the same however the file was saved or named."""
         self._long = dict(map(_converted, self._long, self._long.values()))
         found: dict[Subject, dict[str, dict[Series, Any]]] = defaultdict(dict, {one: {} for one in self._marks})
@@ -121,7 +121,7 @@ class Draft:
             "notes": list(dict.fromkeys(self.notes)),
         }
         imported = Origin(format=format, file=file, copy_of=self.copy_of)
-        return Parcel(Run.model_validate({**header, "imported": imported, "results": results}), packed)
+        return StreamedRecord(Run.model_validate({**header, "imported": imported, "results": results}), packed)
 
     def _result(self, subject: Subject, printed: dict[str, dict[Series, Any]], file: str) -> dict[str, Any]:
         status, reason = self._marks.get(subject, ("unchecked", None))
@@ -132,15 +132,15 @@ class Draft:
                 raise InputError(f"{file}: {name} of {subject.name} is in both {both} in one run. Rename one of them")
             if metric := _metric(name, parts, warnings):
                 metrics[name] = metric
-        if status in RAN and WHOLE not in metrics and (WHOLE in printed or (printed and not metrics)):
+        if status in RAN and LATENCY not in metrics and (LATENCY in printed or (printed and not metrics)):
             status, reason, warnings = (
                 "failed",
-                f"the file has no usable {WHOLE if WHOLE in printed else next(iter(printed))} for it",
+                f"the file has no usable {LATENCY if LATENCY in printed else next(iter(printed))} for it",
                 [],
             )
         if status not in RAN:
-            if WHOLE in metrics and metrics[WHOLE]["unit"] == "s":
-                warnings.append(f"the file also has a latency of {format_seconds(metrics[WHOLE]['value'])} for it")
+            if LATENCY in metrics and metrics[LATENCY]["unit"] == "s":
+                warnings.append(f"the file also has a latency of {format_seconds(metrics[LATENCY]['value'])} for it")
             metrics, reason = {}, reason or "the file gives no reason"
         elif status == "unchecked":
             reason = reason or "the file does not say that its output was checked"
@@ -172,7 +172,7 @@ def _converted(series: Series, values: "array[float]") -> tuple[Series, "array[f
 
 def _metric(name: str, parts: dict[Series, Any], warnings: list[str]) -> dict[str, Any] | None:
     first, values = next(iter(parts.items()))
-    floor = 0 if name == WHOLE else -math.inf
+    floor = 0 if name == LATENCY else -math.inf
     metric: dict[str, Any] = {"unit": first.unit, "better": first.better, "resolution": None}
     if first.step and (first.unit == "s" or first.unit.endswith("/s")):
         metric["resolution"] = min(series.step * series.scale for series in parts) or None

@@ -18,7 +18,7 @@ from typing import IO, Any
 
 import zstandard
 
-from jitlap.text.errors import InputError
+from jitlap.errors import InputError
 
 MOST_FILES = 100_000
 MOST_BYTES = 4 << 30

@@ -11,14 +11,14 @@ from typing import Any, ClassVar
 
 from jitlap.analysis import direction
 from jitlap.analysis.direction import Better
+from jitlap.errors import InputError
 from jitlap.formats.reading.draft import Draft, Series, Subject
 from jitlap.record.case import Case, Settings, Value
 from jitlap.record.kinds import Stored
 from jitlap.record.result import Status
 from jitlap.text import dates, figures
-from jitlap.text.errors import InputError
 from jitlap.text.tables import Mark, Table
-from jitlap.worker.clock import WHOLE
+from jitlap.worker.clock import LATENCY
 
 MOST_CASES = 200_000
 
@@ -147,7 +147,7 @@ class Format:
         """For a format whose units are free text. Refuses what only the user can tell, and notes what it assumed."""
         known, hints = self.unit(unit), self.hints.better
         is_told = any(name in hints for name in (metric, case.name, unit, ""))
-        if metric.rpartition(".")[2] == WHOLE and (known is None or known[1] != "s"):
+        if metric.rpartition(".")[2] == LATENCY and (known is None or known[1] != "s"):
             flag = f"--unit {unit}=ms" if unit else "--unit ms"
             said = f"is in {unit!r}, which is no unit of time" if unit else "has no unit"
             raise InputError(f"{self.place}: {metric} {said}. Say which it is, as in {flag}")

@@ -11,11 +11,11 @@ from typing import IO, Any
 import pydantic_core
 from pydantic import ValidationError
 
+from jitlap.errors import InputError
 from jitlap.formats.reading import loose
 from jitlap.formats.reading.format import Format, Hints
 from jitlap.suite import registry
 from jitlap.text import streams, tables
-from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 from jitlap.worker.sources import import_object
 

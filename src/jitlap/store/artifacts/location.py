@@ -5,9 +5,9 @@ import os
 import re
 from dataclasses import dataclass
 
-from jitlap.store.address import looks_remote
+from jitlap.errors import InputError
+from jitlap.store.history.address import looks_remote
 from jitlap.text import extras
-from jitlap.text.errors import InputError
 from jitlap.worker.errors import suggest
 
 VARIABLE = "JITLAP_ARTIFACTS"

@@ -12,10 +12,10 @@ from typing import IO, Any, TypeVar
 
 import fsspec
 
+from jitlap.errors import ArtifactError
 from jitlap.record import secrets as hiding
 from jitlap.store.artifacts.location import Location
 from jitlap.store.files import walk
-from jitlap.text.errors import ArtifactError
 from jitlap.worker.errors import summarise
 
 _AT_ONCE = 8

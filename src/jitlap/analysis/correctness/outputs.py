@@ -1,0 +1,63 @@
+"""Judges one output of one call against what a bundle holds for it."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from jitlap.analysis.correctness import ties
+from jitlap.analysis.correctness.accuracy import Judgement, judge
+from jitlap.worker.arrays import ArrayFile, load
+from jitlap.worker.bundle import WRITTEN, Bundle, output_path
+from jitlap.worker.training import is_weight, start_path
+
+
+def judge_output(bundle: Bundle, path: Path, call: int, index: int, tolerance: float | None = None) -> Judgement:
+    reference = bundle.reference
+    paths = [path, output_path(bundle.tensors / "reference", call, index)]
+    if reference.has_eager:
+        paths.append(output_path(bundle.tensors / "eager", call, index))
+    plain = functools.partial(
+        judge,
+        precision="fp64" if reference.precision == "fp64" and not reference.has_eager else bundle.recipe.precision,
+        reduction=reference.reductions[call][index] if reference.reductions else 1,
+        tolerance=tolerance,
+    )
+    got, right, *eager = map(ArrayFile, paths)
+    if bundle.trains and is_update(bundle, name := bundle.stages[0].outputs[index]):
+        start = load(start_path(bundle, call, name))
+        if (got.shape, got.dtype) == (start.shape, start.dtype):
+            moved, rightly, *eagerly = (load(path) - start for path in paths)
+            return plain(moved, rightly, next(iter(eagerly), None))
+    if (stored := ties_path(bundle, call, index)).exists():
+        yardstick = load(eager[0].path) if eager else None
+        return ties.judge(dict(np.load(stored)), load(got.path), load(right.path), yardstick, plain)
+    return plain(got, right, next(iter(eager), None))
+
+
+def is_update(bundle: Bundle, output: str) -> bool:
+    """A step moves a weight so little that, judged as a whole, even one that had not moved could pass."""
+    return bundle.trains and is_weight(output)
+
+
+def ties_path(bundle: Bundle, call: int, index: int) -> Path:
+    return output_path(bundle.tensors / "ties", call, index).with_suffix(".npz")
+
+
+def subject(bundle: Bundle, stage: str, output: str) -> str:
+    """How a sentence names an output."""
+    where = f" of stage {stage}" if len(bundle.stages) > 1 and not bundle.sweeps else ""
+    if output.startswith(WRITTEN):
+        return f"the value written to {output.removeprefix(WRITTEN)}{where}"
+    kind = "the update of" if is_update(bundle, output) else "output"
+    return ("the output" if output == "output" else f"{kind} {output}") + where
+
+
+def saved(bundle: Bundle, folder: Path) -> dict[tuple[str, str], list[ArrayFile]]:
+    """What a pass left in `folder`, by stage and output, in the order of the calls."""
+    stages, files = {stage.name: stage for stage in bundle.stages}, dict[tuple[str, str], list[ArrayFile]]()
+    for call, stage in enumerate(bundle.reference.calls):
+        for index, name in enumerate(stages[stage].outputs):
+            if (path := output_path(folder, call, index)).exists():
+                files.setdefault((stage, name), []).append(ArrayFile(path))
+    return files

@@ -1,0 +1,1 @@
+"""Compares generated kernels, and sums their times."""

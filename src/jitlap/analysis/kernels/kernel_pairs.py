@@ -1,0 +1,148 @@
+"""Says which kernel of the base became which of the head, in about linear time. docs/kernels.md has the method."""
+
+import bisect
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+
+from jitlap.analysis.kernels.kernel_text import Text
+from jitlap.record.kernels import Capture, Kernel
+
+_ALIKE = 0.55  # the least likeness of a pair
+_NAME, _SHAPES, _PLACE, _ORDER = 0.4, 0.25, 0.6, 0.1  # what each adds to the likeness of the texts, which is up to 1
+_COMMON = 32  # a feature that more kernels have points to none of them
+_RAREST = 24
+_CANDIDATES = 8
+_PASSES = 4
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The kernels of each side by index. Several on one side differ only cosmetically."""
+
+    base: list[int]
+    head: list[int]
+    is_edited: bool = True
+
+
+@dataclass
+class _Loose:
+    """A kernel that has no equal on the other side."""
+
+    indices: list[int]
+    kernel: Kernel
+    order: float
+    phrases: set[int]
+    place: set[Hashable] = field(default_factory=set)
+
+    @property
+    def features(self) -> Iterable[Hashable]:
+        return [self.kernel.name, self.kernel.shapes, *self.place, *self.phrases]
+
+
+class Reader:
+    """Reads each kernel's text once, and only if it is asked for."""
+
+    def __init__(self) -> None:
+        self._texts: dict[int, Text] = {}
+
+    def __call__(self, kernel: Kernel) -> Text:
+        if id(kernel) not in self._texts:
+            self._texts[id(kernel)] = Text(kernel.text, kernel.language, kernel.name)
+        return self._texts[id(kernel)]
+
+
+def pair_up(base: Capture, head: Capture, read: Reader) -> list[Pair]:
+    """Every kernel of both sides is in exactly one pair. One that was added or removed has an empty side."""
+    sides = base, head
+    exact = _grouped(sides, [range(len(side.kernels)) for side in sides], lambda kernel: kernel.text)
+    settled, rest = list[Pair](), list[Pair]()
+    for pair in exact:
+        is_same = pair.base and pair.head and launches(base, pair.base) == launches(head, pair.head)
+        (settled if is_same else rest).append(pair)
+    left = [sorted(i for pair in rest for i in pair.base), sorted(i for pair in rest for i in pair.head)]
+    alike = _grouped(sides, left, lambda kernel: read(kernel).fingerprint)
+    settled += [pair for pair in alike if pair.base and pair.head]
+    loose_base = _loose(base, read, [pair.base for pair in alike if not pair.head], [pair.base for pair in settled])
+    loose_head = _loose(head, read, [pair.head for pair in alike if not pair.base], [pair.head for pair in settled])
+    for _ in range(_PASSES):
+        if not (found := _best_pairs(loose_base, loose_head)):
+            break
+        settled += [Pair(loose_base[a].indices, loose_head[b].indices) for a, b in found.items()]
+        taken = set(found.values())
+        loose_base = [one for index, one in enumerate(loose_base) if index not in found]
+        loose_head = [one for index, one in enumerate(loose_head) if index not in taken]
+    return [*settled, *(Pair(one.indices, []) for one in loose_base), *(Pair([], one.indices) for one in loose_head)]
+
+
+def launches(capture: Capture, indices: list[int]) -> int:
+    return sum(capture.kernels[index].launches for index in indices)
+
+
+def _grouped(
+    sides: tuple[Capture, Capture], chosen: Iterable[Iterable[int]], key: Callable[[Kernel], Hashable]
+) -> list[Pair]:
+    groups: dict[Hashable, Pair] = defaultdict(lambda: Pair([], [], is_edited=False))
+    for is_head, (side, indices) in enumerate(zip(sides, chosen, strict=True)):
+        for index in indices:
+            kernel = side.kernels[index]
+            pair = groups[kernel.kind, key(kernel)]
+            (pair.head if is_head else pair.base).append(index)
+    return list(groups.values())
+
+
+def _loose(capture: Capture, read: Reader, groups: list[list[int]], settled: list[list[int]]) -> list[_Loose]:
+    """A neighbour is known by its pair if it has one, and by its shapes."""
+    kernels = capture.kernels
+    found = [_Loose(g, kernels[g[0]], g[0] / len(kernels), read(kernels[g[0]]).phrases()) for g in groups]
+    by_index = {index: one for one in found for index in one.indices}
+    anchors: dict[int | None, int] = {index: number for number, group in enumerate(settled) for index in group}
+    for node in capture.nodes:
+        if node.kernel in by_index and node.layer:
+            by_index[node.kernel].place.add(("in", node.layer))
+        for source in (capture.nodes[index] for index in node.inputs):
+            for way, own, other in (("after", node, source), ("before", source, node)):
+                if own.kernel in by_index:
+                    by_index[own.kernel].place.add((way, anchors.get(other.kernel, other.shapes)))
+    return found
+
+
+def _best_pairs(base: list[_Loose], head: list[_Loose]) -> dict[int, int]:
+    """Only a few candidates are scored: those that share a kernel's rarest features, and those nearest in order."""
+    holders: dict[Hashable, list[int]] = defaultdict(list)
+    for index, one in enumerate(head):
+        for feature in one.features:
+            holders[feature].append(index)
+    rare = {feature: indices for feature, indices in holders.items() if len(indices) <= _COMMON}
+    orders = [one.order for one in head]
+    scored = []
+    for a, one in enumerate(base):
+        shared = heapq.nsmallest(_RAREST, filter(None, map(rare.get, one.features)), key=lambda some: (len(some), some))
+        votes = Counter(index for some in shared for index in some)
+        near = bisect.bisect(orders, one.order)
+        for b in {*dict(votes.most_common(_CANDIDATES)), *range(max(near - 2, 0), min(near + 2, len(head)))}:
+            if (likeness := _likeness(one, head[b])) >= _ALIKE:
+                scored.append((_ORDER * abs(one.order - head[b].order) - likeness, a, b))
+    found: dict[int, int] = {}
+    taken = set()
+    for _, a, b in sorted(scored):
+        if a not in found and b not in taken:
+            found[a] = b
+            taken.add(b)
+    return found
+
+
+def _likeness(base: _Loose, head: _Loose) -> float:
+    first, second = base.kernel, head.kernel
+    return (
+        _overlap(base.phrases, head.phrases)
+        + _NAME * (first.name == second.name)
+        + _SHAPES * (first.shapes is not None and first.shapes == second.shapes)
+        + _PLACE * _overlap(base.place, head.place)
+    )
+
+
+def _overlap(first: set[int] | set[Hashable], second: set[int] | set[Hashable]) -> float:
+    shared = len(first & second)
+    return shared / (len(first) + len(second) - shared) if shared else 0

@@ -1,0 +1,1 @@
+"""Judges two sides that were measured in pairs of processes."""

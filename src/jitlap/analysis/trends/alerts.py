@@ -1,0 +1,193 @@
+"""Turns steps and failures into alerts, each with its state and its event."""
+
+import functools
+import hashlib
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from jitlap.analysis.paired.comparing import margin_of
+from jitlap.analysis.trends import failures, modes, moves, suites
+from jitlap.analysis.trends.levels import Whole
+from jitlap.analysis.trends.series import Arranged, Series
+from jitlap.analysis.trends.steps import ChangePoint
+from jitlap.analysis.trends.suites import Scale
+from jitlap.record.changes import STATUS, WORSE, Acceptance, AlertGroup, Altered, Change, Way
+from jitlap.record.measured import KNOWN_FAILURE, STATUSES
+
+_DRIFT = 2  # the points by which an accepted step may move as the history grows
+_GROWTH = 1.25  # of an accepted step, beyond which it is open again
+_STEADY = 3  # points on one host
+
+
+@dataclass(frozen=True)
+class Alert:
+    """`rows` has a row of each point of its series, and the step's places are in it."""
+
+    change: Change
+    series: str
+    rows: Whole
+    step: ChangePoint
+
+    @property
+    def good(self) -> int:
+        return int(self.rows[self.step.good])
+
+    @property
+    def bad(self) -> int:
+        return int(self.rows[self.step.bad])
+
+
+def find(arranged: Arranged, series: Sequence[Series], margin: float, accepted: Sequence[Acceptance]) -> list[Alert]:
+    """The newest first."""
+    scales = [Scale.of(one.values) for one in series]
+    margins = np.log1p([margin_of(one.metric.name, margin) for one in series])
+    values = [scale.to(one.values) for scale, one in zip(scales, series, strict=True)]
+    steps = modes.without_switches(values, suites.steps_of(values, [one.moments for one in series], margins))
+    for index, earlier in moves.predecessors(series).items():
+        if step := moves.early_step(values[index], steps[index], values[earlier], margins[index]):
+            steps[index].insert(0, step)
+    found = [_of_steps(arranged, *one) for one in zip(series, scales, steps, margins, strict=True)]
+    found += _of_failures(arranged)
+    by_series, is_retired = defaultdict(list), functools.cache(functools.partial(moves.is_retired, arranged))
+    for acceptance in accepted:
+        by_series[acceptance.series].append(acceptance)
+    for alerts in filter(None, found):
+        _accept(arranged, alerts, by_series[alerts[0].series], math.log1p(margin))
+        waiting = [alert.change for alert in alerts if alert.change.state in ("open", "suspected")]
+        subject = int(arranged.subjects.of_row[alerts[0].rows[0]])
+        if any(change.verdict in WORSE for change in waiting) and is_retired(subject):
+            for change in (change for change in waiting if change.verdict in WORSE):
+                change.state = "retired"
+
+    def place(alert: Alert) -> tuple[int, int]:
+        row = alert.rows[alert.step.at]
+        return -arranged.rank[row], -arranged.measured.run[row]
+
+    return sorted((alert for alerts in found for alert in alerts), key=place)
+
+
+def events(arranged: Arranged, series: Sequence[Series], alerts: Sequence[Alert]) -> list[AlertGroup]:
+    """`series` counts those with a point at the event's commit."""
+    ranks = np.concatenate([np.empty(0, int), *(np.unique(arranged.rank[one.rows]) for one in series)])
+    measured = np.bincount(ranks, minlength=int(arranged.rank.max(initial=0)) + 1)
+    counts, found = Counter(alert.change.event for alert in alerts), {}
+    for alert in (alert for alert in alerts if alert.change.event not in found):
+        change, count = alert.change, counts[alert.change.event]
+        among = max(int(measured[arranged.rank[alert.rows[alert.step.at]]]), count)
+        found[change.event] = AlertGroup(
+            event=change.event, commit=change.commit, time=change.time, changes=count, series=among
+        )
+    return list(found.values())
+
+
+def acceptance(arranged: Arranged, alert: Alert, note: str, time: datetime) -> Acceptance:
+    good, bad = map(arranged.point_name, (alert.good, alert.bad))
+    told = {"id": alert.change.id, "verdict": alert.change.verdict, "size": alert.step.size}
+    return Acceptance(**told, series=alert.series, good=good, bad=bad, note=note, time=time)  # type: ignore[arg-type]
+
+
+def _of_steps(arranged: Arranged, series: Series, scale: Scale, steps: list[ChangePoint], margin: float) -> list[Alert]:
+    alerts, (name, unit, better) = [], series.metric
+    sign = 1 if better == "lower" else -1
+    for index, step in enumerate(steps):
+        verdict: Way = "slower" if sign * (step.after - step.before) > 0 else "faster"
+        alerts.append(alert := _alert(arranged, series.subject.key(*series.metric), series.rows, step, name, verdict))
+        change = alert.change
+        change.before, change.after = scale.back(step.before), scale.back(step.after)
+        change.unit, change.better = unit, better
+        change.ratio = change.after / change.before if change.before > 0 and change.after >= 0 else None
+        near = min(margin, step.size / 3)
+        undoing = (
+            later for later in steps[index + 1 :] if later.is_lasting and sign * (later.after - step.before) < near
+        )
+        if verdict == "slower" and (fix := next(undoing, None)):
+            change.state, change.fixed_by = "fixed", arranged.occasion(series.rows[fix.at]).commit
+    return alerts
+
+
+def _of_failures(arranged: Arranged) -> Iterator[list[Alert]]:
+    measured = arranged.measured
+    for rows, spells in failures.of_cases(arranged):
+        key, alerts = arranged.subject(rows[0]).key(STATUS), []
+        known = measured.contexts[measured.context[rows[-1]]].environment.get(KNOWN_FAILURE)
+        for at, end, is_lasting, remark in spells:
+            step = ChangePoint(at, max(at - 1, 0), at, 0, 0, is_lasting)
+            alerts.append(alert := _alert(arranged, key, rows, step, STATUS, "broken"))
+            change, reason = alert.change, measured.reasons.get(int(rows[at]))
+            change.status, change.reason = (
+                STATUSES[measured.status[rows[at]]],
+                "; ".join(filter(None, [remark, reason])) or None,
+            )
+            if end is not None:
+                change.state, change.fixed_by = "fixed", arranged.occasion(rows[end]).commit
+            elif known:
+                change.state, change.note = "accepted", f"the suite knows it: {known}"
+        yield alerts
+
+
+def _alert(arranged: Arranged, series: str, rows: Whole, step: ChangePoint, metric: str, verdict: Way) -> Alert:
+    places = rows[[step.good, max(step.at - 1, 0), step.at, step.bad]]
+    (good, last, first, bad), subject = map(arranged.occasion, places), arranged.subject(rows[0])
+    before, after = (arranged.measured.contexts[arranged.measured.context[row]].workload for row in places[::3])
+    change = Change(
+        id=_short(series, *map(arranged.point_name, places[1:3])),
+        case=subject.name,
+        metric=metric,
+        hardware=subject.hardware,
+        verdict=verdict,
+        state="open" if step.is_lasting else "suspected",
+        event=_short(arranged.point_name(places[2]) if step.at and first.state == last.state else first.state),
+        commit=first.commit,
+        build=first.build,
+        time=first.run.time,
+        run=first.run.id,
+        good=good.commit if step.at else None,
+        bad=bad.commit,
+        environment=_altered(arranged, rows, step),
+        edited=bool(before and after and before != after),
+    )
+    return Alert(change, series, rows, step)
+
+
+def _altered(arranged: Arranged, rows: Whole, step: ChangePoint) -> list[Altered]:
+    """In a pool, the host differs all the time, and so tells nothing."""
+    before, after = (arranged.measured.environment(rows[at]) for at in (step.good, step.bad))
+    if step.bad == step.at and arranged.measured.metric[rows[step.bad]] < 0:  # it may have failed before it knew more
+        before = {name: text for name, text in before.items() if name in after}
+    sides = rows[max(step.good + 1 - _STEADY, 0) : step.good + 1], rows[step.bad : step.bad + _STEADY]
+    hosts = [{arranged.occasion(row).run.host or "" for row in side} for side in sides]
+    if len(hosts[0]) == len(hosts[1]) == 1:
+        before["host"], after["host"] = hosts[0].pop(), hosts[1].pop()
+    names = [name for name in before | after if before.get(name) != after.get(name)]
+    return [Altered(name=name, before=before.get(name), after=after.get(name)) for name in names]
+
+
+def _accept(arranged: Arranged, alerts: list[Alert], accepted: list[Acceptance], margin: float) -> None:
+    """Each acceptance goes to one alert: the nearest of its kind."""
+    places = [arranged.point_name(row) for row in (alerts[0].rows if accepted else ())]
+    for one in accepted:
+        is_from_start = one.good == one.bad == places[0] and alerts[0].step.at == 0
+        good = -1 if is_from_start else places.index(one.good) if one.good in places else len(places)
+        if one.bad not in places[good + 1 :]:
+            continue
+        bad = places.index(one.bad, good + 1)
+        alike = [alert for alert in alerts if alert.change.verdict == one.verdict]
+        distances = [max(good + 1 - alert.step.at, alert.step.at - bad, 0) for alert in alike]
+        if not alike or min(distances) > _DRIFT * (alike[0].change.metric != STATUS):
+            continue
+        alert = alike[distances.index(min(distances))]
+        change = alert.change
+        change.id, change.note = one.id, one.note
+        if change.verdict in WORSE and alert.step.size > max(one.size + margin, one.size * _GROWTH):
+            change.reason = f"it has grown since it was accepted at {math.expm1(one.size):.1%}"
+        elif change.state != "fixed":
+            change.state = "accepted"
+
+
+def _short(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:10]

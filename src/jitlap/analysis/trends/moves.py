@@ -1,0 +1,58 @@
+"""What it means for a case's alerts that it has moved to other hardware, or is no longer run."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+
+from jitlap.analysis.trends.levels import FINEST, Matrix
+from jitlap.analysis.trends.runners import RETIRED
+from jitlap.analysis.trends.series import Arranged, Series
+from jitlap.analysis.trends.steps import LASTING, ChangePoint
+
+_RUNS_ELSEWHERE = 20
+_DEVIATIONS = 8
+
+
+def predecessors(series: Sequence[Series]) -> dict[int, int]:
+    """By position: the series of the same case and metric on other hardware that ended last before it began."""
+    alike = defaultdict(list)
+    for index, one in enumerate(series):
+        alike[one.subject.name, one.metric].append(index)
+    found = {}
+    for members in (members for members in alike.values() if len(members) > 1):
+        for index in members:
+            if earlier := [other for other in members if series[other].rows.max() < series[index].rows.min()]:
+                found[index] = max(earlier, key=lambda other: series[other].rows.max())
+    return found
+
+
+def early_step(values: Matrix, steps: list[ChangePoint], earlier: Matrix, margin: float) -> ChangePoint | None:
+    """One too near the start for the series' own noise to be known. That of its predecessor stands in."""
+    values = values[: steps[0].at if steps else None]
+    if len(earlier) <= LASTING or (steps and steps[0].at < LASTING):
+        return None
+    spread = max(FINEST, *(float(np.median(np.abs(np.diff(one)))) for one in (earlier, values[2:]) if len(one) > 2))
+    for at in range(1, min(LASTING, len(values))):
+        before, after = float(np.median(values[:at])), float(np.median(values[at:]))
+        side = np.sign(after - before)
+        gap = (side * values[at : at + LASTING]).min() - (side * values[:at]).max()
+        if min(gap, abs(after - before)) > max(margin, _DEVIATIONS * spread):
+            return ChangePoint(at, at - 1, at, before, after, len(values) - at >= LASTING)
+    return None
+
+
+def is_retired(arranged: Arranged, subject: int) -> bool:
+    """Whether it has been silent for far longer than it ever was, while the rest went on."""
+    measured, of_row = arranged.measured, arranged.subjects.of_row
+    own = np.unique(measured.run[of_row == subject])
+    alike = np.unique(measured.run[arranged.subjects.case[of_row] == arranged.subjects.case[subject]])
+    places = np.searchsorted(alike, own)
+    if len(alike) - 1 - places[-1] >= max(_RUNS_ELSEWHERE, 3 * np.diff(places).max(initial=0)):
+        return True
+    times: list[datetime] = [time for run in own if (time := measured.runs[run].time)]
+    newest = measured.runs[-1].time
+    gaps = (2 * (later - time) for time, later in itertools.pairwise(times))
+    return bool(times and newest and newest - times[-1] > max([RETIRED, *gaps]))

@@ -1,0 +1,149 @@
+"""Compares stored runs, by how much each series varies from one run to the next. docs/changes.md has the method."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from jitlap.analysis.paired import verdicts
+from jitlap.analysis.paired.comparing import margin_of
+from jitlap.analysis.paired.verdicts import Interval
+from jitlap.analysis.trends import steps, suites
+from jitlap.analysis.trends.levels import Matrix, Whole
+from jitlap.analysis.trends.series import Arranged
+from jitlap.record.changes import Compared, Contrast, Turned
+from jitlap.record.measured import STATUSES
+from jitlap.record.result import RAN
+
+FEWEST_RUNS = 8
+
+_MOST_RUNS = 100
+_SAMPLED_SHARE = 0.99
+
+Key = tuple[int, int]  # a subject and a metric
+
+
+def contrast(arranged: Arranged, base: Whole, head: Whole, margin: float, answer: Compared) -> None:
+    """Fills in the answer from each side's rows."""
+    measured = arranged.measured
+    sides = [_by_subject(arranged, rows) for rows in (base, head)]
+    pairs: dict[Key, list[Matrix]] = {}
+    for subject in sides[1] | sides[0]:
+        before, after = (side.get(subject, []) for side in sides)
+        turned = _turned(arranged, before, after)
+        if not (before and after):
+            (answer.added if after else answer.vanished).append(turned)
+        elif turned.head not in RAN or turned.base not in RAN:
+            answer.new_failures += [turned] * (turned.base in RAN or turned.head == "wrong" != turned.base)
+            answer.mended += [turned] * (turned.head in RAN)
+            side, status = ("base", turned.base) if turned.head in RAN else ("head", turned.head)
+            reason = f"{side} is {status}" + f": {turned.reason}" * bool(turned.reason)
+            told = {"case": turned.case, "hardware": turned.hardware, "reason": reason}
+            answer.comparisons.append(Contrast(**told, metric="latency", verdict="broken", margin=margin))  # type: ignore[arg-type]
+        else:
+            for metric in dict.fromkeys(measured.metric[before].tolist()):
+                values = [measured.value[rows][measured.metric[rows] == metric] for rows in (before, after)]
+                if metric >= 0 and len(values[1]):
+                    pairs[subject, metric] = values
+                elif metric >= 0:
+                    answer.vanished.append(
+                        turned.model_copy(update={"reason": f"it lacks {measured.metrics[metric].name}"})
+                    )
+    timed = {subject for subject, metric in pairs if _is_latency(measured.metrics[metric].name)}
+    noises = _noises(arranged, list(pairs), base, head, margin)
+    for (key, values), noise in zip(pairs.items(), noises, strict=True):
+        answer.comparisons.append(
+            row := _contrast(arranged, key, values, noise, margin, answer.error_rate / len(pairs))
+        )
+        row.primary = key[0] not in timed or _is_latency(row.metric)
+
+
+def _is_latency(metric: str) -> bool:
+    return metric.rpartition(".")[2] == "latency"
+
+
+def _by_subject(arranged: Arranged, rows: Whole) -> dict[int, list[int]]:
+    """Where a side has several builds of a compiler, the newest stands for it."""
+    found = defaultdict(list)
+    for row, subject in zip(rows.tolist(), arranged.subjects.of_row[rows].tolist(), strict=True):
+        found[subject].append(row)
+    return {key: [row for row in own if arranged.build[row] == arranged.build[own[-1]]] for key, own in found.items()}
+
+
+def _turned(arranged: Arranged, before: list[int], after: list[int]) -> Turned:
+    rows = [arranged.telling(side) if side else None for side in (before, after)]
+    base, head = (None if row is None else STATUSES[arranged.measured.status[row]] for row in rows)
+    reason = next(filter(None, (arranged.measured.reasons.get(row) for row in rows[::-1] if row is not None)), None)
+    subject = arranged.subject((after or before)[0])
+    return Turned(case=subject.name, hardware=subject.hardware, base=base, head=head, reason=reason)
+
+
+def _noises(arranged: Arranged, keys: Sequence[Key], base: Whole, head: Whole, margin: float) -> list[Matrix]:
+    """For each series, the logarithms of its newest runs, less their steps. The head is what is being judged."""
+    measured, rows = arranged.measured, np.setdiff1d(arranged.kept, head)
+    rows = rows[measured.metric[rows] >= 0]
+    series = arranged.subjects.of_row[rows] * len(measured.metrics) + measured.metric[rows]
+    order = np.lexsort((rows, arranged.rank[rows], series))
+    series, values, found = series[order], measured.value[rows[order]], []
+    is_base, afters = np.isin(rows[order], base), []
+    for subject, metric in keys:
+        start, end = np.searchsorted(series, subject * len(measured.metrics) + metric + np.arange(2))
+        own = values[start:end][-_MOST_RUNS:]
+        afters.append(int(np.argmax([*is_base[start:end][::-1], True])))
+        found.append(suites.Scale.of(own).to(own) if len(own) else own)
+    margins = np.full(len(found), math.log1p(margin))
+    return list(map(_without_steps, found, suites.alone(found, margins), afters))
+
+
+def _without_steps(values: Matrix, moves: list[steps.ChangePoint], after_base: int) -> Matrix:
+    """The newest runs may be a spike or the start of a step. They count as noise only if the base is among them."""
+    ends = [step.at for step in moves if not step.is_lasting and len(values) - step.at <= after_base]
+    return (values - steps.path([step for step in moves if step.is_lasting], len(values)))[: min(ends, default=None)]
+
+
+def _contrast(
+    arranged: Arranged, key: Key, values: list[Matrix], noise: Matrix, margin: float, error_rate: float
+) -> Contrast:
+    subject, (name, unit, better) = arranged.subjects.all[key[0]], arranged.measured.metrics[key[1]]
+    base, head = (float(np.median(side)) for side in values)
+    row = Contrast(
+        case=subject.name,
+        metric=name,
+        hardware=subject.hardware,
+        verdict="unsure",
+        pairs=min(map(len, values)),
+        margin=margin_of(name, margin),
+        base=base,
+        head=head,
+        unit=unit,
+        better=better,
+        history=len(noise),
+    )
+    has_ratio = all(side.min() > 0 for side in values)
+    centre = float(np.log(values[1]).mean() - np.log(values[0]).mean()) if has_ratio else 0
+    row.ratio = math.exp(centre) if has_ratio else None
+    if unit.endswith("/s") and head <= 0 < base:
+        row.verdict, row.reason = "slower", "it fell to zero"
+    elif len(noise) < FEWEST_RUNS:
+        row.reason = f"the history has {len(noise)} of the {FEWEST_RUNS} runs that it takes to know its noise"
+    else:
+        if not has_ratio and head != base:  # then the change counts as a share of the base's size
+            centre = math.copysign(math.log1p(abs(head - base) / (abs(base) or abs(head))), head - base)
+        found = Interval(centre, min(_reach(noise, error_rate) * math.sqrt(sum(1 / len(side) for side in values)), 100))
+        if has_ratio:
+            row.low, row.high = math.exp(found.low), math.exp(found.high)
+        else:
+            row.reason = "it has values of zero or less, which have no ratio"
+        row.verdict = verdicts.verdict(
+            Interval(centre * (1 if better == "lower" else -1), found.half_width), row.margin
+        )
+        if row.verdict == "unsure":
+            row.reason = f"its runs vary by {math.expm1(noise.std(ddof=1)):.1%}, against a margin of {row.margin:.1%}"
+    return row
+
+
+def _reach(noise: Matrix, error_rate: float) -> float:
+    """How far one run may stray: as Student's t has it, or as far as this series has been seen to."""
+    seen = np.quantile(np.abs(noise - np.median(noise)), _SAMPLED_SHARE)
+    return float(max(verdicts.t(len(noise) - 1, error_rate) * noise.std(ddof=1), seen))

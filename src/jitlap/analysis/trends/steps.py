@@ -1,0 +1,224 @@
+"""Finds the steps in a suite's series. docs/changes.md has the method.
+
+A series is a row of logarithms, with NaN where it has no point.
+"""
+
+import itertools
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jitlap.analysis.trends import common_noise, levels
+from jitlap.analysis.trends.levels import Matrix, middle
+
+LASTING = 5
+"""The points that a new level takes to be more than a spike."""
+
+_FEWEST_BEFORE = 3
+_PASSES = 3
+_CROWD = 0.15  # of a suite's series
+_NEAR = 4  # columns
+_SURE = 0.97
+_SUSPECT = 4.5  # deviations
+_STRICT_TOGETHER = 1.3
+_STRICT_FOR_SUITE = 2.0
+
+
+@dataclass(frozen=True)
+class ChangePoint:
+    """`at` is the first changed column. It could be any after `good`, up to `bad`."""
+
+    at: int
+    good: int
+    bad: int
+    before: float
+    after: float
+    is_lasting: bool = True
+
+    @property
+    def size(self) -> float:
+        return abs(self.after - self.before)
+
+
+@dataclass
+class _Stretch:
+    start: int
+    end: int
+    level: float
+
+    def __len__(self) -> int:
+        return self.end - self.start
+
+
+def alone(values: Matrix, margins: Matrix) -> list[list[ChangePoint]]:
+    """For series that have nothing to do with each other. `margins` has each one's smallest step."""
+    found = _steps(values, levels.fit(values), margins)
+    return _with_newest(found, values, found, margins)
+
+
+def together(values: Matrix, margins: Matrix) -> list[list[ChangePoint]]:
+    """For series whose columns are the same runs."""
+    fitted = np.zeros_like(values)
+    for _ in range(_PASSES):
+        common = common_noise.find(values - fitted)
+        fitted = levels.fit(values - common.shares, common.unrest, rounds=2, strictness=_STRICT_TOGETHER)
+    found = own = _steps(values - common.shares, fitted, margins, common.unrest)
+    for crowd in (crowds := _crowds(found)):
+        found = _without_echoes(found, crowd, margins)
+    if shared := _steps_of_the_suite(common, crowds, float(margins.min())):
+        found = _judged_again(values, found, shared, margins)
+    found = _with_newest(found, values - common.shares, own, margins)
+    return _agreed(_with_newest(found, values, found, margins), values)
+
+
+def path(steps: list[ChangePoint], length: int) -> Matrix:
+    """How far the steps have taken a series at each column."""
+    moves = np.zeros(length)
+    for step in steps:
+        moves[step.at] += step.after - step.before
+    return np.cumsum(moves)
+
+
+def _steps(values: Matrix, fitted: Matrix, margins: Matrix, unrest: Matrix | None = None) -> list[list[ChangePoint]]:
+    found: list[list[ChangePoint]] = [[] for _ in values]
+    rows = np.flatnonzero(np.fmax.reduce(fitted, axis=1) - np.fmin.reduce(fitted, axis=1) >= margins)
+    widths = np.ones(values.shape[1]) if unrest is None else unrest
+    for row in rows:
+        columns = np.flatnonzero(~np.isnan(values[row]))
+        own, level, width = values[row, columns], fitted[row, columns], widths[columns]
+        stretches = _stretches(level, margins[row])
+        noise = levels.noise_of(((own - level) / width)[None])
+        for old, new in itertools.pairwise(stretches):
+            at, good, bad = columns[_place(own, width, noise, old, new)].tolist()
+            # A series that keeps on moving has no lasting level, but it has left the old one for good.
+            is_off = (level[old.end :] - old.level) * np.sign(new.level - old.level) >= margins[row]
+            if has_left := len(new) < LASTING <= len(is_off) and bool(is_off.all()):
+                at = int(columns[old.end])
+            found[row].append(ChangePoint(at, good, bad, old.level, new.level, len(new) >= LASTING or has_left))
+    return found
+
+
+def _stretches(level: Matrix, margin: float) -> list[_Stretch]:
+    """Without spikes. Those that differ by less than the margin are joined, so a slow creep still adds up to a step."""
+    starts = [0, *(np.flatnonzero(np.diff(level)) + 1).tolist(), len(level)]
+    every = [_Stretch(start, end, float(level[start])) for start, end in itertools.pairwise(starts)]
+    kept = [one for one in every if len(one) >= (LASTING if one.start else _FEWEST_BEFORE) or one.end == len(level)]
+    while len(kept) > 1:
+        gap, index = min((abs(new.level - old.level), i) for i, (old, new) in enumerate(itertools.pairwise(kept)))
+        if gap >= margin:
+            break
+        old, new = kept[index : index + 2]
+        mean = (old.level * len(old) + new.level * len(new)) / (len(old) + len(new))
+        kept[index : index + 2] = [_Stretch(old.start, new.end, mean)]
+    return kept
+
+
+def _place(values: Matrix, widths: Matrix, noise: levels.Noise, old: _Stretch, new: _Stretch) -> list[int]:
+    """The likeliest first changed point, the last that surely has not changed, and the first that surely has."""
+    start, end = old.end - len(old) // 2, new.start + len(new) // 2
+    gain = noise.cost(((values[start:end] - [[old.level], [new.level]]) / widths[start:end])[:, None])[:, 0]
+    costs = np.cumsum([0, *(gain[0] - gain[1])])
+    chances = np.exp(costs.min() - costs)
+    first, last = np.searchsorted(np.cumsum(chances) / chances.sum(), [(1 - _SURE) / 2, (1 + _SURE) / 2]) + start
+    at = start + int(costs.argmin())
+    return [at, min(first, at, old.end) - 1, max(last, at, new.start)]
+
+
+def _crowds(found: list[list[ChangePoint]]) -> list[int]:
+    """The columns at which many series step at once."""
+    counts, crowds = Counter(step.at for own in found for step in own if step.is_lasting), list[int]()
+    for at, _ in counts.most_common():
+        is_many = counts[at - 1] + counts[at] + counts[at + 1] >= max(_CROWD * len(found), 3)
+        if is_many and all(abs(at - other) >= LASTING for other in crowds):
+            crowds.append(at)
+    return sorted(crowds)
+
+
+def _steps_of_the_suite(common: common_noise.Common, crowds: list[int], margin: float) -> list[ChangePoint]:
+    """The lasting steps in what the series have in common, which left each series along with the noise."""
+    signals = np.vstack([common.shares.mean(axis=0, keepdims=True), common.factors])
+    margins, eras = np.full(len(signals), margin / 2), np.searchsorted(crowds, range(signals.shape[1]), side="right")
+    # At a crowd, part of the step may have passed for noise, so that the other series seem to step back.
+    moved = np.flatnonzero((np.abs(np.diff(levels.fit(signals, eras=eras))) >= margin / 2).any(axis=0)) + 1
+    kept = [ChangePoint(at, at - 1, at, 0, 0) for at in moved.tolist()]
+    steps = _steps(signals, levels.fit(signals, strictness=_STRICT_FOR_SUITE), margins)
+    for step in sorted(itertools.chain(*steps), key=lambda step: step.bad - step.good):
+        if step.is_lasting and not any(_are_near(step, other) for other in kept):
+            kept.append(step)
+    return sorted(kept, key=lambda step: step.at)
+
+
+def _without_echoes(found: list[list[ChangePoint]], crowd: int, margins: Matrix) -> list[list[ChangePoint]]:
+    """A crowd's step leaks through the factors into other series, as a much smaller one."""
+    half = np.median([step.size for own in found for step in own if abs(step.at - crowd) <= 1]) / 2
+    return [
+        [step for step in own if abs(step.at - crowd) > _NEAR or step.size >= min(half, 2 * margin)]
+        for own, margin in zip(found, margins, strict=True)
+    ]
+
+
+def _are_near(one: ChangePoint, other: ChangePoint) -> bool:
+    return abs(one.at - other.at) <= _NEAR or (one.good < other.bad and other.good < one.bad)
+
+
+def _judged_again(
+    values: Matrix, found: list[list[ChangePoint]], shared: list[ChangePoint], margins: Matrix
+) -> list[list[ChangePoint]]:
+    """At the suite's steps, each series is judged with all its noise, and the place is the one that most give."""
+    length = values.shape[1]
+    found = [[step for step in own if not any(_are_near(step, other) for other in shared)] for own in found]
+    paths = np.array([path(own, length) for own in found])
+    eras = np.searchsorted([step.at for step in shared], np.arange(length), side="right")
+    fitted = levels.fit(values - paths, eras=eras)
+    again = _steps(values - paths, fitted, margins)
+    likes = [[min(shared, key=lambda like: abs(like.at - step.at)) for step in own] for own in again]
+    votes = Counter((like, step.at) for pairs in map(zip, likes, again) for like, step in pairs)
+    voted = {like: at for (like, at), _ in reversed(votes.most_common())}
+    for row, own in enumerate(found):
+        columns = np.flatnonzero(~np.isnan(values[row]))
+        for like, step in zip(likes[row], again[row], strict=True):
+            ends = voted[like], min(like.good + 1, voted[like]), max(like.bad, voted[like])
+            at, first, last = np.clip(np.searchsorted(columns, ends), 1, len(columns) - 1)
+            if all(other.at != columns[at] for other in own):
+                own.append(replace(step, at=int(columns[at]), good=int(columns[first - 1]), bad=int(columns[last])))
+        own.sort(key=lambda step: step.at)
+        level = again[row][0].before if again[row] else middle(fitted[row, None]).item()
+        for index, step in enumerate(own):
+            own[index] = replace(step, before=level, after=(level := level + step.after - step.before))
+    return found
+
+
+def _with_newest(
+    found: list[list[ChangePoint]], view: Matrix, in_view: list[list[ChangePoint]], margins: Matrix
+) -> list[list[ChangePoint]]:
+    """Adds a step where the newest points of this view of a series are beyond what it has done before."""
+    for row, own in enumerate(found):
+        columns = np.flatnonzero(~np.isnan(view[row]))
+        if len(columns) <= LASTING or (own and not own[-1].is_lasting):
+            continue
+        moved = path(in_view[row], view.shape[1])[columns]
+        rest, settled = view[row, columns] - moved, max(len(columns) - LASTING + 1, LASTING)
+        level = middle(rest[None, :settled]).item()
+        if abs(rest[-1] - level) < margins[row]:
+            continue
+        distances = np.abs(rest[None, :settled] - level)
+        usual = middle(distances, 0.68).item() * _SUSPECT * (1 + LASTING / settled)
+        limit = max(usual, 1.2 * middle(distances, 0.99).item(), margins[row])
+        is_off = (rest[settled:] - level) * np.sign(rest[-1] - level) > limit
+        if count := int(np.cumprod(is_off[::-1]).sum()):
+            at, good = columns[[-count, -count - 1]].tolist()
+            before = own[-1].after if own else level
+            own.append(ChangePoint(at, good, at, before, before + float(np.median(rest[-count:])) - level, False))
+    return found
+
+
+def _agreed(found: list[list[ChangePoint]], values: Matrix) -> list[list[ChangePoint]]:
+    """A step whose place is in doubt takes that of a crowd within its range."""
+    counts = Counter(step.at for own in found for step in own)
+    crowded = [at for at, count in counts.most_common() if count >= 3 + 3 * counts.total() / values.shape[1]]
+    for row, own in enumerate(found):
+        for index, step in enumerate(own):
+            places = (at for at in crowded if step.good < at <= step.bad and not np.isnan(values[row, at]))
+            own[index] = replace(step, at=next(places, step.at))
+    return found

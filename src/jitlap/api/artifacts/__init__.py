@@ -1,0 +1,1 @@
+"""The commands that look after run folders and the artifact store."""

@@ -1,0 +1,99 @@
+"""Lists the history's runs, and gives its series point by point."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import sqlalchemy as sa
+
+from jitlap.analysis.trends import lineage, subjects
+from jitlap.analysis.trends.levels import Whole
+from jitlap.analysis.trends.series import Arranged
+from jitlap.api.history import arranging
+from jitlap.errors import InputError
+from jitlap.pipeline import job
+from jitlap.pipeline.choice import Names, listed
+from jitlap.record.changes import Course, History, Listed, Point
+from jitlap.record.measured import STATUSES, MetricFacts, RunFacts
+from jitlap.record.result import RAN
+from jitlap.store.history import measured as reading
+from jitlap.store.history.database import opened
+from jitlap.store.storage import Db, address
+from jitlap.worker.clock import LATENCY
+from jitlap.worker.errors import suggest
+
+
+def history(
+    keywords: Names = (),
+    *,
+    db: Db = None,
+    metrics: Names = (),
+    branch: str | None = None,
+    last: int | None = None,
+    any_hardware: bool = False,
+) -> History:
+    """The `runs` of the history, or with `keywords` or `metrics` the `series` that have them, the oldest first.
+
+    Series are of the main branch and of `latency`, unless `branch` and `metrics` say otherwise.
+    `last` keeps that many runs, or points of each series.
+    """
+    job.check_positive(last=last)
+    newest = slice(-(last or 0), None)
+
+    with opened(address(db), writes=False) as connection:
+        if not (keywords or metrics):
+            return History(branch=branch, runs=runs(connection, branch, newest))
+        arranged = arranging.arrange(connection, branch, any_hardware, keywords)
+        if not len(arranged.measured.run):
+            names = [subjects.watched_name(*case) for case in reading.cases(connection).values()]
+            raise InputError(f"the history has no such case. {suggest(''.join(listed(keywords)[:1]), names)}")
+    series = list(courses(arranged, np.arange(len(arranged.subjects.all)), list(listed(metrics)), newest))
+    if metrics and not series:
+        names = [arranged.measured.metrics[index].name for index in np.unique(arranged.measured.metric) if index >= 0]
+        raise InputError(
+            f"--metric: these cases have no {listed(metrics)[0]!r} here. {suggest(listed(metrics)[0], names)}"
+        )
+    return History(branch=arranged.line.branch, series=series, notes=arranged.left_out())
+
+
+def runs(connection: sa.Connection, branch: str | None, newest: slice) -> list[Listed]:
+    every = reading.runs(connection)
+    ids = [id_ for id_, run in every.items() if not branch or lineage.plain(run.branch or "") == lineage.plain(branch)]
+    return [listing(every[id_], statuses) for id_, statuses in reading.statuses(connection, ids[newest]).items()]
+
+
+def listing(run: RunFacts, statuses: dict[str, int]) -> Listed:
+    told = {name: getattr(run, name) for name in ("id", "time", "commit", "branch", "dirty", "suite")}
+    return Listed(**told, machine=run.host, hardware=subjects.hardware(run), statuses=statuses)
+
+
+def courses(arranged: Arranged, of: Whole, wanted: list[str], newest: slice) -> Iterator[Course]:
+    measured = arranged.measured
+    for points in arranged.points(of):
+        subject, rows = arranged.subject(points[0][0]), np.concatenate(points)
+        own = {index: measured.metrics[index] for index in np.unique(measured.metric[rows]).tolist() if index >= 0}
+        chosen = {index: metric for index, metric in own.items() if metric.name in (wanted or [LATENCY])}
+        never_ran = {-1: MetricFacts(LATENCY, "s", "lower")}
+        for index, (name, unit, better) in (chosen if wanted else chosen or own or never_ran).items():
+            found = list(_points(arranged, points, index))[newest]
+            yield Course(
+                case=subject.name, metric=name, hardware=subject.hardware, unit=unit, better=better, points=found
+            )
+
+
+def _points(arranged: Arranged, points: list[list[int]], metric: int) -> Iterator[Point]:
+    measured, workload = arranged.measured, None
+    for rows in points:
+        row = arranged.telling(rows)
+        occasion, status = arranged.occasion(row), STATUSES[measured.status[row]]
+        values = [measured.value[one] for one in rows if measured.metric[one] == metric >= 0 and status in RAN]
+        before, workload = workload, measured.contexts[measured.context[row]].workload or workload
+        yield Point(
+            commit=occasion.commit,
+            build=occasion.build,
+            time=occasion.run.time,
+            runs=list(dict.fromkeys(arranged.occasion(one).run.id for one in rows)),
+            status=status,
+            reason=measured.reasons.get(row),
+            value=float(np.median(values)) if values else None,
+            edited=before not in (None, workload),
+        )

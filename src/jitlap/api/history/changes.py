@@ -1,0 +1,149 @@
+"""Finds where the history's series changed, and accepts changes."""
+
+import shlex
+from datetime import UTC, datetime
+
+import numpy as np
+
+from jitlap.analysis.trends import alerts, moves, subjects
+from jitlap.analysis.trends.alerts import Alert
+from jitlap.analysis.trends.series import Arranged, Series
+from jitlap.analysis.trends.steps import LASTING
+from jitlap.api.history import arranging
+from jitlap.errors import InputError
+from jitlap.jobs.ab.job import DEFAULT_MARGIN
+from jitlap.pipeline import job
+from jitlap.pipeline.choice import Names, listed
+from jitlap.record.case import has_keyword
+from jitlap.record.changes import STATUS, WORSE, Changes
+from jitlap.store import storage
+from jitlap.store.history import acceptances
+from jitlap.store.history.database import opened
+from jitlap.store.storage import Db
+
+_LONGEST_NOTE = 10_000
+_SHORTEST_ID = 6
+_RECENT, _NOTABLE = 50, 1.1  # a series' points, and a ratio
+
+
+def changes(
+    *,
+    db: Db = None,
+    keywords: Names = (),
+    metrics: Names = (),
+    branch: str | None = None,
+    margin: float = DEFAULT_MARGIN,
+    any_hardware: bool = False,
+    accept: Names = (),
+    note: str | None = None,
+    reopen: Names = (),
+) -> Changes:
+    """The steps and the new failures in each series of a branch, by default the main one, the newest first.
+
+    A step within `margin` counts as none. `keywords` and `metrics` pick what is listed, and change no finding.
+    `any_hardware` takes all machines to be alike. `accept` and `reopen` take the ids of changes or of whole events,
+    and store that state first, with the `note`.
+    """
+    job.check_positive(margin=margin)
+    if bool(listed(accept)) != bool(note and note.strip()):
+        raise InputError("--accept and --note go together. Say which change is accepted, and why")
+    if len(note or "") > _LONGEST_NOTE:
+        raise InputError(f"--note is over the limit of {_LONGEST_NOTE:,} characters. Shorten it")
+    with opened(place := storage.address(db), writes=False) as connection:
+        arranged, accepted = arranging.arrange(connection, branch, any_hardware), acceptances.read(connection)
+
+    def is_wanted(case: str, metric: str) -> bool:
+        return (not keywords or has_keyword(case, listed(keywords))) and metric in (listed(metrics) or [metric])
+
+    series = arranged.series()
+    found = alerts.find(arranged, series, margin, accepted)
+    found = [alert for alert in found if is_wanted(alert.change.case, alert.change.metric)]
+    series = [one for one in series if is_wanted(one.subject.name, one.metric.name)]
+    if (keywords or metrics) and not (series or found or STATUS in listed(metrics)):
+        raise InputError("no series is left by -k and --metric. `jitlap history -k TEXT` shows their names")
+    if accept or reopen:
+        taken, reopened = _named(found, accept, "--accept"), _named(found, reopen, "--reopen")
+        added = [alerts.acceptance(arranged, alert, str(note), datetime.now(UTC)) for alert in taken]
+        with opened(place, writes=True) as connection:
+            acceptances.write(connection, added, [alert.change.id for alert in reopened])
+        for alert in (*reopened, *taken):
+            is_taken, change = any(alert is one for one in taken), alert.change
+            state = "accepted" if is_taken else "open" if alert.step.is_lasting else "suspected"
+            change.note, change.state = note if is_taken else None, "fixed" if change.state == "fixed" else state  # type: ignore[assignment]
+    return answer(arranged, series, found)
+
+
+def answer(arranged: Arranged, series: list[Series], found: list[Alert]) -> Changes:
+    for alert in found:
+        alert.change.command = _command(arranged, alert) if alert.change.verdict in WORSE else None
+    notes = arranged.left_out()
+    if short := sum(len(one.values) <= LASTING for one in series):
+        hosts = ". If their machines are alike, give --any-hardware" * (
+            len({one.subject.hardware for one in series}) > 1
+        )
+        notes.append(f"series with too few points to show a step: {short:,} of {len(series):,}{hosts}")
+    notes += _moves(arranged, series)
+    return Changes(
+        branch=arranged.line.branch,
+        series=len(series),
+        changes=[alert.change for alert in found],
+        events=alerts.events(arranged, series, found),
+        notes=notes,
+    )
+
+
+def _moves(arranged: Arranged, series: list[Series]) -> list[str]:
+    """For each recent change of hardware, the series that it cost most. The code may have changed at the same time."""
+    worst: dict[tuple[str, str], tuple[float, Series]] = {}
+    for index, earlier in moves.predecessors(series).items():
+        new, old = series[index], series[earlier]
+        before, after = float(np.median(old.values[-LASTING:])), float(np.median(new.values[:LASTING]))
+        if min(before, after) > 0 and len(new.values) <= _RECENT:
+            cost, key = (
+                (after / before) ** (1 if new.metric.better == "lower" else -1),
+                (old.subject.hardware, new.subject.hardware),
+            )
+            worst[key] = max(worst.get(key, (0, new)), (cost, new), key=lambda pair: pair[0])
+    return [
+        f"{one.metric.name} of {one.subject.name} is {cost - 1:.0%} worse since it moved from {old} to {new}, at "
+        f"{arranged.occasion(one.rows[0]).state[:12]}. `jitlap ab` tells whether the code did that"
+        for (old, new), (cost, one) in worst.items()
+        if cost > _NOTABLE
+    ]
+
+
+def _named(found: list[Alert], ids: Names, flag: str) -> list[Alert]:
+    chosen = []
+    for text in listed(ids):
+        names = {name for one in found for name in (one.change.id, one.change.event) if name.startswith(text)}
+        if len(names) != 1 or len(text) < _SHORTEST_ID:
+            raise InputError(
+                f"{flag}: {text!r} is not the id of one change or event. `jitlap changes --full` lists them"
+            )
+        chosen += [one for one in found if names & {one.change.id, one.change.event}]
+    return chosen
+
+
+def _command(arranged: Arranged, alert: Alert) -> str | None:
+    """`bisect` between two commits, or `ab` between two builds at one commit."""
+    good, bad, measured = arranged.occasion(alert.good), arranged.occasion(alert.bad), arranged.measured
+    name, settings = measured.cases[measured.case[alert.bad]]
+    if good.commit and bad.commit and good.commit != bad.commit:
+        job_name, varied, sides = "bisect", "git", ["--good", good.commit[:12], "--bad", bad.commit[:12]]
+    else:
+        altered = {one.name: one for one in alert.change.environment if one.before and one.after}
+        pins = [(key.partition(" ")[2], one) for key, one in altered.items() if key.startswith("package ")]
+        if pins:
+            varied, values = (
+                "pip",
+                [" ".join(f"{key}=={getattr(one, side)}" for key, one in pins) for side in ("before", "after")],
+            )
+        elif python := altered.get("interpreter"):
+            varied, values = "python", [str(python.before), str(python.after)]
+        else:
+            return None
+        job_name, sides = "ab", ["--base", f"{varied}={values[0]}", "--head", f"{varied}={values[1]}"]
+    if bad.run.arguments is None:  # an import, whose script only the user knows
+        return shlex.join(["jitlap", job_name, "--command", "YOUR SCRIPT", *sides])
+    chosen = ["-k", f"^{subjects.without(name, settings, [varied])}$"]
+    return shlex.join(["jitlap", job_name, *bad.run.arguments, *chosen, *sides])

@@ -1,0 +1,1 @@
+"""What several adapters share: graph formats, GPU drivers and sharding."""

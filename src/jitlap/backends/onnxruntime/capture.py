@@ -1,0 +1,68 @@
+"""ONNX Runtime's optimised graph and its profiler's trace."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from jitlap.backends.common import onnx_file, onnx_ops
+from jitlap.worker.kernels import Event, Launch, short_type, tensor
+
+_SUFFIX = "_kernel_time"
+_TYPES = {"float": "f32", "double": "f64"}
+
+
+def runs(trace: Path) -> list[list[dict[str, Any]]]:
+    """The ops' events in each run. The file is removed."""
+    found: list[list[dict[str, Any]]] = [[]]
+    for event in json.loads(trace.read_text("utf-8", "replace")):
+        if event["name"] == "model_run":  # an event is written when it ends
+            found.append([])
+        elif event["name"].endswith(_SUFFIX):
+            if event["args"]["op_name"] in ("If", "Loop", "Scan"):  # its time includes its body's
+                found[-1] = [one for one in found[-1] if one["ts"] < event["ts"]]
+            found[-1].append(event)
+    trace.unlink()
+    return found[:-1]
+
+
+def events(run: list[dict[str, Any]]) -> list[Event]:
+    return [Event(one["name"], one["dur"] / 1e6, one["ts"] / 1e6, one["tid"]) for one in run]
+
+
+def gpu_events(trace: Path) -> list[Event]:
+    """The kernels after the first run, each under its op's name. An op's own event only times the launch."""
+    told = json.loads(trace.read_text("utf-8", "replace"))
+    trace.unlink()
+    warm = min(one["ts"] + one["dur"] for one in told if one["name"] == "model_run")
+    return [
+        Event(one["args"].get("parent_name", one["name"]), one["dur"] / 1e6, one["ts"] / 1e6)
+        for one in sorted(told, key=lambda one: one["ts"])
+        if one["cat"] == "Kernel" and one["ts"] >= warm
+    ]
+
+
+def launches(imported: Path, optimised: Path, run: list[dict[str, Any]]) -> list[Launch]:
+    """The optimised file lacks the shapes of the values that optimising made. One `run` has them."""
+    graph = onnx_file.read(optimised, weights_in=[optimised.parent, imported.parent])
+    by_name = {event["name"].removesuffix(_SUFFIX): event for event in run}
+    names, unnamed = {op.name for op in graph.ops}, defaultdict(list)
+    for name, event in by_name.items():
+        if name not in names:
+            unnamed[event["args"]["op_name"]].append(event)
+    types, keys = dict(graph.types), {}
+    for position, op in enumerate(graph.ops):
+        others = unnamed[op.kind.rpartition(".")[2]]
+        if event := by_name.get(op.name) or (others.pop(0) if others and not op.name else {}):
+            keys[position] = event["name"]
+            for name, shaped in zip(filter(None, op.outputs), event["args"]["output_type_shape"], strict=False):
+                ((kind, shape),) = shaped.items()
+                types[name] = tensor(_TYPES.get(kind, short_type(kind)), shape)
+    known = {
+        name: described for name, described in graph.types.items() if "?" not in described and "..." not in described
+    }
+    found = onnx_ops.launches(replace(graph, types=types | known), onnx_ops.Layers(onnx_file.read(imported)))
+    return [replace(launch, key=keys.get(launch.key)) if isinstance(launch.key, int) else launch for launch in found]

@@ -1,0 +1,123 @@
+"""torch.compile with its default compiler."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch._dynamo
+import torch._inductor.config
+
+from jitlap.backends.pytorch import inductor_wrapper, torch_model
+from jitlap.backends.pytorch.eager import Eager
+from jitlap.worker.backend import as_flag, program_version
+from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.errors import Failed, Unavailable, suggest
+from jitlap.worker.kernels import Call, Event, Launch
+
+
+class Inductor(Eager):
+    """torch.compile with Inductor, weights frozen."""
+
+    is_compiler = True
+
+    def start(self) -> None:
+        self._open_device()
+        if self.setup.kind in ("cuda", "rocm") and importlib.util.find_spec("triton") is None:
+            raise Unavailable("Inductor needs Triton on a GPU. Install PyTorch again, with its dependencies")
+        compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
+        self.c_compiler = program_version(compiler)
+        if self.c_compiler is None:
+            mend = "xcode-select --install" if sys.platform == "darwin" else "sudo apt-get install g++"
+            raise Unavailable(f"Inductor needs the C++ compiler {compiler}. Install it with: {mend}")
+        # Importing Inductor has already set this variable, to a place in the scratch folder.
+        if os.environ.get("TORCHINDUCTOR_CACHE_DIR", str(self.setup.scratch)).startswith(str(self.setup.scratch)):
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(self.setup.cache / "inductor")
+        else:
+            self.warnings.append("TORCHINDUCTOR_CACHE_DIR is set, so the compile time may not be a cold one")
+        # Freezing folds and packs the weights, as PyTorch recommends for inference on a CPU.
+        self.options = {"freezing": True, "fullgraph": False, "dynamic": False, **self.options}
+        self._arguments: dict[str, bool] = {}
+        # At its limit of recompiles, Dynamo would otherwise go on in eager mode without a word.
+        torch._dynamo.config.recompile_limit = 128
+        torch._dynamo.config.fail_on_recompile_limit_hit = True
+        self._files: dict[str, list[str]] = {}
+        self._layers: dict[str, dict[str, str]] = {}
+        if self.setup.captures:
+            self._note_layers()
+
+    def load(self, bundle: Bundle) -> None:
+        if (bundle.shares_weights or bundle.trains) and "freezing" not in self.setup.options:
+            self.options["freezing"] = False  # each stage would pack a copy of its own, and training has none to pack
+        super().load(bundle)
+
+    def apply(self, name: str, value: Any) -> None:
+        config = torch._inductor.config
+        known = config.get_config_copy()
+        if name in ("fullgraph", "dynamic"):
+            self._arguments[name] = as_flag(name, value)
+        elif name == "mode":
+            for key, setting in torch._inductor.list_mode_options(value).items():
+                setattr(config, key, setting)
+        elif name in known:
+            is_flag = isinstance(known[name], bool) or (known[name] is None and str(value).lower() in ("true", "false"))
+            setattr(config, name, as_flag(name, value) if is_flag else value)
+        elif name in ("channels_last", "inference_mode") or name.startswith("backends."):
+            super().apply(name, value)
+        else:
+            raise Failed(f"unknown option opt.{name}. {suggest(name, ['mode', 'fullgraph', 'dynamic', *known])}")
+
+    def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        source = self.workload.stages[stage.name]
+        return torch_model.flat_call(source, torch.compile(source.module, **self._arguments))
+
+    def autotunes(self) -> bool:
+        return inductor_wrapper.autotunes(torch._inductor.config)
+
+    def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        """Those of each module that a call runs, of which a graph with breaks has several."""
+        from torch._inductor.codecache import PyCodeCache
+
+        modules = {module.__file__: module for module in PyCodeCache.modules}
+        self._files[stage.name] = inductor_wrapper.files_run(call, set(modules))
+        found: list[Launch] = []
+        for file in self._files[stage.name]:
+            own = inductor_wrapper.launches(Path(file).read_text("utf-8"), modules[file], self._layers.get(file))
+            found += [replace(one, inputs=[index + len(found) for index in one.inputs]) for one in own]
+        return found
+
+    def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        with inductor_wrapper.timing(set(self._files[stage.name]), self._synchronize) as events:
+            call(count)
+        return events
+
+    def optimised(self, stage: StageSpec) -> str:
+        return "\n".join(Path(file).read_text("utf-8") for file in dict.fromkeys(self._files[stage.name]))
+
+    def _note_layers(self) -> None:
+        """Inductor knows a buffer's layer only while it compiles."""
+        from torch._inductor.graph import GraphLowering
+
+        original = GraphLowering.compile_to_module
+
+        def compile_to_module(graph: Any) -> Any:
+            module = original(graph)
+            self._layers[module.__file__] = inductor_wrapper.layers_of(graph)
+            return module
+
+        GraphLowering.compile_to_module = compile_to_module
+
+    def unpack(self, result: Any) -> Sequence[Any]:
+        # The first result is the first moment at which a lazy compiler can say what it did.
+        if not self.compilations():
+            raise Failed("torch.compile captured no graph, so the calls would run in eager mode")
+        warning = "the graph has breaks, so parts of the model run in eager mode. opt.fullgraph=true shows where"
+        if torch._dynamo.utils.counters["graph_break"] and warning not in self.warnings:
+            self.warnings.append(warning)
+        return super().unpack(result)

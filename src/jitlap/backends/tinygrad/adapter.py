@@ -1,0 +1,263 @@
+"""tinygrad. It reads its settings from the environment when it is imported, so it is imported late."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import itertools
+import os
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from jitlap.backends.common import onnx_file, onnx_ops, onnx_weights, sharding
+from jitlap.backends.common.device_time import DeviceTimes
+from jitlap.backends.tinygrad import capture, devices, env_options, shard, targets
+from jitlap.worker.arrays import BFLOAT16, Array
+from jitlap.worker.backend import Backend, as_number, program_version
+from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.devices import Device
+from jitlap.worker.errors import Unavailable, Unsupported
+from jitlap.worker.kernels import Call, Event, Launch
+
+
+class Tinygrad(Backend):
+    """tinygrad's ONNX runner under TinyJit, on a device, or with its kernels only rendered for a target."""
+
+    graph = "onnx"
+    package = "tinygrad"
+    devices = tuple(devices.DEFAULTS)
+    sets_threads = True
+    has_targets = True
+    shards = True
+
+    def start(self) -> None:
+        spec = importlib.util.find_spec("tinygrad")
+        if spec is None or spec.origin is None:
+            raise ModuleNotFoundError("No module named 'tinygrad'", name="tinygrad")
+        env_options.check_names(list(self.native_options), Path(spec.origin).parent)
+        runtime = self._choose_target() if self.setup.target else self._choose_device()
+        if self.settle_tf32(self.setup.kind == "cuda" or ":sm_" in str(self.options["DEV"])):
+            self.options["ALLOW_TF32"] = 1
+        for name, value in self.native_options.items():
+            os.environ[name] = as_number(value)
+        os.environ.setdefault("CACHEDB", str(self.setup.cache / "tinygrad.db"))
+        self._tiny = importlib.import_module("tinygrad")
+        self._onnx = importlib.import_module("tinygrad.nn.onnx")
+        self._described = None
+        if self.setup.target:
+            self._devices = [self._tiny.Device[f"NULL:{index}"] for index in self.setup.indices]
+            for device in self._devices:
+                targets.stop_at_source(device)
+        else:
+            self._devices = devices.open_all(self._tiny, runtime, self.setup)
+            self._described = devices.describe(self._devices[0], self.setup, self.notes)
+        self._device, self._names = self._devices[0], tuple(device.device for device in self._devices)
+        if self.setup.shard > 1:
+            self.wait = self._wait_for_all  # type: ignore[method-assign]
+        self.warnings += env_options.idle(self.setup, self._device.renderer)
+        self._traces = 0
+        self._shared: dict[tuple[onnx_weights.Weight, int | None], Any] = {}
+        self._jits: dict[str, Any] = {}
+        self._axes: dict[str, dict[str, int]] = {}  # of each stage's split weights
+        self._split_inputs, self._times = sharding.SplitInputs(self.setup.shard), DeviceTimes()
+
+    def _choose_target(self) -> str:
+        assert self.setup.target
+        if self.setup.device:
+            raise Unsupported("on a device, tinygrad compiles for that device's own chip. Remove target")
+        self.options = {**targets.variables(self.setup.target, self.warnings), **self.options}
+        return "NULL"
+
+    def _choose_device(self) -> str:
+        dev = self.options.get("DEV", os.environ.get("DEV", devices.DEFAULTS[self.setup.kind]))
+        runtime, threads = devices.runtime_of(str(dev), self.setup), self.setup.threads
+        self.options = {"DEV": dev, **self.options} | devices.narrowed(str(dev), runtime)
+        # CPU_COUNT is the name of NUM_CPU_THREADS before 0.14.
+        defaults = {"CC": _clang(), "NUM_CPU_THREADS": threads, "CPU_COUNT": threads}
+        if runtime == "CPU" and self.setup.precision == "bf16" and _lacks_bf16():
+            defaults["EMULATED_DTYPES"] = "bfloat16"  # or clang calls __truncsfbf2, which 0.14 cannot link
+        # Other devices need clang too, since tinygrad reads a graph's scalars and its results through the CPU's.
+        self.options = {name: os.environ.get(name, value) for name, value in defaults.items()} | self.options
+        self.c_compiler = program_version(str(self.options["CC"]))
+        if "clang" not in (self.c_compiler or ""):
+            mend = "xcode-select --install" if sys.platform == "darwin" else "sudo apt-get install clang"
+            raise Unavailable(f"tinygrad needs clang, and {self.options['CC']} is missing or not clang. Run: {mend}")
+        return runtime
+
+    def load(self, bundle: Bundle) -> None:
+        super().load(bundle)
+        if self.setup.shard > 1:
+            for stage in bundle.stages:
+                graph = onnx_file.read(self.graph_path(stage))
+                self._axes[stage.name] = shard.weight_axes(graph, self.setup.shard)
+
+    def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        tensor_type, runner = self._tiny.Tensor, self._read(stage)
+        self._place(runner, stage)
+        names, kept = list(runner.graph_inputs), stage.state_outputs
+
+        def trace(*arguments: Any) -> list[Any]:
+            self._traces += 1
+            homes = dict(zip(kept, arguments[len(names) :], strict=True))
+            results = runner(dict(zip(names, arguments, strict=False))).values()
+            outputs = [self._kept(out, homes[i]) if i in homes else out.contiguous() for i, out in enumerate(results)]
+            tensor_type.realize(*outputs)
+            return outputs
+
+        jit: Callable[..., Any] = self._tiny.TinyJit(trace)
+        self._jits[stage.name] = jit
+        if self.setup.target:  # the device only pretends to run what it is given
+            given = [self.bundle.input(stage, index) for index in range(len(names))]
+            inputs = list(map(self.upload, [*given, *(self.bundle.first_state(stage, i) for i in kept)]))
+            self._capture(stage, Call(lambda: jit(*inputs), inputs))
+        if not kept:
+            return jit
+        # A replay writes its outputs over those of the last call, which by then are its inputs. So state goes to
+        # two sets of tensors in turn.
+        turns = itertools.cycle([{i: self.upload(self.bundle.first_state(stage, i)) for i in kept} for _ in range(2)])
+
+        def call(*inputs: Any) -> list[Any]:
+            homes = next(turns)
+            return [homes.get(i, output) for i, output in enumerate(jit(*inputs, *homes.values()))]
+
+        return call
+
+    def _place(self, runner: Any, stage: StageSpec) -> None:
+        """Moves the weights to the devices. Stages that share one, and split it alike, share its copy."""
+        axes, read = self._axes.get(stage.name, {}), runner.graph_values
+        runner.to(self._names if self.setup.shard > 1 else self._device.device)
+        values = runner.graph_values
+        values |= {name: read[name].to(self._device.device).shard(self._names, axis) for name, axis in axes.items()}
+        for name, shared in onnx_weights.shared(self.graph_path(stage)).items():
+            values[name] = self._shared.setdefault((shared, axes.get(name)), values[name])
+        weights = {name: value for name, value in values.items() if isinstance(value, self._tiny.Tensor)}
+        for weight in weights.values():
+            weight.realize()
+        if axes:
+            split, whole = (sum(weights[name].nbytes() for name in names) for names in (axes, weights))
+            self.notes.append(sharding.weights_note(self.setup.shard, split, whole))
+        elif any(self._axes.values()):
+            self.notes.append(f"{stage.name} has no weight to split, so each device does all of that stage")
+        elif self.setup.shard > 1:
+            self.notes.append(self._split_inputs.add(self.bundle, stage))
+
+    def _kept(self, output: Any, home: Any) -> Any:
+        """State is whole on every device. A split output would fill only each device's own part of it."""
+        if self.setup.shard > 1 and output.uop.axis is not None:
+            output = self._tiny.Tensor(output.uop.copy_to_device(self._names))
+        return home.assign(output)
+
+    def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        if captured := self._capture(stage, call):
+            return capture.launches(captured.linear, wired=self.setup.shard == 1)
+        realize, linears = importlib.import_module(capture.REALIZE), list[Any]()
+        with mock.patch.object(realize, "compile_linear", capture.watcher(realize, linears.append)):
+            call()
+        return [launch for linear in linears for launch in capture.launches(linear, wired=False)]
+
+    def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        with capture.timing(self._capture(stage, call)) as events:
+            call(count)
+        return events
+
+    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
+        return onnx_ops.imported(self.graph_path(stage))
+
+    def _read(self, stage: StageSpec) -> Any:
+        tensor_type, target = self._tiny.Tensor, self.setup.target
+        with self._tiny.Context(DEV="PYTHON") if target else contextlib.nullcontext():
+            # In 0.13 and 0.14, the parser reads each scalar with item(), which fails on bf16.
+            with mock.patch.object(tensor_type, "item", lambda one, item=tensor_type.item: item(self._no_bf16(one))):
+                runner = self._onnx.OnnxRunner(self.graph_path(stage))
+            if env_options.is_on("WINO"):
+                env_options.allow_winograd(runner, self.warnings)
+            values = dict(runner.graph_values)
+            # In 0.13 and 0.14, Gather's path for constant indices fails on more than one dimension, as in BERT.
+            runner.const_names -= {name for name, value in values.items() if getattr(value, "ndim", 0) > 1}
+            if target:
+                # Nothing can be read back from the NULL device. A lazy call here makes the runner cache its shapes.
+                inputs = {name: self._tensor(self.bundle.input(stage, i)) for i, name in enumerate(runner.graph_inputs)}
+                with targets.constants_on_host(self._onnx):
+                    runner(inputs)
+                runner.graph_values = values
+        return runner
+
+    def _capture(self, stage: StageSpec, call: Call) -> Any:
+        """What the JIT replays, which it has from its second call on. With the JIT off there is none."""
+        jit = self._jits[stage.name]
+        if self._tiny.helpers.JIT:
+            call(2 - jit.cnt)
+        return jit.captured
+
+    def _no_bf16(self, tensor: Any) -> Any:
+        return tensor.float() if tensor.dtype == self._tiny.dtypes.bfloat16 else tensor
+
+    def upload(self, array: Array) -> Any:
+        if self.setup.shard == 1:
+            tensor = self._tensor(array)
+        else:
+            tensor = self._tensor(array).shard(self._names, self._split_inputs.axis(array)).contiguous().realize()
+        if self._described:
+            self._wait_for_all(tensor)
+        return tensor
+
+    def _tensor(self, array: Array) -> Any:
+        if array.dtype == BFLOAT16:
+            return self._tiny.Tensor(array.view(np.uint16)).bitcast(self._tiny.dtypes.bfloat16).clone().realize()
+        # The JIT needs state and scalars in buffers that a kernel has written. That more than doubles an upload's time.
+        if array.size < 2 or any(stage.state for stage in self.bundle.stages):
+            return self._tiny.Tensor(array).clone().realize()
+        return devices.filled(self._tiny, self._device, array)
+
+    def download(self, tensor: Any) -> Array:
+        if tensor.dtype == self._tiny.dtypes.bfloat16:
+            return np.asarray(tensor.bitcast(self._tiny.dtypes.uint16).numpy()).view(BFLOAT16)
+        return np.asarray(tensor.numpy())
+
+    def wait(self, result: Any) -> None:
+        self._device.synchronize()
+
+    def _wait_for_all(self, result: Any) -> None:
+        for device in self._devices:
+            device.synchronize()
+
+    def describe_device(self) -> Device | None:
+        return self._described
+
+    def device_seconds(self, stage: StageSpec, call: Call) -> float | None:
+        def profile(count: int) -> list[float]:
+            with capture.timing(self._capture(stage, call), self._device.device) as events:
+                call(count)
+            return [event.seconds for event in events]
+
+        return None if self.setup.kind == "cpu" else self._times.next(stage, profile)
+
+    def device_memory(self) -> int | None:
+        """tinygrad keeps no peak, but the JIT holds all its buffers between calls."""
+        if self.setup.kind == "cpu" or not self._tiny.helpers.JIT:
+            return None
+        return int(self._tiny.GlobalCounters.mem_used_per_device[self._device.device])
+
+    def autotunes(self) -> bool:
+        return any(map(env_options.is_on, ("BEAM", "JITBEAM")))
+
+    def compilations(self) -> int:
+        # With the JIT off, tracing on every call is the thing being measured.
+        return self._traces if self._tiny.helpers.JIT else 0
+
+
+def _clang() -> str:
+    """The newest clang on the path, since an old one does not know a new CPU's instructions."""
+    return next((name for name in (f"clang-{major}" for major in range(30, 13, -1)) if shutil.which(name)), "clang")
+
+
+def _lacks_bf16() -> bool:
+    """Known only on Linux."""
+    cpuinfo = Path("/proc/cpuinfo")
+    return cpuinfo.exists() and "bf16" not in cpuinfo.read_text()

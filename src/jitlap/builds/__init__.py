@@ -1,0 +1,1 @@
+"""The environments and checkouts that a case's `pip` and `git` settings ask for."""

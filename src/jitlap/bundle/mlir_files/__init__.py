@@ -1,0 +1,1 @@
+"""The bundles of MLIR and HLO files."""

@@ -1,0 +1,1 @@
+"""The bundles of PyTorch modules, and their exports."""

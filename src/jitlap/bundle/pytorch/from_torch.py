@@ -1,0 +1,116 @@
+"""Makes the bundle of a PyTorch workload."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from jitlap.analysis.correctness.accuracy import judge
+from jitlap.backends.pytorch import torch_model
+from jitlap.bundle import given, held_out, references, rounding, text, training
+from jitlap.bundle.original import Original
+from jitlap.bundle.pytorch import effects, module_files
+from jitlap.bundle.pytorch.reference import ModuleOracle, Modules
+from jitlap.worker.arrays import Array, ArrayFile
+from jitlap.worker.bundle import Bundle, Recipe, Reference
+from jitlap.worker.errors import Unsupported
+from jitlap.worker.protocol import Announce
+from jitlap.worker.workload import LanguageModel, Training, Workload
+
+_CONSTANT = (
+    "input {} holds data that compilers see as constant, and may compute ahead of time. "
+    "Pass it as tensors in tuples, dicts or dataclasses"
+)
+
+
+def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> None:
+    torch.set_grad_enabled(True)
+    workload = torch_model.build(recipe)
+    torch.set_grad_enabled(False)
+    tensors = given.inputs(recipe)
+    if isinstance(workload, Training):
+        workload, tensors = training.with_given_data(workload, tensors)
+    inputs = module_files.inputs_of(workload, tensors)
+    bundle = Bundle(
+        folder,
+        recipe,
+        list(module_files.stages(workload, inputs, torch_model.DTYPES[recipe.precision])),
+        Reference("eager", "fp64", has_eager=True, calls=[]),
+        driver=workload.driver,
+        driver_options=dict(workload.options),
+        notes=list(workload.notes),
+        warnings=[_CONSTANT.format(name) for name in _constant_inputs(workload)],
+        shares_weights=len(torch_model.weights(workload))
+        < sum(len(torch_model.weights(Workload({"": stage}))) for stage in workload.stages.values()),
+    )
+    # Everything is rounded to the case's precision first, so the reference computes the very model that is timed.
+    module_files.save_weights(workload, bundle)
+    unrounded = module_files.save_inputs(inputs, bundle)
+    modules = Modules(workload, bundle)
+
+    if isinstance(workload, Training):
+        announce("build", "reading the training data")
+        training.add_data(workload, bundle)
+        training.add_starts(modules, bundle)
+    if isinstance(workload, LanguageModel):
+        announce("build", "generating the reference's tokens")
+        modules.use("fp32")
+        text.add_reference(workload, bundle)
+
+    announce("build", "running the model in eager mode to build its reference")
+    _discover(modules, bundle)
+    with tempfile.TemporaryDirectory() as scratch:
+        truth = Original(bundle, workload, Path(scratch)) if recipe.reference else modules
+        effects.declare(bundle)
+        _doubt_if_unsteady(ModuleOracle(modules, announce, fp64_bytes=0), bundle)
+        oracle = ModuleOracle(truth, announce, fp64_bytes)
+        references.complete(bundle, oracle, training.held_out_for(modules) if bundle.trains else held_out.add)
+        if unrounded and not bundle.reference.unchecked:
+            _doubt_if_destroyed(oracle, bundle, unrounded)
+    if isinstance(workload, LanguageModel) and not (recipe.reference or recipe.expected):
+        text.check_reference(bundle)
+    bundle.not_varied = [*(bundle.not_varied or ()), *_constant_inputs(workload)]
+    bundle.write()
+
+
+def _discover(modules: Modules, bundle: Bundle) -> None:
+    try:
+        effects.discover(modules, bundle, bundle.folder / "first")
+    except (NotImplementedError, RuntimeError) as error:
+        if (precision := bundle.recipe.precision) != "fp32" and "not implemented for" in str(error):
+            raise Unsupported(f"PyTorch cannot run this model in {precision}: {error}") from error
+        raise
+
+
+def _doubt_if_unsteady(oracle: ModuleOracle, bundle: Bundle) -> None:
+    """Holds a second pass in eager mode against the first."""
+    first, again = bundle.folder / "first", bundle.folder / "again"
+    if not bundle.reference.unchecked:
+        oracle.attempt(bundle, again)
+        pairs = ((ArrayFile(again / path.name), ArrayFile(path)) for path in first.glob("*"))
+        if any(judge(*pair, None, bundle.recipe.precision).problem for pair in pairs):
+            why = "the model's outputs change from call to call. Pass what changes in as an input"
+            bundle.reference = replace(bundle.reference, unchecked=why)
+    for folder in (first, again):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _doubt_if_destroyed(oracle: ModuleOracle, bundle: Bundle, unrounded: dict[tuple[int, int], Array]) -> None:
+    pairs = {key: (original, bundle.input(bundle.stages[key[0]], key[1])) for key, original in unrounded.items()}
+    is_moved = None if given.expected(bundle.recipe).tensors else oracle.is_moved_by_rounding(bundle, unrounded)
+    if is_moved or (is_moved is None and any(rounding.is_destroyed(*pair) for pair in pairs.values())):
+        stage, index = worst = max(pairs, key=lambda key: rounding.damage(*pairs[key]))
+        why = rounding.complaint(bundle.stages[stage].inputs[index], *pairs[worst])
+        bundle.reference = replace(bundle.reference, doubt=why)
+
+
+def _constant_inputs(workload: Workload) -> Iterator[str]:
+    for stage in workload.stages.values():
+        for name, value in torch_model.named_inputs(stage).items():
+            others = [leaf for leaf in torch.utils._pytree.tree_leaves(value) if not isinstance(leaf, torch.Tensor)]
+            if any(isinstance(leaf, np.ndarray) or torch_model.tensors(leaf) for leaf in others):
+                yield name

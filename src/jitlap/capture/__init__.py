@@ -1,1 +1,0 @@
-"""Reads what each compiler generated. It runs beside the compiler: in a worker, or in a user's own script."""

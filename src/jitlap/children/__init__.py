@@ -1,0 +1,1 @@
+"""Child processes: their environment, their logs, their limits and how they fail."""

@@ -1,0 +1,150 @@
+"""Talks to a child or waits for it, and turns each way in which it can fail into a `Fault`."""
+
+import contextlib
+import json
+import re
+import signal
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from jitlap.children.process import MemoryUp, Process, TimeUp
+from jitlap.record.result import Blame, Status
+from jitlap.record.units import format_bytes
+from jitlap.worker import boot
+from jitlap.worker.errors import means_out_of_memory, summarise
+from jitlap.worker.protocol import MARK, STACK_SIGNAL
+
+_DISK_IS_FULL = re.compile(
+    r"No space left on device|Disk quota exceeded|\d+ requested and \d+ written"
+)  # the last is NumPy's
+
+
+@dataclass
+class Fault(Exception):
+    """Why a case has no result. `doing` follows "while"."""
+
+    status: Status
+    message: str
+    phase: str | None = None
+    doing: str | None = None
+    blame: Blame | None = None
+
+
+@dataclass
+class Allowance:
+    """A time limit that runs only while a child is being waited for."""
+
+    seconds: float
+    spent: float = 0
+
+
+def command(python: str, service: str, packages: dict[str, str]) -> list[str]:
+    return [python, boot.__file__, service, json.dumps(packages)]
+
+
+class Child:
+    """`explain` may reword the fault of a module that could not be imported."""
+
+    def __init__(
+        self,
+        process: Process,
+        allowance: Allowance,
+        on_step: Callable[[str], None],
+        explain: Callable[[Fault, str], Fault] = lambda fault, _: fault,
+    ) -> None:
+        self.process, self._allowance, self._on_step, self._explain = process, allowance, on_step, explain
+        self._phase, self._doing = "start", "starting Python"
+        self._has_spoken = False
+
+    def ask(self, do: str, **arguments: Any) -> Any:
+        self.send(do, **arguments)
+        return self.receive()
+
+    def send(self, do: str, **arguments: Any) -> None:
+        self.process.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
+
+    def receive(self) -> Any:
+        with self._waiting() as deadline:
+            return self._answer(deadline)
+
+    def follow(self, phase: str, doing: str, on_line: Callable[[bytes], None]) -> None:
+        """Waits for a program that takes no requests to succeed."""
+        self._enter(phase, doing)
+        self.process.close_input()
+        with self._waiting() as deadline:
+            while (line := self.process.read_line(deadline)) is not None:
+                self.process.log.write(line)
+                on_line(line)
+        if self.process.status:
+            raise self._death()
+
+    @contextlib.contextmanager
+    def _waiting(self) -> Iterator[float]:
+        start = time.monotonic()
+        try:
+            yield start + self._allowance.seconds - self._allowance.spent
+        except TimeUp:
+            if self._has_spoken:
+                self.process.log.say("time is up. The Python stack follows")
+                self.process.send_signal(STACK_SIGNAL)
+                self.process.linger(0.3)
+            limit = f"{self._allowance.seconds:g} s"
+            raise self._fault("timeout", f"not done after {limit}. If it is only slow, raise timeout") from None
+        except MemoryUp:
+            limit = format_bytes(self.process.most_memory)
+            raise self._fault("out_of_memory", f"it took more than the {limit} of memory that it may have") from None
+        finally:
+            self._allowance.spent += time.monotonic() - start
+
+    def _answer(self, deadline: float) -> Any:
+        while (line := self.process.read_line(deadline)) is not None:
+            printed, mark, text = line.partition(MARK)
+            self.process.log.write(printed)
+            if not mark or not text.endswith(b"\n"):
+                continue
+            self._has_spoken = True
+            message = json.loads(text)
+            if "value" in message:
+                return message["value"]
+            if error := message.get("error"):
+                self.process.linger(0.02)
+                fault = self._fault(error["status"], error["message"])
+                raise self._explain(fault, error["module"]) if error.get("module") else fault
+            self._enter(message["phase"], message["doing"])
+        raise self._death()
+
+    def _enter(self, phase: str, doing: str) -> None:
+        self._phase, self._doing = phase, doing
+        self.process.log.say(doing)
+        self._on_step(doing)
+
+    def _death(self) -> Fault:
+        status, words = self.process.status, self.process.log.last_words()
+        assert status is not None
+        if self.process.was_killed_for_memory:
+            return self._fault("out_of_memory", "the system killed the process for lack of memory")
+        cause = (
+            f"the process was killed by {_name(-status)}" if status < 0 else f"the process exited with status {status}"
+        )
+        if status == -signal.SIGKILL:
+            cause += ", which is also how a system that is out of memory ends one"
+        elif status == 0 or (status > 0 and self._has_spoken):
+            cause += " and gave no result"
+        if not self._has_spoken and words.partition("\n")[2].strip():
+            cause += f": {summarise(words.strip().rpartition(chr(10))[2])}"
+        return self._fault("out_of_memory" if means_out_of_memory(words) else "failed", cause)
+
+    def _fault(self, status: Status, message: str) -> Fault:
+        if status == "failed" and _DISK_IS_FULL.search(message):  # which is no finding about the compiler
+            advice = "Free some space, or set JITLAP_CACHE or TMPDIR to another disk"
+            return Fault("unavailable", f"a disk filled up while {self._doing}. {advice}", self._phase)
+        return Fault(status, message, self._phase, self._doing)
+
+
+def _name(number: int) -> str:
+    try:
+        return f"{signal.Signals(number).name} ({signal.strsignal(number)})"
+    except ValueError:
+        return f"signal {number}"

@@ -1,0 +1,120 @@
+"""Starts the children of one case."""
+
+import contextlib
+import functools
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jitlap.children import child, environment, extras
+from jitlap.children.child import Allowance, Child, Fault
+from jitlap.children.environment import Environment
+from jitlap.children.log import Log
+from jitlap.children.packed import Packed
+from jitlap.children.process import Process
+from jitlap.host import limits
+from jitlap.host.slots import SlotLease
+from jitlap.record.case import Case
+from jitlap.suite import registry
+from jitlap.suite.resolve import interpreter
+from jitlap.suite.settings import words
+from jitlap.vcs.tree import Tree
+
+_SHARE_OF_FREE_MEMORY = 0.9  # stops a runaway before the system starts to swap or to kill
+
+
+@dataclass(frozen=True)
+class Launcher:
+    case: Case
+    log: Log
+    pass_env: Sequence[str]
+    max_memory: int | None
+    on_step: Callable[[str], None]
+    seat: SlotLease
+    packed: Packed | None = None
+    venv: Path | None = None  # what `pip` came to
+    tree: Tree | None = None  # what `git` came to
+    in_tree: bool = False  # whether the children start there
+    own_roots: Sequence[Path] = ()  # with no tree, the repository's folders that go first on Python's path
+    is_built: bool = False  # whether the working tree is a copy in which `build` has run
+    is_filed: bool = True  # whether the result will stand under the working directory's commit
+
+    @property
+    def python(self) -> str:
+        """The interpreter of the case's compiler."""
+        if self.venv:
+            return str(self.venv / "bin" / "python")
+        if (text := self.case.settings.get("python")) is None:
+            return sys.executable
+        if (path := interpreter(str(text), self.case.folder)) is None and "launcher" not in self.case.settings:
+            raise Fault("unavailable", f"the interpreter {text} is gone. Restore it, or change python")
+        # Behind a launcher it may be in a container, where our PATH means nothing.
+        return path if path and (os.sep in str(text) or "launcher" not in self.case.settings) else str(text)
+
+    @property
+    def folder(self) -> Path:
+        """Where the children start."""
+        return self.tree.folder_for(self.case.folder) if self.tree and self.in_tree else self.case.folder
+
+    def allowance(self) -> Allowance:
+        return Allowance(float(self.case.settings["timeout"]))
+
+    def most_memory(self) -> int:
+        return self.max_memory or int(_SHARE_OF_FREE_MEMORY * limits.available_memory())
+
+    def environment(self, python: str, threads: int | None) -> Environment:
+        roots = self.tree.import_roots if self.tree else self.own_roots
+        own = (self.seat.slot.variables if self.seat.slot else {}) | (self.packed.variables if self.packed else {})
+        return environment.of_case(self.case, self.pass_env, threads, python == sys.executable, roots, own)
+
+    def meet(self) -> None:
+        """Waits for the case's other copies, if it has any."""
+        if self.seat.meet:
+            self.seat.meet()
+
+    def prefixed(self, command: Sequence[str], variables: dict[str, str]) -> list[str]:
+        """A launcher such as `docker run` passes no variables on, so they are also named behind it."""
+        if (prefix := self.case.settings.get("launcher")) is None:
+            return list(command)
+        program, *arguments = words(str(prefix))
+        if os.sep not in program and not shutil.which(program, path=variables.get("PATH")):
+            raise Fault("unavailable", f"the launcher {program} is not on PATH. Install it, or change launcher")
+        return [program, *arguments, "env", *(f"{name}={value}" for name, value in variables.items()), *command]
+
+    @contextlib.contextmanager
+    def start(
+        self, service: str, python: str, threads: int, plugins: Sequence[str], allowance: Allowance
+    ) -> Iterator[Child]:
+        """Starts a worker or a builder."""
+        chosen = self.environment(python, threads)
+        command = self.prefixed(child.command(python, service, registry.origins(*plugins)), chosen.plain)
+        explain = functools.partial(
+            extras.explain,
+            backend=str(self.case.settings["backend"]),
+            python=python,
+            from_pip=self.venv is not None and python == self.python,
+        )
+        with Process(
+            command, chosen.variables, self.folder, self.log, self.most_memory(), self.seat.is_stopped
+        ) as process:
+            yield Child(process, allowance, self.on_step, explain)
+
+    def run(
+        self,
+        command: Sequence[str | Path],
+        folder: Path,
+        phase: str,
+        doing: str,
+        variables: dict[str, str] | None = None,
+        allowance: Allowance | None = None,
+        on_line: Callable[[bytes], None] = lambda _: None,
+    ) -> float:
+        """Runs a program to its end, and returns its seconds. `on_line` is shown its stdout and its stderr."""
+        variables = environment.for_tools() if variables is None else variables
+        bounds = self.most_memory(), self.seat.is_stopped
+        with Process(list(map(str, command)), variables, folder, self.log, *bounds, merged=True) as process:
+            Child(process, allowance or self.allowance(), self.on_step).follow(phase, doing, on_line)
+        return process.seconds

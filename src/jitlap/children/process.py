@@ -1,0 +1,230 @@
+"""A child process under its keeper: its pipes, its log, and the limits on its time and memory."""
+
+import contextlib
+import os
+import selectors
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from types import TracebackType
+
+import psutil
+
+from jitlap.children.log import Log
+from jitlap.host import limits
+from jitlap.worker import keeper
+
+_POLL_S = 0.1
+_FAMILY_POLL_S = 2.0  # listing descendants reads the whole process table, so it is done less often
+_LONGEST_LINE = 1 << 28
+
+
+class TimeUp(Exception):
+    pass
+
+
+class MemoryUp(Exception):
+    pass
+
+
+class Process:
+    """Its stdout is read line by line. Its stderr goes to the log, unless it is `merged` into that."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: dict[str, str],
+        folder: Path,
+        log: Log,
+        most_memory: int,
+        is_stopped: Callable[[], bool],
+        merged: bool = False,
+    ) -> None:
+        self._is_stopped = is_stopped
+        self.log, self.most_memory = log, most_memory
+        self.status: int | None = None
+        self.seconds = 0.0  # from its start to its end, once it has ended
+        self.scratch = Path(tempfile.mkdtemp(prefix="jitlap-")).resolve()
+        self._kills = limits.memory_kills()
+        self._lifeline, other_end = socket.socketpair()
+        try:
+            with other_end:
+                self._keeper = subprocess.Popen(
+                    [sys.executable, "-I", "-S", keeper.__file__, str(other_end.fileno()), self.scratch, *command],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT if merged else subprocess.PIPE,
+                    bufsize=0,
+                    cwd=folder,
+                    env={"TMPDIR": str(self.scratch), **environment},
+                    pass_fds=[other_end.fileno()],
+                    start_new_session=True,  # Ctrl-C is for jitlap alone to handle
+                )
+        except BaseException:
+            self._lifeline.close()
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            raise
+        assert self._keeper.stdin and self._keeper.stdout
+        self._stdin = self._keeper.stdin
+        self._stdout, self._news = bytearray(), b""
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._keeper.stdout, selectors.EVENT_READ, self._stdout.extend)
+        if self._keeper.stderr:
+            self._selector.register(self._keeper.stderr, selectors.EVENT_READ, log.write)
+        self._selector.register(self._lifeline, selectors.EVENT_READ, self._hear)
+        self._pid: int | None = None
+        self._family: list[psutil.Process] = []
+        self._polled = self._listed = time.monotonic()
+
+    def write(self, data: bytes) -> None:
+        with contextlib.suppress(BrokenPipeError):  # the next read reports how it ended
+            while data:
+                data = data[self._stdin.write(data) :]
+
+    def read_line(self, deadline: float) -> bytes | None:
+        """The next line, or none once the process has ended. Raises `TimeUp` or `MemoryUp`."""
+        searched = 0
+        while (end := self._stdout.find(b"\n", searched)) < 0 and len(self._stdout) < _LONGEST_LINE:
+            searched = len(self._stdout)
+            if self.status is not None:
+                if self._pump(0):
+                    continue
+                if not self._stdout:
+                    return None
+                break
+            self._enforce(deadline)
+            self._pump(min(_POLL_S, deadline - time.monotonic()))
+        self._enforce(deadline)
+        line = bytes(self._stdout[: end + 1 or None])
+        del self._stdout[: len(line)]
+        return line
+
+    def send_signal(self, number: int) -> None:
+        if self._pid is not None and self.status is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, number)
+
+    def set_paused(self, paused: bool) -> None:
+        """Stops or continues its whole process group. Left running, an idle compiler's threads would spin."""
+        if self._pid is not None and self.status is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._pid, signal.SIGSTOP if paused else signal.SIGCONT)
+
+    def can_pause(self, pid: int) -> bool:
+        """Whether the process that knows itself by this id is in the group. One in a container is not."""
+        try:
+            return os.getpgid(pid) == self._pid and os.getsid(pid) == self._keeper.pid
+        except OSError:
+            return False
+
+    def close_input(self) -> None:
+        self._stdin.close()
+
+    def linger(self, seconds: float) -> None:
+        """Logs what it prints for that long, or until it has ended."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and (self._pump(left if self.status is None else 0)):
+            self.log.write(bytes(self._stdout))
+            self._stdout.clear()
+
+    @property
+    def was_killed_for_memory(self) -> bool:
+        return self.status == -signal.SIGKILL and limits.memory_kills() > self._kills
+
+    def __enter__(self) -> "Process":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            self._stdin.close()
+            if error is None:
+                self.linger(2)
+        finally:
+            self._selector.close()
+            self._lifeline.close()
+            try:
+                self._keeper.wait(10)
+            except subprocess.TimeoutExpired:  # stuck in a driver; the keeper finishes by itself
+                self.log.say("the process has not ended 10 s after SIGKILL")
+            for pipe in filter(None, (self._keeper.stdout, self._keeper.stderr)):
+                pipe.close()
+            if self._keeper.returncode:
+                shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _pump(self, seconds: float) -> bool:
+        """Takes in what is ready on any pipe. Returns whether anything was."""
+        ready = self._selector.select(max(seconds, 0)) if self._selector.get_map() else []
+        for key, _ in ready:
+            take: Callable[[bytes], None] = key.data
+            take(data := os.read(key.fd, 1 << 16))
+            if not data:
+                self._selector.unregister(key.fileobj)
+        return bool(ready)
+
+    def _hear(self, data: bytes) -> None:
+        """The keeper sends the child's id, and then its exit status and its nanoseconds."""
+        self._news += data
+        numbers = [int(line) for line in self._news.split(b"\n")[:-1]]
+        if numbers and self._pid is None:
+            self._pid = numbers[0]
+            with contextlib.suppress(psutil.Error):
+                self._family = [psutil.Process(self._pid)]
+        if len(numbers) > 2:
+            self.status, self.seconds = numbers[1], numbers[2] / 1e9
+        elif not data:  # someone killed the keeper itself
+            if self._pid is not None:
+                with contextlib.suppress(OSError):
+                    os.killpg(self._pid, signal.SIGKILL)
+            self.status = -signal.SIGKILL
+
+    def _enforce(self, deadline: float) -> None:
+        now = time.monotonic()
+        if self._is_stopped():  # Ctrl-C reaches only the main thread
+            raise KeyboardInterrupt
+        if self.status is not None:
+            return
+        if now > deadline:
+            raise TimeUp
+        if now - self._polled < _POLL_S:
+            return
+        self._polled = now
+        if now - self._listed > _FAMILY_POLL_S:
+            self._listed = now
+            with contextlib.suppress(psutil.Error):
+                self._family = psutil.Process(self._keeper.pid).children(recursive=True)
+        # Forked processes share pages, which the quick sum counts once for each.
+        if sum(map(_private_memory, self._family)) > self.most_memory and (
+            len(self._family) == 1 or sum(map(_proportional_memory, self._family)) > self.most_memory
+        ):
+            raise MemoryUp
+
+
+def give_turn(process: Process, among: Iterable[Process]) -> None:
+    """Pauses the others before it goes on, so that no two run at once."""
+    for other in among:
+        if other is not process:
+            other.set_paused(True)
+    process.set_paused(False)
+
+
+def _private_memory(process: psutil.Process) -> int:
+    """Resident memory less mapped files, which the kernel can drop."""
+    try:
+        info = process.memory_info()
+    except psutil.Error:
+        return 0
+    return int(info.rss - getattr(info, "shared", 0))
+
+
+def _proportional_memory(process: psutil.Process) -> int:
+    try:
+        info = process.memory_full_info()
+    except psutil.Error:
+        return 0
+    return min(int(getattr(info, "pss", info.uss)), _private_memory(process))

@@ -1,0 +1,1 @@
+"""What the commands that are not jobs print."""

@@ -1,0 +1,107 @@
+"""The page of one run, A/B, replay, profile or bisection."""
+
+import base64
+import hashlib
+import posixpath
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jitlap.analysis.trends.standings import standings
+from jitlap.api.artifacts.run_files import RunFiles
+from jitlap.dashboard import charts, diffs, marks, rendering
+from jitlap.record.ab import Ab
+from jitlap.record.kernels import KernelChange
+from jitlap.record.kinds import Stored, results_of
+from jitlap.record.result import Result
+from jitlap.record.run import Run
+from jitlap.report import words
+from jitlap.report.outline import LEVELS, Outlined, outline
+
+_LOG_END = 8_000  # bytes from each end of a log
+_ROOM = 12 << 20  # for the logs, pictures and diffs in one page
+_LARGEST_PICTURE = 3 << 20
+_DIFF_ROW_BYTES = 300
+_PICTURES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"<svg": "image/svg+xml"}
+
+
+class Attached(NamedTuple):
+    name: str
+    link: str | None
+    text: str | None = None
+    picture: str | None = None
+
+
+def file_key(name: str) -> str:
+    """What a file is published as. Whatever it holds, no browser takes it for a page."""
+    base = "".join(char if char.isascii() and char.isalnum() else "-" for char in posixpath.basename(name))[:80]
+    ending = "json" if name.endswith(".json") else "txt" if is_text(name) else "bin"
+    return f"{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}-{base}.{ending}"
+
+
+def is_text(name: str) -> bool:
+    return name.endswith((".log", ".txt", ".diff", ".json", ".csv"))
+
+
+class _Attachments:
+    """Fills the page in the order in which it asks, until there is no room."""
+
+    def __init__(self, files: RunFiles, link: Callable[[str], str | None]) -> None:
+        self._files, self._link, self._room = files, link, _ROOM
+
+    def log(self, path: str | None) -> Attached | None:
+        if not (name := self._files.name(path)):
+            return None
+        if self._room <= 0:
+            return Attached(name, self._link(name))
+        data = self._files.read(name) or b""
+        if (left := len(data) - 2 * _LOG_END) > 0:
+            data = data[:_LOG_END] + f"\n[jitlap] {left:,} bytes are left out here\n".encode() + data[-_LOG_END:]
+        self._room -= len(data)
+        return Attached(name, self._link(name), data.decode(errors="replace"))
+
+    def file(self, path: str | None) -> Attached:
+        """A picture goes into an `img`, where not even SVG can run a script."""
+        if not (name := self._files.name(path)):
+            return Attached(posixpath.basename(path or ""), None)
+        may_show = self._room > 0 and name.lower().endswith((".png", ".jpg", ".jpeg", ".svg"))
+        data, picture = (self._files.read(name) if may_show else None) or b"", None
+        start = data[data.find(b"<svg", 0, 500) :] if name.endswith(".svg") else data
+        kind = next((kind for magic, kind in _PICTURES.items() if start.startswith(magic)), None)
+        if kind and len(data) <= _LARGEST_PICTURE:
+            picture = f"data:{kind};base64,{base64.b64encode(data).decode()}"
+            self._room -= len(picture)
+        return Attached(posixpath.basename(name), None if picture else self._link(name), picture=picture)
+
+    def diff(self, change: KernelChange) -> tuple[list[Any], int]:
+        rows, left = diffs.side_by_side(change.diff) if self._room > 0 else ([], change.diff.count("\n"))
+        self._room -= _DIFF_ROW_BYTES * len(rows) + min(len(change.diff), 1000 * len(rows))
+        return rows, left
+
+
+def record_page(
+    record: Stored,
+    files: RunFiles,
+    link: Callable[[str], str | None] = lambda _: None,
+    strict: bool = False,
+    **frame: Any,
+) -> str:
+    """`link` gives the address of a whole file."""
+    results = results_of(record)
+    values: dict[str, Any] = {"outline": outline(record, strict) if isinstance(record, Outlined) else None}
+    if found := values["outline"]:
+        cases = record.results if isinstance(record, Run) else getattr(record, "cases", [])
+        values["ranked"] = sorted(zip(found.entries, cases, strict=False), key=lambda pair: LEVELS.index(pair[0].level))
+    if isinstance(record, Run):
+        by_hardware: dict[str, list[Result]] = {}
+        for result in results:
+            by_hardware.setdefault(words.hardware(result.machine or record.machine), []).append(result)
+        tables = [table for hardware, own in by_hardware.items() for table in standings(own, hardware)]
+        values["tables"] = [table for table in tables if len(table.backends) > 1 or table.curves]
+    elif isinstance(record, Ab):
+        values["forest"] = marks.Forest(record.comparisons)
+    values["machines"] = words.machines(record.machine, results)
+    compilers = {one.compiler.model_dump_json(exclude={"options"}): one.compiler for one in results if one.compiler}
+    attachments = _Attachments(files, link)
+    return rendering.render(
+        record.kind, record=record, compilers=compilers.values(), attached=attachments, charts=charts, **values, **frame
+    )

@@ -1,0 +1,1 @@
+"""One folder for each job. docs/architecture.md says how to add one."""

@@ -1,0 +1,1 @@
+"""Says whether a change made each case slower."""

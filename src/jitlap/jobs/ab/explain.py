@@ -1,0 +1,57 @@
+"""Finds the kernels behind a verdict."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+from jitlap.analysis.kernels import ops
+from jitlap.analysis.kernels.kernel_diff import Seconds
+from jitlap.jobs.replay import capture
+from jitlap.jobs.replay.capture import CapturedSide
+from jitlap.measure.context import RunContext
+from jitlap.measure.model.profiler import Profiler, take_turns
+from jitlap.measure.trial import Ended
+from jitlap.record.ab import Sides
+from jitlap.record.kernels import Explanation
+from jitlap.suite.sides import CasePair
+
+
+def explain(
+    context: RunContext, pair: CasePair, sides: Sides, log: Path, on_step: Callable[[str], None]
+) -> Explanation:
+    """Sides that cannot be profiled still have their kernels compared."""
+    cases = {"base": pair.base, "head": pair.head}
+
+    def reporter(side: str) -> Callable[[str], None]:
+        return lambda doing: on_step(f"explaining ({side}): {doing}")
+
+    takers = {
+        side: functools.partial(capture.take, context, case, log.with_suffix(f".{side}.kernels.log"), reporter(side))
+        for side, case in cases.items()
+    }
+    taken: dict[str, CapturedSide] = {}
+    times: dict[str, Seconds] = {}
+    with context.holding(list(cases.values()), on_step) as held, contextlib.ExitStack() as holds:
+        trials = {
+            side: holds.enter_context(held.trial(case, log.with_suffix(f".{side}.profile.log"), reporter(side)))
+            for side, case in cases.items()
+        }
+        # Sides that took turns by process do not fit in memory together, or cannot be paused.
+        for group in [list(cases)] if sides.rounds else [[side] for side in cases]:
+            with contextlib.suppress(Ended), contextlib.ExitStack() as workers:
+                profilers = {}
+                for side in group:
+                    trials[side].equip(context.builds)
+                    profilers[side] = workers.enter_context(Profiler.start(trials[side]))
+                take_turns(list(profilers.values()))
+                for side, one in profilers.items():
+                    taken[side] = CapturedSide(trials[side].result([one.finish()]), one.capture, takers[side])
+                    times[side] = ops.kernel_seconds(one.capture, one.sittings)
+    base, head = (taken.get(side) or takers[side]() for side in cases)
+    found = capture.contrast(base, head, (times["base"], times["head"]) if len(times) == len(cases) else None)
+    if found.changes and (fault := next((trial.fault for trial in trials.values() if trial.fault), None)):
+        found.reason = "; ".join(
+            filter(None, [found.reason, f"not ranked by time: {fault.message.partition('. ')[0]}"])
+        )
+    return found

@@ -1,0 +1,213 @@
+"""Measures the two sides of a case in pairs of fresh processes. docs/verdicts.md has the method."""
+
+import contextlib
+import random
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jitlap.analysis.paired import pairs
+from jitlap.analysis.timing import median_metric, tail
+from jitlap.builds.builds import Builds
+from jitlap.children.process import give_turn
+from jitlap.host.load import LoadMeter
+from jitlap.jobs.ab import sides_outputs
+from jitlap.measure import timing
+from jitlap.measure.model.worker import Worker
+from jitlap.measure.timing import ProcessSamples
+from jitlap.measure.trial import Ended, Trial
+from jitlap.record.ab import Round
+from jitlap.record.result import Result
+from jitlap.worker.clock import LATENCY, MOST_PASSES, Samples
+from jitlap.worker.generation import FIRST_TOKEN
+
+_REHEARSAL_S = 0.05
+_BLOCK_S = 0.002  # the shorter the blocks, the more of the machine's noise both sides share
+_SHORTEST_PAIR_S = 0.3  # of taking turns
+_FEWEST_ROUNDS = 3
+_CALLS_FOR_THE_TAIL = 60
+_PAIRS_IN_A_BUDGET = 7
+_SLOW_PASS_S = 0.05  # from here on, refilling the caches after a switch is too little to spend a call on
+
+
+@dataclass(eq=False)
+class _Side:
+    name: str
+    trial: Trial
+    store: Path
+    rehearsal: ProcessSamples | None = None
+    processes: list[ProcessSamples] = field(default_factory=list)
+
+    def known(self, metric: str) -> float:
+        assert self.rehearsal is not None
+        return self.rehearsal.metrics[metric].value if metric in self.rehearsal.metrics else 0
+
+
+class PairedSampler:
+    """With `cold`, every process compiles for itself."""
+
+    def __init__(self, base: Trial, head: Trial, budget: float, cold: bool, holds: contextlib.ExitStack) -> None:
+        folders = [Path(holds.enter_context(tempfile.TemporaryDirectory(prefix="jitlap-")), "store") for _ in range(2)]
+        for folder in folders:
+            folder.mkdir()
+        self._sides = [_Side(*parts) for parts in zip(("base", "head"), (base, head), folders, strict=True)]
+        self._budget, self._cold = budget, cold
+        self._random = random.Random()
+        self._interleaves = False
+        self.rounds: list[list[Round]] = []
+        self.notes: list[str] = []
+        self.outputs_differ: str | None = None
+
+    @property
+    def processes(self) -> list[list[ProcessSamples]]:
+        return [side.processes for side in self._sides]
+
+    def rehearse(self, builds: Builds) -> None:
+        """Builds, compiles and checks each side by itself. Raises `Ended` if either cannot be measured."""
+        for side in self._sides:
+            side.trial.facts.first_outputs = side.store.with_name("outputs")
+            with contextlib.suppress(Ended):
+                side.trial.equip(builds)
+                side.rehearsal = side.trial.measure(side.trial.launcher.allowance(), _REHEARSAL_S, side.store)
+        trials = [side.trial for side in self._sides]
+        if any(trial.fault for trial in trials):
+            raise Ended
+        if any(trial.facts.autotunes for trial in trials):
+            self.notes.append("the compiler autotunes, so it compiled afresh for each pair")
+        if any(trial.is_command or trial.is_compile_only for trial in trials):
+            return
+        self.outputs_differ = sides_outputs.difference(*(trial.facts for trial in trials))
+        if any(trial.facts.memoises for trial in trials):
+            self.notes.append("a side remembers its inputs, so the sides took turns by process")
+        elif sum(side.known("peak_memory") for side in self._sides) > trials[0].launcher.most_memory():
+            self.notes.append("both sides do not fit in memory at once, so they took turns by process")
+        elif not all(trial.facts.can_pause for trial in trials):
+            self.notes.append("a worker behind this launcher cannot be paused, so the sides took turns by process")
+        else:
+            self._interleaves = True
+
+    def measure_pair(self) -> None:
+        if self._interleaves:
+            with contextlib.ExitStack() as stack:
+                timed = self._interleave(stack)
+        else:
+            wanted = _CALLS_FOR_THE_TAIL * sum(side.known(LATENCY) for side in self._sides)
+            seconds = max(_SHORTEST_PAIR_S, min(wanted, self._budget / _PAIRS_IN_A_BUDGET)) / 2
+            timed = {
+                side: side.trial.measure(side.trial.launcher.allowance(), seconds, self._store(side))
+                for side in self._shuffled()
+            }
+        for side in self._sides:
+            side.processes.append(timed[side])
+
+    def results(self) -> list[Result]:
+        found = []
+        for side in self._sides:
+            rehearsed = [side.rehearsal] if side.rehearsal else []
+            found.append(result := side.trial.result(side.processes or rehearsed, paired=True))
+            if rehearsed and result.metrics and self._store(side) and not side.trial.is_command:
+                result.metrics |= {n: m for n, m in rehearsed[0].metrics.items() if n.endswith("compile_time")}
+        return found
+
+    def _store(self, side: _Side) -> Path | None:
+        return None if self._cold or side.trial.facts.autotunes else side.store
+
+    def _shuffled(self) -> list[_Side]:
+        """Every order is drawn afresh, so that with identical sides a ratio is as likely as its inverse."""
+        return self._random.sample(self._sides, 2)
+
+    def _interleave(self, stack: contextlib.ExitStack) -> dict[_Side, ProcessSamples]:
+        start = time.monotonic()
+        workers = self._start_workers(stack)
+
+        @contextlib.contextmanager
+        def turn(side: _Side) -> Iterator[Worker]:
+            give_turn(workers[side].child.process, (worker.child.process for worker in workers.values()))
+            with side.trial.blamed():
+                yield workers[side]
+
+        for side in self._shuffled():
+            with turn(side) as worker:
+                timing.warm_up(worker, _SHORTEST_PAIR_S, side.known(LATENCY))
+        meter = LoadMeter()
+        samples = self._take_turns(turn, time.monotonic() - start)
+        for _ in range(timing.FIRST_TOKENS):
+            for side in (side for side in self._shuffled() if workers[side].generates):
+                with turn(side) as worker:
+                    untimed = int(side.known(FIRST_TOKEN) <= _SLOW_PASS_S)
+                    _extend(samples[side], worker.child.ask("first_tokens", untimed=untimed, count=1))
+        meter.stop()
+        reports = {}
+        for side in self._sides:
+            with turn(side) as worker:
+                reports[side] = timing.report(worker)
+        for side in self._sides:
+            workers[side].child.process.set_paused(False)
+        for side in self._sides:
+            with side.trial.blamed():
+                workers[side].check_again()
+                workers[side].child.process.close_input()
+        others = meter.other_cores(sum(report["cpu_s"] for report in reports.values()))
+        timed = {key: timing.timed(workers[key], samples[key], reports[key], others) for key in workers}
+        for side, process in timed.items():
+            calls = pairs.calls_for_the_tail(process.metrics[LATENCY].samples[0], self.rounds[-1], side.name)
+            process.metrics[f"{LATENCY}_tail"] = median_metric([[tail(calls)]], "s")
+        return timed
+
+    def _start_workers(self, stack: contextlib.ExitStack) -> dict[_Side, Worker]:
+        """Side by side, unless a compile is timed or tunes itself by the clock."""
+        workers: dict[_Side, Worker] = {}
+        order = self._shuffled()
+        for batch in [order] if all(map(self._store, order)) else [[side] for side in order]:
+            for waiting in workers.values():
+                waiting.child.process.set_paused(True)
+            for side in batch:
+                with side.trial.blamed():
+                    starting = side.trial.start_worker(side.trial.launcher.allowance(), self._store(side))
+                    workers[side] = stack.enter_context(starting)
+            for step in (Worker.begin_compile, Worker.finish_compile):
+                for side in batch:
+                    with side.trial.blamed():
+                        step(workers[side])
+        return workers
+
+    def _take_turns(
+        self, turn: Callable[[_Side], contextlib.AbstractContextManager[Worker]], start_s: float
+    ) -> dict[_Side, Samples]:
+        """For long enough to be worth the workers' start, and to see the tail."""
+        slower = max(side.known(LATENCY) for side in self._sides)
+        untimed, shortest = (0, 1) if slower > _SLOW_PASS_S else (1, min(max(1, round(_BLOCK_S / slower)), 200))
+        samples: dict[_Side, Samples] = {side: {} for side in self._sides}
+        rounds: list[Round] = []
+        soonest = time.monotonic() + max(_SHORTEST_PAIR_S, start_s / 3)
+        latest = max(soonest, time.monotonic() + self._budget / _PAIRS_IN_A_BUDGET - start_s)
+        total = 0
+        cpu = None  # cores differ in speed from moment to moment, so each block starts where the last one ended
+        while len(rounds) < _FEWEST_ROUNDS or (
+            total < MOST_PASSES and time.monotonic() < (latest if total < _CALLS_FOR_THE_TAIL else soonest)
+        ):
+            # With blocks of one length, what happens on every Nth call could always fall on the first one.
+            passes = self._random.randint(shortest, shortest * (1 + untimed))
+            conditions: dict[str, Any] = {}
+            for side in self._shuffled():
+                with turn(side) as worker:
+                    block = worker.child.ask("block", untimed=untimed, passes=passes, cpu=cpu)
+                cpu = block["cpu"]
+                conditions |= {
+                    f"{side.name}_wait": round(block["wait"], 3),
+                    f"{side.name}_first": block["first"][0] / 1e9 if untimed else None,
+                    f"{side.name}_delay": block["delay"] / 1e9,
+                }
+                _extend(samples[side], block["samples"])
+            rounds.append(Round(passes=passes, **conditions))
+            total += passes
+        self.rounds.append(rounds)
+        return samples
+
+
+def _extend(samples: Samples, more: Samples) -> None:
+    for name, times in more.items():
+        samples.setdefault(name, []).extend(times)

@@ -1,0 +1,1 @@
+"""Compares the kernels that two sides generate."""

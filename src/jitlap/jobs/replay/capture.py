@@ -1,0 +1,71 @@
+"""Captures what the sides of a case generate, and compares it."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from jitlap.analysis.kernels import kernel_diff
+from jitlap.analysis.kernels.kernel_diff import Seconds
+from jitlap.measure.context import RunContext
+from jitlap.measure.trial import Ended
+from jitlap.record.case import Case
+from jitlap.record.kernels import Capture, Explanation
+from jitlap.record.result import RAN, Result
+
+_UNCOUNTED = "launches are counted within each compiled program, and not by how often the script runs it"
+_RECOMPILES = 3  # two sides that toss a coin for one kernel then look steady and unlike once in 128 times
+
+
+@dataclass
+class CapturedSide:
+    """One side. It has a capture even if its outputs were wrong, since its kernels may show why."""
+
+    result: Result
+    capture: Capture | None
+    again: Callable[[], "CapturedSide"] | None = None  # compiles it afresh
+
+    def varies(self) -> bool:
+        """Whether it differs from itself. Only a compiler that autotunes is asked."""
+        if self.capture is None:
+            return False
+        again, self.again = self.again, None
+        if again and self.capture.autotunes:
+            repeats = (again().capture for _ in range(_RECOMPILES))
+            self.capture.varies = any(not one or kernel_diff.difference(self.capture, one).changes for one in repeats)
+        return self.capture.varies
+
+
+def take(context: RunContext, case: Case, log: Path, on_step: Callable[[str], None]) -> CapturedSide:
+    def again() -> CapturedSide:
+        return take(context, case, log.with_suffix(".again.log"), lambda _: on_step("compiling again, as it autotunes"))
+
+    with context.trial(case, log, on_step, timed=False) as trial:
+        timed = []
+        with contextlib.suppress(Ended):
+            trial.equip(context.builds)
+            timed = [trial.capture()]
+        capture = trial.facts.capture
+        result = trial.result(timed)
+        result.notes += [_UNCOUNTED] * trial.is_command
+        return CapturedSide(result, capture if capture and capture.kernels else None, again)
+
+
+def contrast(base: CapturedSide, head: CapturedSide, times: tuple[Seconds, Seconds] | None = None) -> Explanation:
+    sides = {"base": base, "head": head}
+    if base.capture is None or head.capture is None:
+        return Explanation(verdict="broken", reason=faults(sides))
+    found = kernel_diff.difference(base.capture, head.capture, times)
+    if found.changes and (unsteady := next((name for name, side in sides.items() if side.varies()), None)):
+        kernel_diff.excuse(found, unsteady)
+    found.reason = "; ".join(filter(None, [faults(sides), found.reason])) or None
+    return found
+
+
+def faults(sides: dict[str, CapturedSide]) -> str:
+    """One that both sides share is told once."""
+    found: dict[str, str] = {}
+    for name, one in ((name, side.result) for name, side in sides.items() if side.result.status not in RAN):
+        cause = str(one.reason).partition(". Log: ")[0]
+        found[cause] = f"{'each side' if cause in found else name} is {one.status}: {one.reason}"
+    return "; ".join(found.values())

@@ -1,0 +1,1 @@
+"""Takes one case from its settings to its result."""

@@ -1,0 +1,1 @@
+"""A command case, which is a shell line."""

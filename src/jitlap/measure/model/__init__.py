@@ -1,0 +1,1 @@
+"""A model case, which a builder bundles and a worker runs."""

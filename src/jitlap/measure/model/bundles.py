@@ -1,0 +1,185 @@
+"""Gets a case's bundle from the cache, and has a builder make what is missing."""
+
+import contextlib
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from jitlap.bundle import fingerprints
+from jitlap.bundle.cache import Cache, key_of
+from jitlap.children.child import Child, Fault
+from jitlap.children.launch import Launcher
+from jitlap.host import limits
+from jitlap.measure.model import checks
+from jitlap.measure.model.checks import Check
+from jitlap.record.secrets import is_secret
+from jitlap.suite import workloads
+from jitlap.text.decode import encoding_of
+from jitlap.worker.bundle import Bundle, Recipe
+
+_BUILDER = "jitlap.bundle.builder:Builder"
+_READERS = {None: ["torch"], "onnx": ["onnx"], "mlir": ["jax", "iree"]}
+_OF_THE_HUB = re.compile(r"(?!.*_OFFLINE)(HF_|HUGGING_?FACE_|TRANSFORMERS_|TORCH_HOME).*")
+_FP64_SHARE = 0.6  # of the memory that a builder may have; the rest is for activations
+
+
+class Bundles:
+    """One per run. It remembers failures, so a model that cannot be built is tried once and not once per backend."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._faults: dict[tuple[str, str, object], Fault] = {}
+        self._evaluated: dict[object, Check | None] = {}
+
+    def get(self, launcher: Launcher, recipe: Recipe, graph: str, holds: contextlib.ExitStack) -> Bundle:
+        """The bundle with that graph in it. It is safe from eviction until `holds` closes."""
+        key, made = _key(launcher, recipe), False
+        if (folder := self._cache.find(key, holds)) is None:
+            with self._turn(launcher, key, "bundle"):
+                folder, made = self._cache.find(key, holds) or self._build(launcher, recipe, key, holds), True
+        refuse_unexportable(Bundle.read(folder), graph)
+        if recipe.function is not None and graph != "module" and not fingerprints.hold(folder / graph):
+            with self._turn(launcher, key, graph):
+                if not fingerprints.hold(folder / graph):
+                    self._export(launcher, recipe, folder, graph)
+                    made = True
+        if made:
+            self._cache.trim()
+        return Bundle.read(folder)
+
+    def evaluate(self, launcher: Launcher, bundle: Bundle, graph: str, held_out: bool) -> Check | None:
+        """Checks the module or a graph as it runs with no compiler under test. None if it cannot be run so."""
+        key = bundle.folder, graph, held_out, launcher.case.tolerance
+        if key not in self._evaluated:
+            self._evaluated[key] = None
+            with contextlib.suppress(Fault), contextlib.ExitStack() as holds:
+                self.get(launcher, bundle.recipe, graph, holds)  # the compiler's own export may be for a GPU
+                builder = holds.enter_context(self._builder(launcher, bundle.recipe))
+                folder = builder.process.scratch / "evaluated"
+                counts = builder.ask(
+                    "evaluate", bundle=str(bundle.folder), graph=graph, held_out=held_out, folder=str(folder)
+                )
+                self._evaluated[key] = checks.check(
+                    bundle.on_held_out() if held_out else bundle, folder, counts, key[-1]
+                )
+        return self._evaluated[key]
+
+    def spell(self, launcher: Launcher, bundle: Bundle, tokens: list[int]) -> str:
+        with self._builder(launcher, bundle.recipe) as builder:
+            return str(builder.ask("spell", bundle=str(bundle.folder), tokens=tokens))
+
+    def score(self, launcher: Launcher, bundle: Bundle, folder: Path, by_eager: bool) -> float:
+        with self._builder(launcher, bundle.recipe) as builder:
+            return float(builder.ask("score", bundle=str(bundle.folder), folder=str(folder), by_eager=by_eager))
+
+    @contextlib.contextmanager
+    def _turn(self, launcher: Launcher, key: str, part: str) -> Iterator[None]:
+        attempt = (key, part, launcher.case.settings["timeout"])
+        if fault := self._faults.get(attempt):
+            launcher.log.say(f"not tried again. See {fault.__notes__[0]}")
+            raise replace(fault)
+        with self._cache.building(key, lambda: launcher.on_step("waiting for another jitlap to build the model")):
+            try:
+                yield
+            except Fault as fault:
+                if fault.status != "unavailable":  # the command that mends it depends on the backend
+                    self._faults[attempt] = remembered = replace(fault)
+                    remembered.add_note(str(launcher.log.path))
+                raise
+
+    def _build(self, launcher: Launcher, recipe: Recipe, key: str, holds: contextlib.ExitStack) -> Path:
+        def attempt(fp64_bytes: int) -> Path:
+            partial = self._cache.start_partial(holds)
+            with self._builder(launcher, recipe) as builder:
+                asked = {"recipe": asdict(recipe), "folder": str(partial), "encoding": _encoding(recipe)}
+                digest = builder.ask("build", **asked, fp64_bytes=fp64_bytes)
+            self._cache.publish(partial, folder := self._cache.bundle_path(key, digest))
+            return folder
+
+        try:
+            return attempt(int(_FP64_SHARE * launcher.most_memory()))
+        except Fault as fault:
+            if (fault.phase, fault.status) != ("reference", "out_of_memory"):
+                raise
+            launcher.log.say("the fp64 reference ran out of memory, so the model is built again without it")
+            return attempt(0)
+
+    def _export(self, launcher: Launcher, recipe: Recipe, bundle: Path, graph: str) -> None:
+        with contextlib.ExitStack() as holds:
+            partial = self._cache.start_partial(holds)
+            with self._builder(launcher, recipe) as builder:
+                builder.ask("export", bundle=str(bundle), graph=graph, folder=str(partial))
+            self._cache.publish(partial, bundle / graph)
+
+    @contextlib.contextmanager
+    def _builder(self, launcher: Launcher, recipe: Recipe) -> Iterator[Child]:
+        python, launcher = _builders_python(launcher, recipe), _builders_launcher(launcher, recipe)
+        with launcher.start(_BUILDER, python, limits.usable_cores(), plugins(recipe), launcher.allowance()) as builder:
+            builder.ask("watch", cache=str(self._cache.root), memory=builder.process.most_memory)
+            yield builder
+
+
+def refuse_unexportable(bundle: Bundle, graph: str) -> None:
+    if graph != "module" and bundle.unexportable:
+        raise Fault("unsupported", bundle.unexportable, "export")
+
+
+def plugins(recipe: Recipe) -> list[str]:
+    return [recipe.function] if recipe.function and recipe.file is None else []
+
+
+def recipe_of(launcher: Launcher) -> Recipe:
+    try:
+        recipe = workloads.recipe(launcher.case)
+    except ValueError as error:  # its file has changed since the run was planned
+        raise Fault("failed", f"the workload is {launcher.case.settings['workload']}, {error}") from None
+    if (tree := launcher.tree) is None:
+        return recipe
+    if recipe.file is None:  # a PT2 file or a model's folder is the first argument
+        paths = [launcher.case.folder / text for text in recipe.args[:1]]
+        moved = [str(tree.counterpart(path)) for path in paths if path.exists() and tree.counterpart(path) != path]
+        return replace(recipe, args=[*moved, *recipe.args[len(moved) :]])
+    if not (file := tree.counterpart(Path(recipe.file))).exists():
+        raise Fault("failed", f"commit {tree.commit} has no {file.relative_to(tree.root)}", "checkout")
+    return replace(recipe, file=str(file))
+
+
+def _encoding(recipe: Recipe) -> str | None:
+    """Of an MLIR file. It is told here, since the builder may be another interpreter."""
+    if recipe.file_kind != "mlir":
+        return None
+    with open(str(recipe.file), "rb") as file:
+        return encoding_of(file.read(1 << 20))
+
+
+def _builders_launcher(launcher: Launcher, recipe: Recipe) -> Launcher:
+    """A builder runs on this machine, and only the user's own code has a use for a checkout's modules."""
+    settings = {key: value for key, value in launcher.case.settings.items() if key != "launcher"}
+    tree = launcher.tree if (recipe.file and recipe.function) or recipe.reference else None
+    return replace(launcher, case=replace(launcher.case, settings=settings), tree=tree)
+
+
+def _builders_python(launcher: Launcher, recipe: Recipe) -> str:
+    """Our own where it can, so that every build of a compiler gets the same bytes."""
+    return sys.executable if any(map(importlib.util.find_spec, _READERS[recipe.file_kind])) else launcher.python
+
+
+def _key(launcher: Launcher, recipe: Recipe) -> str:
+    """Names what is asked for. Whether the files behind it have changed is for the fingerprints to say."""
+    python, launcher = _builders_python(launcher, recipe), _builders_launcher(launcher, recipe)
+    folder = launcher.folder
+    environment = launcher.environment(python, 1)
+    parts: list[object] = [asdict(recipe), os.path.dirname(python)]
+    # These choose the hub and its cache, and the user's code may read any of its kind.
+    hub = {name: value for name, value in environment.variables.items() if _OF_THE_HUB.fullmatch(name)}
+    parts.append({name: value for name, value in hub.items() if recipe.function and not is_secret(name, value)})
+    if recipe.reference or (recipe.function is not None and not recipe.function.startswith("jitlap.")):
+        parts += [str(folder), environment.chosen, environment.variables.get("PYTHONPATH")]  # the user's code reads it
+    else:
+        texts = [text for text in (*recipe.args, *recipe.params.values()) if isinstance(text, str)]
+        parts += [os.path.realpath(folder / text) for text in texts if os.path.exists(folder / text)]
+    return key_of(*parts)

@@ -1,0 +1,164 @@
+"""Judges all the outputs of one pass against a bundle's reference."""
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from jitlap.analysis.correctness.accuracy import Judgement, judge
+from jitlap.analysis.correctness.outputs import judge_output, subject
+from jitlap.analysis.correctness.tokens import judge_choice
+from jitlap.record.result import Accuracy, OutputAccuracy
+from jitlap.worker.arrays import ArrayFile, load, stack
+from jitlap.worker.bundle import Bundle, output_path
+from jitlap.worker.drivers import LOGITS, TOKEN
+
+_QUANTISED = "the file quantises, and the limits for floating point do not hold for that. A tolerance sets one"
+
+
+@dataclass(frozen=True)
+class Check:
+    accuracy: Accuracy
+    problem: str | None  # why the case is wrong
+    doubt: str | None  # why it is unchecked
+    warnings: list[str]
+    wrong_stages: dict[str, str] = field(default_factory=dict)  # the first problem of each
+
+
+def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | None, only: int | None = None) -> Check:
+    """`counts` is the number of outputs that each call left in `folder`, or `only` that one."""
+    reference, stages = bundle.reference, {stage.name: stage for stage in bundle.stages}
+    accuracy = Accuracy(reference=reference.label, reference_precision=reference.precision, tolerance=tolerance)
+    accuracy.not_varied = bundle.not_varied
+    if unchecked := reference.unchecked or (reference.quantises and tolerance is None and _QUANTISED):
+        return Check(accuracy, None, unchecked, [])
+    problems, doubts, warnings = [], [], []
+    shown: dict[tuple[str, str], OutputAccuracy] = {}
+    logits = _judge_logits(bundle, folder, counts, tolerance) if bundle.generates else {}
+    wrong_stages: dict[str, str] = {}
+    for call, count in zip(range(len(reference.calls)) if only is None else [only], counts, strict=True):
+        name = reference.calls[call]
+        outputs = stages[name].outputs
+        when = f" in call {call + 1}" if reference.calls.count(name) > 1 else ""
+        if count != len(outputs):
+            where = f" of stage {name}" if len(stages) > 1 and not bundle.sweeps else ""
+            problems.append(f"the number of outputs{where}{when} is {count}, expected {len(outputs)}")
+            wrong_stages.setdefault(name, problems[-1])
+            continue
+        for index, output in enumerate(outputs):
+            if not bundle.checks(call, output):
+                continue
+            if bundle.generates and output == TOKEN:
+                wanted = [(folder, TOKEN), (folder, LOGITS), (bundle.tensors / "reference", LOGITS)]
+                judgement = judge_choice(*(load(bundle.output(place, call, key)) for place, key in wanted))
+            elif logits and output == LOGITS:
+                if call not in logits:
+                    continue
+                judgement = logits[call]
+            else:
+                judgement = judge_output(bundle, output_path(folder, call, index), call, index, tolerance)
+            named = subject(bundle, name, output) + when
+            if judgement.problem:
+                problems.append(f"{named} {judgement.problem}")
+                wrong_stages.setdefault(name, problems[-1])
+            doubts += [f"{named} {judgement.doubt}"] if judgement.doubt else []
+            warnings += [f"{named} {judgement.warning}"] if judgement.warning else []
+            # Of an output that many calls give, the record keeps the first wrong one, or else the worst.
+            entry, kept = _entry(judgement, output, name, call), shown.get((name, output))
+            if kept is None or (kept.passed and (not entry.passed or (entry.error or 0) > (kept.error or 0))):
+                shown[name, output] = entry
+
+    _fill(accuracy, list(shown.values()), bundle)
+    doubt = reference.doubt or _first(doubts)
+    return Check(accuracy, _first(problems), doubt, [_first(warnings) or ""] if warnings else [], wrong_stages)
+
+
+def worse(earlier: Check, later: Check) -> Check:
+    """The one with the larger error, and with the doubts of both."""
+    if later.problem:
+        return later
+    kept = later if (later.accuracy.error or 0) > (earlier.accuracy.error or 0) else earlier
+    accuracy = kept.accuracy.model_copy(update={"reference": earlier.accuracy.reference})  # which names `expected`
+    doubt, warnings = earlier.doubt or later.doubt, earlier.warnings or later.warnings
+    return replace(kept, accuracy=accuracy, doubt=doubt, warnings=warnings)
+
+
+def caveats(bundle: Bundle, graph: str) -> list[str]:
+    """Notes on what a backend that takes this kind of graph is not checked on, or not given."""
+    notes = []
+    if bundle.not_varied is None:
+        notes.append("its pack has one set of inputs, so none was varied. Pack it again to check a second set")
+    elif bundle.not_varied and not bundle.reference.unchecked:
+        notes.append(f"no second valid value was found for {_some(bundle.not_varied)}, so that was not varied")
+    if graph != "module" and (views := [name for stage in bundle.stages for name in stage.views]):
+        notes.append(f"an exported graph takes no views, so it gets a dense copy of {_some(views)}, made untimed")
+    return notes
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
+def joined(bundle: Bundle, parts: list[Check]) -> Check:
+    """The checks of a sweep's shapes as one."""
+    accuracy = parts[0].accuracy.model_copy()
+    _fill(accuracy, [entry for part in parts for entry in part.accuracy.outputs], bundle)
+    return Check(
+        accuracy,
+        _first([part.problem for part in parts if part.problem]),
+        _first(list(dict.fromkeys(part.doubt for part in parts if part.doubt))),
+        [warning for part in parts for warning in part.warnings][:1],
+        {stage: problem for part in parts for stage, problem in part.wrong_stages.items()},
+    )
+
+
+def _fill(accuracy: Accuracy, entries: list[OutputAccuracy], bundle: Bundle) -> None:
+    """Of a sweep, the record keeps the wrong shapes and the worst one."""
+    worst = max((entry for entry in entries if entry.error is not None), key=lambda one: one.error or 0, default=None)
+    accuracy.error = worst.error if worst else None
+    accuracy.outputs = [entry for entry in entries if not bundle.sweeps or not entry.passed or entry is worst]
+
+
+def departure(bundle: Bundle, folder: Path) -> int | None:
+    """The first call in which a language model chose another token than the reference for its first sequence."""
+    along = bundle.driver_options["along"]
+    others = (call for call, step in enumerate(along) if load(bundle.output(folder, call, TOKEN)).flat[0] != step[0])
+    return next(others, None)
+
+
+def _judge_logits(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | None) -> dict[int, Judgement]:
+    """Judges a whole text's logits as one output, as those of a forward pass over it would be.
+
+    One token's error is a single draw, for eager as for the compiler, because all its logits come from one short
+    vector. The judgement goes to the call with the worst element and, if it is a pass, to both stages. There is none
+    where the calls' outputs differ in number, shape or type, which judging them one by one reports.
+    """
+    if set(counts) != {len(bundle.stages[0].outputs)}:
+        return {}
+    places = [folder, bundle.tensors / "reference", *[bundle.tensors / "eager"] * bundle.reference.has_eager]
+    parts = [[ArrayFile(bundle.output(place, call, LOGITS)) for call in range(len(counts))] for place in places]
+    if len({(part.shape, part.dtype) for part in parts[0]}) > 1 or parts[0][0].shape != parts[1][0].shape:
+        return {}
+    got, expected, *eager = (stack(one, folder / f"logits-{index}.npy") for index, one in enumerate(parts))
+    longest = max((call[bundle.stages[0].outputs.index(LOGITS)] for call in bundle.reference.reductions), default=1)
+    whole = judge(got, expected, next(iter(eager), None), bundle.recipe.precision, longest, tolerance)
+    worst = whole.worst_index[0] if whole.worst_index else 0
+    return {worst: whole} | ({} if whole.problem else {int(not worst): replace(whole, warning=None, doubt=None)})
+
+
+def _first(messages: list[str]) -> str | None:
+    if not messages:
+        return None
+    return messages[0] + (f" (and {len(messages) - 1} more)" if len(messages) > 1 else "")
+
+
+def _entry(judgement: Judgement, name: str, stage: str, call: int) -> OutputAccuracy:
+    figures = ("error", "limit", "eager_error", "worst", "worst_limit")
+    values = {key: getattr(judgement, key) for key in figures}
+    return OutputAccuracy(
+        name=name,
+        stage=stage,
+        call=call,
+        passed=judgement.problem is None,
+        worst_index=None if judgement.worst_index is None else list(judgement.worst_index),
+        **{key: value if value is not None and math.isfinite(value) else None for key, value in values.items()},
+    )

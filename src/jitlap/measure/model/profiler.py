@@ -1,0 +1,96 @@
+"""Has a worker run under its compiler's profiler, in turns with plain timed calls."""
+
+import contextlib
+import random
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from jitlap.analysis.kernels.ops import ProfileRound, Span
+from jitlap.children.child import Fault
+from jitlap.children.process import give_turn
+from jitlap.measure import kernels, timing
+from jitlap.measure.model.worker import Worker
+from jitlap.measure.timing import ProcessSamples
+from jitlap.measure.trial import Trial
+from jitlap.record.kernels import Capture
+from jitlap.worker.clock import LATENCY
+
+_SITTINGS = 5
+_SLOW_SITTINGS = 3  # where one pass takes longer than a sitting should
+_SITTING_S = 0.2
+_MOST_PASSES = 20
+_BUSY = 0.25
+
+
+class Profiler:
+    def __init__(self, trial: Trial, worker: Worker) -> None:
+        self._trial, self._worker = trial, worker
+        self.process = worker.child.process
+        self.capture: Capture = worker.capture()
+        kernels.check(trial.launcher.case.settings, self.capture)
+        self.latencies: list[float] = []
+        self.sittings: list[ProfileRound] = []
+        self._waits: list[float] = []
+        timing.warm_up(worker, _SITTING_S, 0)
+
+    @classmethod
+    @contextlib.contextmanager
+    def start(cls, trial: Trial) -> Iterator["Profiler"]:
+        if trial.is_command or trial.is_compile_only:
+            what = "a command" if trial.is_command else "a case that is only compiled"
+            with trial.blamed():
+                raise Fault("unsupported", f"{what} cannot be profiled. `jitlap replay` shows its kernels")
+        with contextlib.ExitStack() as stack:
+            with trial.blamed():
+                worker = stack.enter_context(trial.start_worker(trial.launcher.allowance(), None, "profile"))
+                worker.begin_compile()
+                worker.finish_compile()
+                profiler = cls(trial, worker)
+            yield profiler
+
+    @property
+    def latency(self) -> float:
+        return statistics.median(self.latencies)
+
+    @property
+    def is_done(self) -> bool:
+        return len(self.sittings) >= (_SLOW_SITTINGS if self.latencies and self.latency > _SITTING_S else _SITTINGS)
+
+    def sit(self) -> None:
+        with self._trial.blamed():
+            answer = self._worker.child.ask("profile", seconds=_SITTING_S, most_passes=_MOST_PASSES)
+            if not answer["events"]:
+                raise Fault("failed", "the profiler recorded nothing", "run", "profiling")
+        self.latencies += [ns / 1e9 for ns in answer["samples"][LATENCY]]
+        self._waits.append(answer["wait"])
+        self.sittings.append(
+            ProfileRound(len(answer["samples"][LATENCY]), [Span(*event) for event in answer["events"]])
+        )
+
+    def graphs(self) -> dict[str, Any]:
+        with self._trial.blamed():
+            found: dict[str, Any] = self._worker.child.ask("graphs")
+        return found
+
+    def finish(self) -> ProcessSamples:
+        with self._trial.blamed():
+            self._worker.check_again()
+            if self._worker.unremembered({LATENCY: [round(self.latency * 1e9)]}):
+                raise Fault("unsupported", "it remembers its inputs, so a profile would not show its work")
+            warnings = self._worker.child.ask("warnings")
+        if (wait := statistics.median(self._waits)) > _BUSY:
+            warnings.append(f"its threads queued for a CPU for {wait:.0%} of the time, which the ops' times include")
+        return ProcessSamples({}, warnings=warnings)
+
+
+def take_turns(profilers: Sequence[Profiler]) -> None:
+    """So that the machine's moods fall on all of them alike."""
+    try:
+        while not all(profiler.is_done for profiler in profilers):
+            for profiler in random.sample(profilers, len(profilers)):
+                give_turn(profiler.process, (other.process for other in profilers))
+                profiler.sit()
+    finally:
+        for profiler in profilers:
+            profiler.process.set_paused(False)

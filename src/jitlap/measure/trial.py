@@ -1,0 +1,202 @@
+"""One case on its way to its result, and what is kept from one of its processes to the next."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from jitlap.analysis.timing import merged
+from jitlap.builds import builds
+from jitlap.builds.builds import Builds
+from jitlap.children.child import Allowance, Fault
+from jitlap.children.launch import Launcher
+from jitlap.host.claims import Claim
+from jitlap.measure import kernels, timing
+from jitlap.measure.command import command, script_kernels
+from jitlap.measure.model import blame, worker
+from jitlap.measure.model.bundles import Bundles
+from jitlap.measure.model.worker import PartialResult, Purpose, Worker
+from jitlap.measure.timing import ProcessSamples
+from jitlap.record import secrets
+from jitlap.record.case import Case
+from jitlap.record.result import RAN, Metric, Result
+from jitlap.store.run_folder import artifacts_of, shown
+
+
+class Ended(Exception):
+    """A trial has met a fault, and holds it."""
+
+
+class Trial:
+    def __init__(
+        self, launcher: Launcher, bundles: Bundles, hidden: set[str], holds: contextlib.ExitStack, claim: Claim | None
+    ) -> None:
+        self.launcher, self._bundles, self._hidden, self._claim = launcher, bundles, hidden, claim
+        self.facts = PartialResult(holds)
+        self.fault: Fault | None = None
+        self.is_command = "command" in launcher.case.settings
+        self.is_compile_only = not self.is_command and "device" not in launcher.case.settings
+        self._start = time.monotonic()
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        """A fault in here is this trial's."""
+        try:
+            yield
+        except Fault as fault:
+            self.fault = fault
+            self.launcher.log.say(f"{fault.status}: {fault.message}")
+            raise Ended from None
+
+    def equip(self, source: Builds) -> None:
+        with self.blamed():
+            if self.launcher.case.is_crowd and not self.launcher.seat.meet:
+                raise Fault("unsupported", "copies=all needs `jitlap run`, and several slots that suit the case")
+            if (packed := self.launcher.packed) and packed.entry.status != "ok":
+                raise Fault(packed.entry.status, f"when it was packed on {packed.builder.host}: {packed.entry.reason}")
+            self.launcher = replace(self.launcher, tree=packed.tree) if packed else source.equip(self.launcher)
+
+    def start_worker(
+        self, allowance: Allowance, store: Path | None, purpose: Purpose = "time"
+    ) -> contextlib.AbstractContextManager[Worker]:
+        return worker.start(self.launcher, self._bundles, allowance, self.facts, store, purpose)
+
+    def measure(self, allowance: Allowance, budget: float, store: Path | None = None) -> ProcessSamples:
+        """Runs one process by itself, from its start to its last check. The first also has its kernels checked."""
+        if self.is_compile_only and self.launcher.packed:
+            with self.blamed():
+                raise Fault(
+                    "unavailable", "it was packed with a target and no device. Give one, as in --set device=rocm"
+                )
+        if self.is_compile_only:
+            return self.capture(allowance, is_timed=True)
+        settings = self.launcher.case.settings
+        is_compiled = self.launcher.packed and self.launcher.packed.program  # its kernels were checked then
+        captures = kernels.are_expected(settings) and self.facts.capture is None and not is_compiled
+        with self.blamed():
+            if self.is_command:
+                if captures:  # in a run of its own, since the hook costs time
+                    self.capture()
+                return command.measure(self.launcher, allowance, self.facts, self._artifacts)
+            with self.start_worker(allowance, store, "capture" if captures else "time") as one:
+                one.begin_compile()
+                one.finish_compile()
+                one.train()
+                timed = timing.time_worker(one, budget)
+                if captures:
+                    kernels.check(settings, one.capture())
+                return timing.checked(one, timed)
+
+    def capture(self, allowance: Allowance | None = None, is_timed: bool = False) -> ProcessSamples:
+        """Compiles cold in one process, and leaves the kernels in `facts`, even if its outputs are wrong."""
+        allowance, metrics, warnings = allowance or self.launcher.allowance(), {}, []
+        with self.blamed():
+            if self.is_command:
+                script_kernels.capture(self.launcher, allowance, self.facts, self._artifacts)
+            else:
+                with self.start_worker(allowance, None, "capture") as one:
+                    one.begin_compile()
+                    try:
+                        one.finish_compile()
+                    except Fault as fault:
+                        if fault.status == "wrong":
+                            with contextlib.suppress(Fault):
+                                one.capture()
+                        raise
+                    one.capture()
+                    if not self.is_compile_only:
+                        one.check_held_out()
+                    metrics, warnings = timing.compile_metrics(one) if is_timed else {}, one.child.ask("warnings")
+            assert self.facts.capture is not None
+            kernels.check(self.launcher.case.settings, self.facts.capture)
+        return ProcessSamples(metrics | kernels.metrics(self.facts.capture), warnings=warnings)
+
+    @property
+    def _artifacts(self) -> Path:
+        return artifacts_of(self.launcher.log.path)
+
+    def result(self, processes: list[ProcessSamples], paired: bool = False) -> Result:
+        case, log = self.launcher.case, self.launcher.log.path
+        result = Result(case=case.name, settings=case.public_settings, status="ok", log=shown(log))
+        if fault := self.fault:
+            result.status, result.phase, result.reason = fault.status, fault.phase, _reason(fault, log)
+            if fault.status in ("wrong", "failed") and not self.is_command:
+                result.blame = fault.blame or blame.of_failure(fault, self.facts.is_compiled)
+        else:
+            result.metrics = merged([process.metrics for process in processes])
+            result.processes = [process.conditions for process in processes if process.conditions]
+            result.warnings = [warning for process in processes for warning in process.warnings]
+            if not self.is_command:
+                result.warnings = timing.warnings(processes, int(case.settings["threads"]), paired)
+                if self.is_compile_only:
+                    result.status, result.reason = (
+                        "compiled",
+                        f"for {case.settings['target']}, with no device to run on",
+                    )
+            elif not command.is_checked(case.settings, self.facts):
+                result.status, result.reason = "unchecked", "nothing is expected of the command"
+        result.build = builds.describe(self.launcher)
+        _add_facts(result, self.facts)
+        _add_place(result, self.launcher, self._claim)
+        _mark_known_failure(result, case)
+        _scrub(result, self._hidden)
+        result.seconds = round(time.monotonic() - self._start, 3)
+        return result
+
+
+def _reason(fault: Fault, log: Path) -> str:
+    if fault.doing is None or fault.status in ("unsupported", "unavailable"):
+        return fault.message
+    return f"while {fault.doing}: {fault.message.rstrip('.')}. Log: {shown(log)}"
+
+
+def _add_facts(result: Result, facts: PartialResult) -> None:
+    result.compiler, result.device, result.environment = facts.compiler, facts.device, facts.environment
+    result.output, result.training, result.failing_shapes = facts.text, facts.training, facts.failing_shapes
+    if result.metrics and facts.training and (score := facts.training.test_accuracy) is not None:
+        result.metrics["test_accuracy"] = Metric(value=score, unit="%", better="higher", samples=[[score]])
+    result.artifacts, result.workload_digest = [shown(path) for path in facts.artifacts], facts.workload_digest
+    if facts.bundle:
+        result.bundle, result.notes = facts.bundle.folder.name, [*facts.bundle.notes, *facts.notes]
+        result.warnings += facts.bundle.warnings
+        result.revisions = facts.bundle.revisions
+    if facts.check:
+        result.accuracy = facts.check.accuracy
+        result.warnings += facts.check.warnings
+        if (doubt := facts.memoises or facts.check.doubt) and result.status == "ok":
+            result.status, result.reason = "unchecked", doubt
+        if (tolerance := result.accuracy.tolerance) is not None:
+            result.notes.append(f"checked with tolerance={tolerance:g}, in place of the derived limit")
+
+
+def _add_place(result: Result, launcher: Launcher, claim: Claim | None) -> None:
+    result.slot, result.beside = slot.name if (slot := launcher.seat.slot) else None, claim.beside() if claim else []
+    if result.beside and result.metrics:
+        result.notes = [*result.notes, "other cases ran beside it, on cores of their own. Its record names them"]
+    if (packed := launcher.packed) and packed.program:
+        result.compiler, result.compiled_on = packed.entry.compiler, packed.builder
+        result.notes = [*result.notes, f"compile_time is the builder's: {packed.builder.host}, {packed.builder.cpu}"]
+
+
+def _mark_known_failure(result: Result, case: Case) -> None:
+    if (known := case.known_failure) is None or result.status == "unavailable":
+        return
+    if result.status in RAN or known.status in (None, result.status):
+        result.known_failure = known.reason
+        if result.status == "ok":
+            result.warnings.append(f"this known failure now passes. Remove it from the suite: {known.reason}")
+    else:
+        result.warnings.append(f"the suite knows this case as {known.status}, not as {result.status}: {known.reason}")
+
+
+def _scrub(result: Result, hidden: set[str]) -> None:
+    """Hides secrets in all the text that came from the children."""
+    result.reason = result.reason and secrets.scrub(result.reason, hidden)
+    result.warnings = [secrets.scrub(warning, hidden) for warning in dict.fromkeys(result.warnings)]
+    result.notes = [secrets.scrub(note, hidden) for note in dict.fromkeys(result.notes)]
+    for shape in result.failing_shapes:
+        shape.reason = secrets.scrub(shape.reason, hidden)
+    if result.compiler:
+        options = result.compiler.options
+        options |= {key: secrets.scrub(value, hidden) for key, value in options.items() if isinstance(value, str)}

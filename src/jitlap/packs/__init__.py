@@ -1,0 +1,1 @@
+"""Suites that are built on one machine and run on another."""

@@ -1,0 +1,1 @@
+"""What all jobs share, from the choice of cases to the stored record."""

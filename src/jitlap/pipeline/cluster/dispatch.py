@@ -1,0 +1,230 @@
+"""Has a cluster do a run's tasks.
+
+Dask places each task, and places it again when its agent dies. Only as many are handed over as can run at once, so
+that a case costs the same in a large suite as in a small one, and none is left waiting for an agent that has gone.
+"""
+
+import contextlib
+import functools
+import json
+import math
+import pickle
+import queue
+import secrets
+import tempfile
+import time
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from jitlap.errors import ClusterError
+from jitlap.pipeline.cluster import agent_side, network, resources
+from jitlap.pipeline.cluster.agent_side import Returned
+from jitlap.pipeline.cluster.network import Endpoint
+from jitlap.pipeline.cluster.sending import Sender
+from jitlap.pipeline.task import Errand
+from jitlap.record.machine import Machine
+from jitlap.record.manifest import inside
+from jitlap.record.result import Status
+from jitlap.store.run_folder import shown
+
+Needs = frozenset[str]
+
+_LOOK_S = 1.0  # how often the agents are counted
+_GRACE_S = 10  # for an agent that was there, and may be joining again
+_FETCH_S = 60
+_MOST_SENDINGS = 5
+_MOST_FAULTS = 5  # in a row
+
+
+@contextlib.contextmanager
+def connected(endpoint: Endpoint) -> Iterator[Any]:
+    with network.configured():
+        import distributed
+
+        try:
+            client = distributed.Client(str(endpoint), security=endpoint.security(), timeout=5, set_as_default=False)
+        except (OSError, RuntimeError) as error:
+            advice = "Check that it runs, and that both have --tls files of one set, or neither has any"
+            cause = str(error.__cause__ or error).rpartition(": ")[2].rstrip(".")
+            raise ClusterError(
+                f"the scheduler at {endpoint} is down, or refuses this client: {cause}. {advice}"
+            ) from None
+        try:
+            yield client
+        finally:
+            with contextlib.suppress(OSError, RuntimeError):
+                client.close(timeout=3)
+
+
+def agents(client: Any) -> dict[str, dict[str, Any]]:
+    """By address, what each told the scheduler. Dask's other workers are left out."""
+    try:
+        workers = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=30)["workers"]
+    except (OSError, RuntimeError, AttributeError):  # the client has given up, and dropped its scheduler
+        raise _lost() from None
+    return {address: told["jitlap"] for address, told in workers.items() if "jitlap" in told}
+
+
+def _lost() -> ClusterError:
+    return ClusterError("the connection to the scheduler was lost. What was finished is kept")
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        client: Any,
+        errands: Sequence[Errand],
+        pass_env: Sequence[str],
+        max_memory: int | None,
+        is_resumed: bool,
+        holds: contextlib.ExitStack,
+    ) -> None:
+        scratch = Path(holds.enter_context(tempfile.TemporaryDirectory(prefix="jitlap-")))
+        self._client, self._sender = client, Sender([case for one in errands for case in one.task.cases], scratch)
+        self._arrival = self._sender.arrival(f"jitlap-{secrets.token_hex(8)}", pass_env, max_memory)
+        self._waiting: dict[Needs, deque[Errand]] = {}
+        offers = [frozenset(told["offers"]) for told in agents(client).values()]
+        for errand in errands:
+            self._waiting.setdefault(resources.needed(errand.task.cases, offers), deque()).append(errand)
+        self._seen = dict.fromkeys(self._waiting if is_resumed else (), time.monotonic())  # when each last had an agent
+        self._faults = 0
+        self._flying: dict[str, tuple[Any, Errand, Needs]] = {}
+        self._news: queue.SimpleQueue[tuple[str, str | None]] = queue.SimpleQueue()
+        self._agents: list[tuple[Needs, int]] = []
+        self._hosts: Counter[str] = Counter()
+
+    def run(self) -> None:
+        self._client.subscribe_topic(self._arrival.run, lambda event: self._news.put(tuple(event[1])))
+        looked = -_LOOK_S
+        try:
+            while self._flying or any(self._waiting.values()):
+                if time.monotonic() - looked >= _LOOK_S:
+                    self._look()
+                    looked = time.monotonic()
+                self._submit()
+                with contextlib.suppress(queue.Empty):
+                    self._hear(*self._news.get(timeout=_LOOK_S * bool(self._flying or any(self._waiting.values()))))
+        finally:
+            self._leave()
+
+    def _look(self) -> None:
+        self._agents = [(frozenset(told["offers"]), told["slots"]) for told in agents(self._client).values()]
+        for needs, waiting in self._waiting.items():
+            if self._room(needs):
+                self._seen[needs] = time.monotonic()
+            elif time.monotonic() - self._seen.get(needs, -math.inf) > _GRACE_S:
+                for key, (future, errand, own) in list(self._flying.items()):
+                    if own == needs and not future.done():
+                        del self._flying[key]
+                        future.release()
+                        waiting.appendleft(errand)
+                reason = resources.lack(needs, [offers for offers, _ in self._agents])
+                while waiting:
+                    errand = waiting.popleft()
+                    _give_up(errand, "unavailable", reason)
+
+    def _room(self, needs: Needs) -> int:
+        return sum(slots for offers, slots in self._agents if needs <= offers)
+
+    def _submit(self) -> None:
+        """What few agents can do goes first. A task leaves room for those that need all of its agents and more."""
+        for needs in sorted(self._waiting, key=self._room):
+            able = self._able(needs)
+            taken = sum(self._able(own) <= able for _, _, own in self._flying.values())
+            for _ in range(min(self._room(needs) - taken, len(self._waiting[needs]))):
+                errand, key = self._waiting[needs].popleft(), f"case-{secrets.token_hex(16)}"
+                sealed = pickle.dumps(errand.task.with_cases(self._sender.moved))
+                call = functools.partial(agent_side.do, key, self._arrival.run, sealed, errand.log.name)
+                if self._client.status != "running":
+                    raise _lost()
+                future = self._client.submit(call, key=key, resources=dict.fromkeys(needs, 1))
+                self._flying[key] = future, errand, needs
+                future.add_done_callback(lambda done: self._news.put((done.key, None)))
+
+    def _able(self, needs: Needs) -> set[int]:
+        return {at for at, (offers, _) in enumerate(self._agents) if needs <= offers}
+
+    def _hear(self, key: str, doing: str | None) -> None:
+        from distributed import KilledWorker
+
+        if key not in self._flying:
+            return
+        future, errand, needs = self._flying[key]
+        if doing is not None:
+            errand.on_step(doing)
+            return
+        if future.cancelled():
+            raise _lost()
+        if future.status == "error":
+            del self._flying[key]
+            if isinstance(error := future.exception(), KilledWorker):
+                _give_up(errand, "failed", "three agents died while they ran it")
+                return
+            self._faults += 1
+            if self._faults == _MOST_FAULTS:  # a broken agent is always free, and would take the whole suite
+                raise ClusterError(f"an agent keeps failing: {error}. Mend it, or stop it")
+            self._waiting[needs].append(errand)
+            return
+        try:
+            returned: Returned = future.result(timeout=_FETCH_S if future.done() else 0)
+        except TimeoutError:  # its agent died with the answer, and Dask has placed it again
+            future.add_done_callback(lambda done: self._news.put((done.key, None)))
+            return
+        except Exception:
+            raise _lost() from None
+        del self._flying[key]
+        future.release()
+        if returned.outcome is None:
+            self._equip(returned.agent, errand)
+            self._waiting[needs].appendleft(errand)
+        else:
+            self._faults = 0
+            errand.on_done(_unpacked(errand, returned))
+
+    def _equip(self, agent: str, errand: Errand) -> None:
+        def ask(*arguments: Any) -> Any:
+            return self._client.run(agent_side.ask, *arguments, workers=[agent])[agent]
+
+        if self._arrival.files and not self._hosts[agent]:
+            errand.on_step("sending the files to an agent")
+        self._hosts[agent] += 1
+        try:
+            self._sender.send(self._arrival, ask)
+        except (OSError, KeyError) as error:
+            # An agent that has just died is no error. One that cannot take the files would be asked for ever.
+            if self._hosts[agent] > _MOST_SENDINGS:
+                raise ClusterError(
+                    f"the agent at {agent} cannot take the run's files: {error}. Mend it, or stop it"
+                ) from None
+
+    def _leave(self) -> None:
+        if self._client.status == "running":
+            with contextlib.suppress(OSError, RuntimeError):
+                self._client.cancel([future for future, _, _ in self._flying.values()])
+                if self._hosts:
+                    options = {"workers": list(self._hosts), "wait": False, "on_error": "ignore", "callback_timeout": 5}
+                    self._client.run(agent_side.ask, "leave", self._arrival.run, **options)
+
+
+def _give_up(errand: Errand, status: Status, reason: str) -> None:
+    outcome = errand.task.undone(status, reason)
+    for result in errand.task.results(outcome):
+        result.machine = Machine()  # or it would pass for the client's
+    errand.on_done(outcome)
+
+
+def _unpacked(errand: Errand, returned: Returned) -> Any:
+    """With its files in the run's folder, and its cases named as they are here."""
+    home, text = errand.log.parents[1], str(returned.outcome)
+    for name, data in returned.files.items():
+        (path := home / inside(name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    for folder in dict.fromkeys(returned.folders):
+        there, here = (json.dumps(f"{one}/", ensure_ascii=False)[1:-1] for one in (folder, shown(home)))
+        text = text.replace(there, here)
+    outcome = type(errand.task.undone("failed", "")).model_validate_json(text)
+    for result, case in zip(errand.task.results(outcome), errand.task.cases, strict=True):
+        result.case, result.settings["workload"] = case.name, case.public_settings["workload"]
+    return outcome

@@ -1,0 +1,45 @@
+"""A record on its way to JSON, with its long lists of samples still packed."""
+
+import re
+import secrets
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import numpy.typing as npt
+import pydantic_core
+
+from jitlap.record.run import Header
+
+Packed = list[npt.NDArray[np.float64]]
+"""A metric's samples, with an array for each process. A large log has millions, too many for Python's own floats."""
+
+_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True)
+class StreamedRecord:
+    record: Header
+    packed: Mapping[tuple[int, str], Packed] = field(default_factory=dict)  # by the result's position and the metric
+
+    def json(self) -> Iterator[bytes]:
+        if not self.packed:
+            yield self.record.model_dump_json().encode()
+            return
+        data, mark = self.record.model_dump(mode="json"), secrets.token_hex(16)
+        for index, (position, metric) in enumerate(self.packed):
+            data["results"][position]["metrics"][metric]["samples"] = f"{mark}{index}"
+        samples = list(self.packed.values())
+        for index, part in enumerate(re.split(f'"{mark}([0-9]+)"'.encode(), pydantic_core.to_json(data))):
+            yield from _lists(samples[int(part)]) if index % 2 else [part]
+
+    def whole(self) -> Header:
+        return type(self.record).model_validate_json(b"".join(self.json())) if self.packed else self.record
+
+
+def _lists(samples: Packed) -> Iterator[bytes]:
+    for index, process in enumerate(samples):
+        yield b"],[" if index else b"[["
+        for start in range(0, len(process), _AT_ONCE):
+            yield b"," * bool(start) + pydantic_core.to_json(process[start : start + _AT_ONCE].tolist())[1:-1]
+    yield b"]]"

@@ -1,1 +1,0 @@
-"""Starts child processes, and takes each case from its settings to its result."""

@@ -1,0 +1,1 @@
+"""The history: an SQL database of records and their figures."""

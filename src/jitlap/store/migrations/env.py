@@ -1,7 +1,0 @@
-from alembic import context
-
-from jitlap.store.schema import VERSION_TABLE
-
-context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
-with context.begin_transaction():
-    context.run_migrations()

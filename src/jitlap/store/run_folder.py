@@ -1,0 +1,162 @@
+"""A run's folder, `.jitlap/runs/ID/`. docs/records.md describes its files."""
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from jitlap.errors import InputError
+from jitlap.record.kinds import Stored, record_of
+from jitlap.record.result import Result
+from jitlap.record.run import Header, Run
+from jitlap.store.files import reading, write_whole
+from jitlap.worker.errors import suggest
+
+RECORD, PUSHED, OWED = "run.json", ".pushed", ".unpushed"
+_SHARE_OF_TIME = 0.02  # rewriting the whole record after each of thousands of results would take longer than they do
+
+
+def project_folder() -> Path:
+    return Path.cwd() / ".jitlap"
+
+
+def prepare_project_folder(inside: Path | None = None) -> None:
+    """Makes it, with a folder inside it, and keeps it out of git."""
+    try:
+        (inside or project_folder()).mkdir(parents=True, exist_ok=inside is None)
+        if not (ignore := project_folder() / ".gitignore").exists():
+            ignore.write_text("*\n")
+    except OSError as error:
+        place = inside.parent if inside else project_folder()
+        raise InputError(f"cannot write to {place}: {error.strerror}. Run from another folder") from None
+
+
+def runs_folder() -> Path:
+    return project_folder() / "runs"
+
+
+def artifacts_of(log: Path) -> Path:
+    """Where the files of the case with this log belong."""
+    return log.parents[1] / "artifacts" / log.stem
+
+
+def shown(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._next_save = 0.0
+
+    @classmethod
+    def create(cls) -> "RunFolder":
+        path = runs_folder() / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        prepare_project_folder(path)
+        return cls(path)
+
+    @classmethod
+    def all(cls) -> list["RunFolder"]:
+        """Those of the working directory, the last one written to first."""
+        records = sorted(runs_folder().glob(f"*/{RECORD}"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
+        return [cls(path.parent) for path in records]
+
+    @classmethod
+    def find(cls, name: str | None) -> "RunFolder":
+        """By its id or its path, or else the latest."""
+        for path in () if name is None else (runs_folder() / name, Path(name)):
+            if os.path.isfile(path / RECORD):
+                return cls(path.absolute())
+        if not (folders := cls.all()):
+            raise InputError(f"there is no run in {runs_folder()}. Go to the folder where `jitlap run` was started")
+        if name is not None:
+            raise InputError(f"there is no run {name!r}. {suggest(name, [folder.path.name for folder in folders])}")
+        return folders[0]
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        with (self.path / ".lock").open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"run {self.path.name} is still going. Wait for it, or stop it first") from None
+            yield
+
+    def was_pushed(self, place: object) -> bool:
+        """Even if the store has since freed it."""
+        return (path := self.path / PUSHED).exists() and str(place) in path.read_text("utf-8").splitlines()
+
+    def mark_pushed(self, place: object) -> None:
+        with (self.path / PUSHED).open("a", encoding="utf-8") as file:
+            file.write(f"{place}\n")
+        (self.path / OWED).unlink(missing_ok=True)
+
+    @property
+    def is_owed(self) -> bool:
+        """Whether it was meant for an artifact store, and has reached none."""
+        return (self.path / OWED).exists()
+
+    def mark_owed(self) -> None:
+        (self.path / OWED).touch()
+
+    def amend(self, record: Header) -> None:
+        """Rewrites a finished record, which keeps its place among the runs."""
+        before = (self.path / RECORD).stat()
+        self.save(record)
+        os.utime(self.path / RECORD, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def log_path(self, index: int, case: str) -> Path:
+        return self.path / "logs" / f"{index + 1:03}-{re.sub(r'[^A-Za-z0-9_=.]+', '-', case).strip('-.')[:80]}.log"
+
+    def load_run(self) -> Run:
+        if not isinstance(run := self.load(), Run):
+            raise InputError(f"{run.id} is a record of `jitlap {run.kind}`, which cannot be resumed. Run it again")
+        return run
+
+    def add(self, run: Run, result: Result) -> None:
+        (self.path / "results").mkdir(exist_ok=True)
+        write_whole(self.path / "results" / f"{len(run.results):06}.json", result.model_dump_json())
+        run.results.append(result)
+        run.pending.remove(result.case)
+        self.save_now_and_then(run)
+
+    def save_now_and_then(self, run: Header) -> None:
+        if time.monotonic() >= self._next_save:
+            self.save(run)
+
+    def save(self, run: Header) -> None:
+        start = time.process_time()
+        write_whole(self.path / RECORD, run.model_dump_json())
+        shutil.rmtree(self.path / "results", ignore_errors=True)
+        self._next_save = time.monotonic() + (time.process_time() - start) / _SHARE_OF_TIME
+
+    def load(self) -> Stored:
+        """The record, with the results that were written after it."""
+        later = []
+        for path in sorted(self.path.glob("results/*.json")):
+            with contextlib.suppress(FileNotFoundError):  # a run that is still going has just moved it to the record
+                later.append((path, path.read_bytes()))
+        run = read_run(self.path / RECORD)
+        for path, data in later:
+            with _reading(path):
+                result = Result.model_validate_json(data)
+            if isinstance(run, Run) and result.case in run.pending:
+                run.results.append(result)
+                run.pending.remove(result.case)
+        return run
+
+
+def read_run(path: Path) -> Stored:
+    with _reading(path):
+        return record_of(path, json.loads(path.read_bytes()))
+
+
+def _reading(path: Path) -> contextlib.AbstractContextManager[None]:
+    return reading(path, "a run record", "Give a file that `jitlap run` wrote")

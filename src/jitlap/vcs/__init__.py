@@ -1,0 +1,1 @@
+"""Git, and the CI service that checked the source out."""

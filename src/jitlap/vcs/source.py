@@ -1,0 +1,139 @@
+"""The source in the working directory: its commit, its branch, and where it left the branch that it is meant for.
+
+A CI service checks out one commit, with no branch and no past. For a pull request, that is a merge of its own making.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+
+from jitlap.analysis.trends import lineage
+from jitlap.record.machine import Source
+from jitlap.vcs import ci, git
+from jitlap.vcs.ci import Job, PullRequest
+
+MERGE_BASE = "merge-base"
+"""The value of `git` for the commit that a change builds on."""
+
+MAIN_VARIABLE = "JITLAP_MAIN_BRANCH"
+TAG = "[run_process_replay]"
+
+_DEPTHS = (50, 1000, 2**31 - 1)
+
+
+def source() -> Source:
+    """Untracked files do not make a checkout dirty, since builds and results usually leave some."""
+    status = git.ask("status", "--porcelain=v2", "--branch", "--untracked-files=no")
+    fields = dict(re.findall(r"^# branch\.(oid|head) (?!\()(.*)$", status, re.MULTILINE))
+    dirty = any(not line.startswith("#") for line in status.splitlines())
+    found, job = Source(commit=fields.get("oid"), branch=fields.get("head"), dirty=dirty), ci.job()
+    head = found.commit = found.commit or (job.commit if job else None)
+    if job and (pull := pull_request(head)):
+        found.commit, found.branch, found.pull_request = pull.commit or head, _branch(pull), pull.number
+        found.merge = head if head != found.commit else None
+        with contextlib.suppress(ValueError):
+            found.merge_base = merge_base()
+    elif job and not found.branch:
+        found.branch = job.branch if head == job.commit else _branch(job.pull) if job.pull else None
+    if "head" not in fields:
+        found.branch = os.environ.get("JITLAP_BRANCH") or found.branch
+    return found
+
+
+def edits() -> str:
+    """A digest of what is not committed in the tracked files."""
+    diff = git.ask("diff", "--binary", "--no-ext-diff", "--no-textconv", "--submodule=diff", "HEAD", "--")
+    return hashlib.sha256(os.fsencode(diff)).hexdigest() if diff else ""
+
+
+def pull_request(head: str | None = None) -> PullRequest | None:
+    """That of this CI job, if it is what is checked out."""
+    if not (job := ci.job()) or not job.pull:
+        return None
+    head = head or git.ask("rev-parse", "--verify", "--quiet", "HEAD")
+    is_ours = head == job.pull.commit or (head == job.commit and not job.branch)
+    return job.pull if is_ours or job.pull.commit in git.parents(head)[1:] else None
+
+
+def commit(ref: str) -> str:
+    """As `git.commit`. In CI, what the checkout lacks is fetched, and a pull request's target is its merge base."""
+    try:
+        return git.commit(ref)
+    except ValueError:
+        git.top()
+        if ref == MERGE_BASE or ((pull := pull_request()) and lineage.plain(ref) == pull.target):
+            return merge_base()
+        if not ci.job():
+            raise
+    if "~" in ref or "^" in ref:
+        git.fetch([git.commit("HEAD")], _DEPTHS[1])
+    elif re.fullmatch(r"[0-9a-f]{40,64}", ref):
+        git.fetch([ref], 1)
+    else:
+        git.fetch([_tracking(lineage.plain(ref))], 1)
+        git.fetch([f"refs/tags/{ref}:refs/tags/{ref}"] * (not git.tips(lineage.plain(ref))), 1)
+    return git.commit(ref)
+
+
+def merge_base() -> str:
+    """Its ValueError goes on from "git is VALUE, "."""
+    head, job, pull = git.commit("HEAD"), ci.job(), pull_request()
+    merged = git.parents(head)[:-1] if pull and head != pull.commit else []
+    if known := next(iter(merged), pull.base if pull else None):
+        git.fetch([known] * (not git.known([known])), 1)
+        if not git.known([known]):
+            raise ValueError(f"which is {known[:10]}, and cannot be fetched. Check out with more depth")
+        return known
+    if not (target := (pull and pull.target) or next(iter(likely_mains(job)), None)):
+        raise ValueError(f"but git has no main branch here. Name it in {MAIN_VARIABLE}")
+    for depth in (0, *(_DEPTHS if job else ())):
+        git.fetch([_tracking(target), head] * bool(depth), depth)
+        if (tips := git.tips(target)) and (found := git.ask("merge-base", head, *tips)):
+            return found
+    raise ValueError(f"but git finds no commit that HEAD shares with {target}. Run: git fetch --unshallow origin")
+
+
+def likely_mains(job: Job | None = None) -> list[str]:
+    """The likeliest first."""
+    default = git.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+    in_git = [name for name in (*[lineage.plain(default)] * bool(default), *lineage.USUAL_MAINS) if git.tips(name)]
+    return [*filter(None, [lineage.plain(os.environ.get(MAIN_VARIABLE, "")), job.main if job else None]), *in_git]
+
+
+def past(of: str | None) -> list[str]:
+    """A commit, by default the one that is checked out, and as many of its ancestors as git can tell."""
+    found = git.ancestors(of or "HEAD")
+    if of is None and pull_request():
+        with contextlib.suppress(ValueError):
+            found += git.ancestors(merge_base())
+    return found
+
+
+def has_tag(tag: str) -> bool:
+    """Whether the commit's message or the pull request's title has it."""
+    job, pull = ci.job(), pull_request()
+    own = (pull and pull.commit) or "HEAD"
+    git.fetch([own] * (own != "HEAD" and not git.known([own])), 1)
+    texts = [git.ask("show", "--no-patch", "--no-show-signature", "--format=%B", "--end-of-options", own, "--")]
+    return any(tag in (text or "") for text in (*texts, pull and pull.title, job and job.message))
+
+
+def commit_url() -> str | None:
+    """The web page of a commit, with {} for its id."""
+    if (job := ci.job()) and job.commit_url:
+        return job.commit_url
+    remote = git.ask("remote", "get-url", "origin")
+    web = re.fullmatch(r"(https?://)(?:[^/]*@)?([\w.:-]+)/([\w./~-]+?)(?:\.git)?/?", remote)
+    ssh = re.fullmatch(r"(?:ssh://)?\w+@([\w.-]+)(?::\d+/|[:/])([\w./~-]+?)(?:\.git)?/?", remote)
+    home = f"{web[1]}{web[2]}/{web[3]}" if web else f"https://{ssh[1]}/{ssh[2]}" if ssh else None
+    return home and f"{home}/{'commits' if 'bitbucket' in home.split('/')[2] else 'commit'}/{{}}"
+
+
+def _branch(pull: PullRequest) -> str | None:
+    """A fork's pull request may come from a branch that is called main too."""
+    return f"pull/{pull.branch}" if pull.branch in (pull.target, *lineage.USUAL_MAINS) and pull.branch else pull.branch
+
+
+def _tracking(branch: str) -> str:
+    return f"+refs/heads/{branch}:refs/remotes/origin/{branch}"
