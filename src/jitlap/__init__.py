@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from jitlap.dashboard.folder import write_dashboard
     from jitlap.dashboard.server import serve
     from jitlap.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
-    from jitlap.formats.reading.format import Format
+    from jitlap.formats.common.format import Format
     from jitlap.jobs.ab.job import ab
     from jitlap.jobs.ab.noise import noise
     from jitlap.jobs.bisect.job import bisect
@@ -52,7 +52,7 @@ _HOMES = {
     "ClusterError": "errors",
     "Device": "worker.devices",
     "Event": "worker.kernels",
-    "Format": "formats.reading.format",
+    "Format": "formats.common.format",
     "HistoryError": "errors",
     "InputError": "errors",
     "Launch": "worker.kernels",

@@ -64,7 +64,7 @@ def test_an_archive_past_a_limit_is_refused(read, monkeypatch):
     for content, message in [(gzip.compress(huge.tobuf()), "unpacks beyond the limit"), (nested, "4 layers")]:
         with pytest.raises(jitlap.InputError, match=message):
             read(content)
-    monkeypatch.setattr("jitlap.formats.reading.files.FREE_GROWTH", 1 << 20)
+    monkeypatch.setattr("jitlap.formats.common.files.FREE_GROWTH", 1 << 20)
     for content in (zipped({"a": b"\n" * 10**7}), zstandard.compress(b"a\n" * 10**7)):
         with pytest.raises(jitlap.InputError, match="unpacks beyond the limit"):
             read(content)

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jitlap.analysis.trends import steps, suites
+from jitlap.analysis.trends import change_points as steps
+from jitlap.analysis.trends import series_groups as suites
 
 SERIES, POINTS = 36, 150
 

@@ -15,9 +15,9 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from records import NASTY
 
-from jitlap.analysis.trends.runners import runners
+from jitlap.analysis.trends.silent_runners import runners
 from jitlap.analysis.trends.standings import standings
-from jitlap.record.measured import RunFacts
+from jitlap.record.measurements import RunFacts
 from jitlap.record.result import Result
 from jitlap.text.printable import printable_lines
 

@@ -15,10 +15,10 @@ from jitlap.dashboard import charts, marks, rendering
 from jitlap.dashboard.record_page import file_key, record_page
 from jitlap.dashboard.rendering import key
 from jitlap.errors import InputError
-from jitlap.record.board import Job
+from jitlap.record.board import ListedJob as Job
 from jitlap.record.changes import STATUS, Change
 from jitlap.record.kinds import Stored
-from jitlap.record.measured import STATUSES
+from jitlap.record.measurements import STATUSES
 from jitlap.record.result import RAN
 from jitlap.record.units import scale_for
 from jitlap.report import words

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import RootModel
 
-from jitlap.formats.reading.draft import Subject
-from jitlap.formats.reading.format import Format, Hints
-from jitlap.formats.reading.lines import NUMBER, Unread
-from jitlap.formats.reading.loose import Loose
+from jitlap.formats.common.draft import Subject
+from jitlap.formats.common.format import Format, Hints
+from jitlap.formats.common.lines import NUMBER, Unread
+from jitlap.formats.common.loose import Loose
 from jitlap.record.machine import Gpu
 
 _LATENCY = re.compile(

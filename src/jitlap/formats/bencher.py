@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import RootModel
 
-from jitlap.formats.reading.format import Format
-from jitlap.formats.reading.loose import Loose
+from jitlap.formats.common.format import Format
+from jitlap.formats.common.loose import Loose
 
 _UNITS = {"latency": "ns", "throughput": "ops/s", "file-size": "B", "build-time": "s"}
 

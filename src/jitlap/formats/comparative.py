@@ -6,10 +6,10 @@ import statistics
 from collections.abc import Iterable
 from typing import IO, Any
 
-from jitlap.formats.reading import loose
-from jitlap.formats.reading.draft import Subject
-from jitlap.formats.reading.format import Format
-from jitlap.formats.reading.loose import Loose
+from jitlap.formats.common import loose
+from jitlap.formats.common.draft import Subject
+from jitlap.formats.common.format import Format
+from jitlap.formats.common.loose import Loose
 from jitlap.record.case import Settings
 from jitlap.record.result import RAN, Status
 from jitlap.record.rows import Row, settings_of

@@ -1,8 +1,8 @@
 """The CSV files of PyTorch's dynamo benchmarks, for performance and for accuracy."""
 
 from jitlap.analysis.direction import Better
-from jitlap.formats.reading.draft import Subject
-from jitlap.formats.reading.format import Format
+from jitlap.formats.common.draft import Subject
+from jitlap.formats.common.format import Format
 from jitlap.record.case import PRECISION_OF
 from jitlap.text.tables import Table
 

@@ -10,9 +10,9 @@ from pydantic import RootModel
 from jitlap.analysis import direction
 from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
-from jitlap.formats.reading import loose
-from jitlap.formats.reading.format import Format
-from jitlap.formats.reading.loose import Loose, Number
+from jitlap.formats.common import loose
+from jitlap.formats.common.format import Format
+from jitlap.formats.common.loose import Loose, Number
 from jitlap.record.rows import Row
 
 _HIGHER_TOOLS = ("customBiggerIsBetter", "pytest", "benchmarkjs")

@@ -8,10 +8,10 @@ from datetime import datetime
 from typing import Any
 
 from jitlap.errors import InputError
-from jitlap.formats.reading import loose
-from jitlap.formats.reading.format import Format, Hints
-from jitlap.formats.reading.lines import NUMBER, unread_note
-from jitlap.formats.reading.loose import Loose, Number
+from jitlap.formats.common import loose
+from jitlap.formats.common.format import Format, Hints
+from jitlap.formats.common.lines import NUMBER, unread_note
+from jitlap.formats.common.loose import Loose, Number
 from jitlap.record.result import Status
 from jitlap.text.tables import Table
 

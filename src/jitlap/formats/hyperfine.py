@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from jitlap.formats.reading import loose
-from jitlap.formats.reading.format import Format
-from jitlap.formats.reading.loose import Loose
+from jitlap.formats.common import loose
+from jitlap.formats.common.format import Format
+from jitlap.formats.common.loose import Loose
 from jitlap.text.tables import Table
 
 

@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from jitlap.formats.reading import loose
-from jitlap.formats.reading.format import Format
+from jitlap.formats.common import loose
+from jitlap.formats.common.format import Format
 from jitlap.record.kinds import record_of
 
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from jitlap.formats.reading import loose
-from jitlap.formats.reading.draft import Subject
-from jitlap.formats.reading.format import Format
-from jitlap.formats.reading.loose import Loose, Number
+from jitlap.formats.common import loose
+from jitlap.formats.common.draft import Subject
+from jitlap.formats.common.format import Format
+from jitlap.formats.common.loose import Loose, Number
 from jitlap.record.case import PRECISION_OF
 from jitlap.record.machine import Gpu, Machine
 

@@ -12,10 +12,10 @@ from pydantic import TypeAdapter
 
 from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
-from jitlap.formats.reading import loose
-from jitlap.formats.reading.draft import Draft, Series, Subject
-from jitlap.formats.reading.format import Format, Hints, plain_name
-from jitlap.formats.reading.loose import Loose
+from jitlap.formats.common import loose
+from jitlap.formats.common.draft import Draft, Series, Subject
+from jitlap.formats.common.format import Format, Hints, plain_name
+from jitlap.formats.common.loose import Loose
 from jitlap.record.case import Case, Settings, spell
 from jitlap.record.machine import Gpu, Machine, Source
 from jitlap.record.result import Status

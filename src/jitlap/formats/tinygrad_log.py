@@ -4,10 +4,10 @@ import re
 from array import array
 from typing import Any, NamedTuple
 
-from jitlap.formats.reading.draft import Subject
-from jitlap.formats.reading.format import Format, Hints
-from jitlap.formats.reading.lines import NUMBER as X
-from jitlap.formats.reading.lines import Unread, columns, numbers
+from jitlap.formats.common.draft import Subject
+from jitlap.formats.common.format import Format, Hints
+from jitlap.formats.common.lines import NUMBER as X
+from jitlap.formats.common.lines import Unread, columns, numbers
 
 _STEP = 0.01  # it prints two decimals
 

@@ -2,7 +2,7 @@
 
 import re
 
-from jitlap.formats.reading.format import Format
+from jitlap.formats.common.format import Format
 from jitlap.text.tables import Table
 
 _RUNNER = re.compile(r"(tinygrad|torch|onnxruntime|onnx2torch)_\w+|\w+_jit(less)?")

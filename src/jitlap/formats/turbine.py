@@ -1,7 +1,7 @@
 """SHARK-Turbine's torchbench CSV."""
 
 from jitlap.errors import InputError
-from jitlap.formats.reading.format import Format
+from jitlap.formats.common.format import Format
 from jitlap.text.tables import Table
 
 

@@ -29,7 +29,7 @@ class Watched(Record):
     metrics: list[str]
 
 
-class Job(Listed):
+class ListedJob(Listed):
     kind: str
 
 

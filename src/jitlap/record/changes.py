@@ -84,7 +84,7 @@ class Acceptance(Record):
     time: datetime
 
 
-class Side(Record):
+class ComparedSide(Record):
     name: str
     commit: str | None
     runs: list[str]
@@ -108,8 +108,8 @@ class Turned(Record):
 
 
 class Compared(Record):
-    base: Side
-    head: Side
+    base: ComparedSide
+    head: ComparedSide
     error_rate: float
     comparisons: list[Contrast] = []
     summary: Summary = Summary()

@@ -11,13 +11,13 @@ from datetime import datetime
 import numpy as np
 
 from jitlap.analysis.paired.comparing import margin_of
-from jitlap.analysis.trends import failures, modes, moves, suites
+from jitlap.analysis.trends import failures, hardware_moves, modes, series_groups
+from jitlap.analysis.trends.change_points import ChangePoint
 from jitlap.analysis.trends.levels import Whole
 from jitlap.analysis.trends.series import Arranged, Series
-from jitlap.analysis.trends.steps import ChangePoint
-from jitlap.analysis.trends.suites import Scale
+from jitlap.analysis.trends.series_groups import Scale
 from jitlap.record.changes import STATUS, WORSE, Acceptance, AlertGroup, Altered, Change, Way
-from jitlap.record.measured import KNOWN_FAILURE, STATUSES
+from jitlap.record.measurements import KNOWN_FAILURE, STATUSES
 
 _DRIFT = 2  # the points by which an accepted step may move as the history grows
 _GROWTH = 1.25  # of an accepted step, beyond which it is open again
@@ -47,13 +47,13 @@ def find(arranged: Arranged, series: Sequence[Series], margin: float, accepted: 
     scales = [Scale.of(one.values) for one in series]
     margins = np.log1p([margin_of(one.metric.name, margin) for one in series])
     values = [scale.to(one.values) for scale, one in zip(scales, series, strict=True)]
-    steps = modes.without_switches(values, suites.steps_of(values, [one.moments for one in series], margins))
-    for index, earlier in moves.predecessors(series).items():
-        if step := moves.early_step(values[index], steps[index], values[earlier], margins[index]):
+    steps = modes.without_switches(values, series_groups.steps_of(values, [one.moments for one in series], margins))
+    for index, earlier in hardware_moves.predecessors(series).items():
+        if step := hardware_moves.early_step(values[index], steps[index], values[earlier], margins[index]):
             steps[index].insert(0, step)
     found = [_of_steps(arranged, *one) for one in zip(series, scales, steps, margins, strict=True)]
     found += _of_failures(arranged)
-    by_series, is_retired = defaultdict(list), functools.cache(functools.partial(moves.is_retired, arranged))
+    by_series, is_retired = defaultdict(list), functools.cache(functools.partial(hardware_moves.is_retired, arranged))
     for acceptance in accepted:
         by_series[acceptance.series].append(acceptance)
     for alerts in filter(None, found):

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitlap.analysis.trends.change_points import LASTING
 from jitlap.analysis.trends.levels import Whole
 from jitlap.analysis.trends.series import Arranged
-from jitlap.analysis.trends.steps import LASTING
-from jitlap.record.measured import STATUSES
+from jitlap.record.measurements import STATUSES
 from jitlap.record.result import FAILURES, RAN
 
 _RELAPSES = 3  # make a failure that comes and goes

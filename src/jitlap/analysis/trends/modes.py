@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jitlap.analysis.trends.change_points import ChangePoint
 from jitlap.analysis.trends.levels import Matrix
-from jitlap.analysis.trends.steps import ChangePoint
 
 _REACH = 50  # points on each side
 _FEWEST_SWITCHES = 4

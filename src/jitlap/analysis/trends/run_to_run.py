@@ -9,11 +9,11 @@ import numpy as np
 from jitlap.analysis.paired import verdicts
 from jitlap.analysis.paired.comparing import margin_of
 from jitlap.analysis.paired.verdicts import Interval
-from jitlap.analysis.trends import steps, suites
+from jitlap.analysis.trends import change_points, series_groups
 from jitlap.analysis.trends.levels import Matrix, Whole
 from jitlap.analysis.trends.series import Arranged
 from jitlap.record.changes import Compared, Contrast, Turned
-from jitlap.record.measured import STATUSES
+from jitlap.record.measurements import STATUSES
 from jitlap.record.result import RAN
 
 FEWEST_RUNS = 8
@@ -91,15 +91,17 @@ def _noises(arranged: Arranged, keys: Sequence[Key], base: Whole, head: Whole, m
         start, end = np.searchsorted(series, subject * len(measured.metrics) + metric + np.arange(2))
         own = values[start:end][-_MOST_RUNS:]
         afters.append(int(np.argmax([*is_base[start:end][::-1], True])))
-        found.append(suites.Scale.of(own).to(own) if len(own) else own)
+        found.append(series_groups.Scale.of(own).to(own) if len(own) else own)
     margins = np.full(len(found), math.log1p(margin))
-    return list(map(_without_steps, found, suites.alone(found, margins), afters))
+    return list(map(_without_steps, found, series_groups.alone(found, margins), afters))
 
 
-def _without_steps(values: Matrix, moves: list[steps.ChangePoint], after_base: int) -> Matrix:
+def _without_steps(values: Matrix, moves: list[change_points.ChangePoint], after_base: int) -> Matrix:
     """The newest runs may be a spike or the start of a step. They count as noise only if the base is among them."""
     ends = [step.at for step in moves if not step.is_lasting and len(values) - step.at <= after_base]
-    return (values - steps.path([step for step in moves if step.is_lasting], len(values)))[: min(ends, default=None)]
+    return (values - change_points.path([step for step in moves if step.is_lasting], len(values)))[
+        : min(ends, default=None)
+    ]
 
 
 def _contrast(

@@ -13,7 +13,7 @@ from jitlap.analysis.trends import subjects
 from jitlap.analysis.trends.levels import Matrix, Whole
 from jitlap.analysis.trends.lineage import Line, plain
 from jitlap.analysis.trends.subjects import Subject, codes, groups
-from jitlap.record.measured import STATUSES, Measured, MetricFacts, RunFacts
+from jitlap.record.measurements import STATUSES, Measured, MetricFacts, RunFacts
 
 _WRONG, _UNAVAILABLE = STATUSES.index("wrong"), STATUSES.index("unavailable")
 _APART_S = 8 * 3600

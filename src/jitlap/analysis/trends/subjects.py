@@ -10,7 +10,7 @@ import numpy as np
 
 from jitlap.analysis.trends.levels import Whole
 from jitlap.record.case import Settings, is_variant, spell
-from jitlap.record.measured import BUILD_KEYS, Measured, RunFacts
+from jitlap.record.measurements import BUILD_KEYS, Measured, RunFacts
 
 UNKNOWN_HARDWARE = "unknown hardware"
 ANY_HARDWARE = "any hardware"

@@ -7,20 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
-from jitlap.analysis.trends import alerts, runners, subjects
+from jitlap.analysis.trends import alerts, silent_runners, subjects
 from jitlap.analysis.trends.alerts import Alert
+from jitlap.analysis.trends.change_points import LASTING
 from jitlap.analysis.trends.series import Series
 from jitlap.analysis.trends.standings import standings
-from jitlap.analysis.trends.steps import LASTING
-from jitlap.api.history import arranging, browse, changes
-from jitlap.record.board import Job, Overview, Standings, Watched
+from jitlap.api.history import browse, changes, timelines
+from jitlap.record.board import ListedJob, Overview, Standings, Watched
 from jitlap.record.changes import WORSE, Course, Turned
 from jitlap.record.kinds import Stored
-from jitlap.record.measured import STATUSES
+from jitlap.record.measurements import STATUSES
 from jitlap.record.result import FAILURES, Metric, Result
 from jitlap.store import storage
-from jitlap.store.history import acceptances, reading
-from jitlap.store.history import measured as columns
+from jitlap.store.history import acceptances, columns, reading
 from jitlap.store.history.database import opened
 from jitlap.vcs import git
 from jitlap.worker.clock import LATENCY
@@ -59,7 +58,7 @@ class Board:
     def __init__(self, view: View) -> None:
         self.view = view
         with opened(view.places.history, writes=False) as connection:
-            self.arranged = arranged = arranging.arrange(connection, view.branch, view.any_hardware)
+            self.arranged = arranged = timelines.arrange(connection, view.branch, view.any_hardware)
             accepted, self._others = acceptances.read(connection), columns.other_jobs(connection)
             self._runs = browse.runs(connection, None, slice(None))
         series = arranged.series()
@@ -70,10 +69,10 @@ class Board:
         self.of_change = {id(alert.change): (track, alert) for track in self.tracks.values() for alert in track.alerts}
 
     @cached_property
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[ListedJob]:
         """The newest first."""
-        found = [Job(**run.model_dump(), kind="run") for run in self._runs]
-        found += [Job(**browse.listing(run, {}).model_dump(), kind=kind) for kind, run in self._others]
+        found = [ListedJob(**run.model_dump(), kind="run") for run in self._runs]
+        found += [ListedJob(**browse.listing(run, {}).model_dump(), kind=kind) for kind, run in self._others]
         return sorted(found, key=lambda job: job.time.timestamp() if job.time else -np.inf)[::-1]
 
     def records(self, ids: Iterable[str]) -> Iterator[Stored]:
@@ -111,7 +110,7 @@ class Board:
             suspected=[one for one in worse if (one.verdict, one.state) == ("slower", "suspected")],
             never_passed=never,
             unavailable=lapsed,
-            runners=runners.runners([*measured.runs, *(run for _, run in self._others)], now),
+            runners=silent_runners.runners([*measured.runs, *(run for _, run in self._others)], now),
             notes=self.changes.notes,
         )
 
@@ -143,7 +142,7 @@ class Board:
         times = [self.arranged.occasion(track.last).run.time for track in self.tracks.values()]
         newest = max(filter(None, times), default=None)
         pairs = zip(self.tracks.values(), times, strict=True)
-        return [track for track, time in pairs if not time or not newest or newest - time <= runners.RETIRED]
+        return [track for track, time in pairs if not time or not newest or newest - time <= silent_runners.RETIRED]
 
     def _tracks(self, series: list[Series]) -> Iterable[Track]:
         arranged, of_row = self.arranged, self.arranged.subjects.of_row

@@ -8,14 +8,14 @@ import sqlalchemy as sa
 from jitlap.analysis.trends import lineage, subjects
 from jitlap.analysis.trends.levels import Whole
 from jitlap.analysis.trends.series import Arranged
-from jitlap.api.history import arranging
+from jitlap.api.history import timelines
 from jitlap.errors import InputError
 from jitlap.pipeline import job
 from jitlap.pipeline.choice import Names, listed
 from jitlap.record.changes import Course, History, Listed, Point
-from jitlap.record.measured import STATUSES, MetricFacts, RunFacts
+from jitlap.record.measurements import STATUSES, MetricFacts, RunFacts
 from jitlap.record.result import RAN
-from jitlap.store.history import measured as reading
+from jitlap.store.history import columns
 from jitlap.store.history.database import opened
 from jitlap.store.storage import Db, address
 from jitlap.worker.clock import LATENCY
@@ -42,9 +42,9 @@ def history(
     with opened(address(db), writes=False) as connection:
         if not (keywords or metrics):
             return History(branch=branch, runs=runs(connection, branch, newest))
-        arranged = arranging.arrange(connection, branch, any_hardware, keywords)
+        arranged = timelines.arrange(connection, branch, any_hardware, keywords)
         if not len(arranged.measured.run):
-            names = [subjects.watched_name(*case) for case in reading.cases(connection).values()]
+            names = [subjects.watched_name(*case) for case in columns.cases(connection).values()]
             raise InputError(f"the history has no such case. {suggest(''.join(listed(keywords)[:1]), names)}")
     series = list(courses(arranged, np.arange(len(arranged.subjects.all)), list(listed(metrics)), newest))
     if metrics and not series:
@@ -56,9 +56,9 @@ def history(
 
 
 def runs(connection: sa.Connection, branch: str | None, newest: slice) -> list[Listed]:
-    every = reading.runs(connection)
+    every = columns.runs(connection)
     ids = [id_ for id_, run in every.items() if not branch or lineage.plain(run.branch or "") == lineage.plain(branch)]
-    return [listing(every[id_], statuses) for id_, statuses in reading.statuses(connection, ids[newest]).items()]
+    return [listing(every[id_], statuses) for id_, statuses in columns.statuses(connection, ids[newest]).items()]
 
 
 def listing(run: RunFacts, statuses: dict[str, int]) -> Listed:

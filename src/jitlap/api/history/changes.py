@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from jitlap.analysis.trends import alerts, moves, subjects
+from jitlap.analysis.trends import alerts, hardware_moves, subjects
 from jitlap.analysis.trends.alerts import Alert
+from jitlap.analysis.trends.change_points import LASTING
 from jitlap.analysis.trends.series import Arranged, Series
-from jitlap.analysis.trends.steps import LASTING
-from jitlap.api.history import arranging
+from jitlap.api.history import timelines
 from jitlap.errors import InputError
 from jitlap.jobs.ab.job import DEFAULT_MARGIN
 from jitlap.pipeline import job
@@ -50,7 +50,7 @@ def changes(
     if len(note or "") > _LONGEST_NOTE:
         raise InputError(f"--note is over the limit of {_LONGEST_NOTE:,} characters. Shorten it")
     with opened(place := storage.address(db), writes=False) as connection:
-        arranged, accepted = arranging.arrange(connection, branch, any_hardware), acceptances.read(connection)
+        arranged, accepted = timelines.arrange(connection, branch, any_hardware), acceptances.read(connection)
 
     def is_wanted(case: str, metric: str) -> bool:
         return (not keywords or has_keyword(case, listed(keywords))) and metric in (listed(metrics) or [metric])
@@ -95,7 +95,7 @@ def answer(arranged: Arranged, series: list[Series], found: list[Alert]) -> Chan
 def _moves(arranged: Arranged, series: list[Series]) -> list[str]:
     """For each recent change of hardware, the series that it cost most. The code may have changed at the same time."""
     worst: dict[tuple[str, str], tuple[float, Series]] = {}
-    for index, earlier in moves.predecessors(series).items():
+    for index, earlier in hardware_moves.predecessors(series).items():
         new, old = series[index], series[earlier]
         before, after = float(np.median(old.values[-LASTING:])), float(np.median(new.values[:LASTING]))
         if min(before, after) > 0 and len(new.values) <= _RECENT:

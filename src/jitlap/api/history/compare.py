@@ -12,12 +12,12 @@ from jitlap.analysis.paired.verdicts import ERROR_RATE
 from jitlap.analysis.trends import lineage, run_to_run, subjects
 from jitlap.analysis.trends.levels import Whole
 from jitlap.analysis.trends.series import Arranged, Occasion
-from jitlap.api.history import arranging
+from jitlap.api.history import timelines
 from jitlap.errors import InputError
 from jitlap.jobs.ab.job import DEFAULT_MARGIN
 from jitlap.pipeline import job
 from jitlap.pipeline.choice import Names
-from jitlap.record.changes import Compared, Side
+from jitlap.record.changes import Compared, ComparedSide
 from jitlap.store import storage
 from jitlap.store.history.database import opened
 from jitlap.store.storage import Db
@@ -44,13 +44,13 @@ def compare(
     job.check_positive(margin=margin)
 
     with opened(storage.address(db), writes=False) as connection:
-        measured = arranging.load(connection, keywords)
+        measured = timelines.load(connection, keywords)
     if not len(measured.run):
         raise InputError(
             f"the history has no {'such case. Check -k' if keywords else 'results yet. Start with `jitlap run`'}"
         )
     named = list(filter(None, map(_in_git, (base, head or "HEAD"))))
-    finder = _Finder(Arranged(measured, arranging.line(measured, None, named), any_hardware))
+    finder = _Finder(Arranged(measured, timelines.line(measured, None, named), any_hardware))
     after = finder.named(head) if head else finder.checked_out()
     before = finder.named(base) if base else finder.baseline(after)
     before, after = finder.on_like_hardware(before, after)
@@ -84,7 +84,7 @@ class _Finder:
         branch = lineage.plain(text)
         is_on = [lineage.plain(one.branch or "") == branch for one in occasions]
         if any(is_on) or git.tips(branch):
-            own = arranging.line(self.arranged.measured, branch).chain
+            own = timelines.line(self.arranged.measured, branch).chain
             main = self.arranged.line.chain if branch != self.arranged.line.main else set()
             is_in = [one.commit in own and (one.commit == commit or one.commit not in main) for one in occasions]
             rows = self._newest(
@@ -173,9 +173,9 @@ class _Finder:
             self.notes.append(f"only the base ran the suite {suite or 'with no name'}, so that is left out")
         return base[is_asked] if is_asked.any() else base, head
 
-    def side(self, name: str, rows: Whole) -> Side:
+    def side(self, name: str, rows: Whole) -> ComparedSide:
         runs = list(dict.fromkeys(one.run.id for one in self._occasions(rows)))
-        return Side(name=name, commit=self.arranged.occasion(self._newest(rows)[-1]).commit, runs=runs)
+        return ComparedSide(name=name, commit=self.arranged.occasion(self._newest(rows)[-1]).commit, runs=runs)
 
     def edits(self, base: Whole, head: Whole) -> list[str]:
         measured, of_row = self.arranged.measured, self.arranged.subjects.of_row

@@ -15,10 +15,10 @@ from typing import Any, overload
 
 from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
-from jitlap.formats.reading import files, recognise
-from jitlap.formats.reading.draft import Draft
-from jitlap.formats.reading.files import Entry, Walk
-from jitlap.formats.reading.format import Format, Hints
+from jitlap.formats.common import files, recognise
+from jitlap.formats.common.draft import Draft
+from jitlap.formats.common.files import Entry, Walk
+from jitlap.formats.common.format import Format, Hints
 from jitlap.record.base import Record
 from jitlap.record.kinds import Stored
 from jitlap.record.run import Run

@@ -4,7 +4,8 @@ from collections import Counter
 
 from rich.console import Console
 
-from jitlap.record.changes import Compared, Contrast, Course, History, Listed, Point, Side
+from jitlap.record.changes import Compared, Contrast, Course, History, Listed, Point
+from jitlap.record.changes import ComparedSide as Side
 from jitlap.record.units import format_value
 from jitlap.report import words
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text

@@ -5,8 +5,8 @@ from typing import IO
 
 from jitlap.children.child import Fault
 from jitlap.errors import InputError
-from jitlap.formats.reading import recognise
-from jitlap.formats.reading.format import Hints
+from jitlap.formats.common import recognise
+from jitlap.formats.common.format import Hints
 from jitlap.record.case import Settings, group
 from jitlap.record.result import RAN, Metric
 from jitlap.record.run import Header, Run

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 import zstandard
 
 from jitlap.record.case import Settings
-from jitlap.record.measured import context_of, environment_of, hardware_of
+from jitlap.record.measurements import context_of, environment_of, hardware_of
 from jitlap.record.result import RAN, Result
 from jitlap.record.run import Header, Run
 from jitlap.record.streamed import StreamedRecord

@@ -12,8 +12,8 @@ import pydantic_core
 from pydantic import ValidationError
 
 from jitlap.errors import InputError
-from jitlap.formats.reading import loose
-from jitlap.formats.reading.format import Format, Hints
+from jitlap.formats.common import loose
+from jitlap.formats.common.format import Format, Hints
 from jitlap.suite import registry
 from jitlap.text import streams, tables
 from jitlap.worker.errors import suggest

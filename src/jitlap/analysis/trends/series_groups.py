@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from jitlap.analysis.trends import steps
+from jitlap.analysis.trends import change_points
+from jitlap.analysis.trends.change_points import ChangePoint
 from jitlap.analysis.trends.common_noise import SERIES_A_FACTOR
 from jitlap.analysis.trends.levels import Matrix, Whole
-from jitlap.analysis.trends.steps import ChangePoint
 
 _FEWEST_POINTS = 4
 _FEWEST_MOMENTS = 20  # to tell a suite's common noise from
@@ -50,7 +50,7 @@ def steps_of(values: Sequence[Matrix], moments: Sequence[Whole], margins: Matrix
         )
         for row, index in enumerate(members):
             table[row, columns[row]] = values[index]
-        for index, own, places in zip(members, steps.together(table, margins[members]), columns, strict=True):
+        for index, own, places in zip(members, change_points.together(table, margins[members]), columns, strict=True):
             for step in own:
                 at, good, bad = np.searchsorted(places, [step.at, step.good, step.bad]).tolist()
                 found[index].append(replace(step, at=at, good=good, bad=bad))
@@ -67,7 +67,7 @@ def alone(values: Sequence[Matrix], margins: Matrix) -> list[list[ChangePoint]]:
         table = np.full((len(members), max(len(values[index]) for index in members)), np.nan)
         for row, index in enumerate(members):
             table[row, : len(values[index])] = values[index]
-        for index, own in zip(members, steps.alone(table, margins[members]), strict=True):
+        for index, own in zip(members, change_points.alone(table, margins[members]), strict=True):
             found[index] = own
     return found
 

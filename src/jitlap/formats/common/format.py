@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from jitlap.analysis import direction
 from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
-from jitlap.formats.reading.draft import Draft, Series, Subject
+from jitlap.formats.common.draft import Draft, Series, Subject
 from jitlap.record.case import Case, Settings, Value
 from jitlap.record.kinds import Stored
 from jitlap.record.result import Status

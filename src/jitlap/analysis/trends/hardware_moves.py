@@ -7,10 +7,10 @@ from datetime import datetime
 
 import numpy as np
 
+from jitlap.analysis.trends.change_points import LASTING, ChangePoint
 from jitlap.analysis.trends.levels import FINEST, Matrix
-from jitlap.analysis.trends.runners import RETIRED
 from jitlap.analysis.trends.series import Arranged, Series
-from jitlap.analysis.trends.steps import LASTING, ChangePoint
+from jitlap.analysis.trends.silent_runners import RETIRED
 
 _RUNS_ELSEWHERE = 20
 _DEVIATIONS = 8

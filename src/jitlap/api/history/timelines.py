@@ -11,8 +11,8 @@ from jitlap.analysis.trends.series import Arranged
 from jitlap.errors import InputError
 from jitlap.pipeline.choice import Names, listed
 from jitlap.record.case import Settings, has_keyword
-from jitlap.record.measured import Measured
-from jitlap.store.history import measured as reading
+from jitlap.record.measurements import Measured
+from jitlap.store.history import columns
 from jitlap.vcs import git
 from jitlap.vcs.source import MAIN_VARIABLE, likely_mains
 from jitlap.worker.errors import suggest
@@ -22,7 +22,7 @@ def load(connection: sa.Connection, keywords: Names = ()) -> Measured:
     def wants(name: str, settings: Settings) -> bool:
         return has_keyword(subjects.watched_name(name, settings), listed(keywords))
 
-    return reading.load(connection, wants if keywords else None)
+    return columns.load(connection, wants if keywords else None)
 
 
 def arrange(connection: sa.Connection, branch: str | None, any_hardware: bool, keywords: Names = ()) -> Arranged:

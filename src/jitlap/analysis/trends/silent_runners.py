@@ -10,7 +10,7 @@ from typing import Literal
 
 from jitlap.analysis.trends import subjects
 from jitlap.record.board import Runner
-from jitlap.record.measured import RunFacts
+from jitlap.record.measurements import RunFacts
 
 RETIRED = timedelta(days=30)
 """What has been silent for this long, while the rest went on, is no longer expected."""

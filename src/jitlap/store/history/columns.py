@@ -12,7 +12,7 @@ import numpy.typing as npt
 import sqlalchemy as sa
 
 from jitlap.record.case import Settings, concealed
-from jitlap.record.measured import STATUSES, Context, Measured, MetricFacts, RunFacts
+from jitlap.record.measurements import STATUSES, Context, Measured, MetricFacts, RunFacts
 from jitlap.record.result import RAN
 from jitlap.record.secrets import conceal
 from jitlap.store.history import schema
