@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 from markupsafe import Markup
 
-from jitlap.analysis.trends.levels import Matrix
+from jitlap.analysis.trends.levels import Floats
 from jitlap.record.ab import Comparison, Mean
 from jitlap.record.result import FAILURES
 
@@ -28,7 +28,7 @@ def badge(word: str) -> Markup:
     )
 
 
-def sparkline(values: Matrix, step: int | None = None) -> Markup:
+def sparkline(values: Floats, step: int | None = None) -> Markup:
     """With a `step`, it shows the points around that, and marks it."""
     if step is not None:
         start = max(0, step - _SPARK_POINTS // 2)

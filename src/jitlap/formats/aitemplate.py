@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import RootModel
 
-from jitlap.formats.common.draft import Subject
+from jitlap.formats.common.draft import DraftCase
 from jitlap.formats.common.format import Format, Hints
 from jitlap.formats.common.lines import NUMBER, Unread
 from jitlap.formats.common.loose import Loose
@@ -71,7 +71,7 @@ class AITemplate(Format):
         for time in _WHOLE_PIPELINE.findall(text):
             self.add(self.case("sd", backend="aitemplate"), "latency", float(time), "ms")
 
-    def _case(self, part: str, batch: str, length: str) -> Subject:
+    def _case(self, part: str, batch: str, length: str) -> DraftCase:
         labels = {"backend": "aitemplate", "batch": batch and int(batch), "seq": length and int(length)}
         if part:
             return self.case(part, **labels)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import IO, Any
 
 from jitlap.formats.common import loose
-from jitlap.formats.common.draft import Subject
+from jitlap.formats.common.draft import DraftCase
 from jitlap.formats.common.format import Format
 from jitlap.formats.common.loose import Loose
 from jitlap.record.case import Settings
@@ -71,7 +71,7 @@ class Comparative(Format):
             for level, figures in levels.items() or [(None, metrics)]:
                 self._add(self._case(one.definition, level), figures, one.definition.jitlap)
 
-    def _case(self, given: _Definition, level: str | None) -> Subject:
+    def _case(self, given: _Definition, level: str | None) -> DraftCase:
         if given.jitlap:
             return self.named(given.jitlap.case, given.jitlap.settings)
         return self.case(
@@ -85,7 +85,7 @@ class Comparative(Format):
             level=level,
         )
 
-    def _add(self, case: Subject, figures: Any, own: _Own | None) -> None:
+    def _add(self, case: DraftCase, figures: Any, own: _Own | None) -> None:
         figures = figures if isinstance(figures, dict) else {}
         error = str(figures["error"]) if figures.get("error") else None
         found: dict[str, tuple[float, str]] = {}

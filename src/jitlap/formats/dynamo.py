@@ -1,7 +1,7 @@
 """The CSV files of PyTorch's dynamo benchmarks, for performance and for accuracy."""
 
 from jitlap.analysis.direction import Better
-from jitlap.formats.common.draft import Subject
+from jitlap.formats.common.draft import DraftCase
 from jitlap.formats.common.format import Format
 from jitlap.record.case import PRECISION_OF
 from jitlap.text.tables import Table
@@ -47,7 +47,7 @@ class Dynamo(Format):
                 self.case(name, backend=backend, device=row.get("dev"), precision=precision, **labels), row, table
             )
 
-    def _read(self, case: Subject, row: dict[str, str], table: Table) -> None:
+    def _read(self, case: DraftCase, row: dict[str, str], table: Table) -> None:
         if (verdict := row.get("accuracy", "").lower()) == "pass":
             self.mark(case, "ok")
         elif verdict == "eager_two_runs_differ":

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jitlap.formats.common import loose
-from jitlap.formats.common.draft import Subject
+from jitlap.formats.common.draft import DraftCase
 from jitlap.formats.common.format import Format
 from jitlap.formats.common.loose import Loose, Number
 from jitlap.record.case import PRECISION_OF
@@ -87,7 +87,7 @@ class Optimum(Format):
         if not len(self.run):
             self.mark(case, "failed", "its report is empty")
 
-    def _case(self, config: _Config) -> Subject:
+    def _case(self, config: _Config) -> DraftCase:
         backend, host, shapes = config.backend, config.environment, config.scenario.input_shapes
         gpus = [Gpu(vendor="", name=name) for name in ([host.gpu] if isinstance(host.gpu, str) else host.gpu or [])]
         cpu = host.cpu and host.cpu.strip()
@@ -114,7 +114,7 @@ class Optimum(Format):
             variant=config.name,
         )
 
-    def _add(self, case: Subject, prefix: str, section: _Section) -> None:
+    def _add(self, case: DraftCase, prefix: str, section: _Section) -> None:
         if latency := section.latency:
             self.settle(case, "latency", unit := latency.unit or "s", None)
             if latency.values:

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
 from jitlap.formats.common import loose
-from jitlap.formats.common.draft import Draft, Series, Subject
+from jitlap.formats.common.draft import DraftCase, DraftMetric, RunDraft
 from jitlap.formats.common.format import Format, Hints, plain_name
 from jitlap.formats.common.loose import Loose
 from jitlap.record.case import Case, Settings, spell
@@ -55,8 +55,8 @@ class PlainTable(Format):
 
     def __init__(self, file: str, hints: Hints) -> None:
         super().__init__(file, hints)
-        self._drafts: dict[tuple[str, ...], tuple[Draft, str]] = {}  # with the place of its first row
-        self._known: dict[tuple[str, ...], Series] = {}
+        self._drafts: dict[tuple[str, ...], tuple[RunDraft, str]] = {}  # with the place of its first row
+        self._known: dict[tuple[str, ...], DraftMetric] = {}
         self._names: dict[object, str] = {}
         self._others: dict[object, dict[str, str | None]] = {}
 
@@ -139,7 +139,9 @@ class PlainTable(Format):
             self._names[key] = self.named(whole.name, whole.public_settings).name
         return self._names[key]
 
-    def _refuse_unlike(self, draft: Draft, series: Series | None, cells: dict[str, str | None], place: str) -> None:
+    def _refuse_unlike(
+        self, draft: RunDraft, series: DraftMetric | None, cells: dict[str, str | None], place: str
+    ) -> None:
         """Rows of one run, case and metric are samples of one figure, so nothing else may tell them apart."""
         first = self._others.setdefault((draft, series), cells)
         if series and (
@@ -156,9 +158,9 @@ class PlainTable(Format):
         place: Callable[[], str],
         settings: Callable[[], Settings],
         text: Callable[[str], str],
-    ) -> tuple[Draft, Series | None]:
+    ) -> tuple[RunDraft, DraftMetric | None]:
         """The row's run, in which it marks the row's status, and its series if it names a metric."""
-        draft = (self._drafts.get(origin := _ORIGIN(row)) or self._drafts.setdefault(origin, (Draft(), place())))[0]
+        draft = (self._drafts.get(origin := _ORIGIN(row)) or self._drafts.setdefault(origin, (RunDraft(), place())))[0]
         if (series := self._known.get(key := _SERIES(row))) is None:
             self.place = place()
             case = self.named(text(row["case"]), settings())
@@ -174,7 +176,7 @@ class PlainTable(Format):
             draft.mark(self.named(text(row["case"])), status, text(row["reason"]) or None)  # type: ignore[arg-type]
         return draft, series
 
-    def _series_of(self, case: Subject, metric: str, unit: str, row: dict[str, str]) -> Series:
+    def _series_of(self, case: DraftCase, metric: str, unit: str, row: dict[str, str]) -> DraftMetric:
         ways: dict[str, Better | None] = {"": None, "lower": "lower", "higher": "higher"}
         if (way := row["better"].lower()) not in ways:
             raise InputError(f"{self.place}: better is {row['better'][:60]!r}. Write lower or higher")
@@ -185,7 +187,7 @@ class PlainTable(Format):
             self.settle(case, metric, unit, ways[way])
         return self.series(case, metric, unit, ways[way], process=int(row["process"] or 0))
 
-    def _lacks_value(self, draft: Draft, series: Series | None, case: str) -> None:
+    def _lacks_value(self, draft: RunDraft, series: DraftMetric | None, case: str) -> None:
         if series is None:
             draft.mark(self.named(case), "failed", "its row has no value")
         else:

@@ -4,7 +4,7 @@ import re
 from array import array
 from typing import Any, NamedTuple
 
-from jitlap.formats.common.draft import Subject
+from jitlap.formats.common.draft import DraftCase
 from jitlap.formats.common.format import Format, Hints
 from jitlap.formats.common.lines import NUMBER as X
 from jitlap.formats.common.lines import Unread, columns, numbers
@@ -82,12 +82,12 @@ class TinygradLog(Format):
     def __init__(self, file: str, hints: Hints) -> None:
         super().__init__(file, hints)
         self._labels, self._held, self._unread = [file], "", Unread()  # a label for each command that is left in a step
-        self._step, self._steps = "", dict[Subject, str]()
+        self._step, self._steps = "", dict[DraftCase, str]()
         self._really: dict[str, str] = {}
-        self._seen: dict[str, Subject] = {}  # by model, in this step of a CI job
+        self._seen: dict[str, DraftCase] = {}  # by model, in this step of a CI job
         self._kernels: dict[tuple[str, ...], list[array[float]]] = {}
-        self._bars: dict[Subject, tuple[str, ...]] = {}
-        self._accurate: set[Subject] = set()
+        self._bars: dict[DraftCase, tuple[str, ...]] = {}
+        self._accurate: set[DraftCase] = set()
 
     def read_text(self, text: str) -> None:
         text, self._held = self._held + text, ""
@@ -116,7 +116,7 @@ class TinygradLog(Format):
             self.add(case, "test_accuracy", None if case in self._accurate else float(accuracy), "%")
         self.run.notes += self._unread.notes()
 
-    def _model(self, model: str) -> Subject:
+    def _model(self, model: str) -> DraftCase:
         """The lines do not say how a model was run, but the names of tinygrad's own logs do."""
         named = self.words_of_name(_MODELS.get(model, model), self._labels[0])
         variant = "+".join(self.words_of_name(_VARIANTS, self._labels[0]))

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from jitlap.record.base import Record
-from jitlap.record.changes import Change, Listed, Turned
+from jitlap.record.changes import Change, Listed, Transition
 from jitlap.record.result import Status
 
 
@@ -17,7 +17,7 @@ class Runner(Record):
     state: Literal["active", "quiet", "retired"]
 
 
-class Watched(Record):
+class TrackedCase(Record):
     """A case on some hardware, with all its metrics."""
 
     id: str
@@ -40,8 +40,8 @@ class Overview(Record):
     failures: list[Change]
     slowdowns: list[Change]
     suspected: list[Change]
-    never_passed: list[Turned]
-    unavailable: list[Turned]
+    never_passed: list[Transition]
+    unavailable: list[Transition]
     runners: list[Runner]
     notes: list[str]
 

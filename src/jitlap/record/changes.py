@@ -8,15 +8,15 @@ from jitlap.record.base import Record
 from jitlap.record.result import FAILURES, Status
 
 State = Literal["suspected", "open", "accepted", "fixed", "retired"]
-Way = Literal["slower", "faster", "broken"]
+AlertVerdict = Literal["slower", "faster", "broken"]
 
 STATUS = "status"
 """In place of a metric, in a change from running to failing."""
 
-WORSE: tuple[Way, ...] = ("slower", "broken")
+WORSE: tuple[AlertVerdict, ...] = ("slower", "broken")
 
 
-class Altered(Record):
+class EnvironmentDiff(Record):
     name: str
     before: str | None
     after: str | None
@@ -27,7 +27,7 @@ class Change(Record):
     case: str
     metric: str
     hardware: str
-    verdict: Way
+    verdict: AlertVerdict
     state: State
     event: str
     commit: str | None
@@ -43,7 +43,7 @@ class Change(Record):
     better: str | None = None
     status: Status | None = None
     reason: str | None = None
-    environment: list[Altered] = []
+    environment: list[EnvironmentDiff] = []
     edited: bool = False
     note: str | None = None
     fixed_by: str | None = None
@@ -76,7 +76,7 @@ class Acceptance(Record):
 
     id: str
     series: str
-    verdict: Way
+    verdict: AlertVerdict
     good: str
     bad: str
     size: float
@@ -99,7 +99,7 @@ class Contrast(Comparison):
     history: int = 0
 
 
-class Turned(Record):
+class Transition(Record):
     case: str
     hardware: str
     base: Status | None
@@ -113,10 +113,10 @@ class Compared(Record):
     error_rate: float
     comparisons: list[Contrast] = []
     summary: Summary = Summary()
-    new_failures: list[Turned] = []
-    vanished: list[Turned] = []
-    mended: list[Turned] = []
-    added: list[Turned] = []
+    new_failures: list[Transition] = []
+    vanished: list[Transition] = []
+    mended: list[Transition] = []
+    added: list[Transition] = []
     notes: list[str] = []
 
     def exit_status(self, strict: bool = False) -> int:

@@ -57,7 +57,7 @@ class MetricFacts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Measured:
+class Measurements:
     """A row for each figure, and one for each result with none. Runs are the oldest first, and rows in their order."""
 
     runs: list[RunFacts]

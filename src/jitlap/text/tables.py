@@ -46,7 +46,7 @@ def column_name(cell: str) -> str:
 
 
 @dataclass(frozen=True)
-class Header:
+class TableHeader:
     line: int  # from 0
     separator: str
     cells: list[str]
@@ -56,12 +56,14 @@ class Header:
         return [column_name(cell) for cell in self.cells]
 
 
-def headers(text: str) -> Iterator[Header]:
+def headers(text: str) -> Iterator[TableHeader]:
     """Each way to read one of the first lines as a header."""
     for index, line in enumerate(text.split("\n", MOST_TITLE_LINES)[:MOST_TITLE_LINES]):
         for separator in _SEPARATORS if len(line) < csv.field_size_limit() else ():
             if 0 < line.count(separator) < MOST_COLUMNS:
-                yield Header(index, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+                yield TableHeader(
+                    index, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                )
 
 
 class Table:
@@ -70,7 +72,7 @@ class Table:
     def __init__(
         self,
         file: str,
-        header: Header,
+        header: TableHeader,
         blocks: Iterable[str],
         mark: Mark | None,
         is_header: Callable[[list[str]], bool],

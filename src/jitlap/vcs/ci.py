@@ -21,7 +21,7 @@ class PullRequest:
 
 
 @dataclass(frozen=True)
-class Job:
+class CiJob:
     commit: str | None  # what the service checks out
     branch: str | None  # unless that is a pull request's commit
     pull: PullRequest | None
@@ -31,7 +31,7 @@ class Job:
     url: str | None
 
 
-def job() -> Job | None:
+def job() -> CiJob | None:
     told = {name: value for name, value in os.environ.items() if value}
     if told.keys() & {"GITHUB_ACTIONS", "GITHUB_SHA", "GITHUB_HEAD_REF"}:
         return _github(told)
@@ -57,7 +57,7 @@ def dig(data: Any, path: str) -> Any:
     return data
 
 
-def _github(told: Mapping[str, str]) -> Job:
+def _github(told: Mapping[str, str]) -> CiJob:
     event, pull = github_event(), None
     branch = None if told.get("GITHUB_REF_TYPE") == "tag" else told.get("GITHUB_REF_NAME")
     if (asked := dig(event, "pull_request")) or "GITHUB_HEAD_REF" in told:
@@ -77,7 +77,7 @@ def _github(told: Mapping[str, str]) -> Job:
     home = "GITHUB_REPOSITORY" in told and "{}/{}".format(
         told.get("GITHUB_SERVER_URL", "https://github.com"), told["GITHUB_REPOSITORY"]
     )
-    return Job(
+    return CiJob(
         told.get("GITHUB_SHA"),
         branch,
         pull,
@@ -88,7 +88,7 @@ def _github(told: Mapping[str, str]) -> Job:
     )
 
 
-def _gitlab(told: Mapping[str, str]) -> Job:
+def _gitlab(told: Mapping[str, str]) -> CiJob:
     def asked(name: str) -> str | None:
         return told.get(f"CI_MERGE_REQUEST_{name}")
 
@@ -103,7 +103,7 @@ def _gitlab(told: Mapping[str, str]) -> Job:
             asked("TITLE"),
             asked("TARGET_BRANCH_SHA") or asked("DIFF_BASE_SHA"),
         )
-    return Job(
+    return CiJob(
         told.get("CI_COMMIT_SHA"),
         told.get("CI_COMMIT_BRANCH"),
         pull,

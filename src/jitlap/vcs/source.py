@@ -11,7 +11,7 @@ import re
 from jitlap.analysis.trends import lineage
 from jitlap.record.machine import Source
 from jitlap.vcs import ci, git
-from jitlap.vcs.ci import Job, PullRequest
+from jitlap.vcs.ci import CiJob, PullRequest
 
 MERGE_BASE = "merge-base"
 """The value of `git` for the commit that a change builds on."""
@@ -94,7 +94,7 @@ def merge_base() -> str:
     raise ValueError(f"but git finds no commit that HEAD shares with {target}. Run: git fetch --unshallow origin")
 
 
-def likely_mains(job: Job | None = None) -> list[str]:
+def likely_mains(job: CiJob | None = None) -> list[str]:
     """The likeliest first."""
     default = git.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
     in_git = [name for name in (*[lineage.plain(default)] * bool(default), *lineage.USUAL_MAINS) if git.tips(name)]

@@ -13,10 +13,10 @@ import numpy as np
 from jitlap.analysis.paired.comparing import margin_of
 from jitlap.analysis.trends import failures, hardware_moves, modes, series_groups
 from jitlap.analysis.trends.change_points import ChangePoint
-from jitlap.analysis.trends.levels import Whole
-from jitlap.analysis.trends.series import Arranged, Series
+from jitlap.analysis.trends.levels import Ints
+from jitlap.analysis.trends.series import Series, Timeline
 from jitlap.analysis.trends.series_groups import Scale
-from jitlap.record.changes import STATUS, WORSE, Acceptance, AlertGroup, Altered, Change, Way
+from jitlap.record.changes import STATUS, WORSE, Acceptance, AlertGroup, AlertVerdict, Change, EnvironmentDiff
 from jitlap.record.measurements import KNOWN_FAILURE, STATUSES
 
 _DRIFT = 2  # the points by which an accepted step may move as the history grows
@@ -30,7 +30,7 @@ class Alert:
 
     change: Change
     series: str
-    rows: Whole
+    rows: Ints
     step: ChangePoint
 
     @property
@@ -42,7 +42,7 @@ class Alert:
         return int(self.rows[self.step.bad])
 
 
-def find(arranged: Arranged, series: Sequence[Series], margin: float, accepted: Sequence[Acceptance]) -> list[Alert]:
+def find(arranged: Timeline, series: Sequence[Series], margin: float, accepted: Sequence[Acceptance]) -> list[Alert]:
     """The newest first."""
     scales = [Scale.of(one.values) for one in series]
     margins = np.log1p([margin_of(one.metric.name, margin) for one in series])
@@ -71,7 +71,7 @@ def find(arranged: Arranged, series: Sequence[Series], margin: float, accepted: 
     return sorted((alert for alerts in found for alert in alerts), key=place)
 
 
-def events(arranged: Arranged, series: Sequence[Series], alerts: Sequence[Alert]) -> list[AlertGroup]:
+def events(arranged: Timeline, series: Sequence[Series], alerts: Sequence[Alert]) -> list[AlertGroup]:
     """`series` counts those with a point at the event's commit."""
     ranks = np.concatenate([np.empty(0, int), *(np.unique(arranged.rank[one.rows]) for one in series)])
     measured = np.bincount(ranks, minlength=int(arranged.rank.max(initial=0)) + 1)
@@ -85,17 +85,17 @@ def events(arranged: Arranged, series: Sequence[Series], alerts: Sequence[Alert]
     return list(found.values())
 
 
-def acceptance(arranged: Arranged, alert: Alert, note: str, time: datetime) -> Acceptance:
+def acceptance(arranged: Timeline, alert: Alert, note: str, time: datetime) -> Acceptance:
     good, bad = map(arranged.point_name, (alert.good, alert.bad))
     told = {"id": alert.change.id, "verdict": alert.change.verdict, "size": alert.step.size}
     return Acceptance(**told, series=alert.series, good=good, bad=bad, note=note, time=time)  # type: ignore[arg-type]
 
 
-def _of_steps(arranged: Arranged, series: Series, scale: Scale, steps: list[ChangePoint], margin: float) -> list[Alert]:
+def _of_steps(arranged: Timeline, series: Series, scale: Scale, steps: list[ChangePoint], margin: float) -> list[Alert]:
     alerts, (name, unit, better) = [], series.metric
     sign = 1 if better == "lower" else -1
     for index, step in enumerate(steps):
-        verdict: Way = "slower" if sign * (step.after - step.before) > 0 else "faster"
+        verdict: AlertVerdict = "slower" if sign * (step.after - step.before) > 0 else "faster"
         alerts.append(alert := _alert(arranged, series.subject.key(*series.metric), series.rows, step, name, verdict))
         change = alert.change
         change.before, change.after = scale.back(step.before), scale.back(step.after)
@@ -110,7 +110,7 @@ def _of_steps(arranged: Arranged, series: Series, scale: Scale, steps: list[Chan
     return alerts
 
 
-def _of_failures(arranged: Arranged) -> Iterator[list[Alert]]:
+def _of_failures(arranged: Timeline) -> Iterator[list[Alert]]:
     measured = arranged.measured
     for rows, spells in failures.of_cases(arranged):
         key, alerts = arranged.subject(rows[0]).key(STATUS), []
@@ -130,7 +130,7 @@ def _of_failures(arranged: Arranged) -> Iterator[list[Alert]]:
         yield alerts
 
 
-def _alert(arranged: Arranged, series: str, rows: Whole, step: ChangePoint, metric: str, verdict: Way) -> Alert:
+def _alert(arranged: Timeline, series: str, rows: Ints, step: ChangePoint, metric: str, verdict: AlertVerdict) -> Alert:
     places = rows[[step.good, max(step.at - 1, 0), step.at, step.bad]]
     (good, last, first, bad), subject = map(arranged.occasion, places), arranged.subject(rows[0])
     before, after = (arranged.measured.contexts[arranged.measured.context[row]].workload for row in places[::3])
@@ -154,7 +154,7 @@ def _alert(arranged: Arranged, series: str, rows: Whole, step: ChangePoint, metr
     return Alert(change, series, rows, step)
 
 
-def _altered(arranged: Arranged, rows: Whole, step: ChangePoint) -> list[Altered]:
+def _altered(arranged: Timeline, rows: Ints, step: ChangePoint) -> list[EnvironmentDiff]:
     """In a pool, the host differs all the time, and so tells nothing."""
     before, after = (arranged.measured.environment(rows[at]) for at in (step.good, step.bad))
     if step.bad == step.at and arranged.measured.metric[rows[step.bad]] < 0:  # it may have failed before it knew more
@@ -164,10 +164,10 @@ def _altered(arranged: Arranged, rows: Whole, step: ChangePoint) -> list[Altered
     if len(hosts[0]) == len(hosts[1]) == 1:
         before["host"], after["host"] = hosts[0].pop(), hosts[1].pop()
     names = [name for name in before | after if before.get(name) != after.get(name)]
-    return [Altered(name=name, before=before.get(name), after=after.get(name)) for name in names]
+    return [EnvironmentDiff(name=name, before=before.get(name), after=after.get(name)) for name in names]
 
 
-def _accept(arranged: Arranged, alerts: list[Alert], accepted: list[Acceptance], margin: float) -> None:
+def _accept(arranged: Timeline, alerts: list[Alert], accepted: list[Acceptance], margin: float) -> None:
     """Each acceptance goes to one alert: the nearest of its kind."""
     places = [arranged.point_name(row) for row in (alerts[0].rows if accepted else ())]
     for one in accepted:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jitlap.analysis.trends import common_noise, levels
-from jitlap.analysis.trends.levels import Matrix, middle
+from jitlap.analysis.trends.levels import Floats, middle
 
 LASTING = 5
 """The points that a new level takes to be more than a spike."""
@@ -51,13 +51,13 @@ class _Stretch:
         return self.end - self.start
 
 
-def alone(values: Matrix, margins: Matrix) -> list[list[ChangePoint]]:
+def alone(values: Floats, margins: Floats) -> list[list[ChangePoint]]:
     """For series that have nothing to do with each other. `margins` has each one's smallest step."""
     found = _steps(values, levels.fit(values), margins)
     return _with_newest(found, values, found, margins)
 
 
-def together(values: Matrix, margins: Matrix) -> list[list[ChangePoint]]:
+def together(values: Floats, margins: Floats) -> list[list[ChangePoint]]:
     """For series whose columns are the same runs."""
     fitted = np.zeros_like(values)
     for _ in range(_PASSES):
@@ -72,7 +72,7 @@ def together(values: Matrix, margins: Matrix) -> list[list[ChangePoint]]:
     return _agreed(_with_newest(found, values, found, margins), values)
 
 
-def path(steps: list[ChangePoint], length: int) -> Matrix:
+def path(steps: list[ChangePoint], length: int) -> Floats:
     """How far the steps have taken a series at each column."""
     moves = np.zeros(length)
     for step in steps:
@@ -80,7 +80,7 @@ def path(steps: list[ChangePoint], length: int) -> Matrix:
     return np.cumsum(moves)
 
 
-def _steps(values: Matrix, fitted: Matrix, margins: Matrix, unrest: Matrix | None = None) -> list[list[ChangePoint]]:
+def _steps(values: Floats, fitted: Floats, margins: Floats, unrest: Floats | None = None) -> list[list[ChangePoint]]:
     found: list[list[ChangePoint]] = [[] for _ in values]
     rows = np.flatnonzero(np.fmax.reduce(fitted, axis=1) - np.fmin.reduce(fitted, axis=1) >= margins)
     widths = np.ones(values.shape[1]) if unrest is None else unrest
@@ -99,7 +99,7 @@ def _steps(values: Matrix, fitted: Matrix, margins: Matrix, unrest: Matrix | Non
     return found
 
 
-def _stretches(level: Matrix, margin: float) -> list[_Stretch]:
+def _stretches(level: Floats, margin: float) -> list[_Stretch]:
     """Without spikes. Those that differ by less than the margin are joined, so a slow creep still adds up to a step."""
     starts = [0, *(np.flatnonzero(np.diff(level)) + 1).tolist(), len(level)]
     every = [_Stretch(start, end, float(level[start])) for start, end in itertools.pairwise(starts)]
@@ -114,7 +114,7 @@ def _stretches(level: Matrix, margin: float) -> list[_Stretch]:
     return kept
 
 
-def _place(values: Matrix, widths: Matrix, noise: levels.Noise, old: _Stretch, new: _Stretch) -> list[int]:
+def _place(values: Floats, widths: Floats, noise: levels.NoiseDensity, old: _Stretch, new: _Stretch) -> list[int]:
     """The likeliest first changed point, the last that surely has not changed, and the first that surely has."""
     start, end = old.end - len(old) // 2, new.start + len(new) // 2
     gain = noise.cost(((values[start:end] - [[old.level], [new.level]]) / widths[start:end])[:, None])[:, 0]
@@ -149,7 +149,7 @@ def _steps_of_the_suite(common: common_noise.Common, crowds: list[int], margin: 
     return sorted(kept, key=lambda step: step.at)
 
 
-def _without_echoes(found: list[list[ChangePoint]], crowd: int, margins: Matrix) -> list[list[ChangePoint]]:
+def _without_echoes(found: list[list[ChangePoint]], crowd: int, margins: Floats) -> list[list[ChangePoint]]:
     """A crowd's step leaks through the factors into other series, as a much smaller one."""
     half = np.median([step.size for own in found for step in own if abs(step.at - crowd) <= 1]) / 2
     return [
@@ -163,7 +163,7 @@ def _are_near(one: ChangePoint, other: ChangePoint) -> bool:
 
 
 def _judged_again(
-    values: Matrix, found: list[list[ChangePoint]], shared: list[ChangePoint], margins: Matrix
+    values: Floats, found: list[list[ChangePoint]], shared: list[ChangePoint], margins: Floats
 ) -> list[list[ChangePoint]]:
     """At the suite's steps, each series is judged with all its noise, and the place is the one that most give."""
     length = values.shape[1]
@@ -190,7 +190,7 @@ def _judged_again(
 
 
 def _with_newest(
-    found: list[list[ChangePoint]], view: Matrix, in_view: list[list[ChangePoint]], margins: Matrix
+    found: list[list[ChangePoint]], view: Floats, in_view: list[list[ChangePoint]], margins: Floats
 ) -> list[list[ChangePoint]]:
     """Adds a step where the newest points of this view of a series are beyond what it has done before."""
     for row, own in enumerate(found):
@@ -213,7 +213,7 @@ def _with_newest(
     return found
 
 
-def _agreed(found: list[list[ChangePoint]], values: Matrix) -> list[list[ChangePoint]]:
+def _agreed(found: list[list[ChangePoint]], values: Floats) -> list[list[ChangePoint]]:
     """A step whose place is in doubt takes that of a crowd within its range."""
     counts = Counter(step.at for own in found for step in own)
     crowded = [at for at, count in counts.most_common() if count >= 3 + 3 * counts.total() / values.shape[1]]

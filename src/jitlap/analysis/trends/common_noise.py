@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jitlap.analysis.trends.levels import FINEST, Matrix, middle
+from jitlap.analysis.trends.levels import FINEST, Floats, middle
 
 SERIES_A_FACTOR = 6
 """With fewer, a factor would be mostly one series' own noise, or its own step."""
@@ -18,12 +18,12 @@ _CAUCHY = 2.0
 
 @dataclass(frozen=True)
 class Common:
-    shares: Matrix  # of each series at each point
-    factors: Matrix  # each as it moves the series that it moves most
-    unrest: Matrix  # how many times noisier than usual each column still is
+    shares: Floats  # of each series at each point
+    factors: Floats  # each as it moves the series that it moves most
+    unrest: Floats  # how many times noisier than usual each column still is
 
 
-def find(rest: Matrix) -> Common:
+def find(rest: Floats) -> Common:
     """`rest` is what is left of each series without its known steps."""
     rest = rest - middle(rest)
     moves = np.diff(rest)
@@ -44,13 +44,13 @@ def find(rest: Matrix) -> Common:
     return found
 
 
-def _mean(values: Matrix) -> Matrix:
+def _mean(values: Floats) -> Floats:
     counts = np.count_nonzero(~np.isnan(values), axis=1)
-    found: Matrix = (np.nansum(values, axis=1) / np.maximum(counts, 1))[:, None]
+    found: Floats = (np.nansum(values, axis=1) / np.maximum(counts, 1))[:, None]
     return found
 
 
-def _loadings(moves: Matrix) -> Matrix:
+def _loadings(moves: Floats) -> Floats:
     """The principal directions that stand above the edge of Marchenko and Pastur's law."""
     is_wide = len(moves) <= moves.shape[1]
     squares, vectors = np.linalg.eigh(moves @ moves.T if is_wide else moves.T @ moves)
@@ -61,7 +61,7 @@ def _loadings(moves: Matrix) -> Matrix:
     return found[:, (found**4).sum(axis=0) <= 1 / _FEWEST_SHARING]
 
 
-def _factors(loadings: Matrix, scores: Matrix) -> tuple[Matrix, Matrix]:
+def _factors(loadings: Floats, scores: Floats) -> tuple[Floats, Floats]:
     """A robust regression in each column, so that the series which have just stepped hardly count."""
     count, weights = loadings.shape[1], (~np.isnan(scores)).astype(float)
     pairs = (loadings[:, :, None] * loadings[:, None, :]).reshape(len(loadings), -1)

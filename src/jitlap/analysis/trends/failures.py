@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jitlap.analysis.trends.change_points import LASTING
-from jitlap.analysis.trends.levels import Whole
-from jitlap.analysis.trends.series import Arranged
+from jitlap.analysis.trends.levels import Ints
+from jitlap.analysis.trends.series import Timeline
 from jitlap.record.measurements import STATUSES
 from jitlap.record.result import FAILURES, RAN
 
@@ -25,7 +25,7 @@ class Spell(NamedTuple):
     remark: str | None = None
 
 
-def of_cases(arranged: Arranged) -> Iterator[tuple[Whole, list[Spell]]]:
+def of_cases(arranged: Timeline) -> Iterator[tuple[Ints, list[Spell]]]:
     """For each case that ever did not run, a row of each of its points, and its spells."""
     measured, lapses = arranged.measured, _lapses(arranged)
     for points in arranged.points(np.unique(arranged.subjects.of_row[~measured.ran])):
@@ -78,7 +78,7 @@ def _clusters(stretches: list[list[int]], gap: int) -> list[list[list[int]]]:
     return clusters
 
 
-def _lapses(arranged: Arranged) -> dict[int, list[int]]:
+def _lapses(arranged: Timeline) -> dict[int, list[int]]:
     """By subject, a row of each newest point at which it is unavailable, unless another machine runs it meanwhile."""
     is_missing = arranged.measured.status == STATUSES.index("unavailable")
     rows = np.flatnonzero(is_missing & arranged.is_on_line & arranged.is_shared)

@@ -8,8 +8,8 @@ from datetime import datetime
 import numpy as np
 
 from jitlap.analysis.trends.change_points import LASTING, ChangePoint
-from jitlap.analysis.trends.levels import FINEST, Matrix
-from jitlap.analysis.trends.series import Arranged, Series
+from jitlap.analysis.trends.levels import FINEST, Floats
+from jitlap.analysis.trends.series import Series, Timeline
 from jitlap.analysis.trends.silent_runners import RETIRED
 
 _RUNS_ELSEWHERE = 20
@@ -29,7 +29,7 @@ def predecessors(series: Sequence[Series]) -> dict[int, int]:
     return found
 
 
-def early_step(values: Matrix, steps: list[ChangePoint], earlier: Matrix, margin: float) -> ChangePoint | None:
+def early_step(values: Floats, steps: list[ChangePoint], earlier: Floats, margin: float) -> ChangePoint | None:
     """One too near the start for the series' own noise to be known. That of its predecessor stands in."""
     values = values[: steps[0].at if steps else None]
     if len(earlier) <= LASTING or (steps and steps[0].at < LASTING):
@@ -44,7 +44,7 @@ def early_step(values: Matrix, steps: list[ChangePoint], earlier: Matrix, margin
     return None
 
 
-def is_retired(arranged: Arranged, subject: int) -> bool:
+def is_retired(arranged: Timeline, subject: int) -> bool:
     """Whether it has been silent for far longer than it ever was, while the rest went on."""
     measured, of_row = arranged.measured, arranged.subjects.of_row
     own = np.unique(measured.run[of_row == subject])

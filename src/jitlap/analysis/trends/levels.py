@@ -11,8 +11,8 @@ import numpy as np
 import numpy.typing as npt
 from scipy.ndimage import gaussian_filter1d
 
-Matrix = npt.NDArray[np.floating[Any]]
-Whole = npt.NDArray[np.integer[Any]]
+Floats = npt.NDArray[np.floating[Any]]
+Ints = npt.NDArray[np.integer[Any]]
 
 FINEST = 0.002
 """Noise counts as at least this, since no step that matters is near it."""
@@ -30,26 +30,26 @@ _LONGER_LAGS = 1.3  # allows for the dependence beyond the three lags that are m
 
 
 @dataclass(frozen=True)
-class Noise:
+class NoiseDensity:
     """For each series, minus the log density of a point's distance from its level."""
 
-    scale: Matrix
-    table: Matrix
+    scale: Floats
+    table: Floats
 
-    def cost(self, distances: Matrix) -> Matrix:
+    def cost(self, distances: Floats) -> Floats:
         """The series are on the last axis but one. NaN costs nothing."""
         return self.table.ravel()[_bins(distances, self.scale.astype(distances.dtype))]
 
 
-def middle(values: Matrix, share: float = 0.5) -> Matrix:
+def middle(values: Floats, share: float = 0.5) -> Floats:
     """Each row's quantile. NumPy's own loops over the rows in Python if there is a NaN."""
     ordered, counts = np.sort(values, axis=1), np.count_nonzero(~np.isnan(values), axis=1)
     place, rows = np.maximum(counts - 1, 0) * share, np.arange(len(values))
-    found: Matrix = (ordered[rows, np.floor(place).astype(int)] + ordered[rows, np.ceil(place).astype(int)]) / 2
+    found: Floats = (ordered[rows, np.floor(place).astype(int)] + ordered[rows, np.ceil(place).astype(int)]) / 2
     return np.nan_to_num(found)[:, None]
 
 
-def differences(values: Matrix) -> Matrix:
+def differences(values: Floats) -> Floats:
     """Between near points. A step spoils only a few of them."""
     longest = np.maximum(np.count_nonzero(~np.isnan(values), axis=1) // 12, 1)[:, None]
     lagged = [np.where(lag <= longest, values[:, lag:] - values[:, :-lag], np.nan) for lag in (1, 2, 3, 4)]
@@ -57,8 +57,8 @@ def differences(values: Matrix) -> Matrix:
 
 
 def fit(
-    values: Matrix, unrest: Matrix | None = None, eras: Whole | None = None, rounds: int = 3, strictness: float = 1
-) -> Matrix:
+    values: Floats, unrest: Floats | None = None, eras: Ints | None = None, rounds: int = 3, strictness: float = 1
+) -> Floats:
     """The level at each point. `unrest` is how many times noisier than usual each column is.
 
     With `eras`, a number for each column, a level can change only where that does, and on less evidence.
@@ -77,7 +77,7 @@ def fit(
     return np.where(np.isnan(values), np.nan, levels)
 
 
-def _fit(values: Matrix, widths: Matrix, prices: Matrix, rounds: int) -> Matrix:
+def _fit(values: Floats, widths: Floats, prices: Floats, rounds: int) -> Floats:
     near = differences(values)
     noise, levels = noise_of(near / np.sqrt(2), near), values
     grid, dependence = _grid(values, noise.scale), np.ones_like(noise.scale)
@@ -96,7 +96,7 @@ def _fit(values: Matrix, widths: Matrix, prices: Matrix, rounds: int) -> Matrix:
     return levels
 
 
-def noise_of(rest: Matrix, near: Matrix | None = None) -> Noise:
+def noise_of(rest: Floats, near: Floats | None = None) -> NoiseDensity:
     """A kernel estimate, so that a pool of unlike runners can have several modes, with a heavy-tailed prior."""
     near = differences(rest) if near is None else near
     scale = np.maximum(middle(np.abs(near), 0.25) / 0.45, FINEST)  # a normal's deviation, as in Qn
@@ -109,16 +109,16 @@ def noise_of(rest: Matrix, near: Matrix | None = None) -> Noise:
     prior = (1 + np.linspace(-_REACH, _REACH, _BINS) ** 2 / 3) ** -2
     prior = prior / prior.sum() + 0.05 / _BINS
     table = -np.log((density + _PRIOR_POINTS * prior) / (total + _PRIOR_POINTS))
-    return Noise(scale, np.pad(table, ((0, 0), (0, 1))).astype(np.float32))
+    return NoiseDensity(scale, np.pad(table, ((0, 0), (0, 1))).astype(np.float32))
 
 
-def _bins(distances: Matrix, scale: Matrix) -> Whole:
+def _bins(distances: Floats, scale: Floats) -> Ints:
     places = np.clip(distances * (_BINS_A_SCALE / scale) + (_BINS / 2), 0, _BINS - 1)
     np.fmin(places, _BINS, out=places)  # NaN gets a last bin of its own
     return places.astype(np.int32) + (np.arange(len(scale), dtype=np.int32) * (_BINS + 1))[:, None]
 
 
-def _grid(values: Matrix, scale: Matrix) -> Matrix:
+def _grid(values: Floats, scale: Floats) -> Floats:
     """Levels to choose from, spread evenly over where the points lie."""
     ordered = np.sort(values, axis=1)
     ordered = np.nan_to_num(np.fmax.accumulate(ordered, axis=1))
@@ -129,31 +129,31 @@ def _grid(values: Matrix, scale: Matrix) -> Matrix:
     )
 
 
-def _cheapest(costs: Matrix, prices: Matrix) -> Whole:
+def _cheapest(costs: Floats, prices: Floats) -> Ints:
     """Viterbi's algorithm. `costs` is by point, series and level, and is overwritten."""
     count, rows = len(costs), np.arange(costs.shape[1])
     for at in range(1, count):
         costs[at] += np.minimum(costs[at - 1], costs[at - 1].min(axis=1, keepdims=True) + prices[:, at, None])
     best = costs.argmin(axis=2)
-    path: Whole = best.copy()
+    path: Ints = best.copy()
     for at in range(count - 1, 0, -1):
         stays = costs[at - 1, rows, path[at]] <= costs[at - 1, rows, best[at - 1]] + prices[:, at]
         path[at - 1] = np.where(stays, path[at], best[at - 1])
     return path.T
 
 
-def _refined(values: Matrix, levels: Matrix, widths: Matrix, noise: Noise) -> Matrix:
+def _refined(values: Floats, levels: Floats, widths: Floats, noise: NoiseDensity) -> Floats:
     """Moves each stretch off the grid, to where it fits best."""
     stretch = np.cumsum(np.diff(levels, axis=1, prepend=np.inf).ravel() != 0) - 1
     shifts = np.linspace(-1, 1, 11)
     totals = [
         np.bincount(stretch, noise.cost((values - levels - shift * noise.scale) / widths).ravel()) for shift in shifts
     ]
-    moved: Matrix = levels + shifts[np.argmin(totals, axis=0)][stretch].reshape(levels.shape) * noise.scale
+    moved: Floats = levels + shifts[np.argmin(totals, axis=0)][stretch].reshape(levels.shape) * noise.scale
     return moved
 
 
-def _aligned(values: Matrix, levels: Matrix, scale: Matrix) -> Matrix:
+def _aligned(values: Floats, levels: Floats, scale: Floats) -> Floats:
     """With several modes, two stretches may have settled on different ones. Their commonest difference tells."""
     levels, counts = levels.copy(), np.count_nonzero(~np.isnan(values), axis=1)
     for row in np.flatnonzero(np.diff(levels).any(axis=1)):
@@ -168,12 +168,12 @@ def _aligned(values: Matrix, levels: Matrix, scale: Matrix) -> Matrix:
     return levels
 
 
-def _dependence(rest: Matrix) -> Matrix:
+def _dependence(rest: Floats) -> Floats:
     """How many points are worth one independent point, since a machine's state outlasts a run."""
     centred = rest - middle(rest)
     limit = 2 * middle(np.abs(centred)) + FINEST
     centred = np.nan_to_num(np.clip(centred, -limit, limit))
     power = (centred**2).sum(axis=1) + FINEST**2
     lagged = sum((centred[:, lag:] * centred[:, :-lag]).sum(axis=1) for lag in (1, 2, 3))
-    found: Matrix = np.clip(1 + _LONGER_LAGS * 2 * lagged / power, 1, 6)
+    found: Floats = np.clip(1 + _LONGER_LAGS * 2 * lagged / power, 1, 6)
     return found[:, None]

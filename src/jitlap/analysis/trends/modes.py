@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitlap.analysis.trends.change_points import ChangePoint
-from jitlap.analysis.trends.levels import Matrix
+from jitlap.analysis.trends.levels import Floats
 
 _REACH = 50  # points on each side
 _FEWEST_SWITCHES = 4
@@ -19,7 +19,7 @@ Stay = tuple[int, int]
 """-1 for the level before a step or 1 for that after it, and a number of points."""
 
 
-def without_switches(values: Sequence[Matrix], steps: Sequence[list[ChangePoint]]) -> list[list[ChangePoint]]:
+def without_switches(values: Sequence[Floats], steps: Sequence[list[ChangePoint]]) -> list[list[ChangePoint]]:
     """Where several series have modes with one gap, that is the machine's, and less evidence will do in the others."""
     pairs = list(zip(values, steps, strict=True))
     kept = [[step for step in own if not _is_switch(row, step, shortest_stay=2)] for row, own in pairs]
@@ -35,7 +35,7 @@ def without_switches(values: Sequence[Matrix], steps: Sequence[list[ChangePoint]
     ]
 
 
-def _is_switch(values: Matrix, step: ChangePoint, shortest_stay: int) -> bool:
+def _is_switch(values: Floats, step: ChangePoint, shortest_stay: int) -> bool:
     early, late = max(step.at - _REACH, 0), step.at + _REACH
     modes = np.select([np.abs(values - level) < step.size / 3 for level in (step.before, step.after)], [-1, 1])
     # One side will do, since a real step on the other moves both modes.
@@ -49,25 +49,25 @@ def _is_switch(values: Matrix, step: ChangePoint, shortest_stay: int) -> bool:
     return not (is_new or is_long or (step.at + after == len(values) and _has_settled(modes[: step.at], after)))
 
 
-def _stays(modes: Matrix, shortest: int) -> list[Stay]:
+def _stays(modes: Floats, shortest: int) -> list[Stay]:
     runs = [(mode, len(list(points))) for mode, points in itertools.groupby(modes[modes != 0].tolist())]
     long = itertools.groupby((run for run in runs if run[1] >= shortest), lambda run: run[0])
     return [(mode, sum(length for _, length in alike)) for mode, alike in long]
 
 
-def _is_bimodal(modes: Matrix, shortest_stay: int) -> bool:
+def _is_bimodal(modes: Floats, shortest_stay: int) -> bool:
     lengths = [length for _, length in _stays(modes, shortest_stay)]
     is_often = len(lengths) > _FEWEST_SWITCHES and np.median(lengths) <= _LONGEST_USUAL_STAY
     return bool(is_often and np.mean(modes != 0) >= _AT_A_MODE)
 
 
-def _has_settled(earlier: Matrix, length: int) -> bool:
+def _has_settled(earlier: Floats, length: int) -> bool:
     """Whether the last stay is longer than the earlier ones at its mode explain, if each point may end a stay."""
     visits = [one for mode, one in _stays(earlier, 1) if mode == 1]
     return length > _LONGEST_USUAL_STAY and (sum(visits) / (sum(visits) + length)) ** len(visits) < _UNLIKELY
 
 
-def _length(modes: Matrix, other: int) -> int:
+def _length(modes: Floats, other: int) -> int:
     """Of the stay at the start, which two points in a row at the `other` mode end."""
     ends = np.flatnonzero((modes[:-1] == other) & (modes[1:] == other))
     return int(ends[0]) if len(ends) else len(modes)

@@ -10,9 +10,9 @@ from jitlap.analysis.paired import verdicts
 from jitlap.analysis.paired.comparing import margin_of
 from jitlap.analysis.paired.verdicts import Interval
 from jitlap.analysis.trends import change_points, series_groups
-from jitlap.analysis.trends.levels import Matrix, Whole
-from jitlap.analysis.trends.series import Arranged
-from jitlap.record.changes import Compared, Contrast, Turned
+from jitlap.analysis.trends.levels import Floats, Ints
+from jitlap.analysis.trends.series import Timeline
+from jitlap.record.changes import Compared, Contrast, Transition
 from jitlap.record.measurements import STATUSES
 from jitlap.record.result import RAN
 
@@ -21,14 +21,14 @@ FEWEST_RUNS = 8
 _MOST_RUNS = 100
 _SAMPLED_SHARE = 0.99
 
-Key = tuple[int, int]  # a subject and a metric
+SeriesKey = tuple[int, int]  # a subject and a metric
 
 
-def contrast(arranged: Arranged, base: Whole, head: Whole, margin: float, answer: Compared) -> None:
+def contrast(arranged: Timeline, base: Ints, head: Ints, margin: float, answer: Compared) -> None:
     """Fills in the answer from each side's rows."""
     measured = arranged.measured
     sides = [_by_subject(arranged, rows) for rows in (base, head)]
-    pairs: dict[Key, list[Matrix]] = {}
+    pairs: dict[SeriesKey, list[Floats]] = {}
     for subject in sides[1] | sides[0]:
         before, after = (side.get(subject, []) for side in sides)
         turned = _turned(arranged, before, after)
@@ -63,7 +63,7 @@ def _is_latency(metric: str) -> bool:
     return metric.rpartition(".")[2] == "latency"
 
 
-def _by_subject(arranged: Arranged, rows: Whole) -> dict[int, list[int]]:
+def _by_subject(arranged: Timeline, rows: Ints) -> dict[int, list[int]]:
     """Where a side has several builds of a compiler, the newest stands for it."""
     found = defaultdict(list)
     for row, subject in zip(rows.tolist(), arranged.subjects.of_row[rows].tolist(), strict=True):
@@ -71,15 +71,15 @@ def _by_subject(arranged: Arranged, rows: Whole) -> dict[int, list[int]]:
     return {key: [row for row in own if arranged.build[row] == arranged.build[own[-1]]] for key, own in found.items()}
 
 
-def _turned(arranged: Arranged, before: list[int], after: list[int]) -> Turned:
+def _turned(arranged: Timeline, before: list[int], after: list[int]) -> Transition:
     rows = [arranged.telling(side) if side else None for side in (before, after)]
     base, head = (None if row is None else STATUSES[arranged.measured.status[row]] for row in rows)
     reason = next(filter(None, (arranged.measured.reasons.get(row) for row in rows[::-1] if row is not None)), None)
     subject = arranged.subject((after or before)[0])
-    return Turned(case=subject.name, hardware=subject.hardware, base=base, head=head, reason=reason)
+    return Transition(case=subject.name, hardware=subject.hardware, base=base, head=head, reason=reason)
 
 
-def _noises(arranged: Arranged, keys: Sequence[Key], base: Whole, head: Whole, margin: float) -> list[Matrix]:
+def _noises(arranged: Timeline, keys: Sequence[SeriesKey], base: Ints, head: Ints, margin: float) -> list[Floats]:
     """For each series, the logarithms of its newest runs, less their steps. The head is what is being judged."""
     measured, rows = arranged.measured, np.setdiff1d(arranged.kept, head)
     rows = rows[measured.metric[rows] >= 0]
@@ -96,7 +96,7 @@ def _noises(arranged: Arranged, keys: Sequence[Key], base: Whole, head: Whole, m
     return list(map(_without_steps, found, series_groups.alone(found, margins), afters))
 
 
-def _without_steps(values: Matrix, moves: list[change_points.ChangePoint], after_base: int) -> Matrix:
+def _without_steps(values: Floats, moves: list[change_points.ChangePoint], after_base: int) -> Floats:
     """The newest runs may be a spike or the start of a step. They count as noise only if the base is among them."""
     ends = [step.at for step in moves if not step.is_lasting and len(values) - step.at <= after_base]
     return (values - change_points.path([step for step in moves if step.is_lasting], len(values)))[
@@ -105,7 +105,7 @@ def _without_steps(values: Matrix, moves: list[change_points.ChangePoint], after
 
 
 def _contrast(
-    arranged: Arranged, key: Key, values: list[Matrix], noise: Matrix, margin: float, error_rate: float
+    arranged: Timeline, key: SeriesKey, values: list[Floats], noise: Floats, margin: float, error_rate: float
 ) -> Contrast:
     subject, (name, unit, better) = arranged.subjects.all[key[0]], arranged.measured.metrics[key[1]]
     base, head = (float(np.median(side)) for side in values)
@@ -145,7 +145,7 @@ def _contrast(
     return row
 
 
-def _reach(noise: Matrix, error_rate: float) -> float:
+def _reach(noise: Floats, error_rate: float) -> float:
     """How far one run may stray: as Student's t has it, or as far as this series has been seen to."""
     seen = np.quantile(np.abs(noise - np.median(noise)), _SAMPLED_SHARE)
     return float(max(verdicts.t(len(noise) - 1, error_rate) * noise.std(ddof=1), seen))

@@ -10,10 +10,10 @@ import numpy as np
 import numpy.typing as npt
 
 from jitlap.analysis.trends import subjects
-from jitlap.analysis.trends.levels import Matrix, Whole
+from jitlap.analysis.trends.levels import Floats, Ints
 from jitlap.analysis.trends.lineage import Line, plain
 from jitlap.analysis.trends.subjects import Subject, codes, groups
-from jitlap.record.measurements import STATUSES, Measured, MetricFacts, RunFacts
+from jitlap.record.measurements import STATUSES, Measurements, MetricFacts, RunFacts
 
 _WRONG, _UNAVAILABLE = STATUSES.index("wrong"), STATUSES.index("unavailable")
 _APART_S = 8 * 3600
@@ -46,13 +46,13 @@ class Series:
 
     subject: Subject
     metric: MetricFacts
-    values: Matrix
-    rows: Whole
-    moments: Whole
+    values: Floats
+    rows: Ints
+    moments: Ints
 
 
-class Arranged:
-    def __init__(self, measured: Measured, line: Line, any_hardware: bool = False) -> None:
+class Timeline:
+    def __init__(self, measured: Measurements, line: Line, any_hardware: bool = False) -> None:
         self.measured, self.line, self.subjects = measured, line, subjects.find(measured, any_hardware)
         builds = codes([(context.commit, context.build) for context in measured.contexts])[measured.context]
         firsts, self.occasion_of = groups(measured.run, builds)
@@ -90,7 +90,7 @@ class Arranged:
         return ~self.is_dirty | (2 * dirty > every)[of_row]
 
     @cached_property
-    def kept(self) -> Whole:
+    def kept(self) -> Ints:
         """The rows that count."""
         return np.flatnonzero(self.is_on_line & self.is_shared & (self.measured.status != _UNAVAILABLE))
 
@@ -130,7 +130,7 @@ class Arranged:
             found.append(Series(subject, metric, values[part], newest[part], moments[part]))
         return found
 
-    def points(self, wanted: Whole) -> Iterator[list[list[int]]]:
+    def points(self, wanted: Ints) -> Iterator[list[list[int]]]:
         """For each of these subjects, all the rows of each of its points, whether it ran there or not."""
         rows = self.kept[np.isin(self.subjects.of_row[self.kept], wanted)]
         rows = rows[np.lexsort((rows, self.rank[rows], self.subjects.of_row[rows]))]
@@ -151,7 +151,7 @@ class Arranged:
     def mask(self, by_occasion: list[bool]) -> npt.NDArray[np.bool_]:
         return np.array(by_occasion, bool)[self.occasion_of]
 
-    def _repeats(self) -> Whole:
+    def _repeats(self) -> Ints:
         """For each row, how many points its case already has at that commit and build.
 
         A machine or a dependency can change with no commit, which one median of all runs would hide.
@@ -164,7 +164,7 @@ class Arranged:
         start = np.searchsorted(alike, alike)
         is_new = np.diff(times[self.measured.run[firsts]], prepend=np.nan) >= _APART_S
         counts = np.cumsum(is_new | (np.arange(len(firsts)) - start >= _MOST_REPEATS))
-        found: Whole = (counts - counts[start])[of_row]
+        found: Ints = (counts - counts[start])[of_row]
         return found
 
     def _dropped(self, runs: list[int]) -> npt.NDArray[np.bool_]:
@@ -190,6 +190,6 @@ class Arranged:
         )
 
 
-def _runs_of(values: Whole) -> list[slice]:
+def _runs_of(values: Ints) -> list[slice]:
     ends = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)] if len(values) else []
     return [slice(*pair) for pair in itertools.pairwise(ends)]

@@ -9,7 +9,7 @@ from scipy import sparse
 from jitlap.analysis.trends import change_points
 from jitlap.analysis.trends.change_points import ChangePoint
 from jitlap.analysis.trends.common_noise import SERIES_A_FACTOR
-from jitlap.analysis.trends.levels import Matrix, Whole
+from jitlap.analysis.trends.levels import Floats, Ints
 
 _FEWEST_POINTS = 4
 _FEWEST_MOMENTS = 20  # to tell a suite's common noise from
@@ -23,19 +23,19 @@ class Scale:
     unit: float | None
 
     @classmethod
-    def of(cls, values: Matrix) -> "Scale":
+    def of(cls, values: Floats) -> "Scale":
         if values.min() > 0:
             return cls(None)
         return cls(float(np.median(np.abs(values[values != 0]))) if values.any() else 1)
 
-    def to(self, values: Matrix) -> Matrix:
+    def to(self, values: Floats) -> Floats:
         return np.log(values) if self.unit is None else np.clip(values, -1e6 * self.unit, 1e6 * self.unit) / self.unit
 
     def back(self, level: float) -> float:
         return float(np.exp(level) if self.unit is None else round(level, 3) * self.unit)
 
 
-def steps_of(values: Sequence[Matrix], moments: Sequence[Whole], margins: Matrix) -> list[list[ChangePoint]]:
+def steps_of(values: Sequence[Floats], moments: Sequence[Ints], margins: Floats) -> list[list[ChangePoint]]:
     """Each series' steps, at places in its own values."""
     found: list[list[ChangePoint]] = [[] for _ in values]
     lone: list[int] = []
@@ -59,7 +59,7 @@ def steps_of(values: Sequence[Matrix], moments: Sequence[Whole], margins: Matrix
     return found
 
 
-def alone(values: Sequence[Matrix], margins: Matrix) -> list[list[ChangePoint]]:
+def alone(values: Sequence[Floats], margins: Floats) -> list[list[ChangePoint]]:
     """Series of about one length go into one table, only for speed."""
     found: list[list[ChangePoint]] = [[] for _ in values]
     sizes = np.array([len(one).bit_length() * (len(one) >= _FEWEST_POINTS) for one in values], int)
@@ -72,7 +72,7 @@ def alone(values: Sequence[Matrix], margins: Matrix) -> list[list[ChangePoint]]:
     return found
 
 
-def _suites(moments: Sequence[Whole]) -> Iterator[list[int]]:
+def _suites(moments: Sequence[Ints]) -> Iterator[list[int]]:
     """The longest series that is left, with those whose points are mostly among its own."""
     if not moments:
         return

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from jitlap.analysis.trends.levels import Whole
+from jitlap.analysis.trends.levels import Ints
 from jitlap.record.case import Settings, is_variant, spell
-from jitlap.record.measurements import BUILD_KEYS, Measured, RunFacts
+from jitlap.record.measurements import BUILD_KEYS, Measurements, RunFacts
 
 UNKNOWN_HARDWARE = "unknown hardware"
 ANY_HARDWARE = "any hardware"
@@ -32,15 +32,15 @@ class Subject:
 @dataclass(frozen=True)
 class Subjects:
     all: list[Subject]
-    of_row: Whole
+    of_row: Ints
 
     @cached_property
-    def hardware(self) -> Whole:
+    def hardware(self) -> Ints:
         """A number for that of each subject."""
         return np.unique([subject.hardware for subject in self.all], return_inverse=True)[1]
 
     @cached_property
-    def case(self) -> Whole:
+    def case(self) -> Ints:
         """A number for each subject, which is the same on all hardware, whatever its number of cores."""
         return codes(subject.name for subject in self.all)
 
@@ -65,7 +65,7 @@ def hardware(run: RunFacts, device: str | None = None, uses_gpu: bool = True) ->
     return ", ".join(filter(None, [run.cpu or (None if gpu else run.host), cores, gpu])) or UNKNOWN_HARDWARE
 
 
-def find(measured: Measured, any_hardware: bool = False) -> Subjects:
+def find(measured: Measurements, any_hardware: bool = False) -> Subjects:
     cases = [(watched_name(*case), _identity(*case, any_hardware), case[1].get("device")) for case in measured.cases]
     machines = [(run.host if not run.cpu else None, run.cpu, run.cores, run.gpu) for run in measured.runs]
     kinds = codes(machines)[measured.run], codes([one.device for one in measured.contexts])[measured.context]
@@ -86,15 +86,15 @@ def find(measured: Measured, any_hardware: bool = False) -> Subjects:
     return Subjects(list(found.values()), codes(keys)[of_row])
 
 
-def codes(values: Iterable[Hashable]) -> Whole:
+def codes(values: Iterable[Hashable]) -> Ints:
     """Numbers the distinct values, in the order in which they first come."""
     known: dict[object, int] = {}
     return np.array([known.setdefault(value, len(known)) for value in values], int)
 
 
-def groups(*columns: Whole) -> tuple[Whole, Whole]:
+def groups(*columns: Ints) -> tuple[Ints, Ints]:
     """The first row of each distinct combination, in the order of the columns' values, and each row's combination."""
-    combined: Whole = np.zeros(len(columns[0]), int)
+    combined: Ints = np.zeros(len(columns[0]), int)
     for column in columns:
         if int(combined.max(initial=0)) * (size := int(column.max(initial=0)) + 1) > 1 << 61:
             combined = np.unique(combined, return_inverse=True)[1]

@@ -13,8 +13,8 @@ from jitlap.analysis.trends.change_points import LASTING
 from jitlap.analysis.trends.series import Series
 from jitlap.analysis.trends.standings import standings
 from jitlap.api.history import browse, changes, timelines
-from jitlap.record.board import ListedJob, Overview, Standings, Watched
-from jitlap.record.changes import WORSE, Course, Turned
+from jitlap.record.board import ListedJob, Overview, Standings, TrackedCase
+from jitlap.record.changes import WORSE, Course, Transition
 from jitlap.record.kinds import Stored
 from jitlap.record.measurements import STATUSES
 from jitlap.record.result import FAILURES, Metric, Result
@@ -79,9 +79,9 @@ class Board:
         with opened(self.view.places.history, writes=False) as connection:
             yield from filter(None, (reading.record(connection, name) for name in ids))
 
-    def watched(self, track: Track) -> Watched:
+    def watched(self, track: Track) -> TrackedCase:
         subject = self.arranged.subjects.all[track.subject]
-        return Watched(
+        return TrackedCase(
             id=track.id,
             case=subject.name,
             hardware=subject.hardware,
@@ -114,9 +114,9 @@ class Board:
             notes=self.changes.notes,
         )
 
-    def _turned(self, track: Track) -> Turned:
+    def _turned(self, track: Track) -> Transition:
         one, reason = self.watched(track), self.arranged.measured.reasons.get(track.last)
-        return Turned(case=one.case, hardware=one.hardware, base=None, head=one.status, reason=reason)
+        return Transition(case=one.case, hardware=one.hardware, base=None, head=one.status, reason=reason)
 
     @cached_property
     def standings(self) -> list[Standings]:

@@ -6,8 +6,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from jitlap.analysis.trends import lineage, subjects
-from jitlap.analysis.trends.levels import Whole
-from jitlap.analysis.trends.series import Arranged
+from jitlap.analysis.trends.levels import Ints
+from jitlap.analysis.trends.series import Timeline
 from jitlap.api.history import timelines
 from jitlap.errors import InputError
 from jitlap.pipeline import job
@@ -66,7 +66,7 @@ def listing(run: RunFacts, statuses: dict[str, int]) -> Listed:
     return Listed(**told, machine=run.host, hardware=subjects.hardware(run), statuses=statuses)
 
 
-def courses(arranged: Arranged, of: Whole, wanted: list[str], newest: slice) -> Iterator[Course]:
+def courses(arranged: Timeline, of: Ints, wanted: list[str], newest: slice) -> Iterator[Course]:
     measured = arranged.measured
     for points in arranged.points(of):
         subject, rows = arranged.subject(points[0][0]), np.concatenate(points)
@@ -80,7 +80,7 @@ def courses(arranged: Arranged, of: Whole, wanted: list[str], newest: slice) -> 
             )
 
 
-def _points(arranged: Arranged, points: list[list[int]], metric: int) -> Iterator[Point]:
+def _points(arranged: Timeline, points: list[list[int]], metric: int) -> Iterator[Point]:
     measured, workload = arranged.measured, None
     for rows in points:
         row = arranged.telling(rows)

@@ -8,7 +8,7 @@ import numpy as np
 from jitlap.analysis.trends import alerts, hardware_moves, subjects
 from jitlap.analysis.trends.alerts import Alert
 from jitlap.analysis.trends.change_points import LASTING
-from jitlap.analysis.trends.series import Arranged, Series
+from jitlap.analysis.trends.series import Series, Timeline
 from jitlap.api.history import timelines
 from jitlap.errors import InputError
 from jitlap.jobs.ab.job import DEFAULT_MARGIN
@@ -73,7 +73,7 @@ def changes(
     return answer(arranged, series, found)
 
 
-def answer(arranged: Arranged, series: list[Series], found: list[Alert]) -> Changes:
+def answer(arranged: Timeline, series: list[Series], found: list[Alert]) -> Changes:
     for alert in found:
         alert.change.command = _command(arranged, alert) if alert.change.verdict in WORSE else None
     notes = arranged.left_out()
@@ -92,7 +92,7 @@ def answer(arranged: Arranged, series: list[Series], found: list[Alert]) -> Chan
     )
 
 
-def _moves(arranged: Arranged, series: list[Series]) -> list[str]:
+def _moves(arranged: Timeline, series: list[Series]) -> list[str]:
     """For each recent change of hardware, the series that it cost most. The code may have changed at the same time."""
     worst: dict[tuple[str, str], tuple[float, Series]] = {}
     for index, earlier in hardware_moves.predecessors(series).items():
@@ -124,7 +124,7 @@ def _named(found: list[Alert], ids: Names, flag: str) -> list[Alert]:
     return chosen
 
 
-def _command(arranged: Arranged, alert: Alert) -> str | None:
+def _command(arranged: Timeline, alert: Alert) -> str | None:
     """`bisect` between two commits, or `ab` between two builds at one commit."""
     good, bad, measured = arranged.occasion(alert.good), arranged.occasion(alert.bad), arranged.measured
     name, settings = measured.cases[measured.case[alert.bad]]

@@ -10,8 +10,8 @@ import numpy as np
 from jitlap.analysis.paired.comparing import summarise
 from jitlap.analysis.paired.verdicts import ERROR_RATE
 from jitlap.analysis.trends import lineage, run_to_run, subjects
-from jitlap.analysis.trends.levels import Whole
-from jitlap.analysis.trends.series import Arranged, Occasion
+from jitlap.analysis.trends.levels import Ints
+from jitlap.analysis.trends.series import Occasion, Timeline
 from jitlap.api.history import timelines
 from jitlap.errors import InputError
 from jitlap.jobs.ab.job import DEFAULT_MARGIN
@@ -50,7 +50,7 @@ def compare(
             f"the history has no {'such case. Check -k' if keywords else 'results yet. Start with `jitlap run`'}"
         )
     named = list(filter(None, map(_in_git, (base, head or "HEAD"))))
-    finder = _Finder(Arranged(measured, timelines.line(measured, None, named), any_hardware))
+    finder = _Finder(Timeline(measured, timelines.line(measured, None, named), any_hardware))
     after = finder.named(head) if head else finder.checked_out()
     before = finder.named(base) if base else finder.baseline(after)
     before, after = finder.on_like_hardware(before, after)
@@ -74,10 +74,10 @@ def _in_git(ref: str | None) -> str | None:
 class _Finder:
     """Gives each side's rows."""
 
-    arranged: Arranged
+    arranged: Timeline
     notes: list[str] = field(default_factory=list)
 
-    def named(self, text: str) -> Whole:
+    def named(self, text: str) -> Ints:
         occasions, commit = self.arranged.occasions, _in_git(text)
         if len(rows := self._rows([one.run.id == text for one in occasions])):
             return rows
@@ -103,7 +103,7 @@ class _Finder:
             raise InputError(f"{text!r} {said} in the history. `jitlap history` lists its runs")
         return rows
 
-    def checked_out(self) -> Whole:
+    def checked_out(self) -> Ints:
         """The newest run of this commit says whether uncommitted changes are meant."""
         commit, occasions = source().commit, self.arranged.occasions
         here = [one for one in occasions if one.commit == commit]
@@ -114,7 +114,7 @@ class _Finder:
         state = (here or occasions)[-1].state
         return self._rows([one.state == state for one in occasions])
 
-    def baseline(self, head: Whole) -> Whole:
+    def baseline(self, head: Ints) -> Ints:
         """For each hardware and suite, main's newest results that the head has in its past."""
         arranged, last = self.arranged, self.arranged.occasion(head[-1])
         line = arranged.line
@@ -153,7 +153,7 @@ class _Finder:
             )
         return rows
 
-    def on_like_hardware(self, base: Whole, head: Whole) -> tuple[Whole, Whole]:
+    def on_like_hardware(self, base: Ints, head: Ints) -> tuple[Ints, Ints]:
         """Also keeps one suite from seeming to have lost the cases of another."""
         every = self.arranged.subjects
         before, after = (every.hardware[every.of_row[rows]] for rows in (base, head))
@@ -173,11 +173,11 @@ class _Finder:
             self.notes.append(f"only the base ran the suite {suite or 'with no name'}, so that is left out")
         return base[is_asked] if is_asked.any() else base, head
 
-    def side(self, name: str, rows: Whole) -> ComparedSide:
+    def side(self, name: str, rows: Ints) -> ComparedSide:
         runs = list(dict.fromkeys(one.run.id for one in self._occasions(rows)))
         return ComparedSide(name=name, commit=self.arranged.occasion(self._newest(rows)[-1]).commit, runs=runs)
 
-    def edits(self, base: Whole, head: Whole) -> list[str]:
+    def edits(self, base: Ints, head: Ints) -> list[str]:
         measured, of_row = self.arranged.measured, self.arranged.subjects.of_row
         before, after = (
             {of_row[row]: measured.contexts[measured.context[row]] for row in rows} for rows in (base, head)
@@ -192,17 +192,17 @@ class _Finder:
         return list(dict.fromkeys(notes))
 
     @cached_property
-    def _suites(self) -> Whole:
+    def _suites(self) -> Ints:
         return subjects.codes([run.suite for run in self.arranged.measured.runs])[self.arranged.measured.run]
 
-    def _occasions(self, rows: Whole) -> list[Occasion]:
+    def _occasions(self, rows: Ints) -> list[Occasion]:
         return [self.arranged.occasions[index] for index in np.unique(self.arranged.occasion_of[rows])]
 
-    def _rows(self, by_occasion: list[bool]) -> Whole:
+    def _rows(self, by_occasion: list[bool]) -> Ints:
         return np.flatnonzero(self.arranged.mask(by_occasion))
 
-    def _newest(self, rows: Whole) -> Whole:
-        found: Whole = rows[self.arranged.rank[rows] == self.arranged.rank[rows].max(initial=0)]
+    def _newest(self, rows: Ints) -> Ints:
+        found: Ints = rows[self.arranged.rank[rows] == self.arranged.rank[rows].max(initial=0)]
         return found
 
 

@@ -16,8 +16,9 @@ from typing import Any, overload
 from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
 from jitlap.formats.common import files, recognise
-from jitlap.formats.common.draft import Draft
-from jitlap.formats.common.files import Entry, Walk
+from jitlap.formats.common.draft import RunDraft as Draft
+from jitlap.formats.common.files import InputFile as Entry
+from jitlap.formats.common.files import Walk
 from jitlap.formats.common.format import Format, Hints
 from jitlap.record.base import Record
 from jitlap.record.kinds import Stored

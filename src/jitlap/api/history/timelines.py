@@ -7,30 +7,30 @@ import sqlalchemy as sa
 
 from jitlap.analysis.trends import lineage, subjects
 from jitlap.analysis.trends.lineage import Ancestry, Line
-from jitlap.analysis.trends.series import Arranged
+from jitlap.analysis.trends.series import Timeline
 from jitlap.errors import InputError
 from jitlap.pipeline.choice import Names, listed
 from jitlap.record.case import Settings, has_keyword
-from jitlap.record.measurements import Measured
+from jitlap.record.measurements import Measurements
 from jitlap.store.history import columns
 from jitlap.vcs import git
 from jitlap.vcs.source import MAIN_VARIABLE, likely_mains
 from jitlap.worker.errors import suggest
 
 
-def load(connection: sa.Connection, keywords: Names = ()) -> Measured:
+def load(connection: sa.Connection, keywords: Names = ()) -> Measurements:
     def wants(name: str, settings: Settings) -> bool:
         return has_keyword(subjects.watched_name(name, settings), listed(keywords))
 
     return columns.load(connection, wants if keywords else None)
 
 
-def arrange(connection: sa.Connection, branch: str | None, any_hardware: bool, keywords: Names = ()) -> Arranged:
+def arrange(connection: sa.Connection, branch: str | None, any_hardware: bool, keywords: Names = ()) -> Timeline:
     measured = load(connection, keywords)
-    return Arranged(measured, line(measured, branch), any_hardware)
+    return Timeline(measured, line(measured, branch), any_hardware)
 
 
-def line(measured: Measured, branch: str | None = None, more: Sequence[str] = ()) -> Line:
+def line(measured: Measurements, branch: str | None = None, more: Sequence[str] = ()) -> Line:
     """That of the main branch by default. `more` are commits that git should be asked about too."""
     recorded = [run.branch and lineage.plain(run.branch) for run in measured.runs]
     main = lineage.plain(os.environ.get(MAIN_VARIABLE, "")) or lineage.main_branch(recorded, likely_mains())

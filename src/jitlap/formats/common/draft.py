@@ -26,7 +26,7 @@ _MOST_UNPACKED = 256
 
 
 @dataclass(eq=False, slots=True)
-class Subject:
+class DraftCase:
     """A case. `order` is its place among those of its file."""
 
     name: str
@@ -35,10 +35,10 @@ class Subject:
 
 
 @dataclass(eq=False, slots=True)
-class Series:
+class DraftMetric:
     """One metric of a case. A printed number times `scale` is in `unit`."""
 
-    subject: Subject
+    subject: DraftCase
     metric: str
     unit: str
     scale: float
@@ -53,31 +53,31 @@ class Series:
         return printed / whole if math.isclose(whole * self.scale, 1) else printed * self.scale
 
 
-class Draft:
+class RunDraft:
     def __init__(self) -> None:
         self.time: datetime | None = None
         self.machine, self.source = Machine(), Source()
         self.suite: str | None = None
         self.copy_of: str | None = None
         self.notes: list[str] = []
-        self.compilers: dict[Subject, str] = {}  # each a name and a version
-        self._series: list[Series] = []
+        self.compilers: dict[DraftCase, str] = {}  # each a name and a version
+        self._series: list[DraftMetric] = []
         self._values = array("d")
-        self._long: dict[Series, array[float]] = {}
-        self._marks: dict[Subject, tuple[Status, str | None]] = {}
+        self._long: dict[DraftMetric, array[float]] = {}
+        self._marks: dict[DraftCase, tuple[Status, str | None]] = {}
 
     def __len__(self) -> int:
         return len(self._series) + len(self._long) + len(self._marks)
 
-    def add(self, series: Series, printed: float) -> None:
+    def add(self, series: DraftMetric, printed: float) -> None:
         self._series.append(series)
         self._values.append(printed)
 
-    def samples(self, series: Series) -> "array[float]":
+    def samples(self, series: DraftMetric) -> "array[float]":
         """To extend with many printed numbers."""
         return self._long.setdefault(series, array("d"))
 
-    def mark(self, subject: Subject, status: Status, reason: str | None = None) -> None:
+    def mark(self, subject: DraftCase, status: Status, reason: str | None = None) -> None:
         """A case's first failure stands, whatever else its rows say."""
         if self._marks.get(subject, ("ok",))[0] in RAN:
             self._marks[subject] = status, reason
@@ -86,13 +86,13 @@ class Draft:
     def has_failure(self) -> bool:
         return any(status not in RAN for status, _ in self._marks.values())
 
-    def subjects(self) -> set[Subject]:
+    def subjects(self) -> set[DraftCase]:
         return {series.subject for series in (*self._series, *self._long)} | set(self._marks)
 
     def streamed(self, format: str, file: str) -> StreamedRecord:
         """The id comes from what was read, so it is the same however the file was saved or named."""
         self._long = dict(map(_converted, self._long, self._long.values()))
-        found: dict[Subject, dict[str, dict[Series, Any]]] = defaultdict(dict, {one: {} for one in self._marks})
+        found: dict[DraftCase, dict[str, dict[DraftMetric, Any]]] = defaultdict(dict, {one: {} for one in self._marks})
         for series, printed in zip(self._series, self._values, strict=True):
             found[series.subject].setdefault(series.metric, {}).setdefault(series, []).append(printed)
         for series, values in self._long.items():
@@ -123,7 +123,7 @@ class Draft:
         imported = Origin(format=format, file=file, copy_of=self.copy_of)
         return StreamedRecord(Run.model_validate({**header, "imported": imported, "results": results}), packed)
 
-    def _result(self, subject: Subject, printed: dict[str, dict[Series, Any]], file: str) -> dict[str, Any]:
+    def _result(self, subject: DraftCase, printed: dict[str, dict[DraftMetric, Any]], file: str) -> dict[str, Any]:
         status, reason = self._marks.get(subject, ("unchecked", None))
         metrics, warnings = {}, list[str]()
         for name, parts in printed.items():
@@ -161,7 +161,7 @@ class Draft:
         }
 
 
-def _converted(series: Series, values: "array[float]") -> tuple[Series, "array[float]"]:
+def _converted(series: DraftMetric, values: "array[float]") -> tuple[DraftMetric, "array[float]"]:
     """In place, since a large log has no room for a second copy."""
     if series.scale == 1:
         return series, values
@@ -170,7 +170,7 @@ def _converted(series: Series, values: "array[float]") -> tuple[Series, "array[f
     return replace(series, scale=1, step=series.step * series.scale), values
 
 
-def _metric(name: str, parts: dict[Series, Any], warnings: list[str]) -> dict[str, Any] | None:
+def _metric(name: str, parts: dict[DraftMetric, Any], warnings: list[str]) -> dict[str, Any] | None:
     first, values = next(iter(parts.items()))
     floor = 0 if name == LATENCY else -math.inf
     metric: dict[str, Any] = {"unit": first.unit, "better": first.better, "resolution": None}

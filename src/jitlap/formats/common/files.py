@@ -41,7 +41,7 @@ class Unreadable(InputError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class InputFile:
     """The stream is good until the next entry is asked for. Without one, `remark` says what stands there."""
 
     name: str
@@ -56,7 +56,7 @@ class Walk:
         self._files = 0
         self._room = MOST_BYTES
 
-    def path(self, path: Path) -> Iterator[Entry]:
+    def path(self, path: Path) -> Iterator[InputFile]:
         name = os.fsencode(path).decode(errors="replace")
         with reading(name):
             if not path.is_dir():
@@ -68,9 +68,9 @@ class Walk:
             if one.is_file() or (one.is_dir() and not one.is_symlink() and one.name != ".git"):
                 yield from self.path(one)
             else:
-                yield Entry(os.fsencode(one).decode(errors="replace"), remark="is not a plain file or folder")
+                yield InputFile(os.fsencode(one).decode(errors="replace"), remark="is not a plain file or folder")
 
-    def stream(self, name: str, stream: IO[bytes]) -> Iterator[Entry]:
+    def stream(self, name: str, stream: IO[bytes]) -> Iterator[InputFile]:
         with contextlib.ExitStack() as stack:
             start, stream = (None, stream) if stream.seekable() else _peeked(stream)
             if start is not None and _is_packed(start):
@@ -85,12 +85,12 @@ class Walk:
                 raise Unreadable(f"{name}: is over the limit of {MOST_BYTES >> 30} GiB. Split it")
             yield from self._open(name, stream, 0)
 
-    def _open(self, name: str, whole: IO[bytes], depth: int) -> Iterator[Entry]:
+    def _open(self, name: str, whole: IO[bytes], depth: int) -> Iterator[InputFile]:
         self._count(name)
         with reading(name), contextlib.ExitStack() as stack:
             start, stream = _peeked(whole)
             if not _is_packed(start):
-                yield Entry(name, stream)
+                yield InputFile(name, stream)
             elif depth == DEEPEST:
                 raise Unreadable(f"{name}: is packed beyond the limit of {DEEPEST} layers. Unpack the outer ones")
             elif _is_tar(start):
@@ -103,7 +103,7 @@ class Walk:
                 unpacked = _Pipe(b"", unpack(stream), lambda size: self._spend(name, size))
                 yield from self._open(name, io.BufferedReader(unpacked), depth + 1)
 
-    def _tar(self, name: str, stream: IO[bytes], depth: int) -> Iterator[Entry]:
+    def _tar(self, name: str, stream: IO[bytes], depth: int) -> Iterator[InputFile]:
         watched = _Pipe(b"", stream)
         with tarfile.open(fileobj=watched, mode="r|", bufsize=_TAR_BLOCK, errors="replace") as archive:
             for member in archive:
@@ -115,14 +115,14 @@ class Walk:
                     continue
                 self._count(inner)
                 if not member.isdir():
-                    yield Entry(inner, remark="is not a plain file")
+                    yield InputFile(inner, remark="is not a plain file")
         # tarfile takes a cut or a damaged header for the archive's end, and a checksum comes only after that.
         if watched.last.strip(b"\0") or len(watched.last) < _TAR_BLOCK:
             raise EOFError("it is cut off")
         while stream.read(1 << 20):
             pass
 
-    def _zip(self, name: str, file: IO[bytes], depth: int) -> Iterator[Entry]:
+    def _zip(self, name: str, file: IO[bytes], depth: int) -> Iterator[InputFile]:
         try:
             with zipfile.ZipFile(file) as archive:
                 members = [member for member in archive.infolist() if not member.is_dir()]

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from jitlap.analysis import direction
 from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
-from jitlap.formats.common.draft import Draft, Series, Subject
+from jitlap.formats.common.draft import DraftCase, DraftMetric, RunDraft
 from jitlap.record.case import Case, Settings, Value
 from jitlap.record.kinds import Stored
 from jitlap.record.result import Status
@@ -52,12 +52,12 @@ class Format:
     def __init__(self, file: str, hints: Hints) -> None:
         self.file, self.hints = file, hints
         self.place = file  # for errors
-        self.runs = [Draft()]
+        self.runs = [RunDraft()]
         self.records: list[Stored] = []  # for a file that has whole ones
         self.covers: list[str] = []  # the files and the folders/ beside it that hold nothing more
-        self._subjects: dict[str, Subject] = {}
-        self._cases: dict[object, Subject] = {}
-        self._series: dict[object, Series] = {}
+        self._subjects: dict[str, DraftCase] = {}
+        self._cases: dict[object, DraftCase] = {}
+        self._series: dict[object, DraftMetric] = {}
 
     @classmethod
     def is_json(cls, data: Any) -> bool:
@@ -81,17 +81,17 @@ class Format:
         """Called after the last block."""
 
     @property
-    def run(self) -> Draft:
+    def run(self) -> RunDraft:
         """Its `time`, `source`, `machine`, `suite` and `notes` are the reader's to fill in."""
         return self.runs[-1]
 
-    def start_run(self) -> Draft:
+    def start_run(self) -> RunDraft:
         """For a file that holds several."""
         if len(self.run):
-            self.runs.append(Draft())
+            self.runs.append(RunDraft())
         return self.run
 
-    def case(self, workload: str, /, **labels: Value | None) -> Subject:
+    def case(self, workload: str, /, **labels: Value | None) -> DraftCase:
         """Any label but `backend`, `device`, `precision` and `threads` is a param. One that is None is left out."""
         key = (workload, *labels.items())
         if key not in self._cases:
@@ -103,39 +103,39 @@ class Format:
             self._cases[key] = self.named(plain_name(case.name), case.public_settings)
         return self._cases[key]
 
-    def named(self, name: str, settings: Settings | None = None) -> Subject:
+    def named(self, name: str, settings: Settings | None = None) -> DraftCase:
         """A case whose whole name is known."""
         if name not in self._subjects:
             if not name.strip():
                 raise InputError(f"{self.place}: a case has no name. Give it one")
             if len(self._subjects) == MOST_CASES:
                 raise InputError(f"{self.place}: the file has over the limit of {MOST_CASES:,} cases. Split it")
-            self._subjects[name] = Subject(name, settings or {"workload": name}, len(self._subjects))
+            self._subjects[name] = DraftCase(name, settings or {"workload": name}, len(self._subjects))
         return self._subjects[name]
 
-    def add(self, case: Subject, metric: str, value: float | None, unit: str = "", **how: Any) -> None:
+    def add(self, case: DraftCase, metric: str, value: float | None, unit: str = "", **how: Any) -> None:
         """Adds one sample. `better` is by default what the unit or the name says, or else lower."""
         if value is not None:
             self.run.add(self.series(case, metric, unit, **how), value)
 
-    def add_all(self, case: Subject, metric: str, values: Iterable[float], unit: str = "", **how: Any) -> None:
+    def add_all(self, case: DraftCase, metric: str, values: Iterable[float], unit: str = "", **how: Any) -> None:
         self.run.samples(self.series(case, metric, unit, **how)).fromlist(list(values))
 
-    def add_summary(self, case: Subject, metric: str, value: float | None, unit: str = "", **how: Any) -> None:
+    def add_summary(self, case: DraftCase, metric: str, value: float | None, unit: str = "", **how: Any) -> None:
         """Adds a median or a mean. It counts only if the metric gets no samples."""
         self.add(case, metric, value, unit, is_summary=True, **how)
 
-    def mark(self, case: Subject, status: Status, reason: str | None = None) -> None:
+    def mark(self, case: DraftCase, status: Status, reason: str | None = None) -> None:
         """A case is `unchecked` unless it is marked."""
         self.run.mark(case, status, reason)
 
-    def series(self, case: Subject, metric: str, unit: str, better: Better | None = None, **how: Any) -> Series:
+    def series(self, case: DraftCase, metric: str, unit: str, better: Better | None = None, **how: Any) -> DraftMetric:
         key = (case, metric, unit, better, *how.items())
         if (series := self._series.get(key)) is None:
             scale, stored = self.unit(unit) or (1, unit)
             told = next(filter(None, map(self.hints.better.get, (metric, case.name, unit or metric))), None)
             better = told or better or direction.better(metric, stored) or self.hints.better.get("", "lower")
-            series = self._series[key] = Series(case, metric, stored, scale, better, **how)
+            series = self._series[key] = DraftMetric(case, metric, stored, scale, better, **how)
         return series
 
     def unit(self, word: str) -> tuple[float, str] | None:
@@ -143,7 +143,7 @@ class Format:
         word = self.hints.units.get(word, word)
         return (1, "") if word.lower() in _PLAIN_UNITS else figures.known_unit(word)
 
-    def settle(self, case: Subject, metric: str, unit: str, better: Better | None) -> None:
+    def settle(self, case: DraftCase, metric: str, unit: str, better: Better | None) -> None:
         """For a format whose units are free text. Refuses what only the user can tell, and notes what it assumed."""
         known, hints = self.unit(unit), self.hints.better
         is_told = any(name in hints for name in (metric, case.name, unit, ""))

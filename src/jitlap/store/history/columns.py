@@ -12,7 +12,7 @@ import numpy.typing as npt
 import sqlalchemy as sa
 
 from jitlap.record.case import Settings, concealed
-from jitlap.record.measurements import STATUSES, Context, Measured, MetricFacts, RunFacts
+from jitlap.record.measurements import STATUSES, Context, Measurements, MetricFacts, RunFacts
 from jitlap.record.result import RAN
 from jitlap.record.secrets import conceal
 from jitlap.store.history import schema
@@ -62,7 +62,7 @@ def statuses(connection: sa.Connection, run_ids: Sequence[int]) -> dict[int, dic
     return found
 
 
-def load(connection: sa.Connection, wants: Callable[[str, Settings], bool] | None = None) -> Measured:
+def load(connection: sa.Connection, wants: Callable[[str, Settings], bool] | None = None) -> Measurements:
     """`wants` picks cases. The runs are read first, so that all else is there for them whatever is being written."""
     facts = runs(connection)
     wanted = {id_: case for id_, case in cases(connection).items() if wants is None or wants(*case)}
@@ -93,7 +93,7 @@ def load(connection: sa.Connection, wants: Callable[[str, Settings], bool] | Non
     reasons = {(run_id, place): reason for run_id, place, reason in connection.execute(query)}
     bare = np.flatnonzero(table[:, 5] == 0)
     told = zip(bare.tolist(), map(reasons.get, map(tuple, table[bare, :2].astype(int).tolist())), strict=True)
-    return Measured(
+    return Measurements(
         runs=sittings,
         cases=list(wanted.values()),
         contexts=list(contexts.values()),
