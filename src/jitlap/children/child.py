@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import signal
 import time
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitlap.children.process import MemoryUp, Process, TimeUp
+from jitlap.record import secrets
 from jitlap.record.result import Blame, Status
 from jitlap.record.units import format_bytes
 from jitlap.worker import boot
@@ -19,17 +21,24 @@ from jitlap.worker.protocol import MARK, STACK_SIGNAL
 _DISK_IS_FULL = re.compile(
     r"No space left on device|Disk quota exceeded|\d+ requested and \d+ written"
 )  # the last is NumPy's
+_PATHS_AND_FIGURES = re.compile(r"\S*/\S*|\b[0-9a-f]{7,}\b|(?<!status )(?<!\d)[-+]?\d[\w.,+-]*")
 
 
 @dataclass
 class Fault(Exception):
-    """Why a case has no result. `doing` follows "while"."""
+    """Why a case has no result. `doing` follows "while".
+
+    `symptom` tells this kind of fault from the others of its status and phase, and holds no path or measured figure.
+    """
 
     status: Status
     message: str
     phase: str | None = None
     doing: str | None = None
     blame: Blame | None = None
+    symptom: str = ""
+    advice: str | None = None  # the next step, where a caller may want the message without it
+    is_logged: bool = False  # whether the reason points to the log even if the case is only unavailable
 
 
 @dataclass
@@ -110,7 +119,7 @@ class Child:
                 return message["value"]
             if error := message.get("error"):
                 self.process.linger(0.02)
-                fault = self._fault(error["status"], error["message"])
+                fault = self._fault(error["status"], error["message"], self._gist(error["message"]))
                 raise self._explain(fault, error["module"]) if error.get("module") else fault
             self._enter(message["phase"], message["doing"])
         raise self._death()
@@ -128,19 +137,26 @@ class Child:
         cause = (
             f"the process was killed by {_name(-status)}" if status < 0 else f"the process exited with status {status}"
         )
+        symptom = f"exit status {status}"
         if status == -signal.SIGKILL:
             cause += ", which is also how a system that is out of memory ends one"
         elif status == 0 or (status > 0 and self._has_spoken):
             cause += " and gave no result"
         if not self._has_spoken and words.partition("\n")[2].strip():
-            cause += f": {summarise(words.strip().rpartition(chr(10))[2])}"
-        return self._fault("out_of_memory" if means_out_of_memory(words) else "failed", cause)
+            last_line = summarise(words.strip().rpartition("\n")[2])
+            cause, symptom = f"{cause}: {last_line}", f"{symptom} {self._gist(last_line)}"
+        return self._fault("out_of_memory" if means_out_of_memory(words) else "failed", cause, symptom)
 
-    def _fault(self, status: Status, message: str) -> Fault:
+    def _gist(self, said: str) -> str:
+        """What a program or an exception said, less what differs from run to run. Secrets go first, while whole."""
+        said = secrets.scrub(said, map(os.fsdecode, self.process.log.secrets))
+        return " ".join(_PATHS_AND_FIGURES.sub("", said).split())
+
+    def _fault(self, status: Status, message: str, symptom: str = "") -> Fault:
         if status == "failed" and _DISK_IS_FULL.search(message):  # which is no finding about the compiler
             advice = "Free some space, or set JITLAP_CACHE or TMPDIR to another disk"
             return Fault("unavailable", f"a disk filled up while {self._doing}. {advice}", self._phase)
-        return Fault(status, message, self._phase, self._doing)
+        return Fault(status, message, self._phase, self._doing, symptom=symptom)
 
 
 def _name(number: int) -> str:

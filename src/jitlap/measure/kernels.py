@@ -24,16 +24,17 @@ def check(settings: Settings, capture: Capture) -> None:
                 ". The command must run tinygrad, Inductor or JAX in Python, without -I, -E or -S. "
                 "A script that sets PYTHONPATH must keep what was in it"
             )
-        raise Fault("failed", cause, "capture", _DOING)
+        raise Fault("failed", cause, "capture", _DOING, symptom="no kernel")
     for pattern in str(settings.get("expect_kernel", "")).splitlines():
         if not any(re.search(pattern, kernel.text, re.MULTILINE) for kernel in kernels):
-            raise Fault("failed", f"none of its {len(kernels)} kernels matches {pattern!r}", "check", _DOING)
+            cause = f"none of its {len(kernels)} kernels matches {pattern!r}"
+            raise Fault("failed", cause, "check", _DOING, symptom=f"expect_kernel={pattern}")
     for pattern in str(settings.get("forbid_kernel", "")).splitlines():
         for kernel in kernels:
             if match := re.search(pattern, kernel.text, re.MULTILINE):
                 line = kernel.text.split("\n")[kernel.text.count("\n", 0, match.start())]
                 cause = f"the kernel {kernel.name} matches the forbidden {pattern!r}: {summarise(line)[:120]}"
-                raise Fault("failed", cause, "check", _DOING)
+                raise Fault("failed", cause, "check", _DOING, symptom=f"forbid_kernel={pattern}")
 
 
 def metrics(capture: Capture) -> dict[str, Metric]:

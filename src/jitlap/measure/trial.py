@@ -120,7 +120,7 @@ class Trial:
         case, log = self.launcher.case, self.launcher.log.path
         result = Result(case=case.name, settings=case.public_settings, status="ok", log=shown(log))
         if fault := self.fault:
-            result.status, result.phase, result.reason = fault.status, fault.phase, _reason(fault, log)
+            _add_fault(result, fault)
             if fault.status in ("wrong", "failed") and not self.is_command:
                 result.blame = fault.blame or blame.of_failure(fault, self.facts.is_compiled)
         else:
@@ -145,10 +145,16 @@ class Trial:
         return result
 
 
-def _reason(fault: Fault, log: Path) -> str:
-    if fault.doing is None or fault.status in ("unsupported", "unavailable"):
-        return fault.message
-    return f"while {fault.doing}: {fault.message.rstrip('.')}. Log: {shown(log)}"
+def _add_fault(result: Result, fault: Fault) -> None:
+    result.status, result.phase = fault.status, fault.phase
+    result.symptom = ": ".join(filter(None, [fault.status, fault.phase, fault.symptom]))
+    result.reason = result.cause = ". ".join(filter(None, [fault.message, fault.advice]))
+    if fault.doing and fault.status not in ("unsupported", "unavailable"):
+        result.cause = f"while {fault.doing}: {result.cause}"
+    elif not fault.is_logged:
+        return
+    result.cause = result.cause.rstrip(".")
+    result.reason = f"{result.cause}. Log: {result.log}"
 
 
 def _add_facts(result: Result, facts: PartialResult) -> None:
@@ -192,7 +198,8 @@ def _mark_known_failure(result: Result, case: Case) -> None:
 
 def _scrub(result: Result, hidden: set[str]) -> None:
     """Hides secrets in all the text that came from the children."""
-    result.reason = result.reason and secrets.scrub(result.reason, hidden)
+    texts = result.reason, result.cause, result.symptom
+    result.reason, result.cause, result.symptom = (text and secrets.scrub(text, hidden) for text in texts)
     result.warnings = [secrets.scrub(warning, hidden) for warning in dict.fromkeys(result.warnings)]
     result.notes = [secrets.scrub(note, hidden) for note in dict.fromkeys(result.notes)]
     for shape in result.failing_shapes:

@@ -113,6 +113,8 @@ class Result(Record):
     settings: Settings
     status: Status
     reason: str | None = None
+    cause: str | None = None  # of a fault: the reason without the path of the log
+    symptom: str | None = None  # equal for faults of one kind, whatever their paths and figures
     phase: str | None = None
     blame: Blame | None = None
     known_failure: str | None = None

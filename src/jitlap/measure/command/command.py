@@ -65,7 +65,8 @@ def measure(launcher: Launcher, allowance: Allowance, facts: PartialResult, keep
 
         def take(line: bytes) -> None:
             readings.take(line)
-            output.write(line * keeps_output)
+            if keeps_output:
+                output.write(line)
 
         launcher.meet()
         seconds = run("command", "run", "running the command", allowance, take)
@@ -75,12 +76,13 @@ def measure(launcher: Launcher, allowance: Allowance, facts: PartialResult, keep
             for name, now in _matches(settings, folder).items()
         }
         facts.artifacts = _keep([path for paths in written.values() for path in paths], folder, keep_in, launcher)
-        found = _formatted(settings, output, written)
-    facts.is_validated = found.is_validated
-    metrics = readings.metrics(seconds, found.metrics)
+        formatted = _formatted(settings, output, written)
+    facts.is_validated = formatted.is_validated
+    metrics = readings.metrics(seconds, formatted.metrics)
     if missing := [name for name, paths in written.items() if not paths]:
-        raise Fault("failed", f"it wrote no file {missing[0]} in {folder}", "check", "keeping the artifacts")
-    return ProcessSamples(metrics, warnings=found.warnings)
+        cause = f"it wrote no file {missing[0]} in {folder}"
+        raise Fault("failed", cause, "check", "keeping the artifacts", symptom="artifacts")
+    return ProcessSamples(metrics, warnings=formatted.warnings)
 
 
 def _in_tree(line: str, launcher: Launcher) -> str:
@@ -88,7 +90,9 @@ def _in_tree(line: str, launcher: Launcher) -> str:
     if (tree := launcher.tree) is None:
         return line
     paths = r"(?<![\w./-])" + re.escape(str(tree.repository)) + r"""(?:/[^\s'\";|&):]*|(?![^\s'\";|&):]))"""
-    return re.sub(paths, lambda match: str(tree.counterpart(Path(match[0]))) + "/" * match[0].endswith("/"), line)
+    return re.sub(
+        paths, lambda match: str(tree.counterpart(Path(match[0]))) + ("/" if match[0].endswith("/") else ""), line
+    )
 
 
 def _formatted(settings: Settings, output: IO[bytes], written: dict[str, list[Path]]) -> Formatted:
@@ -99,7 +103,8 @@ def _formatted(settings: Settings, output: IO[bytes], written: dict[str, list[Pa
         return parse_output.read(settings, "its output", output)
     if len(paths := written[str(name)]) != 1:
         said = f"{len(paths)} files that match" if paths else "no file"
-        raise Fault("failed", f"it wrote {said} {name}. Check format_file", "check", "reading the command's results")
+        cause = f"it wrote {said} {name}. Check format_file"
+        raise Fault("failed", cause, "check", "reading the command's results", symptom="format_file")
     with paths[0].open("rb") as file:
         return parse_output.read(settings, paths[0].name, file)
 
@@ -109,7 +114,7 @@ def _folder(launcher: Launcher) -> Path:
     if launcher.tree and not folder.resolve().is_relative_to(launcher.tree.root):  # an absolute path
         folder = launcher.tree.counterpart(folder)
     if not folder.is_dir():
-        raise Fault("failed", f"there is no folder {folder}. Correct cwd", "setup")
+        raise Fault("failed", f"there is no folder {folder}. Correct cwd", "setup", symptom="cwd")
     return folder
 
 

@@ -26,7 +26,7 @@ class Readings:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._patterns = {name: figures.pattern(str(text)) for name, text in group(settings, "metric").items()}
-        self._found: dict[str, list[Figure]] = {name: [] for name in self._patterns}
+        self._matches: dict[str, list[Figure]] = {name: [] for name in self._patterns}
         self._ways: dict[str, str] = {}  # of the metrics that a format gave
         self._unseen = [text for text in str(settings.get("expect", "")).splitlines() if text]
 
@@ -36,38 +36,36 @@ class Readings:
         for line in figures.plain(data).splitlines():  # a progress bar ends its lines with a carriage return
             self._unseen = [text for text in self._unseen if text not in line]
             for name, pattern in self._patterns.items():
-                self._found[name] += figures.find(pattern, line)
-                if len(self._found[name]) > _MOST_MATCHES:
-                    raise _failed(f"metric.{name} has over {_MOST_MATCHES:,} matches. Print fewer")
+                self._matches[name] += figures.find(pattern, line)
+                if len(self._matches[name]) > _MOST_MATCHES:
+                    raise _failed(
+                        f"{name} has too many matches", f"metric.{name} has over {_MOST_MATCHES:,} matches. Print fewer"
+                    )
 
     def metrics(self, seconds: float, formatted: dict[str, Metric]) -> dict[str, Metric]:
         """With no pattern or format, the wall time is the latency. Raises a Fault unless every expectation is met."""
         if self._unseen:
-            raise Fault("wrong", f"it lacks the expected text {self._unseen[0]!r}", "check", _DOING)
+            raise _wrong(f"expect={self._unseen[0]}", f"it lacks the expected text {self._unseen[0]!r}")
         if "format" in self._settings:
             self._take_formatted(formatted)
-        kept = {name: self._kept(name) for name in self._found} or {LATENCY: [Figure(seconds, 0, 1, "s")]}
-        found = {name: self._metric(name, figures) for name, figures in kept.items()}
-        for name, metric in found.items():
+        kept = {name: self._kept(name) for name in self._matches} or {LATENCY: [Figure(seconds, 0, 1, "s")]}
+        metrics = {name: self._metric(name, figures) for name, figures in kept.items()}
+        for name, metric in metrics.items():
             self._check_bounds(name, metric, kept[name][0].scale)
-        if (
-            LATENCY in found
-            and found[LATENCY].unit == "s"
-            and len(calls := found[LATENCY].samples[0]) >= _CALLS_FOR_A_TAIL
-        ):
-            found.setdefault(f"{LATENCY}_tail", timing.median_metric([[timing.tail(calls)]], "s"))
-        return found
+        if (latency := metrics.get(LATENCY)) and latency.unit == "s" and len(latency.samples[0]) >= _CALLS_FOR_A_TAIL:
+            metrics.setdefault(f"{LATENCY}_tail", timing.median_metric([[timing.tail(latency.samples[0])]], "s"))
+        return metrics
 
     def _take_formatted(self, formatted: dict[str, Metric]) -> None:
         for name, metric in formatted.items():
             if name not in self._patterns:
                 values = [value for process in metric.samples for value in process] or [metric.value]
-                self._found[name] = [Figure(value, metric.resolution or 0, 1, metric.unit) for value in values]
+                self._matches[name] = [Figure(value, metric.resolution or 0, 1, metric.unit) for value in values]
                 self._ways[name] = metric.better
-        known = {*self._found, *(name.rpartition(".")[2] for name in self._ways)}
+        known = {*self._matches, *(name.rpartition(".")[2] for name in self._ways)}
         for key in self._settings:
             if key.partition(".")[0] in COMMAND_GROUPS and (name := key.partition(".")[2]) not in known:
-                raise _failed(f"{key} names no metric of this command. {suggest(name, sorted(known))}")
+                raise _failed(key, f"{key} names no metric of this command. {suggest(name, sorted(known))}")
 
     def _setting(self, kind: str, name: str, default: Any = None) -> Any:
         """Of a format's metrics, `skip.latency` is also for each case's `CASE.latency`."""
@@ -75,25 +73,34 @@ class Readings:
         return self._settings.get(f"{kind}.{name}", general)
 
     def _kept(self, name: str) -> list[Figure]:
-        found, skip = self._found[name], int(self._setting("skip", name, 0))
-        if not found:
-            raise _failed(f"the pattern of {name}, {self._settings[f'metric.{name}']!r}, never matched")
-        if len(found) <= skip:
-            raise _failed(f"{name} matched only {len(found)} times, and skip.{name} drops {skip}")
-        kept = found[skip:][-int(self._setting("last", name, 0)) :]
+        matches, skip = self._matches[name], int(self._setting("skip", name, 0))
+        if not matches:
+            raise _failed(
+                f"metric.{name}", f"the pattern of {name}, {self._settings[f'metric.{name}']!r}, never matched"
+            )
+        if len(matches) <= skip:
+            raise _failed(f"skip.{name}", f"{name} matched only {len(matches)} times, and skip.{name} drops {skip}")
+        kept = matches[skip:][-int(self._setting("last", name, 0)) :]
         if (given := self._setting("unit", name)) is not None:
             scale, unit = figures.unit(str(given))
             kept = [figure if figure.unit else replace(figure, scale=scale, unit=unit) for figure in kept]
         if odd := [figure for figure in kept if not math.isfinite(figure.value)]:
-            raise Fault("wrong", f"{name} is {odd[0].value}", "check", _DOING)
+            raise _wrong(f"{name} is not finite", f"{name} is {odd[0].value}")
         is_time = name.rpartition(".")[2] == LATENCY or (kept[0].unit == "s" and name in self._patterns)
         values = [figure.value for figure in kept]
         if (is_time or kept[0].unit.endswith("/s")) and min(values) < 0:
-            raise _failed(f"{name} is {format_value(min(values), kept[0].unit)}, below zero. Check the command's clock")
+            raise _failed(
+                f"{name} is negative",
+                f"{name} is {format_value(min(values), kept[0].unit)}, below zero. Check the command's clock",
+            )
         if is_time and not statistics.median_low(values):
-            raise _failed(f"{name} is 0, so nothing was timed. Check the command, or print more digits")
+            raise _failed(
+                f"{name} is zero", f"{name} is 0, so nothing was timed. Check the command, or print more digits"
+            )
         if len(units := {figure.unit or "none" for figure in kept}) > 1:
-            raise _failed(f"{name} matched with the units {' and '.join(sorted(units))}. Narrow its pattern")
+            raise _failed(
+                f"unit.{name}", f"{name} matched with the units {' and '.join(sorted(units))}. Narrow its pattern"
+            )
         return kept
 
     def _metric(self, name: str, kept: list[Figure]) -> Metric:
@@ -112,12 +119,18 @@ class Readings:
                 continue
             bound = figures.parse(str(text))
             if bound.unit not in ("", metric.unit):
-                raise _failed(f"{kind}.{name} is in {bound.unit}, but {name} is in {metric.unit or 'no unit'}")
+                raise _failed(
+                    f"{kind}.{name}", f"{kind}.{name} is in {bound.unit}, but {name} is in {metric.unit or 'no unit'}"
+                )
             limit = bound.value if bound.unit else bound.printed * printed_scale
             if sign * (metric.value - limit) < 0 and not math.isclose(metric.value, limit):
                 got, wanted = (format_value(value, metric.unit) for value in (metric.value, limit))
-                raise Fault("wrong", f"{name} is {got}, expected at {word} {wanted}", "check", _DOING)
+                raise _wrong(f"{kind}.{name}", f"{name} is {got}, expected at {word} {wanted}")
 
 
-def _failed(message: str) -> Fault:
-    return Fault("failed", message, "check", _DOING)
+def _failed(symptom: str, message: str) -> Fault:
+    return Fault("failed", message, "check", _DOING, symptom=symptom)
+
+
+def _wrong(symptom: str, message: str) -> Fault:
+    return Fault("wrong", message, "check", _DOING, symptom=symptom)

@@ -30,18 +30,22 @@ def read(settings: Settings, name: str, stream: IO[bytes]) -> Formatted:
         records: list[Header] = [record for reader in readers for record in reader.records]
         records += [draft.streamed(kind, name).whole() for reader in readers for draft in reader.runs]
     except recognise.Unrecognised:
-        raise Fault("failed", f"{name} has no results in the format {kind}", "check", _DOING) from None
+        raise _failed("no results", f"{name} has no results in the format {kind}") from None
     except InputError as error:
-        raise Fault("failed", str(error), "check", _DOING) from None
+        raise _failed("unreadable", str(error)) from None
     if len(records) > 1 or not isinstance(run := records[0], Run):
-        raise Fault("failed", f"{name} must hold one run. To store a history, use `jitlap import`", "check", _DOING)
+        raise _failed("several runs", f"{name} must hold one run. To store a history, use `jitlap import`")
     if bad := [result for result in run.results if result.status not in RAN]:
-        more = f" (and {len(bad) - 1} more)" * (len(bad) > 1)
-        raise Fault(bad[0].status, f"{bad[0].case}: {bad[0].reason}{more}", "check", _DOING)
-    found = Formatted(is_validated=all(result.status == "ok" for result in run.results))
+        more = f" (and {len(bad) - 1} more)" if len(bad) > 1 else ""
+        raise Fault(bad[0].status, f"{bad[0].case}: {bad[0].reason}{more}", "check", _DOING, symptom=bad[0].case)
+    formatted = Formatted(is_validated=all(result.status == "ok" for result in run.results))
     for result in run.results:
         prefix = f"{result.case}." if len(run.results) > 1 else ""
-        found.metrics |= {prefix + metric: figures for metric, figures in result.metrics.items()}
-        found.warnings += result.warnings
-    found.warnings += [note for note in run.notes if "--" not in note]  # the others are about flags of `import`
-    return found
+        formatted.metrics |= {prefix + metric: figures for metric, figures in result.metrics.items()}
+        formatted.warnings += result.warnings
+    formatted.warnings += [note for note in run.notes if "--" not in note]  # the others are about flags of `import`
+    return formatted
+
+
+def _failed(symptom: str, message: str) -> Fault:
+    return Fault("failed", message, "check", _DOING, symptom=symptom)

@@ -40,7 +40,7 @@ class Profiler:
         if trial.is_command or trial.is_compile_only:
             what = "a command" if trial.is_command else "a case that is only compiled"
             with trial.blamed():
-                raise Fault("unsupported", f"{what} cannot be profiled. `jitlap replay` shows its kernels")
+                raise Fault("unsupported", f"{what} cannot be profiled", advice="`jitlap replay` shows its kernels")
         with contextlib.ExitStack() as stack:
             with trial.blamed():
                 worker = stack.enter_context(trial.start_worker(trial.launcher.allowance(), None, "profile"))

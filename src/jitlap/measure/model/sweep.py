@@ -58,4 +58,4 @@ def fault_of(failing: list[FailingShape], total: int, untried: int, preface: str
     names = ", ".join(one.shape for one in failing[:_NAMED]) + (", ..." if len(failing) > _NAMED else "")
     rest = f", and {untried:,} were not tried" if untried else ""
     message = f"{preface}{len(failing):,} of {total:,} shapes fail ({names}){rest}. {first.shape}: {first.reason}"
-    return Fault(first.status, message, "check" if first.status == "wrong" else "compile")
+    return Fault(first.status, message, "check" if first.status == "wrong" else "compile", symptom="shapes")

@@ -30,4 +30,6 @@ def train(bundle: Bundle, child: Child, folder: Path, score: Scorer) -> tuple[Tr
     if (eagers := score(True)) >= target:
         return found, Fault("wrong", f"{missed}. Eager gets {eagers:.4g}%", "check")
     advice = "Raise param.steps, or lower param.target"
-    return found, Fault("failed", f"{missed}. Eager misses it too, with {eagers:.4g}%. {advice}", "check")
+    return found, Fault(
+        "failed", f"{missed}. Eager misses it too, with {eagers:.4g}%. {advice}", "check", symptom="target"
+    )
