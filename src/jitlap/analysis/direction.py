@@ -1,15 +1,5 @@
-"""Which way a metric is better, as far as its unit and its name tell."""
+"""Which way a metric is better."""
 
-import re
-from typing import Literal
+from jitlap.record.metrics import Better, better
 
-Better = Literal["lower", "higher"]
-
-_HIGHER = re.compile(r"acc(uracy|$|_)|throughput|speed|score|flops|bandwidth|per_s|/s(ec)?$|[ftq]ps|rate$|top_?[15]")
-_LOWER = re.compile(r"err|loss|miss|fail|drop|inacc")
-
-
-def better(name: str, unit: str) -> Better | None:
-    if unit in ("s", "B") or _LOWER.search(name.lower()):
-        return "lower"
-    return "higher" if unit.endswith("/s") or _HIGHER.search(name.lower()) else None
+__all__ = ["Better", "better"]

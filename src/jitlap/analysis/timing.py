@@ -2,10 +2,12 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from jitlap.record.metrics import spec_of
 from jitlap.record.result import Metric, Result
+from jitlap.worker.clock import LATENCY
 
 _DRIFT = 1.25
 _VARIANTS = ("opt.", "env.", "python", "pip", "git", "launcher", "cwd")
@@ -14,6 +16,17 @@ _VARIANTS = ("opt.", "env.", "python", "pip", "git", "launcher", "cwd")
 def median_metric(samples: list[list[float]], unit: str) -> Metric:
     """A metric from each process's samples."""
     return Metric(value=statistics.median(x for process in samples for x in process), unit=unit, samples=samples)
+
+
+def measured(samples: Mapping[str, Sequence[float]]) -> dict[str, Metric]:
+    """Metrics of jitlap's own from one process's samples, with the units and directions of their entries."""
+    return {
+        name: Metric(
+            value=statistics.median(values), unit=spec_of(name).unit, better=spec_of(name).better, samples=[[*values]]
+        )
+        for name, values in samples.items()
+        if values
+    }
 
 
 def rate_metric(amount: float, seconds: Sequence[float], unit: str) -> Metric:
@@ -105,6 +118,6 @@ def speed_ups(results: Sequence[Result]) -> dict[str, SpeedUp]:
             found[result.case] = (
                 SpeedUp(1.0, None)
                 if baseline is result
-                else speed_up(baseline.metrics["latency"], result.metrics["latency"])
+                else speed_up(baseline.metrics[LATENCY], result.metrics[LATENCY])
             )
     return found

@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jitlap.record.case import PRECISION_OF, PROMPT, Value, spell
+from jitlap.record.case import PROMPT, Value, spell
 from jitlap.record.units import parse_seconds
 from jitlap.suite import registry
 from jitlap.text import figures
 from jitlap.worker.errors import suggest
+from jitlap.worker.precisions import SETTABLE
 
 DEVICES = ("cpu", "cuda", "rocm", "metal", "vulkan", "opencl")
-PRECISIONS = ("fp32", "fp16", "bf16")
+_PRECISIONS = [precision.name for precision in SETTABLE]
 DEFAULT_TIMEOUT = 1800
 MOST_THREADS = 4096
 MOST_SHARDS = 64
@@ -25,7 +26,8 @@ RUN_SETTINGS = ("device", "threads", "timeout", "tolerance", "python", "launcher
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _TARGET = "[A-Za-z][A-Za-z0-9_.+-]{0,39}"
 _LABELS = f"{LABEL}([+]{LABEL})*"
-_ALIASES = {**PRECISION_OF, "f32": "fp32", "f16": "fp16", "half": "fp16", "gpu": "cuda", "nvidia": "cuda"}
+_ALIASES = {alias: precision.name for precision in SETTABLE for alias in precision.aliases}
+_ALIASES |= {"gpu": "cuda", "nvidia": "cuda"}
 _ALIASES |= {"hip": "rocm", "amd": "rocm", "mps": "metal"}
 
 
@@ -164,7 +166,9 @@ SETTINGS = {
         {"type": "string", "pattern": f"^{_TARGET}$", "examples": ["gfx90a", "sm_80", "rdna3", "metal"]},
     ),
     "precision": Setting(
-        "`fp32`, `fp16` or `bf16`. Default: `fp32`.", lambda v: _choice(v, PRECISIONS), {"enum": list(PRECISIONS)}
+        f"`{'`, `'.join(_PRECISIONS[:-1])}` or `{_PRECISIONS[-1]}`. Default: `fp32`.",
+        lambda v: _choice(v, _PRECISIONS),
+        {"enum": _PRECISIONS},
     ),
     "threads": Setting(
         "The compiler's thread count. Default: the physical cores that jitlap may use.",

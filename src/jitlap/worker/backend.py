@@ -15,6 +15,7 @@ from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, Unsupported
 from jitlap.worker.kernels import Call, Event, Launch
+from jitlap.worker.precisions import PRECISIONS, Precision
 
 TF32 = "tf32"
 
@@ -39,6 +40,11 @@ class Setup:
     def cache(self) -> Path:
         """Where compiled code belongs."""
         return self.store or self.scratch
+
+    @property
+    def types(self) -> Precision:
+        """The element types of the weights, the activations and the arithmetic."""
+        return PRECISIONS[self.precision]
 
     @property
     def kind(self) -> str:

@@ -3,15 +3,18 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from jitlap.analysis.paired import pairs, verdicts
 from jitlap.analysis.paired.verdicts import FEWEST_PAIRS, Interval
+from jitlap.record import metrics
 from jitlap.record.ab import Comparison, Mean, Round, Summary
+from jitlap.record.case import Settings
+from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL
 from jitlap.record.result import Metric
+from jitlap.worker.clock import LATENCY
 
-_MARGINS = {"latency_tail": 0.10, "peak_memory": 0.05, "compile_time": 0.05, "time_to_first_token": 0.05}
 _SECONDARY_SHARE = 0.3  # of a case's error rate, for all its secondary metrics together
 _STALL_EVERY = 20
 _SUSPICION = 0.05
@@ -47,11 +50,28 @@ class Rule:
         )
 
     def margin_of(self, metric: str) -> float:
-        return margin_of(metric, self.margin)
+        return metrics.margin_of(metric, self.margin)
 
 
 def margin_of(metric: str, margin: float) -> float:
-    return max(margin, _MARGINS.get(metric, 0))
+    return metrics.margin_of(metric, margin)
+
+
+def judged(
+    evidence: Evidence, settings: Settings, only: str | None = None, requested: Collection[str] = ()
+) -> tuple[list[str], list[str]]:
+    """The primary and the secondary metrics of a case, or `only` that one."""
+    shared = [name for name in evidence.base if name in evidence.head]
+    if only:
+        return [name for name in shared if name == only], []
+    if "format" in settings and (times := list(filter(metrics.is_latency, shared))):
+        # A format's other figures restate the time, or are no cost at all, as a loss is.
+        named = [name for name in shared if f"metric.{name}" in settings or f"better.{name}" in settings]
+        shared = [name for name in shared if name in (*times, *named, LATENCY_TAIL)]
+    if "command" in settings:
+        primary = [name for name in shared if name != LATENCY_TAIL or len(shared) == 1]
+        return primary, [name for name in shared if name not in primary]
+    return metrics.judged_of_model(shared, requested) if LATENCY in shared else ([COMPILE_TIME], [])
 
 
 def compare(evidence: Evidence, rule: Rule) -> list[Comparison]:
@@ -78,7 +98,7 @@ def _is_suspect(evidence: Evidence, rule: Rule, metric: str) -> bool:
 
 def log_ratios(evidence: Evidence, metric: str, count: int | None = None) -> list[float]:
     base, head = evidence.base[metric].samples[:count], evidence.head[metric].samples[:count]
-    if evidence.rounds and metric.rpartition(".")[2] == "latency":
+    if evidence.rounds and metrics.is_latency(metric):
         return pairs.by_round(base, head, evidence.rounds[:count])
     return pairs.by_process(base, head)
 
@@ -100,18 +120,18 @@ def _compare(evidence: Evidence, rule: Rule, metric: str) -> tuple[Comparison, b
         if len(values) < FEWEST_PAIRS:
             row.low = row.high = None
             continue
-        found = verdicts.interval(values, error_rate * look.share)
-        is_rounded = found.half_width < rounding
-        found = Interval(found.centre, min(max(found.half_width, rounding), 100))
-        row.ratio, row.low, row.high = math.exp(found.centre), math.exp(found.low), math.exp(found.high)
-        cost = found if base.better == "lower" else Interval(-found.centre, found.half_width)
+        interval = verdicts.interval(values, error_rate * look.share)
+        is_rounded = interval.half_width < rounding
+        interval = Interval(interval.centre, min(max(interval.half_width, rounding), 100))
+        row.ratio, row.low, row.high = math.exp(interval.centre), math.exp(interval.low), math.exp(interval.high)
+        cost = interval if base.better == "lower" else Interval(-interval.centre, interval.half_width)
         row.verdict = verdicts.verdict(cost, margin)
         if row.verdict != "unsure":
             break
     if row.low is None:
         row.ratio = math.exp(statistics.median(values or pairs.by_process(base.samples, head.samples)))
-    if row.verdict == "same" and metric == "latency_tail":
-        calls = min(len(process) for side in (evidence.base, evidence.head) for process in side["latency"].samples)
+    if row.verdict == "same" and metric == LATENCY_TAIL:
+        calls = min(len(process) for side in (evidence.base, evidence.head) for process in side[LATENCY].samples)
         if calls < _STALL_EVERY:
             row.verdict = "unsure"
             row.reason = f"a process made only {calls} calls, too few to show a stall on every twentieth"

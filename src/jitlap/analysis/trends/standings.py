@@ -3,12 +3,13 @@
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
+from jitlap.record import metrics
 from jitlap.record.board import Contest, Curve, Entrant, Standing, Standings
 from jitlap.record.case import Settings, group, is_variant, spell
 from jitlap.record.result import Result
+from jitlap.worker.clock import LATENCY
 
 _CONDITIONS = ("device", "target", "precision", "threads", "shard", "copies")
-_FIGURES = ("latency", "compile_time", "peak_memory")
 _PASSED = ("ok", "compiled")
 
 
@@ -27,10 +28,10 @@ def standings(results: Iterable[Result], hardware: str) -> list[Standings]:
 
 
 def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
-    columns = _columns(results)
+    columns, costs = _columns(results), [spec.name for spec in metrics.costs()]
     contests: dict[str, Contest] = {}
     for result, column in zip(results, columns, strict=True):
-        figures = {name: result.metrics[name].value for name in _FIGURES if name in result.metrics}
+        figures = {name: result.metrics[name].value if name in result.metrics else None for name in (LATENCY, *costs)}
         standing = Standing(case=result.case, status=result.status, reason=result.reason, **figures)
         contests.setdefault(name := result.work, Contest(workload=name, backends={})).backends[column] = standing
     names = dict.fromkeys(columns)
@@ -49,7 +50,7 @@ def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
     backends = []
     for name in sorted(cells, key=lambda name: name != baseline):
         shared = [one.backends[name] for one in contests.values() if one.in_means and name in able]
-        means = {key: _mean([getattr(cell, key) for cell in shared]) for key in ("speed_up", *_FIGURES[1:])}
+        means = {key: _mean([getattr(cell, key) for cell in shared]) for key in ("speed_up", *costs)}
         tried = sum(cell.status != "unavailable" for cell in cells[name])
         backends.append(Entrant(name=name, passed=passed[name], tried=tried, **means))
     return Standings(
@@ -90,13 +91,13 @@ def _curves(results: list[Result], columns: list[str]) -> Iterator[Curve]:
     """The latency along each param that is a number and has several values."""
     found: dict[tuple[str, str], dict[str, dict[float, float]]] = {}
     for result, column in zip(results, columns, strict=True):
-        if "latency" not in result.metrics:
+        if LATENCY not in result.metrics:
             continue
         for param, value in group(result.settings, "param").items():
             if type(value) in (int, float) and param != "seed":
                 rest = {key: one for key, one in result.settings.items() if key != f"param.{param}"}
                 lines = found.setdefault((result.model_copy(update={"settings": rest}).work, param), {})
-                lines.setdefault(column, {})[float(value)] = result.metrics["latency"].value
+                lines.setdefault(column, {})[float(value)] = result.metrics[LATENCY].value
     for (workload, param), lines in found.items():
         if any(len(line) > 1 for line in lines.values()):
             yield Curve(workload=workload, param=param, lines={n: sorted(line.items()) for n, line in lines.items()})

@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from jitlap.worker.arrays import BFLOAT16, Array
+from jitlap.worker.arrays import Array
+from jitlap.worker.precisions import SETTABLE
 
 DATA = "weights.data"
 MERGED = "any-length.onnx"
-DTYPES: dict[int, np.dtype[Any]] = {1: np.dtype("<f4"), 10: np.dtype("<f2"), 16: BFLOAT16}  # by TensorProto.DataType
+DTYPES = {precision.weights.onnx: precision.weights.dtype for precision in SETTABLE}  # by TensorProto.DataType
 
 _INDEX = "shared.json"
 

@@ -11,6 +11,7 @@ from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import TF32, Setup, as_flag
 from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.precisions import F32
 
 INDEX = "export.json"
 BYTECODE = ".mlirbc"
@@ -22,7 +23,7 @@ def variant(setup: Setup) -> str:
     if setup.kind == "cpu":
         return ""
     tf32 = as_flag(TF32, setup.options.get(TF32, False))
-    return f"{setup.kind}-{EXACT}" if setup.precision == "fp32" and not tf32 else setup.kind
+    return f"{setup.kind}-{EXACT}" if setup.types.arithmetic == F32 and not tf32 else setup.kind
 
 
 class Export:

@@ -22,6 +22,7 @@ from jitlap.worker.bundle import StageSpec
 from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, Unsupported, suggest
 from jitlap.worker.kernels import Call, Event, Launch
+from jitlap.worker.precisions import BF16, F16
 
 
 class OnnxRuntime(Backend):
@@ -44,7 +45,7 @@ class OnnxRuntime(Backend):
         self._session_options = self._configured()
         self._sessions: dict[Path, Any] = {}
         self._runs: dict[str, Callable[..., Any]] = {}
-        if self.setup.precision == "fp16" and not self._gpu:
+        if self.setup.types.arithmetic == F16 and not self._gpu:
             self.warnings.append("ONNX Runtime computes in fp32 wherever its CPU provider has no fp16 kernel")
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
@@ -105,7 +106,7 @@ class OnnxRuntime(Backend):
         """On the CPU, run() reads NumPy arrays in place and is the fastest call. It cannot pass bf16."""
         if self._gpu:
             return self._gpu.runner(session)
-        if self.setup.precision == "bf16":
+        if self.setup.types.activations == BF16:
             return session.run_with_ort_values
         if not any("bfloat16" in value.type for value in session.get_outputs()):
             return session.run
@@ -127,7 +128,7 @@ class OnnxRuntime(Backend):
             return self._gpu.upload(array)
         if array.dtype == BFLOAT16:
             return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(np.uint16), ONNX_BFLOAT16)
-        return _as_value(array) if self.setup.precision == "bf16" else array
+        return _as_value(array) if self.setup.types.activations == BF16 else array
 
     def download(self, tensor: Any) -> Array:
         if not isinstance(tensor, ort.OrtValue):

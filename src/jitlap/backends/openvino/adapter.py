@@ -19,7 +19,6 @@ from jitlap.worker.errors import Failed, Unsupported, suggest
 from jitlap.worker.kernels import Call, Event, Launch
 
 _PRECISION = "INFERENCE_PRECISION_HINT"
-_TYPE_NAMES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
 
 
 class OpenVino(Backend):
@@ -43,7 +42,7 @@ class OpenVino(Backend):
         self.options = {
             "PERFORMANCE_HINT": "LATENCY",
             # Left alone, OpenVINO computes an fp32 model in bf16 on the CPUs that have it.
-            _PRECISION: _TYPE_NAMES[self.setup.precision],
+            _PRECISION: self.setup.types.arithmetic.mlir,  # OpenVINO names types as MLIR does
             "INFERENCE_NUM_THREADS": self.setup.threads,
             **self.options,
         }

@@ -17,10 +17,12 @@ from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.bundle import Bundle, Recipe
 from jitlap.worker.drivers import DRIVERS
 from jitlap.worker.errors import Failed, suggest
+from jitlap.worker.precisions import PRECISIONS
 from jitlap.worker.sources import import_file, import_object
 from jitlap.worker.workload import ShapeSweep, Stage, Training, Workload
 
-DTYPES = {"fp64": torch.float64, "fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+DTYPES = {name: getattr(torch, precision.activations.name) for name, precision in PRECISIONS.items()}
+"""By precision, the type that a module and its inputs are cast to."""
 
 _OTHER_DTYPES = "bool uint8 int8 int16 int32 int64 complex64 complex128"
 _STORABLE = {*DTYPES.values(), *(getattr(torch, name) for name in _OTHER_DTYPES.split())}

@@ -24,6 +24,7 @@ from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.devices import Device
 from jitlap.worker.errors import Unavailable, Unsupported
 from jitlap.worker.kernels import Call, Event, Launch
+from jitlap.worker.precisions import BF16
 
 
 class Tinygrad(Backend):
@@ -80,7 +81,7 @@ class Tinygrad(Backend):
         self.options = {"DEV": dev, **self.options} | devices.narrowed(str(dev), runtime)
         # CPU_COUNT is the name of NUM_CPU_THREADS before 0.14.
         defaults = {"CC": _clang(), "NUM_CPU_THREADS": threads, "CPU_COUNT": threads}
-        if runtime == "CPU" and self.setup.precision == "bf16" and _lacks_bf16():
+        if runtime == "CPU" and self.setup.types.arithmetic == BF16 and _lacks_bf16():
             defaults["EMULATED_DTYPES"] = "bfloat16"  # or clang calls __truncsfbf2, which 0.14 cannot link
         # Other devices need clang too, since tinygrad reads a graph's scalars and its results through the CPU's.
         self.options = {name: os.environ.get(name, value) for name, value in defaults.items()} | self.options

@@ -8,8 +8,11 @@ from typing import Any
 
 from jitlap.worker.backend import Setup
 from jitlap.worker.errors import Failed
+from jitlap.worker.precisions import BF16, F16
 
 NO_WINOGRAD = "WINO had no effect, since the model has no 3×3 convolution with stride 1"
+
+_HALVES = {F16: "half", BF16: "__bf16"}
 
 
 def check_names(names: list[str], package: Path) -> None:
@@ -35,7 +38,7 @@ def idle(setup: Setup, renderer: Any) -> list[str]:
         found.append("BEAM cannot time its candidates without a device, so its choice is arbitrary")
     if (names := [name for name in ("TC", "TC_OPT", "TC_SELECT") if is_on(name)]) and not renderer.tensor_cores:
         found.append(f"{' and '.join(names)} had no effect, since tinygrad has no tensor cores on this device")
-    kind = {"fp16": "half", "bf16": "__bf16"}.get(setup.precision) if hasattr(renderer, "supported_dtypes") else None
+    kind = _HALVES.get(setup.types.arithmetic) if hasattr(renderer, "supported_dtypes") else None
     if kind and kind not in {dtype.name for dtype in renderer.supported_dtypes()}:
         found.append(f"this device lacks {setup.precision}, so tinygrad stores it and computes in fp32")
     return found
