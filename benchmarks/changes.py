@@ -28,17 +28,17 @@ def history(count, commits):
     return values.tolist(), planted
 
 
-def score(found, planted):
-    right = len({row for row, at in found if abs(planted.get(row, -99) - at) <= 3})
-    return f"precision {right / max(len(found), 1):.2f}, recall {right / len(planted):.2f}"
+def score(reported, planted):
+    right = len({row for row, at in reported if abs(planted.get(row, -99) - at) <= 3})
+    return f"precision {right / max(len(reported), 1):.2f}, recall {right / len(planted):.2f}"
 
 
 def measure(folder, count, commits):
     (values, planted), db, answer = history(count, commits), folder / f"{count}x{commits}.db", folder / "answer.json"
     jitlap.import_files(write_history(folder / "table.csv", values), db=db)
     seconds, memory = command_cost("changes", "--db", db, "--json", answer)
-    changes = [one for one in json.loads(answer.read_bytes())["changes"] if one["state"] != "suspected"]
-    ours = [(int(one["case"].split()[1]), int(one["commit"][:7])) for one in changes]
+    changes = [change for change in json.loads(answer.read_bytes())["changes"] if change["state"] != "suspected"]
+    ours = [(int(change["case"].split()[1]), int(change["commit"][:7])) for change in changes]
     start = time.perf_counter()
     theirs = [(row, step[0]) for row, series in enumerate(values) for step in detect_steps(series)[1:]]
     other = time.perf_counter() - start

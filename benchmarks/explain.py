@@ -57,7 +57,7 @@ def main():
             with neighbour(condition == "bursty"):
                 runs = [explain() for _ in range(repeats)]
             right = [changes for changes in runs if changes and changes[0].head == SLOWED]
-            losses = [[abs(one.head_seconds - one.base_seconds) for one in changes] for changes in right]
+            losses = [[abs(change.head_seconds - change.base_seconds) for change in changes] for changes in right]
             lead = min((first / second for first, second, *_ in losses), default=0)
             print(f"| {condition} | {max(map(len, runs))} | {len(right)} of {repeats} | {lead:.0f}× |", flush=True)
 

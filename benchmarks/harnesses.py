@@ -60,9 +60,9 @@ def main():
             run()
         os.environ["HF_HUB_OFFLINE"] = "1"  # so that neither waits for the network
         rounds = [{name: run() for name, run in harnesses.items()} for _ in range(repeats)]
-    costs = {name: [one[name][0] - sum(one[name][1]) for one in rounds] for name in harnesses}
+    costs = {name: [timings[name][0] - sum(timings[name][1]) for timings in rounds] for name in harnesses}
     for name, own in costs.items():
-        latency = statistics.median(statistics.median(one[name][1]) for one in rounds)
+        latency = statistics.median(statistics.median(timings[name][1]) for timings in rounds)
         spread = f"{min(own):.1f} to {max(own):.1f}"
         print(f"{name:18} costs {statistics.median(own):.1f} s ({spread}), and reports {1000 * latency:.0f} ms")
     print(f"ratio of the costs: {statistics.median(map(float.__truediv__, *costs.values())):.2f}")

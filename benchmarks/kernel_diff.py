@@ -49,9 +49,9 @@ def sides(real, count, renames):
 def measure(real, count, renames):
     base, head = sides(real, count, renames)
     start = time.perf_counter()
-    found = difference(base, head)
+    explanation = difference(base, head)
     seconds = time.perf_counter() - start
-    right = sum("int id" not in re.sub(r"(?m)^ .*", "", change.diff) for change in found.changed)
+    right = sum("int id" not in re.sub(r"(?m)^ .*", "", change.diff) for change in explanation.changed)
     return seconds, peak_memory(), sum(len(kernel.text) for kernel in base.kernels), right
 
 

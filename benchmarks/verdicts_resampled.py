@@ -107,9 +107,9 @@ def rates(path, repeats):
     ]
     said = {change: [peers(pairs, change, draw) for _ in range(repeats)] for change in CHANGES}
     for rule in said[0][0]:
-        false = [one[rule] != "same" for one in said[0]]
+        false = [by_rule[rule] != "same" for by_rule in said[0]]
         in_suites = [any(false[start : start + SUITE]) for start in range(0, repeats, SUITE)]
-        right = (share([one[rule] == ("slower" if c else "same") for one in said[c]]) for c in CHANGES)
+        right = (share([by_rule[rule] == ("slower" if c else "same") for by_rule in said[c]]) for c in CHANGES)
         lines.append([rule, share(false), share(in_suites), *right, ""])
     return "\n".join(f"| {path.name.partition('.')[0]} | {' | '.join(line)} |" for line in lines)
 

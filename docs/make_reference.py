@@ -23,7 +23,9 @@ def python_name(name):
 def commands():
     for name, command in main.commands.items():
         inner = getattr(command, "commands", None)
-        yield from ((f"{name} {word}", one) for word, one in inner.items()) if inner else [(name, command)]
+        yield from (
+            ((f"{name} {word}", subcommand) for word, subcommand in inner.items()) if inner else [(name, command)]
+        )
 
 
 def reference():

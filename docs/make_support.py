@@ -19,7 +19,9 @@ def cause(result):
 
 
 def page(runs):
-    results = {(one.settings["workload"], one.settings["backend"]): one for run in runs for one in run.results}
+    results = {
+        (result.settings["workload"], result.settings["backend"]): result for run in runs for result in run.results
+    }
     workloads, backends = (list(dict.fromkeys(names)) for names in zip(*results, strict=True))
     rows, errors = [["workload", *(f"`{name}`" for name in backends)], ["---"] * (len(backends) + 1)], []
     for workload in workloads:
@@ -29,7 +31,7 @@ def page(runs):
             if result.status != "ok":
                 errors.append(f"{len(errors) + 1}. `{workload}` on `{backend}`: {cause(result)}")
             rows[-1].append(result.status if result.status == "ok" else f"**{result.status}** ({len(errors)})")
-    versions = {one.compiler.name: one.compiler.version for one in results.values() if one.compiler}
+    versions = {result.compiler.name: result.compiler.version for result in results.values() if result.compiler}
     parts = [
         "# What runs where",
         "`docs/make_support.py` writes this page from a run of [support.yaml](support.yaml), in fp32 on the CPU. "

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 
 from jitlap.errors import InputError
-from jitlap.host import slots as slotting
 from jitlap.host.machine import machine
+from jitlap.host.slots import parse as parse_slots
 from jitlap.pipeline import job
 from jitlap.pipeline.choice import Names, listed
 from jitlap.pipeline.cluster import dispatch, network, resources, serving
@@ -51,7 +51,7 @@ def agent(
     Its `name`, by default the host's, is in its results and is one of its `labels`. It offers the `backends` that are
     installed, unless they are named. `listen` is the `HOST[:PORT]` at which the scheduler reaches it.
     """
-    endpoint, own = network.endpoint(address, tls, "the address"), slotting.parse(slots)
+    endpoint, own = network.endpoint(address, tls, "the address"), parse_slots(slots)
     reached = network.endpoint(listen if ":" in listen else f"{listen}:0", tls, "--listen") if listen else None
     for label in (label for label in listed(labels) if not re.fullmatch(LABEL, label)):
         raise InputError(f"--label: {label!r} is not a label. Use letters, digits and .-_")
@@ -68,6 +68,6 @@ def agent(
 def list_agents(address: str, *, tls: Tls = None) -> list[Agent]:
     """The agents that have joined the scheduler at `address`. Raises `ClusterError` if it cannot be reached."""
     with dispatch.connected(network.endpoint(address, tls, "the address")) as client:
-        found = dispatch.agents(client)
-    agents = [Agent(**told | {"machine": json.loads(told["machine"])}, address=at) for at, told in found.items()]
-    return sorted(agents, key=lambda one: one.name)
+        joined = dispatch.agents(client)
+    agents = [Agent(**told | {"machine": json.loads(told["machine"])}, address=at) for at, told in joined.items()]
+    return sorted(agents, key=lambda agent: agent.name)

@@ -18,14 +18,14 @@ def rounded(values: Iterable[float], size: float = 1) -> list[float | None]:
     return [float(f"{value / size:.5g}") if math.isfinite(value) else None for value in values]
 
 
-def curve(found: Curve) -> Chart:
-    size, unit = scale_for(statistics.median(y for line in found.lines.values() for _, y in line), "s")
+def curve(sweep: Curve) -> Chart:
+    size, unit = scale_for(statistics.median(y for line in sweep.lines.values() for _, y in line), "s")
     lines = [
         {"name": name, "x": [x for x, _ in line], "y": rounded((y for _, y in line), size)}
-        for name, line in found.lines.items()
+        for name, line in sweep.lines.items()
     ]
-    is_log = all(x > 0 and y > 0 for line in found.lines.values() for x, y in line)
-    return {"kind": "lines", "x": found.param, "y": f"latency, {unit}", "lines": lines, "log": is_log, "ticks": True}
+    is_log = all(x > 0 and y > 0 for line in sweep.lines.values() for x, y in line)
+    return {"kind": "lines", "x": sweep.param, "y": f"latency, {unit}", "lines": lines, "log": is_log, "ticks": True}
 
 
 def losses(training: Training) -> Chart:
@@ -35,11 +35,11 @@ def losses(training: Training) -> Chart:
 
 def distributions(sides: Mapping[str, Result]) -> Chart | None:
     """Of the latency, or else of the first metric with several samples."""
-    several = [name for one in sides.values() for name, metric in one.metrics.items() if _count(metric) > 1]
+    several = [name for result in sides.values() for name, metric in result.metrics.items() if _count(metric) > 1]
     if not several:
         return None
     name = "latency" if "latency" in several else several[0]
-    metrics = {side: one.metrics[name] for side, one in sides.items() if name in one.metrics}
+    metrics = {side: result.metrics[name] for side, result in sides.items() if name in result.metrics}
     size, unit = scale_for((first := next(iter(metrics.values()))).value, first.unit)
     rows = [
         {"name": f"{side} n={_count(metric):,}".strip(), "values": rounded(_thinned(metric), size)}

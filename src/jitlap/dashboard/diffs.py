@@ -60,5 +60,5 @@ def _marked(line: _Line | None, other: _Line | None, sign: str) -> Half | None:
         own, theirs = _TOKEN.findall(text), _TOKEN.findall(other[2][:_LONGEST_LINE])
         if Indel.normalized_similarity(own, theirs) > 0.5:
             steps = Indel.opcodes(own, theirs)
-            pieces = [("".join(own[one.src_start : one.src_end]), one.tag != "equal") for one in steps]
+            pieces = [("".join(own[edit.src_start : edit.src_end]), edit.tag != "equal") for edit in steps]
     return Half(number, sign * is_edit, [piece for piece in pieces if piece[0]])

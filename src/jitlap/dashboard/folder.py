@@ -56,8 +56,8 @@ def write_dashboard(
     site = Site(Board(View(storage.places(db, artifacts), branch, margin, any_hardware)), url, is_live=False)
     if not folder:
         prepare_project_folder()
-    at_changes = dict.fromkeys(one.run for one in site.board.changes.changes if one.state == "open")
-    whole = dict.fromkeys([*(one.id for one in site.board.jobs[:runs]), *list(at_changes)[:runs]])
+    at_changes = dict.fromkeys(change.run for change in site.board.changes.changes if change.state == "open")
+    whole = dict.fromkeys([*(listed.id for listed in site.board.jobs[:runs]), *list(at_changes)[:runs]])
     written, notes = [], list[str]()
     try:
         for name, content in _files(site, list(whole), notes):

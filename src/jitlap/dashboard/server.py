@@ -111,7 +111,7 @@ def _application(live: _Live, hosts: set[str] | None) -> Starlette:
     def file(request: Request) -> Response:
         site, record = live.record(request)
         files = site.files(record)
-        name = next((one for one in files.names if file_key(one) == request.path_params["name"]), None)
+        name = next((name for name in files.names if file_key(name) == request.path_params["name"]), None)
         if name is None or (data := files.read(name)) is None:
             _missing("file")
         kind = "text/plain" if is_text(name) else "application/octet-stream"
@@ -120,7 +120,7 @@ def _application(live: _Live, hosts: set[str] | None) -> Starlette:
     def cases(request: Request) -> Response:
         board, keywords = live.site().board, request.query_params.getlist("k")
         every = map(board.watched, board.tracks.values())
-        return _json({"cases": [one for one in every if not keywords or has_keyword(one.case, keywords)]})
+        return _json({"cases": [case for case in every if not keywords or has_keyword(case.case, keywords)]})
 
     def courses(request: Request) -> Response:
         site, track = live.track(request)

@@ -22,7 +22,7 @@ class Bencher(Format):
         cases = list(data.values()) if isinstance(data, dict) else []
         measures = [measure for case in cases for measure in (case.values() if isinstance(case, dict) else [None])]
         keys = [set(measure) if isinstance(measure, dict) else set() for measure in measures]
-        return bool(keys) and all({"value"} <= one <= {"value", "lower_value", "upper_value"} for one in keys)
+        return bool(keys) and all({"value"} <= names <= {"value", "lower_value", "upper_value"} for names in keys)
 
     def read_json(self, data: Any) -> None:
         for name, measures in RootModel[dict[str, dict[str, _Measure]]].model_validate(data).root.items():

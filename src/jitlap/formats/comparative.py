@@ -59,17 +59,17 @@ class Comparative(Format):
 
     @classmethod
     def is_json(cls, data: Any) -> bool:
-        return any("definition" in one for one in loose.items(data, "benchmarks"))
+        return any("definition" in benchmark for benchmark in loose.items(data, "benchmarks"))
 
     def read_json(self, data: Any) -> None:
         file = _File.model_validate(data)
         self.run.time = self.time(file.trigger.timestamp)
         self.run.source.commit, self.run.source.branch = file.trigger.commit, file.trigger.branch
-        for one in file.benchmarks:
-            metrics = one.metrics or {}
+        for benchmark in file.benchmarks:
+            metrics = benchmark.metrics or {}
             levels = {name[: -len("_level")]: metrics[name] for name in metrics if re.search("[-_]level$", name)}
             for level, figures in levels.items() or [(None, metrics)]:
-                self._add(self._case(one.definition, level), figures, one.definition.jitlap)
+                self._add(self._case(benchmark.definition, level), figures, benchmark.definition.jitlap)
 
     def _case(self, given: _Definition, level: str | None) -> DraftCase:
         if given.jitlap:
@@ -88,19 +88,19 @@ class Comparative(Format):
     def _add(self, case: DraftCase, figures: Any, own: _Own | None) -> None:
         figures = figures if isinstance(figures, dict) else {}
         error = str(figures["error"]) if figures.get("error") else None
-        found: dict[str, tuple[float, str]] = {}
+        metrics: dict[str, tuple[float, str]] = {}
         for key, printed in figures.items():
             name, _, suffix = key.rpartition("_")
             # A compile time of -1 means that none was taken.
             if (value := loose.number(printed)) is not None and value >= 0 and suffix != "iterations":
-                found[_NAMES.get(name, name) if suffix in _UNITS else key] = value, _UNITS.get(suffix, "")
-        if main := found.pop("median_latency", None) or found.pop("mean_latency", None):
-            found["latency"] = main
+                metrics[_NAMES.get(name, name) if suffix in _UNITS else key] = value, _UNITS.get(suffix, "")
+        if main := metrics.pop("median_latency", None) or metrics.pop("mean_latency", None):
+            metrics["latency"] = main
         if own:
             self.mark(case, own.status, error)
-        elif error or not found:
+        elif error or not metrics:
             self.mark(case, "failed", error or "the file has no figures for it")
-        for name, (value, unit) in found.items():
+        for name, (value, unit) in metrics.items():
             self.add_summary(case, name, value, unit)
 
 
@@ -119,8 +119,8 @@ def write(rows: Iterable[Row], file: IO[str]) -> list[str]:
         level = (
             "compiler_level" if row.get("param.level") == "compiler" or row["backend"] == "xla" else "framework_level"
         )
-        one = benchmarks.setdefault(row["case"], {"definition": _definition(row), "metrics": {level: {}}})
-        figures = one["metrics"][level]
+        benchmark = benchmarks.setdefault(row["case"], {"definition": _definition(row), "metrics": {level: {}}})
+        figures = benchmark["metrics"][level]
         if row["status"] not in RAN:
             figures["error"] = row["reason"] or row["status"]
         elif row["unit"] in ("s", "B"):
@@ -151,9 +151,9 @@ def _figures(row: Row) -> dict[str, float]:
         return {f"{name}_mb": row["value"] / 1e6}
     if name != "latency":
         return {"compile_time_s": row["value"]} if name == "compile_time" else {f"{name}_ms": row["value"] * 1000}
-    found = {"median_latency_ms": row["value"] * 1000}
+    figures = {"median_latency_ms": row["value"] * 1000}
     if len(samples := [1000 * sample for process in row["samples"] for sample in process]) > 1:
         summaries = (min(samples), max(samples), statistics.fmean(samples), statistics.stdev(samples))
-        found |= {f"{key}_latency_ms": value for key, value in zip(_STATISTICS, summaries, strict=True)}
-        found["benchmark_iterations"] = len(samples)
-    return found
+        figures |= {f"{key}_latency_ms": value for key, value in zip(_STATISTICS, summaries, strict=True)}
+        figures["benchmark_iterations"] = len(samples)
+    return figures

@@ -13,11 +13,11 @@ class Native(Format):
 
     @classmethod
     def is_json(cls, data: Any) -> bool:
-        return any({"format", "id", "machine"} <= one.keys() for one in _records(data))
+        return any({"format", "id", "machine"} <= record.keys() for record in _records(data))
 
     def read_json(self, data: Any) -> None:
-        for one in _records(data):
-            self.records.append(record_of(self.file, one).as_delivered())
+        for record in _records(data):
+            self.records.append(record_of(self.file, record).as_delivered())
         if os.path.basename(self.file) == "run.json":  # its logs are not results of their own
             self.covers = ["logs/", "artifacts/", "results/", "plan.json", ".lock", ".pushed", ".unpushed"]
 

@@ -74,13 +74,14 @@ class Optimum(Format):
         # A config's scenario has these keys too, as true or false.
         keys = ("latency", "memory")
         return any(
-            isinstance(one, dict) and all(isinstance(one.get(key, 0), dict | None) for key in keys) for one in sections
+            isinstance(section, dict) and all(isinstance(section.get(key, 0), dict | None) for key in keys)
+            for section in sections
         )
 
     def read_json(self, data: Any) -> None:
         file = _File.model_validate(nested := _nested(data))
         self.covers = ["benchmark_report.json", "benchmark_config.json"] if "config" in nested else []
-        case, sections = self._case(file.config), {name: one for name, one in file.report.items() if one}
+        case, sections = self._case(file.config), {name: section for name, section in file.report.items() if section}
         main = next((name for name in _MAIN if name in sections and sections[name].latency), None)
         for name, section in sections.items():
             self._add(case, "" if name == main else f"{name}.", section)
@@ -132,13 +133,13 @@ class Optimum(Format):
 
 def _nested(data: dict[str, Any]) -> dict[str, Any]:
     """A file saved with flat=True has keys such as report.forward.latency.mean."""
-    found: dict[str, Any] = {}
+    nested: dict[str, Any] = {}
     for key, value in data.items():
         *path, last = key.split(".", 4)
-        place = found
+        place = nested
         for part in path:
             if not isinstance(place.get(part), dict):
                 place[part] = {}
             place = place[part]
         place[last] = value
-    return found if "report" in found else {"report": found}
+    return nested if "report" in nested else {"report": nested}

@@ -54,7 +54,7 @@ class PytestBenchmark(Format):
 
     @classmethod
     def is_json(cls, data: Any) -> bool:
-        return any("stats" in one for one in loose.items(data, "benchmarks"))
+        return any("stats" in benchmark for benchmark in loose.items(data, "benchmarks"))
 
     def read_json(self, data: Any) -> None:
         file = _File.model_validate(data)
@@ -69,12 +69,12 @@ class PytestBenchmark(Format):
         )
         known = [None if text in _UNKNOWN else text for text in (commit.id, commit.branch)]
         self.run.source = Source(commit=known[0], branch=known[1], dirty=commit.dirty)
-        for one in file.benchmarks:
-            case = self.case(one.fullname or one.name)
-            if one.stats.data:
-                self.add_all(case, "latency", one.stats.data, "s")
+        for benchmark in file.benchmarks:
+            case = self.case(benchmark.fullname or benchmark.name)
+            if benchmark.stats.data:
+                self.add_all(case, "latency", benchmark.stats.data, "s")
             else:
-                self.add_summary(case, "latency", one.stats.median, "s")
-            self.add_summary(case, "throughput", one.stats.ops, "ops/s")
-            for name, value in one.extra_info.items():
+                self.add_summary(case, "latency", benchmark.stats.median, "s")
+            self.add_summary(case, "throughput", benchmark.stats.ops, "ops/s")
+            for name, value in benchmark.extra_info.items():
                 self.add(case, f"extra_info.{name}", None if isinstance(value, str) else loose.number(value))

@@ -141,11 +141,11 @@ class TinygradLog(Format):
             self._bars[self._model("mnist")] = bars[-1]
         self._read_verdicts(text)
 
-    def _add_rows(self, line: _Line, found: list[list[str]]) -> int:
-        for column, (metric, unit) in zip(found, line.figures, strict=True):
+    def _add_rows(self, line: _Line, groups: list[list[str]]) -> int:
+        for column, (metric, unit) in zip(groups, line.figures, strict=True):
             if printed := numbers(column):
                 self.run.samples(self.series(self._model(line.model), metric, unit, step=_STEP)).extend(printed)
-        return len(found[0])
+        return len(groups[0])
 
     def _read_kernels(self, text: str) -> None:
         rows = _KERNEL.findall(text)

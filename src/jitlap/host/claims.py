@@ -124,15 +124,15 @@ def _unusable(folder: Path, cause: str | None) -> InputError:
 
 def _live(folder: Path) -> dict[Path, Need]:
     """The earliest first."""
-    found = {}
+    needs = {}
     for path in sorted(folder.iterdir()):
         with contextlib.suppress(OSError, ValueError, IndexError):
             if re.fullmatch(r"[0-9]{12}-[0-9a-f]{16}", path.name):
                 if _is_live(path):
-                    found[path] = Need.model_validate_json(_lines(path)[0])
+                    needs[path] = Need.model_validate_json(_lines(path)[0])
                 else:
                     path.unlink()
-    return found
+    return needs
 
 
 def _open(path: Path, flags: int) -> int:

@@ -43,7 +43,9 @@ class GpuMeter:
         return GpuConditions(
             core_clock=_span([reading.core_clock for reading in readings]),
             memory_clock=_span([reading.memory_clock for reading in readings]),
-            temperature=max((one.temperature for one in readings if one.temperature is not None), default=None),
+            temperature=max(
+                (reading.temperature for reading in readings if reading.temperature is not None), default=None
+            ),
             throttling=sorted(set().union(*told)) if told else None,
             # One of them is the worker, though in a container the driver knows it under another number.
             other_processes=max(0, max(map(len, listed)) - 1) if listed else None,

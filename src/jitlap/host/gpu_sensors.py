@@ -48,7 +48,7 @@ class Nvidia:
             memory and memory * 1e6,
             self._ask(pynvml.nvmlDeviceGetTemperature, pynvml.NVML_TEMPERATURE_GPU),
             None if reasons is None else _causes(reasons, _NVIDIA_CAUSES),
-            None if computing is None else {one.pid: one.usedGpuMemory for one in [*drawing, *computing]},
+            None if computing is None else {process.pid: process.usedGpuMemory for process in [*drawing, *computing]},
         )
 
     def close(self) -> None:

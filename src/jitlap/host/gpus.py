@@ -26,14 +26,14 @@ def nvidia() -> list[Gpu]:
         pynvml.nvmlInit()
     except pynvml.NVMLError:
         return []
-    found = []
+    cards = []
     with contextlib.suppress(pynvml.NVMLError):
         for index in range(pynvml.nvmlDeviceGetCount()):
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             gpu = Gpu(
                 vendor="nvidia", name=pynvml.nvmlDeviceGetName(handle), driver=pynvml.nvmlSystemGetDriverVersion()
             )
-            found.append(gpu)
+            cards.append(gpu)
             with contextlib.suppress(pynvml.NVMLError):  # some cards and drivers do not tell
                 major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
                 gpu.architecture = f"sm_{major}{minor}"
@@ -43,12 +43,12 @@ def nvidia() -> list[Gpu]:
             with contextlib.suppress(pynvml.NVMLError):
                 gpu.memory = pynvml.nvmlDeviceGetMemoryInfo(handle).total
     pynvml.nvmlShutdown()
-    return found
+    return cards
 
 
 def amd(sysfs: Path) -> list[Gpu]:
     """From the topology that the kernel's compute driver publishes."""
-    found = []
+    cards = []
     for _, node in kfd_nodes(sysfs):
         if not node.get("simd_count"):  # a CPU
             continue
@@ -56,7 +56,7 @@ def amd(sysfs: Path) -> list[Gpu]:
         architecture = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}" if version else None
         device = sysfs / f"class/drm/renderD{node.get('drm_render_minor')}/device"
         memory = read_or_empty(device / "mem_info_vram_total")
-        found.append(
+        cards.append(
             Gpu(
                 vendor="amd",
                 name=read_or_empty(device / "product_name") or f"AMD {architecture or 'GPU'}",
@@ -66,7 +66,7 @@ def amd(sysfs: Path) -> list[Gpu]:
                 driver=read_or_empty(sysfs / "module/amdgpu/version") or platform.release(),
             )
         )
-    return found
+    return cards
 
 
 def kfd_nodes(sysfs: Path) -> Iterator[tuple[Path, dict[str, int]]]:

@@ -66,17 +66,17 @@ def parse(text: str | int | None) -> list[Slot]:
         count, usable = int(items[0]), limits.usable_cores()
         if not 1 <= count <= usable:
             raise InputError(f"--slots is {count}, but jitlap may use {usable} cores here. Give 1 to {usable}")
-        found = [Slot(_share(cores[:usable], at, count)) for at in range(count)]
+        slots = [Slot(_share(cores[:usable], at, count)) for at in range(count)]
     else:
-        found = _listed(items, cores[: limits.usable_cores()])
-    taken = [core for slot in found for core in set(map(core_of, slot.cpus))]
-    cards = [(slot.kind, slot.indices) for slot in found if slot.kind]
+        slots = _listed(items, cores[: limits.usable_cores()])
+    taken = [core for slot in slots for core in set(map(core_of, slot.cpus))]
+    cards = [(slot.kind, slot.indices) for slot in slots if slot.kind]
     if len(set(taken)) < len(taken) or len(set(cards)) < len(cards):
-        names = ", ".join(slot.name for slot in found)
+        names = ", ".join(slot.name for slot in slots)
         raise InputError(f"--slots: two of {names} share a core or a GPU. A core's hardware threads go in one slot")
-    if sys.platform != "linux" and len(found) > 1:
+    if sys.platform != "linux" and len(slots) > 1:
         raise InputError("--slots needs Linux, since other systems cannot keep a process on its cores. Leave it out")
-    return found
+    return slots
 
 
 def threads(slots: Sequence[Slot]) -> int:
@@ -85,18 +85,18 @@ def threads(slots: Sequence[Slot]) -> int:
 
 
 def suits(slot: Slot, slots: Sequence[Slot], cases: Sequence[Case]) -> bool:
-    kinds = {case.device_kind for case in cases} & {one.kind for one in slots}
+    kinds = {case.device_kind for case in cases} & {other.kind for other in slots}
     return len(kinds) != 1 or slot.kind in kinds
 
 
 def widened(slot: Slot, slots: Sequence[Slot], cases: Sequence[Case]) -> Slot:
     """What does not fit in a slot gets the cores of all. If it asks for more than one GPU, it sees all of theirs."""
-    cpus = tuple(sorted(cpu for one in slots for cpu in one.cpus))
+    cpus = tuple(sorted(cpu for other in slots for cpu in other.cpus))
     for case in cases:
         settings, kind = case.settings, case.device_kind or slot.kind
         names_gpus = ":" in str(settings.get("device")) or int(settings.get("shard", 1)) > 1
         if case.is_crowd or (slot.kind and kind in _VISIBLE and (names_gpus or kind != slot.kind)):
-            indices = tuple(index for one in slots if one.kind == kind for index in one.indices)
+            indices = tuple(index for other in slots if other.kind == kind for index in other.indices)
             return Slot(cpus, kind if indices else None, indices)
     is_wide = any(int(case.settings.get("threads", 1)) > slot.cores for case in cases)
     return replace(slot, cpus=cpus) if is_wide else slot
@@ -168,12 +168,12 @@ def _listed(items: list[str], cores: list[list[int]]) -> list[Slot]:
 
 def _cpus(text: str) -> tuple[int, ...]:
     spans = [list(map(int, span.split("-"))) for span in text.split("+")]
-    found = tuple(sorted({cpu for span in spans for cpu in range(span[0], span[-1] + 1)}))
-    if not found or not set(found) <= set(allowed_cpus()):
+    cpus = tuple(sorted({cpu for span in spans for cpu in range(span[0], span[-1] + 1)}))
+    if not cpus or not set(cpus) <= set(allowed_cpus()):
         raise InputError(
             f"--slots: {text} is not among the CPUs that jitlap may use here, {Slot(tuple(allowed_cpus())).name}"
         )
-    return found
+    return cpus
 
 
 def _share(cores: list[list[int]], at: int, count: int) -> tuple[int, ...]:
@@ -184,14 +184,14 @@ def _share(cores: list[list[int]], at: int, count: int) -> tuple[int, ...]:
 def _count(kind: str) -> int:
     for name in reversed(_VISIBLE[kind]):
         if name in os.environ:
-            return len([one for one in os.environ[name].split(",") if one.strip() not in ("", "-1")])
+            return len([device for device in os.environ[name].split(",") if device.strip() not in ("", "-1")])
     return sum(KINDS.get(gpu.vendor) == kind for gpu in gpus())
 
 
 def _physical(kind: str, index: int, variables: Mapping[str, str]) -> str:
     """The machine's own number, or the UUID, of what a process with these variables knows by this index."""
-    found = str(index)
+    device = str(index)
     for name in reversed(_VISIBLE[kind]):
         listed = variables[name].split(",") if name in variables else []
-        found = listed[int(found)].strip() if found.isdecimal() and int(found) < len(listed) else found
-    return found
+        device = listed[int(device)].strip() if device.isdecimal() and int(device) < len(listed) else device
+    return device

@@ -122,8 +122,8 @@ class Compared(Record):
     def exit_status(self, strict: bool = False) -> int:
         """1 for a finding, 3 if something could not be compared, else 0."""
         verdicts = {row.verdict for row in self.comparisons if row.primary or row.verdict == "slower"}
-        statuses = {one.head for one in self.new_failures}
-        if "slower" in verdicts or statuses - {"unavailable"} or any(one.head in FAILURES for one in self.added):
+        statuses = {case.head for case in self.new_failures}
+        if "slower" in verdicts or statuses - {"unavailable"} or any(case.head in FAILURES for case in self.added):
             return 1
         if strict and ("unsure" in verdicts or self.vanished):
             return 1

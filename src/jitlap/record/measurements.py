@@ -86,17 +86,17 @@ def context_of(result: Result) -> Context | None:
         compiler or build or result.workload_digest or result.environment or result.machine or result.known_failure
     ):
         return None
-    found: dict[str, Any] = {
+    facts: dict[str, Any] = {
         f"env.{name}": text for name, text in result.environment.items() if name not in _OF_THE_HOST
     }
-    found |= {f"package {pin.partition('==')[0]}": pin.partition("==")[2] for pin in (build.packages if build else ())}
-    found |= {"interpreter": settings.get("python"), KNOWN_FAILURE: result.known_failure}
-    found |= {f"revision of {name}": commit for name, commit in result.revisions.items()}
+    facts |= {f"package {pin.partition('==')[0]}": pin.partition("==")[2] for pin in (build.packages if build else ())}
+    facts |= {"interpreter": settings.get("python"), KNOWN_FAILURE: result.known_failure}
+    facts |= {f"revision of {name}": commit for name, commit in result.revisions.items()}
     label = None
     if compiler:
         label = " ".join(filter(None, [compiler.name, compiler.version]))
-        found |= {"compiler": label, "Python": compiler.python, "C compiler": compiler.c_compiler}
-        found |= {f"opt.{name}": value for name, value in compiler.options.items()}
+        facts |= {"compiler": label, "Python": compiler.python, "C compiler": compiler.c_compiler}
+        facts |= {f"opt.{name}": value for name, value in compiler.options.items()}
     elif build and build.packages:
         asked = str(settings.get("pip", "")).lower().replace("_", "-")
         named = [pin for pin in build.packages if pin.partition("==")[0].lower().replace("_", "-") in asked]
@@ -104,7 +104,7 @@ def context_of(result: Result) -> Context | None:
     elif "python" in settings:
         label = f"python={settings['python']}"
     commit = build.commit if build and settings.get("git") != WORKING_TREE else None
-    environment = {name: spell(value) for name, value in found.items() if value is not None}
+    environment = {name: spell(value) for name, value in facts.items() if value is not None}
     machine = hardware_of(result.machine) | {"environment": _system_of(result.machine)} if result.machine else None
     device = result.device.name if result.device else None
     return Context(commit, label, device, result.workload_digest, environment, machine)
@@ -125,10 +125,10 @@ def environment_of(record: Header) -> dict[str, str]:
 
 
 def _system_of(machine: Machine) -> dict[str, str]:
-    found = {
+    facts = {
         "system": machine.os,
         "governor": machine.governor,
         "memory": machine.memory and format_bytes(machine.memory),
     }
-    found["GPU driver"] = ", ".join(dict.fromkeys(gpu.driver for gpu in machine.gpus if gpu.driver))
-    return {name: str(text) for name, text in found.items() if text}
+    facts["GPU driver"] = ", ".join(dict.fromkeys(gpu.driver for gpu in machine.gpus if gpu.driver))
+    return {name: str(text) for name, text in facts.items() if text}

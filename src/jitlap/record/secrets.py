@@ -70,15 +70,15 @@ def conceal(name: str, value: str) -> str:
 
 def secret_values(variables: Mapping[str, object]) -> set[str]:
     """The secrets among these values, and those inside them, as in a URL or among a command's flags."""
-    found = set()
+    secrets = set()
     for name, value in variables.items():
         if is_secret(name, value):
-            found |= {str(value), *(line for line in str(value).splitlines() if len(line) >= _SHORTEST_LINE)}
+            secrets |= {str(value), *(line for line in str(value).splitlines() if len(line) >= _SHORTEST_LINE)}
         text = _PLACEHOLDER.sub(lambda m: str(variables.get(f"param.{m[1]}", variables.get(m[1], m[0]))), str(value))
         for secret in (secret for pattern in _likely(text) for secret in pattern.findall(text)):
-            found |= {secret, secret.partition(":")[2], unquote(secret)}
-    found |= {json.dumps(secret)[1:-1] for secret in found}
-    return {secret for secret in found if len(secret) >= _SHORTEST and secret.lower() not in ("true", "false")}
+            secrets |= {secret, secret.partition(":")[2], unquote(secret)}
+    secrets |= {json.dumps(secret)[1:-1] for secret in secrets}
+    return {secret for secret in secrets if len(secret) >= _SHORTEST and secret.lower() not in ("true", "false")}
 
 
 def long_secrets(variables: Mapping[str, object]) -> set[str]:

@@ -18,8 +18,10 @@ _LONGEST = 100
 
 def order_of(texts: Collection[str]) -> Order | None:
     """That which a date such as 13/04/2026 shows for its whole column."""
-    found = {_own_order(match) for text in texts if (match := _NUMERIC.search(text)) and not _may_start_with_year(text)}
-    return next(iter(known)) if len(known := found - {None}) == 1 else None
+    orders = {
+        _own_order(match) for text in texts if (match := _NUMERIC.search(text)) and not _may_start_with_year(text)
+    }
+    return next(iter(known)) if len(known := orders - {None}) == 1 else None
 
 
 def parse(text: str, order: Order | None = None) -> datetime:

@@ -23,10 +23,14 @@ def installing(packages: Iterable[str], python: str) -> str:
 
 def requirements(extra: str) -> dict[str, str]:
     """What an extra installs, by the distribution's name."""
-    found: dict[str, str] = {}
-    for one in map(Requirement, importlib.metadata.requires("jitlap") or []):
-        if one.marker and one.marker.evaluate({"extra": extra}):
-            one.marker = None
-            for inner in map(requirements, one.extras) if one.name == "jitlap" else [{one.name: str(one)}]:
-                found |= inner
-    return found
+    by_name: dict[str, str] = {}
+    for requirement in map(Requirement, importlib.metadata.requires("jitlap") or []):
+        if requirement.marker and requirement.marker.evaluate({"extra": extra}):
+            requirement.marker = None
+            for inner in (
+                map(requirements, requirement.extras)
+                if requirement.name == "jitlap"
+                else [{requirement.name: str(requirement)}]
+            ):
+                by_name |= inner
+    return by_name

@@ -39,12 +39,12 @@ def _decoded(stream: IO[bytes], encoding: str | None, tell: Callable[[str], None
     """A long log may start with blocks of ASCII, which leave the encoding open."""
     decoder = encoding and codecs.getincrementaldecoder(encoding)("replace")
     while data := stream.read(BLOCK if decoder else _SAMPLE):
-        if not decoder and (found := encoding_of(data)) != "ascii":
-            if found is None:
+        if not decoder and (guess := encoding_of(data)) != "ascii":
+            if guess is None:
                 raise NotText
-            decoder = codecs.getincrementaldecoder(found)("replace")
-            if not found.startswith("utf"):
-                tell(found)
+            decoder = codecs.getincrementaldecoder(guess)("replace")
+            if not guess.startswith("utf"):
+                tell(guess)
         yield decoder.decode(data) if decoder else data.decode("ascii")
 
 

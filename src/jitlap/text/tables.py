@@ -156,9 +156,9 @@ class Table:
 
 def _marks_in(lines: Sequence[str], separator: str) -> set[str]:
     """The decimal marks of the numbers that can be read in only one way."""
-    found = set()
+    seen = set()
     for line in lines:
         for quoted, bare in re.findall(rf'"([^"]*)"|([^{re.escape(separator)}"\n]+)', line):
             if len(marks := [mark for mark, form in _WRITTEN.items() if form.fullmatch((quoted or bare).strip())]) == 1:
-                found.add(marks[0])
-    return found
+                seen.add(marks[0])
+    return seen

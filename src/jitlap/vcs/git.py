@@ -41,8 +41,8 @@ def commit(ref: str) -> str:
     for name in (ref, f"origin/{ref}"):
         # In two steps, since a ref such as `:/fix typo` would take the suffix for more of its text.
         named = ask("rev-parse", "--verify", "--quiet", "--end-of-options", name)
-        if named and (found := ask("rev-parse", "--verify", "--quiet", f"{named}^{{commit}}")).isalnum():
-            return found
+        if named and (full_id := ask("rev-parse", "--verify", "--quiet", f"{named}^{{commit}}")).isalnum():
+            return full_id
     if is_shallow():
         raise ValueError("which this shallow clone does not have. Run: git fetch --unshallow --tags")
     refs = ask("for-each-ref", "--format=%(refname:short)").split()
@@ -74,7 +74,7 @@ def restore(folder: Path, path: Path, commits: Sequence[str], origin: str) -> No
     with path.open("rb") as file:
         subprocess.run(["git", "index-pack", "--stdin"], cwd=folder, env=environment(), stdin=file, capture_output=True)
     (folder / ".git" / "shallow").write_text("".join(f"{commit}\n" for commit in commits))
-    ask("update-ref", "--stdin", folder=folder, lines=(f"update refs/heads/at-{one} {one}" for one in commits))
+    ask("update-ref", "--stdin", folder=folder, lines=(f"update refs/heads/at-{commit} {commit}" for commit in commits))
     ask("symbolic-ref", "HEAD", f"refs/heads/at-{commits[0]}", folder=folder)
     if origin:
         ask("remote", "add", "--", "origin", origin, folder=folder)
@@ -95,8 +95,8 @@ def parents(commit: str) -> list[str]:
 
 def subjects(commits: Iterable[str]) -> dict[str, str]:
     """By full id, of commits that the repository has."""
-    found = ask("rev-list", "--no-walk", "--pretty=oneline", "--stdin", lines=commits)
-    return {line.partition(" ")[0]: line.partition(" ")[2] for line in found.split("\n") if line}
+    listing = ask("rev-list", "--no-walk", "--pretty=oneline", "--stdin", lines=commits)
+    return {line.partition(" ")[0]: line.partition(" ")[2] for line in listing.split("\n") if line}
 
 
 def between(good: str, bad: str) -> dict[str, list[str]]:
@@ -113,8 +113,8 @@ def known(recorded: Iterable[str | None]) -> dict[str, str]:
     """The full id of each of these commits that the repository has. A partial clone fetches none for this."""
     ids = [text for text in dict.fromkeys(recorded) if text and re.fullmatch(r"[0-9a-f]{7,64}", text)]
     options = ("--no-walk", "--missing=allow-any", "--ignore-missing", "--stdin")
-    found = ask("rev-list", *options, lines=ids).split() if ids else []
-    starts = {commit[:length]: commit for length in set(map(len, ids)) for commit in found}
+    present = ask("rev-list", *options, lines=ids).split() if ids else []
+    starts = {commit[:length]: commit for length in set(map(len, ids)) for commit in present}
     return {text: starts[text] for text in ids if text in starts}
 
 
@@ -128,5 +128,5 @@ def is_shallow() -> bool:
 
 
 def _with_parents(*arguments: str, lines: Iterable[str] = ()) -> dict[str, list[str]]:
-    found = ask("rev-list", "--reverse", "--parents", *arguments, lines=lines).splitlines()
-    return {first: parents for first, *parents in map(str.split, found)}
+    listing = ask("rev-list", "--reverse", "--parents", *arguments, lines=lines).splitlines()
+    return {first: parents for first, *parents in map(str.split, listing)}

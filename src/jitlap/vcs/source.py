@@ -27,18 +27,18 @@ def source() -> Source:
     status = git.ask("status", "--porcelain=v2", "--branch", "--untracked-files=no")
     fields = dict(re.findall(r"^# branch\.(oid|head) (?!\()(.*)$", status, re.MULTILINE))
     dirty = any(not line.startswith("#") for line in status.splitlines())
-    found, job = Source(commit=fields.get("oid"), branch=fields.get("head"), dirty=dirty), ci.job()
-    head = found.commit = found.commit or (job.commit if job else None)
+    checkout, job = Source(commit=fields.get("oid"), branch=fields.get("head"), dirty=dirty), ci.job()
+    head = checkout.commit = checkout.commit or (job.commit if job else None)
     if job and (pull := pull_request(head)):
-        found.commit, found.branch, found.pull_request = pull.commit or head, _branch(pull), pull.number
-        found.merge = head if head != found.commit else None
+        checkout.commit, checkout.branch, checkout.pull_request = pull.commit or head, _branch(pull), pull.number
+        checkout.merge = head if head != checkout.commit else None
         with contextlib.suppress(ValueError):
-            found.merge_base = merge_base()
-    elif job and not found.branch:
-        found.branch = job.branch if head == job.commit else _branch(job.pull) if job.pull else None
+            checkout.merge_base = merge_base()
+    elif job and not checkout.branch:
+        checkout.branch = job.branch if head == job.commit else _branch(job.pull) if job.pull else None
     if "head" not in fields:
-        found.branch = os.environ.get("JITLAP_BRANCH") or found.branch
-    return found
+        checkout.branch = os.environ.get("JITLAP_BRANCH") or checkout.branch
+    return checkout
 
 
 def edits() -> str:
@@ -89,8 +89,8 @@ def merge_base() -> str:
         raise ValueError(f"but git has no main branch here. Name it in {MAIN_VARIABLE}")
     for depth in (0, *(_DEPTHS if job else ())):
         git.fetch([_tracking(target), head] * bool(depth), depth)
-        if (tips := git.tips(target)) and (found := git.ask("merge-base", head, *tips)):
-            return found
+        if (tips := git.tips(target)) and (base := git.ask("merge-base", head, *tips)):
+            return base
     raise ValueError(f"but git finds no commit that HEAD shares with {target}. Run: git fetch --unshallow origin")
 
 
@@ -103,11 +103,11 @@ def likely_mains(job: CiJob | None = None) -> list[str]:
 
 def past(of: str | None) -> list[str]:
     """A commit, by default the one that is checked out, and as many of its ancestors as git can tell."""
-    found = git.ancestors(of or "HEAD")
+    commits = git.ancestors(of or "HEAD")
     if of is None and pull_request():
         with contextlib.suppress(ValueError):
-            found += git.ancestors(merge_base())
-    return found
+            commits += git.ancestors(merge_base())
+    return commits
 
 
 def has_tag(tag: str) -> bool:

@@ -30,5 +30,5 @@ class Tree:
 
     def folder_for(self, folder: Path) -> Path:
         """The same folder in this tree, or else its top."""
-        found = self.counterpart(folder)
-        return found if found.is_dir() and found.resolve().is_relative_to(self.root) else self.root
+        counterpart = self.counterpart(folder)
+        return counterpart if counterpart.is_dir() and counterpart.resolve().is_relative_to(self.root) else self.root

@@ -18,7 +18,7 @@ _WIRING = "wiring-and-constants"
 def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | None = None) -> Explanation:
     """Changes are ranked by the time that they gained or lost. With no `times`, by their work and then their size."""
     read = Reader()
-    found, pairs = Explanation(verdict="same"), pair_up(base, head, read)
+    explanation, pairs = Explanation(verdict="same"), pair_up(base, head, read)
     weighed: list[tuple[tuple[float, ...], KernelChange]] = []
     unchanged = [0.0, 0.0]
     for pair in pairs:
@@ -27,7 +27,10 @@ def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | No
         if not pair.is_edited and launches(base, pair.base) == launches(head, pair.head):
             texts = {kernel.text for kernel in before}
             same = [kernel.text in texts for kernel in after]
-            found.same, found.cosmetic = found.same + sum(same), found.cosmetic + len(same) - sum(same)
+            explanation.same, explanation.cosmetic = (
+                explanation.same + sum(same),
+                explanation.cosmetic + len(same) - sum(same),
+            )
             unchanged = [total + own for total, own in zip(unchanged, seconds, strict=True)]
             continue
         change = _change(before, after, pair.is_edited, read)
@@ -40,21 +43,29 @@ def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | No
     if not weighed and (rewiring := _rewiring(base, head, pairs)):
         weighed.append(((), rewiring))
     for rank, (_, change) in enumerate(sorted(weighed, key=lambda item: item[0], reverse=True), 1):
-        change.rank, found.verdict = rank, "changed"
-        (found.added if change.base is None else found.removed if change.head is None else found.changed).append(change)
+        change.rank, explanation.verdict = rank, "changed"
+        (
+            explanation.added
+            if change.base is None
+            else explanation.removed
+            if change.head is None
+            else explanation.changed
+        ).append(change)
     if times:
-        found.base_unchanged_seconds, found.head_unchanged_seconds = unchanged
+        explanation.base_unchanged_seconds, explanation.head_unchanged_seconds = unchanged
         low, high = sorted(unchanged)
-        if found.changes and high > _MOVED * low and high > _NOTICEABLE * sum(times[1].values()):
-            found.reason = "the unchanged kernels' time moved too, so at least part of the cause is in the runtime"
-    return found
+        if explanation.changes and high > _MOVED * low and high > _NOTICEABLE * sum(times[1].values()):
+            explanation.reason = (
+                "the unchanged kernels' time moved too, so at least part of the cause is in the runtime"
+            )
+    return explanation
 
 
-def excuse(found: Explanation, side: str) -> None:
+def excuse(explanation: Explanation, side: str) -> None:
     """Blames nothing, since that side also differs from itself."""
-    found.unstable, found.changed, found.added, found.removed = found.changes, [], [], []
-    found.verdict = "unsure"
-    found.reason = (
+    explanation.unstable, explanation.changed, explanation.added, explanation.removed = explanation.changes, [], [], []
+    explanation.verdict = "unsure"
+    explanation.reason = (
         f"the compiler autotunes, and two compiles of the {side} differ from each other, "
         "so these differences may be luck. Turn autotuning off to compare kernels"
     )

@@ -67,13 +67,17 @@ def pair_up(base: Capture, head: Capture, read: Reader) -> list[Pair]:
     loose_base = _loose(base, read, [pair.base for pair in alike if not pair.head], [pair.base for pair in settled])
     loose_head = _loose(head, read, [pair.head for pair in alike if not pair.base], [pair.head for pair in settled])
     for _ in range(_PASSES):
-        if not (found := _best_pairs(loose_base, loose_head)):
+        if not (matches := _best_pairs(loose_base, loose_head)):
             break
-        settled += [Pair(loose_base[a].indices, loose_head[b].indices) for a, b in found.items()]
-        taken = set(found.values())
-        loose_base = [one for index, one in enumerate(loose_base) if index not in found]
-        loose_head = [one for index, one in enumerate(loose_head) if index not in taken]
-    return [*settled, *(Pair(one.indices, []) for one in loose_base), *(Pair([], one.indices) for one in loose_head)]
+        settled += [Pair(loose_base[a].indices, loose_head[b].indices) for a, b in matches.items()]
+        taken = set(matches.values())
+        loose_base = [kernel for index, kernel in enumerate(loose_base) if index not in matches]
+        loose_head = [kernel for index, kernel in enumerate(loose_head) if index not in taken]
+    return [
+        *settled,
+        *(Pair(kernel.indices, []) for kernel in loose_base),
+        *(Pair([], kernel.indices) for kernel in loose_head),
+    ]
 
 
 def launches(capture: Capture, indices: list[int]) -> int:
@@ -95,8 +99,8 @@ def _grouped(
 def _loose(capture: Capture, read: Reader, groups: list[list[int]], settled: list[list[int]]) -> list[_Loose]:
     """A neighbour is known by its pair if it has one, and by its shapes."""
     kernels = capture.kernels
-    found = [_Loose(g, kernels[g[0]], g[0] / len(kernels), read(kernels[g[0]]).phrases()) for g in groups]
-    by_index = {index: one for one in found for index in one.indices}
+    unpaired = [_Loose(g, kernels[g[0]], g[0] / len(kernels), read(kernels[g[0]]).phrases()) for g in groups]
+    by_index = {index: kernel for kernel in unpaired for index in kernel.indices}
     anchors: dict[int | None, int] = {index: number for number, group in enumerate(settled) for index in group}
     for node in capture.nodes:
         if node.kernel in by_index and node.layer:
@@ -105,32 +109,34 @@ def _loose(capture: Capture, read: Reader, groups: list[list[int]], settled: lis
             for way, own, other in (("after", node, source), ("before", source, node)):
                 if own.kernel in by_index:
                     by_index[own.kernel].place.add((way, anchors.get(other.kernel, other.shapes)))
-    return found
+    return unpaired
 
 
 def _best_pairs(base: list[_Loose], head: list[_Loose]) -> dict[int, int]:
     """Only a few candidates are scored: those that share a kernel's rarest features, and those nearest in order."""
     holders: dict[Hashable, list[int]] = defaultdict(list)
-    for index, one in enumerate(head):
-        for feature in one.features:
+    for index, kernel in enumerate(head):
+        for feature in kernel.features:
             holders[feature].append(index)
     rare = {feature: indices for feature, indices in holders.items() if len(indices) <= _COMMON}
-    orders = [one.order for one in head]
+    orders = [kernel.order for kernel in head]
     scored = []
-    for a, one in enumerate(base):
-        shared = heapq.nsmallest(_RAREST, filter(None, map(rare.get, one.features)), key=lambda some: (len(some), some))
+    for a, kernel in enumerate(base):
+        shared = heapq.nsmallest(
+            _RAREST, filter(None, map(rare.get, kernel.features)), key=lambda some: (len(some), some)
+        )
         votes = Counter(index for some in shared for index in some)
-        near = bisect.bisect(orders, one.order)
+        near = bisect.bisect(orders, kernel.order)
         for b in {*dict(votes.most_common(_CANDIDATES)), *range(max(near - 2, 0), min(near + 2, len(head)))}:
-            if (likeness := _likeness(one, head[b])) >= _ALIKE:
-                scored.append((_ORDER * abs(one.order - head[b].order) - likeness, a, b))
-    found: dict[int, int] = {}
+            if (likeness := _likeness(kernel, head[b])) >= _ALIKE:
+                scored.append((_ORDER * abs(kernel.order - head[b].order) - likeness, a, b))
+    matches: dict[int, int] = {}
     taken = set()
     for _, a, b in sorted(scored):
-        if a not in found and b not in taken:
-            found[a] = b
+        if a not in matches and b not in taken:
+            matches[a] = b
             taken.add(b)
-    return found
+    return matches
 
 
 def _likeness(base: _Loose, head: _Loose) -> float:

@@ -163,16 +163,16 @@ def _consistent(
 
 
 def _opcodes(matches: list[tuple[int, int]], base_count: int, head_count: int) -> list[Opcode]:
-    found: list[Opcode] = []
+    opcodes: list[Opcode] = []
     a_end = b_end = 0
     for a, b in [*matches, (base_count, head_count)]:
         if (a, b) != (a_end, b_end):
-            found.append(("replace", a_end, a, b_end, b))
+            opcodes.append(("replace", a_end, a, b_end, b))
         if a < base_count:
-            start = found.pop() if found and found[-1][0] == "equal" else ("", a, 0, b, 0)
-            found.append(("equal", start[1], a + 1, start[3], b + 1))
+            start = opcodes.pop() if opcodes and opcodes[-1][0] == "equal" else ("", a, 0, b, 0)
+            opcodes.append(("equal", start[1], a + 1, start[3], b + 1))
         a_end, b_end = a + 1, b + 1
-    return found
+    return opcodes
 
 
 class _Grouper(difflib.SequenceMatcher[str]):

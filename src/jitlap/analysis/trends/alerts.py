@@ -42,61 +42,67 @@ class Alert:
         return int(self.rows[self.step.bad])
 
 
-def find(arranged: Timeline, series: Sequence[Series], margin: float, accepted: Sequence[Acceptance]) -> list[Alert]:
+def find(
+    timeline: Timeline, all_series: Sequence[Series], margin: float, accepted: Sequence[Acceptance]
+) -> list[Alert]:
     """The newest first."""
-    scales = [Scale.of(one.values) for one in series]
-    margins = np.log1p([margin_of(one.metric.name, margin) for one in series])
-    values = [scale.to(one.values) for scale, one in zip(scales, series, strict=True)]
-    steps = modes.without_switches(values, series_groups.steps_of(values, [one.moments for one in series], margins))
-    for index, earlier in hardware_moves.predecessors(series).items():
+    scales = [Scale.of(series.values) for series in all_series]
+    margins = np.log1p([margin_of(series.metric.name, margin) for series in all_series])
+    values = [scale.to(series.values) for scale, series in zip(scales, all_series, strict=True)]
+    steps = modes.without_switches(
+        values, series_groups.steps_of(values, [series.moments for series in all_series], margins)
+    )
+    for index, earlier in hardware_moves.predecessors(all_series).items():
         if step := hardware_moves.early_step(values[index], steps[index], values[earlier], margins[index]):
             steps[index].insert(0, step)
-    found = [_of_steps(arranged, *one) for one in zip(series, scales, steps, margins, strict=True)]
-    found += _of_failures(arranged)
-    by_series, is_retired = defaultdict(list), functools.cache(functools.partial(hardware_moves.is_retired, arranged))
+    alert_lists = [
+        _of_steps(timeline, *arguments) for arguments in zip(all_series, scales, steps, margins, strict=True)
+    ]
+    alert_lists += _of_failures(timeline)
+    by_series, is_retired = defaultdict(list), functools.cache(functools.partial(hardware_moves.is_retired, timeline))
     for acceptance in accepted:
         by_series[acceptance.series].append(acceptance)
-    for alerts in filter(None, found):
-        _accept(arranged, alerts, by_series[alerts[0].series], math.log1p(margin))
+    for alerts in filter(None, alert_lists):
+        _accept(timeline, alerts, by_series[alerts[0].series], math.log1p(margin))
         waiting = [alert.change for alert in alerts if alert.change.state in ("open", "suspected")]
-        subject = int(arranged.subjects.of_row[alerts[0].rows[0]])
+        subject = int(timeline.subjects.of_row[alerts[0].rows[0]])
         if any(change.verdict in WORSE for change in waiting) and is_retired(subject):
             for change in (change for change in waiting if change.verdict in WORSE):
                 change.state = "retired"
 
     def place(alert: Alert) -> tuple[int, int]:
         row = alert.rows[alert.step.at]
-        return -arranged.rank[row], -arranged.measured.run[row]
+        return -timeline.rank[row], -timeline.measured.run[row]
 
-    return sorted((alert for alerts in found for alert in alerts), key=place)
+    return sorted((alert for alerts in alert_lists for alert in alerts), key=place)
 
 
-def events(arranged: Timeline, series: Sequence[Series], alerts: Sequence[Alert]) -> list[AlertGroup]:
+def events(timeline: Timeline, all_series: Sequence[Series], alerts: Sequence[Alert]) -> list[AlertGroup]:
     """`series` counts those with a point at the event's commit."""
-    ranks = np.concatenate([np.empty(0, int), *(np.unique(arranged.rank[one.rows]) for one in series)])
-    measured = np.bincount(ranks, minlength=int(arranged.rank.max(initial=0)) + 1)
-    counts, found = Counter(alert.change.event for alert in alerts), {}
-    for alert in (alert for alert in alerts if alert.change.event not in found):
+    ranks = np.concatenate([np.empty(0, int), *(np.unique(timeline.rank[series.rows]) for series in all_series)])
+    measured = np.bincount(ranks, minlength=int(timeline.rank.max(initial=0)) + 1)
+    counts, groups = Counter(alert.change.event for alert in alerts), {}
+    for alert in (alert for alert in alerts if alert.change.event not in groups):
         change, count = alert.change, counts[alert.change.event]
-        among = max(int(measured[arranged.rank[alert.rows[alert.step.at]]]), count)
-        found[change.event] = AlertGroup(
+        among = max(int(measured[timeline.rank[alert.rows[alert.step.at]]]), count)
+        groups[change.event] = AlertGroup(
             event=change.event, commit=change.commit, time=change.time, changes=count, series=among
         )
-    return list(found.values())
+    return list(groups.values())
 
 
-def acceptance(arranged: Timeline, alert: Alert, note: str, time: datetime) -> Acceptance:
-    good, bad = map(arranged.point_name, (alert.good, alert.bad))
+def acceptance(timeline: Timeline, alert: Alert, note: str, time: datetime) -> Acceptance:
+    good, bad = map(timeline.point_name, (alert.good, alert.bad))
     told = {"id": alert.change.id, "verdict": alert.change.verdict, "size": alert.step.size}
     return Acceptance(**told, series=alert.series, good=good, bad=bad, note=note, time=time)  # type: ignore[arg-type]
 
 
-def _of_steps(arranged: Timeline, series: Series, scale: Scale, steps: list[ChangePoint], margin: float) -> list[Alert]:
+def _of_steps(timeline: Timeline, series: Series, scale: Scale, steps: list[ChangePoint], margin: float) -> list[Alert]:
     alerts, (name, unit, better) = [], series.metric
     sign = 1 if better == "lower" else -1
     for index, step in enumerate(steps):
         verdict: AlertVerdict = "slower" if sign * (step.after - step.before) > 0 else "faster"
-        alerts.append(alert := _alert(arranged, series.subject.key(*series.metric), series.rows, step, name, verdict))
+        alerts.append(alert := _alert(timeline, series.subject.key(*series.metric), series.rows, step, name, verdict))
         change = alert.change
         change.before, change.after = scale.back(step.before), scale.back(step.after)
         change.unit, change.better = unit, better
@@ -106,85 +112,85 @@ def _of_steps(arranged: Timeline, series: Series, scale: Scale, steps: list[Chan
             later for later in steps[index + 1 :] if later.is_lasting and sign * (later.after - step.before) < near
         )
         if verdict == "slower" and (fix := next(undoing, None)):
-            change.state, change.fixed_by = "fixed", arranged.occasion(series.rows[fix.at]).commit
+            change.state, change.fixed_by = "fixed", timeline.occasion(series.rows[fix.at]).commit
     return alerts
 
 
-def _of_failures(arranged: Timeline) -> Iterator[list[Alert]]:
-    measured = arranged.measured
-    for rows, spells in failures.of_cases(arranged):
-        key, alerts = arranged.subject(rows[0]).key(STATUS), []
+def _of_failures(timeline: Timeline) -> Iterator[list[Alert]]:
+    measured = timeline.measured
+    for rows, spells in failures.of_cases(timeline):
+        key, alerts = timeline.subject(rows[0]).key(STATUS), []
         known = measured.contexts[measured.context[rows[-1]]].environment.get(KNOWN_FAILURE)
         for at, end, is_lasting, remark in spells:
             step = ChangePoint(at, max(at - 1, 0), at, 0, 0, is_lasting)
-            alerts.append(alert := _alert(arranged, key, rows, step, STATUS, "broken"))
+            alerts.append(alert := _alert(timeline, key, rows, step, STATUS, "broken"))
             change, reason = alert.change, measured.reasons.get(int(rows[at]))
             change.status, change.reason = (
                 STATUSES[measured.status[rows[at]]],
                 "; ".join(filter(None, [remark, reason])) or None,
             )
             if end is not None:
-                change.state, change.fixed_by = "fixed", arranged.occasion(rows[end]).commit
+                change.state, change.fixed_by = "fixed", timeline.occasion(rows[end]).commit
             elif known:
                 change.state, change.note = "accepted", f"the suite knows it: {known}"
         yield alerts
 
 
-def _alert(arranged: Timeline, series: str, rows: Ints, step: ChangePoint, metric: str, verdict: AlertVerdict) -> Alert:
+def _alert(timeline: Timeline, series: str, rows: Ints, step: ChangePoint, metric: str, verdict: AlertVerdict) -> Alert:
     places = rows[[step.good, max(step.at - 1, 0), step.at, step.bad]]
-    (good, last, first, bad), subject = map(arranged.occasion, places), arranged.subject(rows[0])
-    before, after = (arranged.measured.contexts[arranged.measured.context[row]].workload for row in places[::3])
+    (good, last, first, bad), subject = map(timeline.occasion, places), timeline.subject(rows[0])
+    before, after = (timeline.measured.contexts[timeline.measured.context[row]].workload for row in places[::3])
     change = Change(
-        id=_short(series, *map(arranged.point_name, places[1:3])),
+        id=_short(series, *map(timeline.point_name, places[1:3])),
         case=subject.name,
         metric=metric,
         hardware=subject.hardware,
         verdict=verdict,
         state="open" if step.is_lasting else "suspected",
-        event=_short(arranged.point_name(places[2]) if step.at and first.state == last.state else first.state),
+        event=_short(timeline.point_name(places[2]) if step.at and first.state == last.state else first.state),
         commit=first.commit,
         build=first.build,
         time=first.run.time,
         run=first.run.id,
         good=good.commit if step.at else None,
         bad=bad.commit,
-        environment=_altered(arranged, rows, step),
+        environment=_altered(timeline, rows, step),
         edited=bool(before and after and before != after),
     )
     return Alert(change, series, rows, step)
 
 
-def _altered(arranged: Timeline, rows: Ints, step: ChangePoint) -> list[EnvironmentDiff]:
+def _altered(timeline: Timeline, rows: Ints, step: ChangePoint) -> list[EnvironmentDiff]:
     """In a pool, the host differs all the time, and so tells nothing."""
-    before, after = (arranged.measured.environment(rows[at]) for at in (step.good, step.bad))
-    if step.bad == step.at and arranged.measured.metric[rows[step.bad]] < 0:  # it may have failed before it knew more
+    before, after = (timeline.measured.environment(rows[at]) for at in (step.good, step.bad))
+    if step.bad == step.at and timeline.measured.metric[rows[step.bad]] < 0:  # it may have failed before it knew more
         before = {name: text for name, text in before.items() if name in after}
     sides = rows[max(step.good + 1 - _STEADY, 0) : step.good + 1], rows[step.bad : step.bad + _STEADY]
-    hosts = [{arranged.occasion(row).run.host or "" for row in side} for side in sides]
+    hosts = [{timeline.occasion(row).run.host or "" for row in side} for side in sides]
     if len(hosts[0]) == len(hosts[1]) == 1:
         before["host"], after["host"] = hosts[0].pop(), hosts[1].pop()
     names = [name for name in before | after if before.get(name) != after.get(name)]
     return [EnvironmentDiff(name=name, before=before.get(name), after=after.get(name)) for name in names]
 
 
-def _accept(arranged: Timeline, alerts: list[Alert], accepted: list[Acceptance], margin: float) -> None:
+def _accept(timeline: Timeline, alerts: list[Alert], accepted: list[Acceptance], margin: float) -> None:
     """Each acceptance goes to one alert: the nearest of its kind."""
-    places = [arranged.point_name(row) for row in (alerts[0].rows if accepted else ())]
-    for one in accepted:
-        is_from_start = one.good == one.bad == places[0] and alerts[0].step.at == 0
-        good = -1 if is_from_start else places.index(one.good) if one.good in places else len(places)
-        if one.bad not in places[good + 1 :]:
+    places = [timeline.point_name(row) for row in (alerts[0].rows if accepted else ())]
+    for acceptance in accepted:
+        is_from_start = acceptance.good == acceptance.bad == places[0] and alerts[0].step.at == 0
+        good = -1 if is_from_start else places.index(acceptance.good) if acceptance.good in places else len(places)
+        if acceptance.bad not in places[good + 1 :]:
             continue
-        bad = places.index(one.bad, good + 1)
-        alike = [alert for alert in alerts if alert.change.verdict == one.verdict]
+        bad = places.index(acceptance.bad, good + 1)
+        alike = [alert for alert in alerts if alert.change.verdict == acceptance.verdict]
         distances = [max(good + 1 - alert.step.at, alert.step.at - bad, 0) for alert in alike]
         if not alike or min(distances) > _DRIFT * (alike[0].change.metric != STATUS):
             continue
         alert = alike[distances.index(min(distances))]
         change = alert.change
-        change.id, change.note = one.id, one.note
-        if change.verdict in WORSE and alert.step.size > max(one.size + margin, one.size * _GROWTH):
-            change.reason = f"it has grown since it was accepted at {math.expm1(one.size):.1%}"
+        change.id, change.note = acceptance.id, acceptance.note
+        if change.verdict in WORSE and alert.step.size > max(acceptance.size + margin, acceptance.size * _GROWTH):
+            change.reason = f"it has grown since it was accepted at {math.expm1(acceptance.size):.1%}"
         elif change.state != "fixed":
             change.state = "accepted"
 

@@ -53,8 +53,8 @@ class _Stretch:
 
 def alone(values: Floats, margins: Floats) -> list[list[ChangePoint]]:
     """For series that have nothing to do with each other. `margins` has each one's smallest step."""
-    found = _steps(values, levels.fit(values), margins)
-    return _with_newest(found, values, found, margins)
+    steps = _steps(values, levels.fit(values), margins)
+    return _with_newest(steps, values, steps, margins)
 
 
 def together(values: Floats, margins: Floats) -> list[list[ChangePoint]]:
@@ -63,13 +63,13 @@ def together(values: Floats, margins: Floats) -> list[list[ChangePoint]]:
     for _ in range(_PASSES):
         common = common_noise.find(values - fitted)
         fitted = levels.fit(values - common.shares, common.unrest, rounds=2, strictness=_STRICT_TOGETHER)
-    found = own = _steps(values - common.shares, fitted, margins, common.unrest)
-    for crowd in (crowds := _crowds(found)):
-        found = _without_echoes(found, crowd, margins)
+    steps = own = _steps(values - common.shares, fitted, margins, common.unrest)
+    for crowd in (crowds := _crowds(steps)):
+        steps = _without_echoes(steps, crowd, margins)
     if shared := _steps_of_the_suite(common, crowds, float(margins.min())):
-        found = _judged_again(values, found, shared, margins)
-    found = _with_newest(found, values - common.shares, own, margins)
-    return _agreed(_with_newest(found, values, found, margins), values)
+        steps = _judged_again(values, steps, shared, margins)
+    steps = _with_newest(steps, values - common.shares, own, margins)
+    return _agreed(_with_newest(steps, values, steps, margins), values)
 
 
 def path(steps: list[ChangePoint], length: int) -> Floats:
@@ -81,7 +81,7 @@ def path(steps: list[ChangePoint], length: int) -> Floats:
 
 
 def _steps(values: Floats, fitted: Floats, margins: Floats, unrest: Floats | None = None) -> list[list[ChangePoint]]:
-    found: list[list[ChangePoint]] = [[] for _ in values]
+    steps: list[list[ChangePoint]] = [[] for _ in values]
     rows = np.flatnonzero(np.fmax.reduce(fitted, axis=1) - np.fmin.reduce(fitted, axis=1) >= margins)
     widths = np.ones(values.shape[1]) if unrest is None else unrest
     for row in rows:
@@ -95,15 +95,19 @@ def _steps(values: Floats, fitted: Floats, margins: Floats, unrest: Floats | Non
             is_off = (level[old.end :] - old.level) * np.sign(new.level - old.level) >= margins[row]
             if has_left := len(new) < LASTING <= len(is_off) and bool(is_off.all()):
                 at = int(columns[old.end])
-            found[row].append(ChangePoint(at, good, bad, old.level, new.level, len(new) >= LASTING or has_left))
-    return found
+            steps[row].append(ChangePoint(at, good, bad, old.level, new.level, len(new) >= LASTING or has_left))
+    return steps
 
 
 def _stretches(level: Floats, margin: float) -> list[_Stretch]:
     """Without spikes. Those that differ by less than the margin are joined, so a slow creep still adds up to a step."""
     starts = [0, *(np.flatnonzero(np.diff(level)) + 1).tolist(), len(level)]
     every = [_Stretch(start, end, float(level[start])) for start, end in itertools.pairwise(starts)]
-    kept = [one for one in every if len(one) >= (LASTING if one.start else _FEWEST_BEFORE) or one.end == len(level)]
+    kept = [
+        stretch
+        for stretch in every
+        if len(stretch) >= (LASTING if stretch.start else _FEWEST_BEFORE) or stretch.end == len(level)
+    ]
     while len(kept) > 1:
         gap, index = min((abs(new.level - old.level), i) for i, (old, new) in enumerate(itertools.pairwise(kept)))
         if gap >= margin:
@@ -125,11 +129,11 @@ def _place(values: Floats, widths: Floats, noise: levels.NoiseDensity, old: _Str
     return [at, min(first, at, old.end) - 1, max(last, at, new.start)]
 
 
-def _crowds(found: list[list[ChangePoint]]) -> list[int]:
+def _crowds(steps: list[list[ChangePoint]]) -> list[int]:
     """The columns at which many series step at once."""
-    counts, crowds = Counter(step.at for own in found for step in own if step.is_lasting), list[int]()
+    counts, crowds = Counter(step.at for own in steps for step in own if step.is_lasting), list[int]()
     for at, _ in counts.most_common():
-        is_many = counts[at - 1] + counts[at] + counts[at + 1] >= max(_CROWD * len(found), 3)
+        is_many = counts[at - 1] + counts[at] + counts[at + 1] >= max(_CROWD * len(steps), 3)
         if is_many and all(abs(at - other) >= LASTING for other in crowds):
             crowds.append(at)
     return sorted(crowds)
@@ -149,33 +153,33 @@ def _steps_of_the_suite(common: common_noise.Common, crowds: list[int], margin: 
     return sorted(kept, key=lambda step: step.at)
 
 
-def _without_echoes(found: list[list[ChangePoint]], crowd: int, margins: Floats) -> list[list[ChangePoint]]:
+def _without_echoes(steps: list[list[ChangePoint]], crowd: int, margins: Floats) -> list[list[ChangePoint]]:
     """A crowd's step leaks through the factors into other series, as a much smaller one."""
-    half = np.median([step.size for own in found for step in own if abs(step.at - crowd) <= 1]) / 2
+    half = np.median([step.size for own in steps for step in own if abs(step.at - crowd) <= 1]) / 2
     return [
         [step for step in own if abs(step.at - crowd) > _NEAR or step.size >= min(half, 2 * margin)]
-        for own, margin in zip(found, margins, strict=True)
+        for own, margin in zip(steps, margins, strict=True)
     ]
 
 
-def _are_near(one: ChangePoint, other: ChangePoint) -> bool:
-    return abs(one.at - other.at) <= _NEAR or (one.good < other.bad and other.good < one.bad)
+def _are_near(step: ChangePoint, other: ChangePoint) -> bool:
+    return abs(step.at - other.at) <= _NEAR or (step.good < other.bad and other.good < step.bad)
 
 
 def _judged_again(
-    values: Floats, found: list[list[ChangePoint]], shared: list[ChangePoint], margins: Floats
+    values: Floats, steps: list[list[ChangePoint]], shared: list[ChangePoint], margins: Floats
 ) -> list[list[ChangePoint]]:
     """At the suite's steps, each series is judged with all its noise, and the place is the one that most give."""
     length = values.shape[1]
-    found = [[step for step in own if not any(_are_near(step, other) for other in shared)] for own in found]
-    paths = np.array([path(own, length) for own in found])
+    steps = [[step for step in own if not any(_are_near(step, other) for other in shared)] for own in steps]
+    paths = np.array([path(own, length) for own in steps])
     eras = np.searchsorted([step.at for step in shared], np.arange(length), side="right")
     fitted = levels.fit(values - paths, eras=eras)
     again = _steps(values - paths, fitted, margins)
     likes = [[min(shared, key=lambda like: abs(like.at - step.at)) for step in own] for own in again]
     votes = Counter((like, step.at) for pairs in map(zip, likes, again) for like, step in pairs)
     voted = {like: at for (like, at), _ in reversed(votes.most_common())}
-    for row, own in enumerate(found):
+    for row, own in enumerate(steps):
         columns = np.flatnonzero(~np.isnan(values[row]))
         for like, step in zip(likes[row], again[row], strict=True):
             ends = voted[like], min(like.good + 1, voted[like]), max(like.bad, voted[like])
@@ -186,14 +190,14 @@ def _judged_again(
         level = again[row][0].before if again[row] else middle(fitted[row, None]).item()
         for index, step in enumerate(own):
             own[index] = replace(step, before=level, after=(level := level + step.after - step.before))
-    return found
+    return steps
 
 
 def _with_newest(
-    found: list[list[ChangePoint]], view: Floats, in_view: list[list[ChangePoint]], margins: Floats
+    steps: list[list[ChangePoint]], view: Floats, in_view: list[list[ChangePoint]], margins: Floats
 ) -> list[list[ChangePoint]]:
     """Adds a step where the newest points of this view of a series are beyond what it has done before."""
-    for row, own in enumerate(found):
+    for row, own in enumerate(steps):
         columns = np.flatnonzero(~np.isnan(view[row]))
         if len(columns) <= LASTING or (own and not own[-1].is_lasting):
             continue
@@ -210,15 +214,15 @@ def _with_newest(
             at, good = columns[[-count, -count - 1]].tolist()
             before = own[-1].after if own else level
             own.append(ChangePoint(at, good, at, before, before + float(np.median(rest[-count:])) - level, False))
-    return found
+    return steps
 
 
-def _agreed(found: list[list[ChangePoint]], values: Floats) -> list[list[ChangePoint]]:
+def _agreed(steps: list[list[ChangePoint]], values: Floats) -> list[list[ChangePoint]]:
     """A step whose place is in doubt takes that of a crowd within its range."""
-    counts = Counter(step.at for own in found for step in own)
+    counts = Counter(step.at for own in steps for step in own)
     crowded = [at for at, count in counts.most_common() if count >= 3 + 3 * counts.total() / values.shape[1]]
-    for row, own in enumerate(found):
+    for row, own in enumerate(steps):
         for index, step in enumerate(own):
             places = (at for at in crowded if step.good < at <= step.bad and not np.isnan(values[row, at]))
             own[index] = replace(step, at=next(places, step.at))
-    return found
+    return steps

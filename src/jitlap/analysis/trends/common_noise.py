@@ -28,26 +28,26 @@ def find(rest: Floats) -> Common:
     rest = rest - middle(rest)
     moves = np.diff(rest)
     spread = np.sqrt(_mean(np.minimum(moves**2, middle(moves**2, 0.95))) / 2) + FINEST
-    found = Common(np.zeros_like(rest), rest[:0], np.ones(rest.shape[1]))
+    common = Common(np.zeros_like(rest), rest[:0], np.ones(rest.shape[1]))
     for turn in range(3):
-        own = np.diff(rest - found.shares)
+        own = np.diff(rest - common.shares)
         if turn:
             spread = middle(np.abs(own)) * _TO_DEVIATION / np.sqrt(2) + FINEST
         # From differences, since steps in unrelated series would look alike in the values themselves.
         limit = (4 if turn else 6) * spread
-        loadings = _loadings(np.nan_to_num(np.diff(found.shares) + np.clip(own, -limit, limit)) / spread)
+        loadings = _loadings(np.nan_to_num(np.diff(common.shares) + np.clip(own, -limit, limit)) / spread)
         if not loadings.size:
             break
         factors, unrest = _factors(loadings, rest / spread)
         largest = np.abs(loadings * spread).max(axis=0)[:, None]
-        found = Common(loadings @ factors * spread, factors * largest, unrest / np.median(unrest))
-    return found
+        common = Common(loadings @ factors * spread, factors * largest, unrest / np.median(unrest))
+    return common
 
 
 def _mean(values: Floats) -> Floats:
     counts = np.count_nonzero(~np.isnan(values), axis=1)
-    found: Floats = (np.nansum(values, axis=1) / np.maximum(counts, 1))[:, None]
-    return found
+    means: Floats = (np.nansum(values, axis=1) / np.maximum(counts, 1))[:, None]
+    return means
 
 
 def _loadings(moves: Floats) -> Floats:
@@ -57,8 +57,8 @@ def _loadings(moves: Floats) -> Floats:
     sizes, vectors = np.sqrt(np.maximum(squares[::-1], 0)), vectors[:, ::-1]
     edge = max(np.median(sizes), 0.1 * np.sqrt(max(moves.shape))) * (1 + np.sqrt(min(moves.shape) / max(moves.shape)))
     count = min(np.count_nonzero(sizes > _ABOVE_CHANCE * edge), _MOST_FACTORS, min(moves.shape) // SERIES_A_FACTOR)
-    found = vectors[:, :count] if is_wide else moves @ vectors[:, :count] / sizes[:count]
-    return found[:, (found**4).sum(axis=0) <= 1 / _FEWEST_SHARING]
+    directions = vectors[:, :count] if is_wide else moves @ vectors[:, :count] / sizes[:count]
+    return directions[:, (directions**4).sum(axis=0) <= 1 / _FEWEST_SHARING]
 
 
 def _factors(loadings: Floats, scores: Floats) -> tuple[Floats, Floats]:

@@ -25,16 +25,16 @@ class Spell(NamedTuple):
     remark: str | None = None
 
 
-def of_cases(arranged: Timeline) -> Iterator[tuple[Ints, list[Spell]]]:
+def of_cases(timeline: Timeline) -> Iterator[tuple[Ints, list[Spell]]]:
     """For each case that ever did not run, a row of each of its points, and its spells."""
-    measured, lapses = arranged.measured, _lapses(arranged)
-    for points in arranged.points(np.unique(arranged.subjects.of_row[~measured.ran])):
-        rows = [arranged.telling(point) for point in points]
+    measured, lapses = timeline.measured, _lapses(timeline)
+    for points in timeline.points(np.unique(timeline.subjects.of_row[~measured.ran])):
+        rows = [timeline.deciding_row(point) for point in points]
         failed_runs = [sum(not measured.ran[row] for row in point) for point in points]
-        found = list(_spells([STATUSES[code] for code in measured.status[rows]], failed_runs))
-        if lapse := lapses.pop(int(arranged.subjects.of_row[rows[0]]), None):
-            found.append(Spell(len(rows), None, True))
-        yield np.array([*rows, *(lapse or ())]), found
+        spells = list(_spells([STATUSES[code] for code in measured.status[rows]], failed_runs))
+        if lapse := lapses.pop(int(timeline.subjects.of_row[rows[0]]), None):
+            spells.append(Spell(len(rows), None, True))
+        yield np.array([*rows, *(lapse or ())]), spells
     for lapse in lapses.values():  # it was never available
         yield np.array(lapse), [Spell(0, None, True)]
 
@@ -47,16 +47,18 @@ def _spells(statuses: Sequence[str], failed_runs: Sequence[int]) -> Iterator[Spe
     ]
 
     def runs_of(places: list[int]) -> int:
-        return sum(failed_runs[one] for one in places)
+        return sum(failed_runs[at] for at in places)
 
     def is_lone(places: list[int]) -> bool:
         return runs_of(places) == 1 and statuses[places[0]] != "wrong"
 
     clusters = _clusters(stretches, LASTING)
-    lone = [one for cluster in clusters if len(cluster) < _RELAPSES for one in cluster if is_lone(one)]
+    lone = [stretch for cluster in clusters if len(cluster) < _RELAPSES for stretch in cluster if is_lone(stretch)]
     seldom = [cluster for cluster in _clusters(lone, _SELDOM) if len(cluster) >= _SELDOM_RELAPSES]
-    taken = {one[0] for cluster in seldom for one in cluster}
-    for cluster in sorted([*seldom, *([one for one in cluster if one[0] not in taken] for cluster in clusters)]):
+    taken = {stretch[0] for cluster in seldom for stretch in cluster}
+    for cluster in sorted(
+        [*seldom, *([stretch for stretch in cluster if stretch[0] not in taken] for cluster in clusters)]
+    ):
         is_flaky, patience = len(cluster) >= _RELAPSES, _SELDOM if cluster in seldom else LASTING
         for places in [list(itertools.chain(*cluster))] if is_flaky else cluster:
             start, end = places[0], places[-1] + 1
@@ -64,7 +66,7 @@ def _spells(statuses: Sequence[str], failed_runs: Sequence[int]) -> Iterator[Spe
             remark = f"it comes and goes: {len(places)} of {end - start} points" if is_flaky else None
             for at in sorted({start, next((at for at in places if statuses[at] == "wrong"), start)}):
                 is_lasting = runs_of(places) > 1 or statuses[at] == "wrong"
-                is_no_news = at == 0 and (is_over or not any(statuses[one] in FAILURES for one in places))
+                is_no_news = at == 0 and (is_over or not any(statuses[place] in FAILURES for place in places))
                 if not is_no_news and (is_lasting or not is_over):
                     yield Spell(at, end if is_over else None, is_lasting, remark)
 
@@ -78,16 +80,16 @@ def _clusters(stretches: list[list[int]], gap: int) -> list[list[list[int]]]:
     return clusters
 
 
-def _lapses(arranged: Timeline) -> dict[int, list[int]]:
+def _lapses(timeline: Timeline) -> dict[int, list[int]]:
     """By subject, a row of each newest point at which it is unavailable, unless another machine runs it meanwhile."""
-    is_missing = arranged.measured.status == STATUSES.index("unavailable")
-    rows = np.flatnonzero(is_missing & arranged.is_on_line & arranged.is_shared)
+    is_missing = timeline.measured.status == STATUSES.index("unavailable")
+    rows = np.flatnonzero(is_missing & timeline.is_on_line & timeline.is_shared)
     if not len(rows):
         return {}
-    place = arranged.rank * (len(arranged.measured.runs) + 1) + arranged.measured.run
-    case, latest = arranged.subjects.case[arranged.subjects.of_row], np.full(len(arranged.subjects.all), -1)
-    np.maximum.at(latest, case[arranged.kept], place[arranged.kept])
-    found: dict[int, dict[int, int]] = {}
+    place = timeline.rank * (len(timeline.measured.runs) + 1) + timeline.measured.run
+    case, latest = timeline.subjects.case[timeline.subjects.of_row], np.full(len(timeline.subjects.all), -1)
+    np.maximum.at(latest, case[timeline.kept], place[timeline.kept])
+    by_subject: dict[int, dict[int, int]] = {}
     for row in sorted(rows[place[rows] > latest[case[rows]]].tolist(), key=place.__getitem__):
-        found.setdefault(int(arranged.subjects.of_row[row]), {}).setdefault(int(arranged.point[row]), row)
-    return {subject: list(points.values()) for subject, points in found.items() if len(points) >= LASTING}
+        by_subject.setdefault(int(timeline.subjects.of_row[row]), {}).setdefault(int(timeline.point[row]), row)
+    return {subject: list(points.values()) for subject, points in by_subject.items() if len(points) >= LASTING}

@@ -16,17 +16,17 @@ _RUNS_ELSEWHERE = 20
 _DEVIATIONS = 8
 
 
-def predecessors(series: Sequence[Series]) -> dict[int, int]:
+def predecessors(all_series: Sequence[Series]) -> dict[int, int]:
     """By position: the series of the same case and metric on other hardware that ended last before it began."""
     alike = defaultdict(list)
-    for index, one in enumerate(series):
-        alike[one.subject.name, one.metric].append(index)
-    found = {}
+    for index, series in enumerate(all_series):
+        alike[series.subject.name, series.metric].append(index)
+    predecessor_of = {}
     for members in (members for members in alike.values() if len(members) > 1):
         for index in members:
-            if earlier := [other for other in members if series[other].rows.max() < series[index].rows.min()]:
-                found[index] = max(earlier, key=lambda other: series[other].rows.max())
-    return found
+            if earlier := [other for other in members if all_series[other].rows.max() < all_series[index].rows.min()]:
+                predecessor_of[index] = max(earlier, key=lambda other: all_series[other].rows.max())
+    return predecessor_of
 
 
 def early_step(values: Floats, steps: list[ChangePoint], earlier: Floats, margin: float) -> ChangePoint | None:
@@ -34,7 +34,9 @@ def early_step(values: Floats, steps: list[ChangePoint], earlier: Floats, margin
     values = values[: steps[0].at if steps else None]
     if len(earlier) <= LASTING or (steps and steps[0].at < LASTING):
         return None
-    spread = max(FINEST, *(float(np.median(np.abs(np.diff(one)))) for one in (earlier, values[2:]) if len(one) > 2))
+    spread = max(
+        FINEST, *(float(np.median(np.abs(np.diff(stretch)))) for stretch in (earlier, values[2:]) if len(stretch) > 2)
+    )
     for at in range(1, min(LASTING, len(values))):
         before, after = float(np.median(values[:at])), float(np.median(values[at:]))
         side = np.sign(after - before)
@@ -44,11 +46,11 @@ def early_step(values: Floats, steps: list[ChangePoint], earlier: Floats, margin
     return None
 
 
-def is_retired(arranged: Timeline, subject: int) -> bool:
+def is_retired(timeline: Timeline, subject: int) -> bool:
     """Whether it has been silent for far longer than it ever was, while the rest went on."""
-    measured, of_row = arranged.measured, arranged.subjects.of_row
+    measured, of_row = timeline.measured, timeline.subjects.of_row
     own = np.unique(measured.run[of_row == subject])
-    alike = np.unique(measured.run[arranged.subjects.case[of_row] == arranged.subjects.case[subject]])
+    alike = np.unique(measured.run[timeline.subjects.case[of_row] == timeline.subjects.case[subject]])
     places = np.searchsorted(alike, own)
     if len(alike) - 1 - places[-1] >= max(_RUNS_ELSEWHERE, 3 * np.diff(places).max(initial=0)):
         return True

@@ -45,8 +45,8 @@ def middle(values: Floats, share: float = 0.5) -> Floats:
     """Each row's quantile. NumPy's own loops over the rows in Python if there is a NaN."""
     ordered, counts = np.sort(values, axis=1), np.count_nonzero(~np.isnan(values), axis=1)
     place, rows = np.maximum(counts - 1, 0) * share, np.arange(len(values))
-    found: Floats = (ordered[rows, np.floor(place).astype(int)] + ordered[rows, np.ceil(place).astype(int)]) / 2
-    return np.nan_to_num(found)[:, None]
+    quantiles: Floats = (ordered[rows, np.floor(place).astype(int)] + ordered[rows, np.ceil(place).astype(int)]) / 2
+    return np.nan_to_num(quantiles)[:, None]
 
 
 def differences(values: Floats) -> Floats:
@@ -72,8 +72,8 @@ def fit(
         prices = np.where(np.diff(eras[order], prepend=0), _PRICE_WHERE_KNOWN, np.inf)
     levels, rows = np.empty_like(packed), max(1, _CELLS_AT_ONCE // packed.shape[1])
     for part in (slice(start, start + rows) for start in range(0, len(packed), rows)):
-        found = _fit(packed[part], widths[part], prices[part], rounds)
-        np.put_along_axis(levels[part], order[part], found, axis=1)
+        fitted = _fit(packed[part], widths[part], prices[part], rounds)
+        np.put_along_axis(levels[part], order[part], fitted, axis=1)
     return np.where(np.isnan(values), np.nan, levels)
 
 
@@ -175,5 +175,5 @@ def _dependence(rest: Floats) -> Floats:
     centred = np.nan_to_num(np.clip(centred, -limit, limit))
     power = (centred**2).sum(axis=1) + FINEST**2
     lagged = sum((centred[:, lag:] * centred[:, :-lag]).sum(axis=1) for lag in (1, 2, 3))
-    found: Floats = np.clip(1 + _LONGER_LAGS * 2 * lagged / power, 1, 6)
-    return found[:, None]
+    dependence: Floats = np.clip(1 + _LONGER_LAGS * 2 * lagged / power, 1, 6)
+    return dependence[:, None]

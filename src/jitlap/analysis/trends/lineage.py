@@ -38,17 +38,17 @@ class Ancestry:
     def newest_among(self, commit: str, wanted: Container[str]) -> str | None:
         """Of the commit and its ancestors."""
         past = {commit}
-        for one in reversed(list(self.parents)):
-            if one in past and one in wanted:
-                return one
-            past.update(self.parents[one] if one in past else ())
+        for ancestor in reversed(list(self.parents)):
+            if ancestor in past and ancestor in wanted:
+                return ancestor
+            past.update(self.parents[ancestor] if ancestor in past else ())
         return None
 
     def ranks(self, first_runs: Mapping[str, int]) -> dict[str, int]:
         """By ancestry, and otherwise by the place of each one's first run. An old commit may have been run late."""
         keys, earliest = {commit: (run, 0) for commit, run in first_runs.items()}, dict[str, int]()
         for index, commit in enumerate(reversed(list(self.parents))):
-            if known := [found[commit] for found in (first_runs, earliest) if commit in found]:
+            if known := [runs[commit] for runs in (first_runs, earliest) if commit in runs]:
                 for parent in self.parents[commit]:
                     earliest[parent] = min(*known, earliest.get(parent, known[0]))
                 if commit in keys:

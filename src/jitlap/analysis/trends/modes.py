@@ -40,7 +40,7 @@ def _is_switch(values: Floats, step: ChangePoint, shortest_stay: int) -> bool:
     modes = np.select([np.abs(values - level) < step.size / 3 for level in (step.before, step.after)], [-1, 1])
     # One side will do, since a real step on the other moves both modes.
     windows = modes[early:late], modes[early : step.at + _REACH // 5], modes[max(step.at - _REACH // 5, 0) : late]
-    if (window := next((one for one in windows if _is_bimodal(one, shortest_stay)), None)) is None:
+    if (window := next((window for window in windows if _is_bimodal(window, shortest_stay)), None)) is None:
         return False
     before, after = _length(modes[: step.at][::-1], 1), _length(modes[step.at :], -1)
     is_new = (modes[early : step.at] == 1).sum() < shortest_stay and step.at > before + _LONGEST_USUAL_STAY
@@ -63,7 +63,7 @@ def _is_bimodal(modes: Floats, shortest_stay: int) -> bool:
 
 def _has_settled(earlier: Floats, length: int) -> bool:
     """Whether the last stay is longer than the earlier ones at its mode explain, if each point may end a stay."""
-    visits = [one for mode, one in _stays(earlier, 1) if mode == 1]
+    visits = [stay for mode, stay in _stays(earlier, 1) if mode == 1]
     return length > _LONGEST_USUAL_STAY and (sum(visits) / (sum(visits) + length)) ** len(visits) < _UNLIKELY
 
 

@@ -24,22 +24,24 @@ _SAMPLED_SHARE = 0.99
 SeriesKey = tuple[int, int]  # a subject and a metric
 
 
-def contrast(arranged: Timeline, base: Ints, head: Ints, margin: float, answer: Compared) -> None:
+def contrast(timeline: Timeline, base: Ints, head: Ints, margin: float, answer: Compared) -> None:
     """Fills in the answer from each side's rows."""
-    measured = arranged.measured
-    sides = [_by_subject(arranged, rows) for rows in (base, head)]
+    measured = timeline.measured
+    sides = [_by_subject(timeline, rows) for rows in (base, head)]
     pairs: dict[SeriesKey, list[Floats]] = {}
     for subject in sides[1] | sides[0]:
         before, after = (side.get(subject, []) for side in sides)
-        turned = _turned(arranged, before, after)
+        transition = _transition(timeline, before, after)
         if not (before and after):
-            (answer.added if after else answer.vanished).append(turned)
-        elif turned.head not in RAN or turned.base not in RAN:
-            answer.new_failures += [turned] * (turned.base in RAN or turned.head == "wrong" != turned.base)
-            answer.mended += [turned] * (turned.head in RAN)
-            side, status = ("base", turned.base) if turned.head in RAN else ("head", turned.head)
-            reason = f"{side} is {status}" + f": {turned.reason}" * bool(turned.reason)
-            told = {"case": turned.case, "hardware": turned.hardware, "reason": reason}
+            (answer.added if after else answer.vanished).append(transition)
+        elif transition.head not in RAN or transition.base not in RAN:
+            answer.new_failures += [transition] * (
+                transition.base in RAN or transition.head == "wrong" != transition.base
+            )
+            answer.mended += [transition] * (transition.head in RAN)
+            side, status = ("base", transition.base) if transition.head in RAN else ("head", transition.head)
+            reason = f"{side} is {status}" + f": {transition.reason}" * bool(transition.reason)
+            told = {"case": transition.case, "hardware": transition.hardware, "reason": reason}
             answer.comparisons.append(Contrast(**told, metric="latency", verdict="broken", margin=margin))  # type: ignore[arg-type]
         else:
             for metric in dict.fromkeys(measured.metric[before].tolist()):
@@ -48,13 +50,13 @@ def contrast(arranged: Timeline, base: Ints, head: Ints, margin: float, answer: 
                     pairs[subject, metric] = values
                 elif metric >= 0:
                     answer.vanished.append(
-                        turned.model_copy(update={"reason": f"it lacks {measured.metrics[metric].name}"})
+                        transition.model_copy(update={"reason": f"it lacks {measured.metrics[metric].name}"})
                     )
     timed = {subject for subject, metric in pairs if _is_latency(measured.metrics[metric].name)}
-    noises = _noises(arranged, list(pairs), base, head, margin)
+    noises = _noises(timeline, list(pairs), base, head, margin)
     for (key, values), noise in zip(pairs.items(), noises, strict=True):
         answer.comparisons.append(
-            row := _contrast(arranged, key, values, noise, margin, answer.error_rate / len(pairs))
+            row := _contrast(timeline, key, values, noise, margin, answer.error_rate / len(pairs))
         )
         row.primary = key[0] not in timed or _is_latency(row.metric)
 
@@ -63,37 +65,37 @@ def _is_latency(metric: str) -> bool:
     return metric.rpartition(".")[2] == "latency"
 
 
-def _by_subject(arranged: Timeline, rows: Ints) -> dict[int, list[int]]:
+def _by_subject(timeline: Timeline, rows: Ints) -> dict[int, list[int]]:
     """Where a side has several builds of a compiler, the newest stands for it."""
-    found = defaultdict(list)
-    for row, subject in zip(rows.tolist(), arranged.subjects.of_row[rows].tolist(), strict=True):
-        found[subject].append(row)
-    return {key: [row for row in own if arranged.build[row] == arranged.build[own[-1]]] for key, own in found.items()}
+    rows_of = defaultdict(list)
+    for row, subject in zip(rows.tolist(), timeline.subjects.of_row[rows].tolist(), strict=True):
+        rows_of[subject].append(row)
+    return {key: [row for row in own if timeline.build[row] == timeline.build[own[-1]]] for key, own in rows_of.items()}
 
 
-def _turned(arranged: Timeline, before: list[int], after: list[int]) -> Transition:
-    rows = [arranged.telling(side) if side else None for side in (before, after)]
-    base, head = (None if row is None else STATUSES[arranged.measured.status[row]] for row in rows)
-    reason = next(filter(None, (arranged.measured.reasons.get(row) for row in rows[::-1] if row is not None)), None)
-    subject = arranged.subject((after or before)[0])
+def _transition(timeline: Timeline, before: list[int], after: list[int]) -> Transition:
+    rows = [timeline.deciding_row(side) if side else None for side in (before, after)]
+    base, head = (None if row is None else STATUSES[timeline.measured.status[row]] for row in rows)
+    reason = next(filter(None, (timeline.measured.reasons.get(row) for row in rows[::-1] if row is not None)), None)
+    subject = timeline.subject((after or before)[0])
     return Transition(case=subject.name, hardware=subject.hardware, base=base, head=head, reason=reason)
 
 
-def _noises(arranged: Timeline, keys: Sequence[SeriesKey], base: Ints, head: Ints, margin: float) -> list[Floats]:
+def _noises(timeline: Timeline, keys: Sequence[SeriesKey], base: Ints, head: Ints, margin: float) -> list[Floats]:
     """For each series, the logarithms of its newest runs, less their steps. The head is what is being judged."""
-    measured, rows = arranged.measured, np.setdiff1d(arranged.kept, head)
+    measured, rows = timeline.measured, np.setdiff1d(timeline.kept, head)
     rows = rows[measured.metric[rows] >= 0]
-    series = arranged.subjects.of_row[rows] * len(measured.metrics) + measured.metric[rows]
-    order = np.lexsort((rows, arranged.rank[rows], series))
-    series, values, found = series[order], measured.value[rows[order]], []
+    series = timeline.subjects.of_row[rows] * len(measured.metrics) + measured.metric[rows]
+    order = np.lexsort((rows, timeline.rank[rows], series))
+    series, values, scaled = series[order], measured.value[rows[order]], []
     is_base, afters = np.isin(rows[order], base), []
     for subject, metric in keys:
         start, end = np.searchsorted(series, subject * len(measured.metrics) + metric + np.arange(2))
         own = values[start:end][-_MOST_RUNS:]
         afters.append(int(np.argmax([*is_base[start:end][::-1], True])))
-        found.append(series_groups.Scale.of(own).to(own) if len(own) else own)
-    margins = np.full(len(found), math.log1p(margin))
-    return list(map(_without_steps, found, series_groups.alone(found, margins), afters))
+        scaled.append(series_groups.Scale.of(own).to(own) if len(own) else own)
+    margins = np.full(len(scaled), math.log1p(margin))
+    return list(map(_without_steps, scaled, series_groups.alone(scaled, margins), afters))
 
 
 def _without_steps(values: Floats, moves: list[change_points.ChangePoint], after_base: int) -> Floats:
@@ -105,9 +107,9 @@ def _without_steps(values: Floats, moves: list[change_points.ChangePoint], after
 
 
 def _contrast(
-    arranged: Timeline, key: SeriesKey, values: list[Floats], noise: Floats, margin: float, error_rate: float
+    timeline: Timeline, key: SeriesKey, values: list[Floats], noise: Floats, margin: float, error_rate: float
 ) -> Contrast:
-    subject, (name, unit, better) = arranged.subjects.all[key[0]], arranged.measured.metrics[key[1]]
+    subject, (name, unit, better) = timeline.subjects.all[key[0]], timeline.measured.metrics[key[1]]
     base, head = (float(np.median(side)) for side in values)
     row = Contrast(
         case=subject.name,
@@ -132,13 +134,15 @@ def _contrast(
     else:
         if not has_ratio and head != base:  # then the change counts as a share of the base's size
             centre = math.copysign(math.log1p(abs(head - base) / (abs(base) or abs(head))), head - base)
-        found = Interval(centre, min(_reach(noise, error_rate) * math.sqrt(sum(1 / len(side) for side in values)), 100))
+        interval = Interval(
+            centre, min(_reach(noise, error_rate) * math.sqrt(sum(1 / len(side) for side in values)), 100)
+        )
         if has_ratio:
-            row.low, row.high = math.exp(found.low), math.exp(found.high)
+            row.low, row.high = math.exp(interval.low), math.exp(interval.high)
         else:
             row.reason = "it has values of zero or less, which have no ratio"
         row.verdict = verdicts.verdict(
-            Interval(centre * (1 if better == "lower" else -1), found.half_width), row.margin
+            Interval(centre * (1 if better == "lower" else -1), interval.half_width), row.margin
         )
         if row.verdict == "unsure":
             row.reason = f"its runs vary by {math.expm1(noise.std(ddof=1)):.1%}, against a margin of {row.margin:.1%}"

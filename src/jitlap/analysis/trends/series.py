@@ -58,19 +58,19 @@ class Timeline:
         firsts, self.occasion_of = groups(measured.run, builds)
         self.occasions = [self._occasion(row) for row in firsts]
         runs = measured.run[firsts].tolist()
-        first_runs = {one.state: run for one, run in reversed(list(zip(self.occasions, runs, strict=True)))}
+        first_runs = {occasion.state: run for occasion, run in reversed(list(zip(self.occasions, runs, strict=True)))}
         ranks = line.ancestry.ranks(first_runs)
-        self.rank = np.array([ranks[one.state] for one in self.occasions], int)[self.occasion_of]
-        self.build = codes([one.point for one in self.occasions])[self.occasion_of]  # with its commit
+        self.rank = np.array([ranks[occasion.state] for occasion in self.occasions], int)[self.occasion_of]
+        self.build = codes([occasion.point for occasion in self.occasions])[self.occasion_of]  # with its commit
         self._repeat = self._repeats()
         self.point = groups(self.build, self._repeat)[1] if self._repeat.any() else self.build
         on_line = [
-            line.has(one.commit, one.branch, run, one.run.arguments is None)
-            for one, run in zip(self.occasions, runs, strict=True)
+            line.has(occasion.commit, occasion.branch, run, occasion.run.arguments is None)
+            for occasion, run in zip(self.occasions, runs, strict=True)
         ]
         self._is_dropped = self._dropped(runs) & self.mask(on_line)
         self.is_on_line = self.mask(on_line) & ~self._is_dropped
-        self.is_dirty = self.mask([one.is_dirty for one in self.occasions])
+        self.is_dirty = self.mask([occasion.is_dirty for occasion in self.occasions])
 
     def occasion(self, row: int) -> Occasion:
         return self.occasions[int(self.occasion_of[row])]
@@ -97,7 +97,9 @@ class Timeline:
     def left_out(self) -> list[str]:
         is_private = ~self.is_shared & self.is_on_line
         others = [self.occasions[index] for index in np.unique(self.occasion_of[~self.is_on_line & ~self._is_dropped])]
-        branches = Counter(plain(branch or "none") for _, branch in {(one.run.id, one.branch) for one in others})
+        branches = Counter(
+            plain(branch or "none") for _, branch in {(occasion.run.id, occasion.branch) for occasion in others}
+        )
         named = ", ".join(name for name, _ in branches.most_common(3)) + ", ..." * (len(branches) > 3)
         notes = [f"runs left out for being on other branches ({named}): {branches.total():,}. See --branch"] * bool(
             others
@@ -124,27 +126,27 @@ class Timeline:
         series, first, newest, values = series[firsts][order], rows[firsts][order], newest[order], values[order]
         leads, alike = groups(series, self.rank[first], measured.run[first])  # one run may have several builds
         moments = groups(self.rank[first], measured.run[first], np.arange(len(first)) - leads[alike])[1]
-        found = []
+        all_series = []
         for part in _runs_of(series):
             subject, metric = self.subject(row := first[part.start]), measured.metrics[measured.metric[row]]
-            found.append(Series(subject, metric, values[part], newest[part], moments[part]))
-        return found
+            all_series.append(Series(subject, metric, values[part], newest[part], moments[part]))
+        return all_series
 
     def points(self, wanted: Ints) -> Iterator[list[list[int]]]:
         """For each of these subjects, all the rows of each of its points, whether it ran there or not."""
         rows = self.kept[np.isin(self.subjects.of_row[self.kept], wanted)]
         rows = rows[np.lexsort((rows, self.rank[rows], self.subjects.of_row[rows]))]
-        has_build, ran = self.mask([bool(one.build) for one in self.occasions]), self.measured.ran
+        has_build, ran = self.mask([bool(occasion.build) for occasion in self.occasions]), self.measured.ran
         for part in _runs_of(self.subjects.of_row[rows]):
             # A case that fails early does not know its build, which may be a new one each night.
-            own, found = rows[part], dict[tuple[int, int], list[int]]()
+            own, by_point = rows[part], dict[tuple[int, int], list[int]]()
             is_lost = ~has_build[own] & ~ran[own] & has_build[own].any()
             keys = zip(self.point[own].tolist(), np.where(is_lost, self.measured.run[own], -1).tolist(), strict=True)
             for row, key in zip(own.tolist(), keys, strict=True):
-                found.setdefault(key, []).append(row)
-            yield list(found.values())
+                by_point.setdefault(key, []).append(row)
+            yield list(by_point.values())
 
-    def telling(self, rows: list[int]) -> int:
+    def deciding_row(self, rows: list[int]) -> int:
         """The row whose status stands for a point. A second try can clear a crash, but never a wrong answer."""
         return next((row for row in rows if self.measured.status[row] == _WRONG), rows[-1])
 
@@ -164,12 +166,12 @@ class Timeline:
         start = np.searchsorted(alike, alike)
         is_new = np.diff(times[self.measured.run[firsts]], prepend=np.nan) >= _APART_S
         counts = np.cumsum(is_new | (np.arange(len(firsts)) - start >= _MOST_REPEATS))
-        found: Ints = (counts - counts[start])[of_row]
-        return found
+        repeats: Ints = (counts - counts[start])[of_row]
+        return repeats
 
     def _dropped(self, runs: list[int]) -> npt.NDArray[np.bool_]:
         """The rows at commits that a force-push took away. A new clone lacks those, but has the ones around them."""
-        commits, of_row = [one.commit for one in self.occasions], self.subjects.of_row
+        commits, of_row = [occasion.commit for occasion in self.occasions], self.subjects.of_row
         is_dropped = self.mask([self.line.has_dropped(commit) for commit in commits])
         firsts = dict(reversed(list(zip(commits, runs, strict=True))))
         at = np.array([firsts[commit] for commit in commits], int)[self.occasion_of]

@@ -37,7 +37,7 @@ class Scale:
 
 def steps_of(values: Sequence[Floats], moments: Sequence[Ints], margins: Floats) -> list[list[ChangePoint]]:
     """Each series' steps, at places in its own values."""
-    found: list[list[ChangePoint]] = [[] for _ in values]
+    steps: list[list[ChangePoint]] = [[] for _ in values]
     lone: list[int] = []
     for members in _suites(moments):
         axis = np.unique(np.concatenate([moments[index] for index in members]))
@@ -53,30 +53,30 @@ def steps_of(values: Sequence[Floats], moments: Sequence[Ints], margins: Floats)
         for index, own, places in zip(members, change_points.together(table, margins[members]), columns, strict=True):
             for step in own:
                 at, good, bad = np.searchsorted(places, [step.at, step.good, step.bad]).tolist()
-                found[index].append(replace(step, at=at, good=good, bad=bad))
+                steps[index].append(replace(step, at=at, good=good, bad=bad))
     for index, own in zip(lone, alone([values[index] for index in lone], margins[lone]), strict=True):
-        found[index] = own
-    return found
+        steps[index] = own
+    return steps
 
 
 def alone(values: Sequence[Floats], margins: Floats) -> list[list[ChangePoint]]:
     """Series of about one length go into one table, only for speed."""
-    found: list[list[ChangePoint]] = [[] for _ in values]
-    sizes = np.array([len(one).bit_length() * (len(one) >= _FEWEST_POINTS) for one in values], int)
+    steps: list[list[ChangePoint]] = [[] for _ in values]
+    sizes = np.array([len(series).bit_length() * (len(series) >= _FEWEST_POINTS) for series in values], int)
     for members in (np.flatnonzero(sizes == size).tolist() for size in np.unique(sizes[sizes > 0])):
         table = np.full((len(members), max(len(values[index]) for index in members)), np.nan)
         for row, index in enumerate(members):
             table[row, : len(values[index])] = values[index]
         for index, own in zip(members, change_points.alone(table, margins[members]), strict=True):
-            found[index] = own
-    return found
+            steps[index] = own
+    return steps
 
 
 def _suites(moments: Sequence[Ints]) -> Iterator[list[int]]:
     """The longest series that is left, with those whose points are mostly among its own."""
     if not moments:
         return
-    lengths = np.array([len(one) for one in moments])
+    lengths = np.array([len(series) for series in moments])
     table = sparse.csr_array((np.ones(lengths.sum()), np.concatenate(moments), np.cumsum([0, *lengths]))).tocsc()
     is_left = lengths >= _FEWEST_POINTS
     for leader in np.argsort(-lengths, kind="stable").tolist():

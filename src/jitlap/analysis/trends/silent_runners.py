@@ -20,23 +20,27 @@ _HOSTED = re.compile(r"runnervm|fv-az|runner-\w+-project-")  # their names come 
 _RECENT = 30
 _SHORTEST_SILENCE = timedelta(days=1)
 _PATIENCE = 1.5  # times its longest recent gap, which allows for weekends
-_ONE_SITTING = timedelta(hours=1)
+_ONE_SESSION = timedelta(hours=1)
 
 
 def runners(runs: Sequence[RunFacts], now: datetime) -> list[Runner]:
     """The quiet ones first."""
     timed = sorted(((run.time, run) for run in runs if run.time), key=lambda pair: pair[0])
-    sittings = Counter(host for host, *_ in {(run.host, time.date(), time.hour) for time, run in timed})
+    active_hours = Counter(host for host, *_ in {(run.host, time.date(), time.hour) for time, run in timed})
     times: dict[tuple[str, str], list[datetime]] = {}
     for time, run in timed:
         hardware = subjects.hardware(run)
-        name = run.host if run.host and sittings[run.host] >= _FEWEST_RUNS and not _HOSTED.match(run.host) else hardware
+        name = (
+            run.host
+            if run.host and active_hours[run.host] >= _FEWEST_RUNS and not _HOSTED.match(run.host)
+            else hardware
+        )
         times.setdefault((name, hardware), []).append(time)
-    found = []
+    machines = []
     for (name, hardware), own in times.items():
         starts = own[:1]
         for time in own:
-            starts += [time] * (time - starts[-1] >= _ONE_SITTING)
+            starts += [time] * (time - starts[-1] >= _ONE_SESSION)
         gaps = [b - a for a, b in itertools.pairwise(starts)][-_RECENT:]
         state: Literal["active", "quiet", "retired"] = "active"
         if len(gaps) >= _FEWEST_RUNS - 1 and now - own[-1] > max(_SHORTEST_SILENCE, _allowed(gaps)):
@@ -44,8 +48,8 @@ def runners(runs: Sequence[RunFacts], now: datetime) -> list[Runner]:
         if timed[-1][0] - own[-1] > max([RETIRED, *(2 * gap for gap in gaps)]):
             state = "retired"
         usual = statistics.median(gap.total_seconds() for gap in gaps) if gaps else None
-        found.append(Runner(name=name, hardware=hardware, runs=len(own), last=own[-1], usual_gap=usual, state=state))
-    return sorted(found, key=lambda one: (("quiet", "active", "retired").index(one.state), one.name))
+        machines.append(Runner(name=name, hardware=hardware, runs=len(own), last=own[-1], usual_gap=usual, state=state))
+    return sorted(machines, key=lambda runner: (("quiet", "active", "retired").index(runner.state), runner.name))
 
 
 def _allowed(gaps: list[timedelta]) -> timedelta:

@@ -68,11 +68,11 @@ def hardware(run: RunFacts, device: str | None = None, uses_gpu: bool = True) ->
 def find(measured: Measurements, any_hardware: bool = False) -> Subjects:
     cases = [(watched_name(*case), _identity(*case, any_hardware), case[1].get("device")) for case in measured.cases]
     machines = [(run.host if not run.cpu else None, run.cpu, run.cores, run.gpu) for run in measured.runs]
-    kinds = codes(machines)[measured.run], codes([one.device for one in measured.contexts])[measured.context]
+    kinds = codes(machines)[measured.run], codes([context.device for context in measured.contexts])[measured.context]
     rows, of_row = groups(measured.case, *kinds)
     # A case that failed early does not know its device's name, and must still meet its own series.
     devices: dict[tuple[object, ...], str] = {}
-    found: dict[tuple[str, str], Subject] = {}
+    subjects: dict[tuple[str, str], Subject] = {}
     described = []
     for row in rows:
         key = machines[measured.run[row]], measured.cases[measured.case[row]][1].get("device")
@@ -82,8 +82,8 @@ def find(measured: Measurements, any_hardware: bool = False) -> Subjects:
     keys = []
     for (name, identity, kind), run, device, key in described:
         where = ANY_HARDWARE if any_hardware else hardware(run, device or devices.get(key), _kind(str(kind)) != "cpu")
-        keys.append(found.setdefault((identity, where), Subject(name, identity, where)))
-    return Subjects(list(found.values()), codes(keys)[of_row])
+        keys.append(subjects.setdefault((identity, where), Subject(name, identity, where)))
+    return Subjects(list(subjects.values()), codes(keys)[of_row])
 
 
 def codes(values: Iterable[Hashable]) -> Ints:

@@ -62,9 +62,9 @@ def gc(
         raise InputError(f"--keep: there is no run {odd[0]!r}. {suggest(odd[0], known)}")
 
     unpushed = {
-        one.path.name
-        for one in folders
-        if one.is_owed or (artifact_store and not one.was_pushed(artifact_store.location))
+        folder.path.name
+        for folder in folders
+        if folder.is_owed or (artifact_store and not folder.was_pushed(artifact_store.location))
     }
     free = safe - set(listed(keep))
     # The store goes first, so that nothing at all is removed if it cannot be listed.
@@ -82,9 +82,9 @@ def gc(
         )
     if unpushed:
         answer.notes.append(f"folders that stay since they were never pushed: {len(unpushed):,}. Run `jitlap sync`")
-    for one in filter(None, (answer.folders, answer.artifacts)):
-        if max_size and one.kept_bytes > max_size:
-            answer.notes.append(f"{one.place} is still over --max-size, since all that is left must stay")
+    for space in filter(None, (answer.folders, answer.artifacts)):
+        if max_size and space.kept_bytes > max_size:
+            answer.notes.append(f"{space.place} is still over --max-size, since all that is left must stay")
     return answer
 
 
@@ -92,13 +92,15 @@ def _sweep_folders(
     folders: list[RunFolder], free: set[str], cutoff: datetime | None, most_bytes: int | None, dry_run: bool
 ) -> Freed:
     """`folders` are the newest first, and only those in `free` may go."""
-    sizes = {one.path.name: sum(path.stat().st_size for path in files_in(one.path).values()) for one in folders}
+    sizes = {
+        folder.path.name: sum(path.stat().st_size for path in files_in(folder.path).values()) for folder in folders
+    }
     answer = Freed(place=shown(runs_folder()), kept=len(folders), kept_bytes=sum(sizes.values()))
     ends = {}
     for folder in (folder for folder in folders if folder.path.name in free):
         with contextlib.suppress(InputError):  # what cannot be read stays
             ends[folder] = folder.load().finished
-    for finished, _, folder in sorted((end, one.path, one) for one, end in ends.items() if end):
+    for finished, _, folder in sorted((end, folder.path, folder) for folder, end in ends.items() if end):
         if not ((cutoff and finished < cutoff) or (most_bytes and answer.kept_bytes > most_bytes)):
             break
         if not dry_run:

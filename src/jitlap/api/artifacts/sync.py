@@ -63,7 +63,7 @@ def sync(*, db: Db = None, artifacts: Db = None, bundles: bool = False) -> Synce
         answer.problems.append(str(error))
     if artifact_store:
         _pull(artifact_store, places.history, removed, answer)
-    answer.problems, answer.unfinished = (list(dict.fromkeys(one)) for one in (answer.problems, answer.unfinished))
+    answer.problems, answer.unfinished = (list(dict.fromkeys(texts)) for texts in (answer.problems, answer.unfinished))
     return answer
 
 
@@ -83,12 +83,12 @@ def _finished(answer: Synced) -> Iterator[tuple[RunFolder, Stored]]:
 def _store(place: Address, records: Iterator[Stored], answer: Synced) -> None:
     names: list[str] = []
 
-    def parcels() -> Iterator[StreamedRecord]:
+    def streamed() -> Iterator[StreamedRecord]:
         for record in records:
             names.append(record.id)
             yield StreamedRecord(record.as_delivered())
 
-    for is_new, name in zip(storage.store(place, parcels()), names, strict=True):
+    for is_new, name in zip(storage.store(place, streamed()), names, strict=True):
         (answer.stored if is_new else answer.present).append(name)
 
 
@@ -111,11 +111,19 @@ def _move_local(place: Address, answer: Synced) -> None:
     # Each acceptance goes to a history once, since the team may reopen it there.
     ledger = project_folder() / "synced"
     carried = ledger.read_text("utf-8").splitlines() if ledger.exists() and known - set(answer.stored) else []
-    marks = {f"{place} {one.id} {one.time.isoformat()}": one for one in accepted}
-    if new := {mark: one for mark, one in marks.items() if mark not in carried}:
+    marks = {f"{place} {acceptance.id} {acceptance.time.isoformat()}": acceptance for acceptance in accepted}
+    if new := {mark: acceptance for mark, acceptance in marks.items() if mark not in carried}:
         with opened(place, writes=True) as connection:
-            there = {one.id: one.time for one in acceptances.read(connection)}
-            acceptances.write(connection, [one for one in new.values() if one.time >= there.get(one.id, one.time)], [])
+            there = {acceptance.id: acceptance.time for acceptance in acceptances.read(connection)}
+            acceptances.write(
+                connection,
+                [
+                    acceptance
+                    for acceptance in new.values()
+                    if acceptance.time >= there.get(acceptance.id, acceptance.time)
+                ],
+                [],
+            )
         with ledger.open("a", encoding="utf-8") as file:
             file.writelines(f"{mark}\n" for mark in new)
 

@@ -42,17 +42,17 @@ def history(
     with opened(address(db), writes=False) as connection:
         if not (keywords or metrics):
             return History(branch=branch, runs=runs(connection, branch, newest))
-        arranged = timelines.arrange(connection, branch, any_hardware, keywords)
-        if not len(arranged.measured.run):
+        timeline = timelines.timeline_of(connection, branch, any_hardware, keywords)
+        if not len(timeline.measured.run):
             names = [subjects.watched_name(*case) for case in columns.cases(connection).values()]
             raise InputError(f"the history has no such case. {suggest(''.join(listed(keywords)[:1]), names)}")
-    series = list(courses(arranged, np.arange(len(arranged.subjects.all)), list(listed(metrics)), newest))
+    series = list(courses(timeline, np.arange(len(timeline.subjects.all)), list(listed(metrics)), newest))
     if metrics and not series:
-        names = [arranged.measured.metrics[index].name for index in np.unique(arranged.measured.metric) if index >= 0]
+        names = [timeline.measured.metrics[index].name for index in np.unique(timeline.measured.metric) if index >= 0]
         raise InputError(
             f"--metric: these cases have no {listed(metrics)[0]!r} here. {suggest(listed(metrics)[0], names)}"
         )
-    return History(branch=arranged.line.branch, series=series, notes=arranged.left_out())
+    return History(branch=timeline.line.branch, series=series, notes=timeline.left_out())
 
 
 def runs(connection: sa.Connection, branch: str | None, newest: slice) -> list[Listed]:
@@ -66,32 +66,37 @@ def listing(run: RunFacts, statuses: dict[str, int]) -> Listed:
     return Listed(**told, machine=run.host, hardware=subjects.hardware(run), statuses=statuses)
 
 
-def courses(arranged: Timeline, of: Ints, wanted: list[str], newest: slice) -> Iterator[Course]:
-    measured = arranged.measured
-    for points in arranged.points(of):
-        subject, rows = arranged.subject(points[0][0]), np.concatenate(points)
+def courses(timeline: Timeline, of: Ints, wanted: list[str], newest: slice) -> Iterator[Course]:
+    measured = timeline.measured
+    for points in timeline.points(of):
+        subject, rows = timeline.subject(points[0][0]), np.concatenate(points)
         own = {index: measured.metrics[index] for index in np.unique(measured.metric[rows]).tolist() if index >= 0}
         chosen = {index: metric for index, metric in own.items() if metric.name in (wanted or [LATENCY])}
         never_ran = {-1: MetricFacts(LATENCY, "s", "lower")}
         for index, (name, unit, better) in (chosen if wanted else chosen or own or never_ran).items():
-            found = list(_points(arranged, points, index))[newest]
+            newest_points = list(_points(timeline, points, index))[newest]
             yield Course(
-                case=subject.name, metric=name, hardware=subject.hardware, unit=unit, better=better, points=found
+                case=subject.name,
+                metric=name,
+                hardware=subject.hardware,
+                unit=unit,
+                better=better,
+                points=newest_points,
             )
 
 
-def _points(arranged: Timeline, points: list[list[int]], metric: int) -> Iterator[Point]:
-    measured, workload = arranged.measured, None
+def _points(timeline: Timeline, points: list[list[int]], metric: int) -> Iterator[Point]:
+    measured, workload = timeline.measured, None
     for rows in points:
-        row = arranged.telling(rows)
-        occasion, status = arranged.occasion(row), STATUSES[measured.status[row]]
-        values = [measured.value[one] for one in rows if measured.metric[one] == metric >= 0 and status in RAN]
+        row = timeline.deciding_row(rows)
+        occasion, status = timeline.occasion(row), STATUSES[measured.status[row]]
+        values = [measured.value[row] for row in rows if measured.metric[row] == metric >= 0 and status in RAN]
         before, workload = workload, measured.contexts[measured.context[row]].workload or workload
         yield Point(
             commit=occasion.commit,
             build=occasion.build,
             time=occasion.run.time,
-            runs=list(dict.fromkeys(arranged.occasion(one).run.id for one in rows)),
+            runs=list(dict.fromkeys(timeline.occasion(row).run.id for row in rows)),
             status=status,
             reason=measured.reasons.get(row),
             value=float(np.median(values)) if values else None,

@@ -50,53 +50,53 @@ def changes(
     if len(note or "") > _LONGEST_NOTE:
         raise InputError(f"--note is over the limit of {_LONGEST_NOTE:,} characters. Shorten it")
     with opened(place := storage.address(db), writes=False) as connection:
-        arranged, accepted = timelines.arrange(connection, branch, any_hardware), acceptances.read(connection)
+        timeline, accepted = timelines.timeline_of(connection, branch, any_hardware), acceptances.read(connection)
 
     def is_wanted(case: str, metric: str) -> bool:
         return (not keywords or has_keyword(case, listed(keywords))) and metric in (listed(metrics) or [metric])
 
-    series = arranged.series()
-    found = alerts.find(arranged, series, margin, accepted)
-    found = [alert for alert in found if is_wanted(alert.change.case, alert.change.metric)]
-    series = [one for one in series if is_wanted(one.subject.name, one.metric.name)]
-    if (keywords or metrics) and not (series or found or STATUS in listed(metrics)):
+    all_series = timeline.series()
+    alerted = alerts.find(timeline, all_series, margin, accepted)
+    alerted = [alert for alert in alerted if is_wanted(alert.change.case, alert.change.metric)]
+    all_series = [series for series in all_series if is_wanted(series.subject.name, series.metric.name)]
+    if (keywords or metrics) and not (all_series or alerted or STATUS in listed(metrics)):
         raise InputError("no series is left by -k and --metric. `jitlap history -k TEXT` shows their names")
     if accept or reopen:
-        taken, reopened = _named(found, accept, "--accept"), _named(found, reopen, "--reopen")
-        added = [alerts.acceptance(arranged, alert, str(note), datetime.now(UTC)) for alert in taken]
+        taken, reopened = _named(alerted, accept, "--accept"), _named(alerted, reopen, "--reopen")
+        added = [alerts.acceptance(timeline, alert, str(note), datetime.now(UTC)) for alert in taken]
         with opened(place, writes=True) as connection:
             acceptances.write(connection, added, [alert.change.id for alert in reopened])
         for alert in (*reopened, *taken):
-            is_taken, change = any(alert is one for one in taken), alert.change
+            is_taken, change = any(alert is other for other in taken), alert.change
             state = "accepted" if is_taken else "open" if alert.step.is_lasting else "suspected"
             change.note, change.state = note if is_taken else None, "fixed" if change.state == "fixed" else state  # type: ignore[assignment]
-    return answer(arranged, series, found)
+    return answer(timeline, all_series, alerted)
 
 
-def answer(arranged: Timeline, series: list[Series], found: list[Alert]) -> Changes:
-    for alert in found:
-        alert.change.command = _command(arranged, alert) if alert.change.verdict in WORSE else None
-    notes = arranged.left_out()
-    if short := sum(len(one.values) <= LASTING for one in series):
+def answer(timeline: Timeline, all_series: list[Series], alerted: list[Alert]) -> Changes:
+    for alert in alerted:
+        alert.change.command = _command(timeline, alert) if alert.change.verdict in WORSE else None
+    notes = timeline.left_out()
+    if short := sum(len(series.values) <= LASTING for series in all_series):
         hosts = ". If their machines are alike, give --any-hardware" * (
-            len({one.subject.hardware for one in series}) > 1
+            len({series.subject.hardware for series in all_series}) > 1
         )
-        notes.append(f"series with too few points to show a step: {short:,} of {len(series):,}{hosts}")
-    notes += _moves(arranged, series)
+        notes.append(f"series with too few points to show a step: {short:,} of {len(all_series):,}{hosts}")
+    notes += _moves(timeline, all_series)
     return Changes(
-        branch=arranged.line.branch,
-        series=len(series),
-        changes=[alert.change for alert in found],
-        events=alerts.events(arranged, series, found),
+        branch=timeline.line.branch,
+        series=len(all_series),
+        changes=[alert.change for alert in alerted],
+        events=alerts.events(timeline, all_series, alerted),
         notes=notes,
     )
 
 
-def _moves(arranged: Timeline, series: list[Series]) -> list[str]:
+def _moves(timeline: Timeline, all_series: list[Series]) -> list[str]:
     """For each recent change of hardware, the series that it cost most. The code may have changed at the same time."""
     worst: dict[tuple[str, str], tuple[float, Series]] = {}
-    for index, earlier in hardware_moves.predecessors(series).items():
-        new, old = series[index], series[earlier]
+    for index, earlier in hardware_moves.predecessors(all_series).items():
+        new, old = all_series[index], all_series[earlier]
         before, after = float(np.median(old.values[-LASTING:])), float(np.median(new.values[:LASTING]))
         if min(before, after) > 0 and len(new.values) <= _RECENT:
             cost, key = (
@@ -105,38 +105,38 @@ def _moves(arranged: Timeline, series: list[Series]) -> list[str]:
             )
             worst[key] = max(worst.get(key, (0, new)), (cost, new), key=lambda pair: pair[0])
     return [
-        f"{one.metric.name} of {one.subject.name} is {cost - 1:.0%} worse since it moved from {old} to {new}, at "
-        f"{arranged.occasion(one.rows[0]).state[:12]}. `jitlap ab` tells whether the code did that"
-        for (old, new), (cost, one) in worst.items()
+        f"{series.metric.name} of {series.subject.name} is {cost - 1:.0%} worse since it moved from {old} to {new}, at "
+        f"{timeline.occasion(series.rows[0]).state[:12]}. `jitlap ab` tells whether the code did that"
+        for (old, new), (cost, series) in worst.items()
         if cost > _NOTABLE
     ]
 
 
-def _named(found: list[Alert], ids: Names, flag: str) -> list[Alert]:
+def _named(alerted: list[Alert], ids: Names, flag: str) -> list[Alert]:
     chosen = []
     for text in listed(ids):
-        names = {name for one in found for name in (one.change.id, one.change.event) if name.startswith(text)}
+        names = {name for alert in alerted for name in (alert.change.id, alert.change.event) if name.startswith(text)}
         if len(names) != 1 or len(text) < _SHORTEST_ID:
             raise InputError(
                 f"{flag}: {text!r} is not the id of one change or event. `jitlap changes --full` lists them"
             )
-        chosen += [one for one in found if names & {one.change.id, one.change.event}]
+        chosen += [alert for alert in alerted if names & {alert.change.id, alert.change.event}]
     return chosen
 
 
-def _command(arranged: Timeline, alert: Alert) -> str | None:
+def _command(timeline: Timeline, alert: Alert) -> str | None:
     """`bisect` between two commits, or `ab` between two builds at one commit."""
-    good, bad, measured = arranged.occasion(alert.good), arranged.occasion(alert.bad), arranged.measured
+    good, bad, measured = timeline.occasion(alert.good), timeline.occasion(alert.bad), timeline.measured
     name, settings = measured.cases[measured.case[alert.bad]]
     if good.commit and bad.commit and good.commit != bad.commit:
         job_name, varied, sides = "bisect", "git", ["--good", good.commit[:12], "--bad", bad.commit[:12]]
     else:
-        altered = {one.name: one for one in alert.change.environment if one.before and one.after}
-        pins = [(key.partition(" ")[2], one) for key, one in altered.items() if key.startswith("package ")]
+        altered = {diff.name: diff for diff in alert.change.environment if diff.before and diff.after}
+        pins = [(key.partition(" ")[2], diff) for key, diff in altered.items() if key.startswith("package ")]
         if pins:
             varied, values = (
                 "pip",
-                [" ".join(f"{key}=={getattr(one, side)}" for key, one in pins) for side in ("before", "after")],
+                [" ".join(f"{key}=={getattr(diff, side)}" for key, diff in pins) for side in ("before", "after")],
             )
         elif python := altered.get("interpreter"):
             varied, values = "python", [str(python.before), str(python.after)]

@@ -74,11 +74,11 @@ def export(
             chosen = [newest]
             answer.notes.append(f"this is run {newest}, the newest. --run picks another")
         needs_samples = format in ("jsonl", "comparative") or (format == "csv" and samples)
-        found = Rows(connection, Filter(chosen, listed(keywords), listed(metrics), better), needs_samples)
+        selected = Rows(connection, Filter(chosen, listed(keywords), listed(metrics), better), needs_samples)
         with whole_text(Path(file)) if isinstance(file, str | os.PathLike) else contextlib.nullcontext(file) as stream:
-            counted = _counted(found, answer)
+            counted = _counted(selected, answer)
             if format == "csv":
-                plain_table.write_csv(counted, stream, found.settings, samples)
+                plain_table.write_csv(counted, stream, selected.settings, samples)
             elif format == "jsonl":
                 plain_table.write_json_lines(counted, stream)
             else:
@@ -86,9 +86,9 @@ def export(
     return answer
 
 
-def _counted(found: Rows, answer: Exported) -> Iterator[Row]:
+def _counted(selected: Rows, answer: Exported) -> Iterator[Row]:
     count = 0
-    for count, row in enumerate(found, 1):  # noqa: B007
+    for count, row in enumerate(selected, 1):  # noqa: B007
         yield row
     if not count:
         raise InputError("the history has no such results. Check --run, -k, --metric and --better")

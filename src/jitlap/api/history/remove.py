@@ -35,10 +35,10 @@ def remove(runs: Names = (), *, files: Names = (), undo: bool = False, dry_run: 
         chosen, imports = listed(runs), list(reading.imports(connection)) if files else []
         for file in listed(files):
             inside = os.path.abspath(file)
-            if not (found := [name for name, own in imports if Path(os.path.abspath(own)).is_relative_to(inside)]):
+            if not (imported := [name for name, own in imports if Path(os.path.abspath(own)).is_relative_to(inside)]):
                 known = ", ".join(list(dict.fromkeys(own for _, own in reversed(imports)))[:5]) or "none"
                 raise InputError(f"--file: nothing was imported as {file!r}. The newest imports are: {known}")
-            chosen += found
+            chosen += imported
         removed = reading.removed_runs(connection)
     chosen = [name for name in dict.fromkeys(chosen) if (name in removed) == undo]
     if not dry_run:

@@ -25,7 +25,7 @@ def load(connection: sa.Connection, keywords: Names = ()) -> Measurements:
     return columns.load(connection, wants if keywords else None)
 
 
-def arrange(connection: sa.Connection, branch: str | None, any_hardware: bool, keywords: Names = ()) -> Timeline:
+def timeline_of(connection: sa.Connection, branch: str | None, any_hardware: bool, keywords: Names = ()) -> Timeline:
     measured = load(connection, keywords)
     return Timeline(measured, line(measured, branch), any_hardware)
 
@@ -41,7 +41,7 @@ def line(measured: Measurements, branch: str | None = None, more: Sequence[str] 
         source = MAIN_VARIABLE if branch is None else "--branch"
         raise InputError(f"{source}: neither the history nor git has a branch {chosen!r}. {advice}")
     of_runs = (commit for run in measured.runs for commit in (run.commit, run.merge_base))
-    ids = git.known([*of_runs, *(one.commit for one in measured.contexts)])
+    ids = git.known([*of_runs, *(context.commit for context in measured.contexts)])
     head = git.ask("rev-parse", "--verify", "--quiet", "HEAD")
     ancestry = Ancestry(ids, git.graph(filter(None, [*ids.values(), *own, *more, head])))
     first_run = recorded.index(chosen) if chosen in recorded else len(recorded)

@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 
 import jinja2
 
-from jitlap.api.starters import init as starting
+from jitlap.api.starters.init import init, template, writing
 from jitlap.errors import InputError
 from jitlap.pipeline.choice import Names, choose, listed
 from jitlap.store.files import write_whole
@@ -57,17 +57,17 @@ def init_github(
         raise InputError(f"--tag: {tag!r} would be read as YAML. Leave out ': ' and ' #'")
     environment = _environment()
     environment.globals |= values | {"replay": replay, "pages": pages, "extras": _extras(path)}
-    files = {top / ".github/actions/jitlap/action.yml": starting.template("action.yml")}
+    files = {top / ".github/actions/jitlap/action.yml": template("action.yml")}
     for name in (f"jitlap-{name}.yml" for name in _WORKFLOWS):
         files[top / ".github/workflows" / name] = environment.get_template(f"{name}.jinja").render()
     if not force and (
-        own := [one for one, text in files.items() if one.exists() and one.read_bytes() != text.encode()]
+        own := [file for file, text in files.items() if file.exists() and file.read_bytes() != text.encode()]
     ):
         raise InputError(
-            *(f"{os.path.relpath(one)}: is already there, and differs. Give --force to replace it" for one in own)
+            *(f"{os.path.relpath(file)}: is already there, and differs. Give --force to replace it" for file in own)
         )
-    written = [] if os.path.lexists(path) else starting.init(suite)
-    with starting.writing():
+    written = [] if os.path.lexists(path) else init(suite)
+    with writing():
         for file, text in files.items():
             file.parent.mkdir(parents=True, exist_ok=True)
             write_whole(file, text)
@@ -111,7 +111,7 @@ def _environment() -> jinja2.Environment:
     """With other brackets than those of GitHub's expressions."""
     environment = jinja2.Environment(
         *("<%", "%>", "<<", ">>", "<#", "#>"),
-        loader=jinja2.FunctionLoader(starting.template),
+        loader=jinja2.FunctionLoader(template),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,

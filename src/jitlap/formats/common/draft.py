@@ -92,16 +92,18 @@ class RunDraft:
     def streamed(self, format: str, file: str) -> StreamedRecord:
         """The id comes from what was read, so it is the same however the file was saved or named."""
         self._long = dict(map(_converted, self._long, self._long.values()))
-        found: dict[DraftCase, dict[str, dict[DraftMetric, Any]]] = defaultdict(dict, {one: {} for one in self._marks})
+        by_case: dict[DraftCase, dict[str, dict[DraftMetric, Any]]] = defaultdict(
+            dict, {case: {} for case in self._marks}
+        )
         for series, printed in zip(self._series, self._values, strict=True):
-            found[series.subject].setdefault(series.metric, {}).setdefault(series, []).append(printed)
+            by_case[series.subject].setdefault(series.metric, {}).setdefault(series, []).append(printed)
         for series, values in self._long.items():
-            parts = found[series.subject].setdefault(series.metric, {})
+            parts = by_case[series.subject].setdefault(series.metric, {})
             parts[series] = array("d", parts[series]) + values if series in parts else values
 
         results, packed, digests = list[dict[str, Any]](), dict[tuple[int, str], Packed](), list[bytes]()
-        for subject in sorted(found, key=lambda one: one.order):
-            result = self._result(subject, found[subject], file)
+        for subject in sorted(by_case, key=lambda case: case.order):
+            result = self._result(subject, by_case[subject], file)
             digests.append(_digest(result))
             if compiler := self.compilers.get(subject):
                 result["compiler"] = dict(zip(("name", "version"), compiler.split(" ", 1), strict=False))
@@ -199,7 +201,7 @@ def _metric(name: str, parts: dict[DraftMetric, Any], warnings: list[str]) -> di
     low, high = np.partition(pooled, middle := [(len(pooled) - 1) // 2, len(pooled) // 2])[middle]
     metric["value"] = float(low if low == high else low / 2 + high / 2)
     is_long = len(pooled) > _MOST_UNPACKED
-    return metric | {"samples": [one if is_long else one.tolist() for one in samples if has_samples]}
+    return metric | {"samples": [process if is_long else process.tolist() for process in samples if has_samples]}
 
 
 def _joined(parts: Packed) -> Any:

@@ -64,11 +64,11 @@ class Walk:
                     yield from self.stream(name, file)
                 return
             inside = sorted(path.iterdir())
-        for one in inside:
-            if one.is_file() or (one.is_dir() and not one.is_symlink() and one.name != ".git"):
-                yield from self.path(one)
+        for child in inside:
+            if child.is_file() or (child.is_dir() and not child.is_symlink() and child.name != ".git"):
+                yield from self.path(child)
             else:
-                yield InputFile(os.fsencode(one).decode(errors="replace"), remark="is not a plain file or folder")
+                yield InputFile(os.fsencode(child).decode(errors="replace"), remark="is not a plain file or folder")
 
     def stream(self, name: str, stream: IO[bytes]) -> Iterator[InputFile]:
         with contextlib.ExitStack() as stack:

@@ -21,8 +21,8 @@ def number(value: object) -> float | None:
 
 def items(data: Any, key: str | None = None) -> list[dict[str, Any]]:
     """The objects in the list `data[key]`, or in `data` itself. None if there is no such list."""
-    found = data if key is None else data.get(key) if isinstance(data, dict) else None
-    return [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
+    elements = data if key is None else data.get(key) if isinstance(data, dict) else None
+    return [element for element in elements if isinstance(element, dict)] if isinstance(elements, list) else []
 
 
 Number = Annotated[float | None, BeforeValidator(number)]

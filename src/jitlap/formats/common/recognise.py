@@ -42,7 +42,9 @@ def formats(name: str | None = None) -> Formats:
     if name is not None and name not in registry.formats():
         raise InputError(f"--format: {name!r} is not a format. {suggest(name, registry.formats())}")
     return {
-        one: _load(one) for one in sorted(registry.formats(), key=lambda one: one not in _OWN) if name in (None, one)
+        other: _load(other)
+        for other in sorted(registry.formats(), key=lambda other: other not in _OWN)
+        if name in (None, other)
     }
 
 
@@ -50,11 +52,11 @@ def read(file: str, stream: IO[bytes], known: Formats, hints: Hints, notes: list
     """The readers that found results, each with its format's name. A log can have those of several."""
     guesses: list[str] = []
     try:
-        found = _read(file, streams.blocks(stream, file, hints.encoding, guesses.append), known, hints)
+        readers = _read(file, streams.blocks(stream, file, hints.encoding, guesses.append), known, hints)
     except streams.NotText:
         raise Unrecognised("is not a text file") from None
     notes += [f"{file}: is not UTF-8, and was read as {guess}. If it is not that, give --encoding" for guess in guesses]
-    return found
+    return readers
 
 
 def _read(file: str, rest: Iterator[str], known: Formats, hints: Hints) -> Read:
@@ -118,13 +120,13 @@ def _log(file: str, blocks: Iterable[str], known: Formats, hints: Hints) -> Read
             reader.finish()
         if crash and not reader.run.has_failure:
             reader.run.notes.append(f"the log has {crash!r}, so it may lack some results")
-    found: Read = []
+    recognised: Read = []
     for data in _json_among(file, "".join(kept), known, is_whole=size <= _MOST_AROUND_JSON):
         with contextlib.suppress(Unrecognised):
-            found += _document(file, data, known, hints)
-    with contextlib.suppress(*[Unrecognised] * bool(found)):
-        found += _with_results(readers, "has no results in a format that jitlap knows")
-    return found
+            recognised += _document(file, data, known, hints)
+    with contextlib.suppress(*[Unrecognised] * bool(recognised)):
+        recognised += _with_results(readers, "has no results in a format that jitlap knows")
+    return recognised
 
 
 def _document(file: str, data: Any, known: Formats, hints: Hints) -> Read:
@@ -144,9 +146,9 @@ def _owner(data: Any, known: Formats) -> str | None:
 def _with_results(readers: dict[str, Format], otherwise: str) -> Read:
     for reader in readers.values():
         reader.runs = list(filter(len, reader.runs))
-    if not (found := [(name, reader) for name, reader in readers.items() if reader.runs or reader.records]):
+    if not (recognised := [(name, reader) for name, reader in readers.items() if reader.runs or reader.records]):
         raise Unrecognised(otherwise)
-    return found
+    return recognised
 
 
 def _whole(file: str, blocks: Iterable[str]) -> str:

@@ -63,7 +63,8 @@ class ArtifactStore:
             self.is_new = False
         with self.announced("pushes", Manifest(time=datetime.now(UTC), files=blobs, needs=list(needs))):
             while any(
-                one and datetime.now(UTC) - one.time < SWEEP_LASTS for one in map(self.manifest, self.names("sweeps"))
+                notice and datetime.now(UTC) - notice.time < SWEEP_LASTS
+                for notice in map(self.manifest, self.names("sweeps"))
             ):
                 time.sleep(1)
             distinct = {blob.digest: (blob, files[path]) for path, blob in blobs.items()}
@@ -117,8 +118,8 @@ class ArtifactStore:
 
 def files_in(folder: Path) -> dict[str, Path]:
     """Without locks, and without links, which could lead to any file of the machine."""
-    found = (path for path in sorted(walk(folder)) if path.is_file() and not path.is_symlink())
-    return {name: path for path in found if (name := path.relative_to(folder).as_posix()) not in ("lock", ".lock")}
+    paths = (path for path in sorted(walk(folder)) if path.is_file() and not path.is_symlink())
+    return {name: path for path in paths if (name := path.relative_to(folder).as_posix()) not in ("lock", ".lock")}
 
 
 def blob_of(path: Path) -> Blob:

@@ -37,7 +37,7 @@ def sweep(
             | _read(artifact_store, "packs")
         )
         keep = [name for name in stored if name.startswith("runs/") and name not in free]
-        live = {name: one for name, one in pushes.items() if started - one.time < _PUSH_LASTS}
+        live = {name: manifest for name, manifest in pushes.items() if started - manifest.time < _PUSH_LASTS}
         holding = _Holding(stored | live, sizes)
         for name in (*live, *keep, *_newest_references(stored)):
             holding.add(name)
@@ -47,7 +47,7 @@ def sweep(
             if (cutoff and stored[name].time < cutoff) or not holding.add(name, most_bytes):
                 break
         removed = [name for name in stored if name not in holding.names]
-        stale = [name for name, one in (pushes | notices).items() if started - one.time >= _PUSH_LASTS]
+        stale = [name for name, manifest in (pushes | notices).items() if started - manifest.time >= _PUSH_LASTS]
         # What is being written to a folder has a partial name, which no announcement lists.
         blobs = [
             name
@@ -79,7 +79,7 @@ class _Holding:
         if name not in self._manifests:
             return True
         names = {name, *(other for folder in self._manifests[name].needs for other in self._under.get(folder, []))}
-        blobs = {blob.name for one in names - self.names for blob in self._manifests[one].files.values()} - self.blobs
+        blobs = {blob.name for new in names - self.names for blob in self._manifests[new].files.values()} - self.blobs
         size = self.size + sum(self._sizes.get(blob, 0) for blob in blobs)
         if blobs and most_bytes is not None and size > most_bytes:
             return False
@@ -92,7 +92,9 @@ class _Holding:
 def _read(artifact_store: ArtifactStore, folder: str) -> dict[str, Manifest]:
     """A damaged one stops the sweep, since what it needs is not known."""
     names = artifact_store.names(folder)
-    return {name: found for name, found in zip(names, each(artifact_store.manifest, names), strict=True) if found}
+    return {
+        name: manifest for name, manifest in zip(names, each(artifact_store.manifest, names), strict=True) if manifest
+    }
 
 
 def _newest_references(stored: Mapping[str, Manifest]) -> Iterator[str]:

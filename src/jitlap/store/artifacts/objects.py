@@ -13,7 +13,7 @@ from typing import IO, Any, TypeVar
 import fsspec
 
 from jitlap.errors import ArtifactError
-from jitlap.record import secrets as hiding
+from jitlap.record.secrets import scrub, secret_values
 from jitlap.store.artifacts.location import Location
 from jitlap.store.files import walk
 from jitlap.worker.errors import summarise
@@ -55,8 +55,8 @@ class Objects:
         with self._worded():
             if self.location.scheme == "file":  # fsspec takes a folder that it cannot list for an empty one
                 return dict(_sizes_in(start.rstrip("/")))
-            found = self._system.find(start, detail=True)
-        return {name[len(start) :]: info["size"] for name, info in found.items() if info["type"] == "file"}
+            listing = self._system.find(start, detail=True)
+        return {name[len(start) :]: info["size"] for name, info in listing.items() if info["type"] == "file"}
 
     def size(self, name: str) -> int | None:
         with self._worded(), contextlib.suppress(FileNotFoundError):
@@ -91,11 +91,11 @@ class Objects:
                     self._system.put_file(file.name, self._path(name))
 
     def remove(self, names: Sequence[str]) -> None:
-        def one(name: str) -> None:
+        def delete(name: str) -> None:
             with self._worded(), contextlib.suppress(FileNotFoundError):
                 self._system.rm_file(self._path(name))
 
-        each(one, names)
+        each(delete, names)
 
     def _place(self, source: str, target: Path) -> None:
         partial = Path(self._path(f"blobs/partial-{secrets.token_hex(8)}"))  # where a sweep finds it, if it is left
@@ -116,8 +116,8 @@ class Objects:
         try:
             yield
         except Exception as error:
-            hidden = hiding.secret_values(os.environ)
-            said = summarise(hiding.scrub(str(error), hidden)).rstrip(".") or type(error).__name__
+            hidden = secret_values(os.environ)
+            said = summarise(scrub(str(error), hidden)).rstrip(".") or type(error).__name__
             if isinstance(error, FileNotFoundError) and self.location.scheme != "file":
                 said = f"there is no such bucket ({said})"
             advice = (

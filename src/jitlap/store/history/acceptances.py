@@ -17,7 +17,7 @@ def read(connection: sa.Connection) -> list[Acceptance]:
 
 def write(connection: sa.Connection, added: Iterable[Acceptance], removed: Iterable[str]) -> None:
     """`removed` are ids. The connection holds the writers' lock."""
-    rows = {digest(one.id): one.model_dump_json() for one in added}
+    rows = {digest(acceptance.id): acceptance.model_dump_json() for acceptance in added}
     if keys := [{"key": key} for key in (*rows, *map(digest, removed))]:
         connection.execute(_table.delete().where(_table.c.digest == sa.bindparam("key")), keys)
     last = connection.scalar(sa.select(sa.func.max(_table.c.id))) or 0

@@ -52,14 +52,14 @@ def cases(connection: sa.Connection) -> dict[int, tuple[str, Settings]]:
 
 
 def statuses(connection: sa.Connection, run_ids: Sequence[int]) -> dict[int, dict[str, int]]:
-    found: dict[int, dict[str, int]] = {run_id: {} for run_id in run_ids}
+    counts: dict[int, dict[str, int]] = {run_id: {} for run_id in run_ids}
     keys = _results.run_id, _results.status
     query = sa.select(*keys, sa.func.count()).where(among(_results.run_id, run_ids)).group_by(*keys).order_by(*keys)
     for run_id, status, count in connection.execute(query):
-        found[run_id][status] = count
+        counts[run_id][status] = count
     for run_id, count in connection.execute(sa.select(_runs.id, _runs.pending).where(_runs.pending > 0)):
-        found.get(run_id, {})["not run"] = count
-    return found
+        counts.get(run_id, {})["not run"] = count
+    return counts
 
 
 def load(connection: sa.Connection, wants: Callable[[str, Settings], bool] | None = None) -> Measurements:
@@ -80,7 +80,7 @@ def load(connection: sa.Connection, wants: Callable[[str, Settings], bool] | Non
     query = sa.select(_results.run_id, _results.place, _results.case_id, status, *may_lack).where(*conditions)
     table = _table(connection, query.select_from(schema.results.outerjoin(schema.figures)))
     table = table[np.isin(table[:, 0], list(facts))]
-    sittings, run = _by_machine(
+    split_runs, run = _by_machine(
         list(facts.values()),
         list(contexts.values()),
         _places(table[:, 0], list(facts)),
@@ -94,7 +94,7 @@ def load(connection: sa.Connection, wants: Callable[[str, Settings], bool] | Non
     bare = np.flatnonzero(table[:, 5] == 0)
     told = zip(bare.tolist(), map(reasons.get, map(tuple, table[bare, :2].astype(int).tolist())), strict=True)
     return Measurements(
-        runs=sittings,
+        runs=split_runs,
         cases=list(wanted.values()),
         contexts=list(contexts.values()),
         metrics=list(metrics.values()),
@@ -113,16 +113,18 @@ def _by_machine(
 ) -> tuple[list[RunFacts], npt.NDArray[np.int64]]:
     """A run on several machines counts as one on each, under the same id. Also gives each row's."""
     known = {"null": 0}
-    codes = np.array([known.setdefault(json.dumps(one.machine, sort_keys=True), len(known)) for one in contexts])
+    codes = np.array(
+        [known.setdefault(json.dumps(context.machine, sort_keys=True), len(known)) for context in contexts]
+    )
     if len(known) == 1:
         return runs, run
-    machines, found = list(map(json.loads, known)), []
+    machines, split_runs = list(map(json.loads, known)), []
     pairs, places = np.unique(run * len(known) + codes[context], return_inverse=True)
     for pair in pairs.tolist():
         facts, own = runs[pair // len(known)], machines[pair % len(known)]
         ours = {key: value for key, value in facts.environment.items() if key == "jitlap"}
-        found.append(replace(facts, **own | {"environment": own["environment"] | ours}) if own else facts)
-    return found, places
+        split_runs.append(replace(facts, **own | {"environment": own["environment"] | ours}) if own else facts)
+    return split_runs, places
 
 
 def _table(connection: sa.Connection, query: sa.Select[Any]) -> npt.NDArray[np.float64]:

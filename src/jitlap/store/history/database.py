@@ -42,10 +42,10 @@ def opened(address: Address, writes: bool) -> Iterator[sa.Connection]:
         connection = stack.enter_context(_connect(address, local, writes))
         for statement in _SESSIONS[address.dialect]:
             connection.exec_driver_sql(statement)
-        if (found := _version(connection, address)) is None and not writes:
+        if (version := _version(connection, address)) is None and not writes:
             raise _empty(address)
         connection.commit()
-        if found != schema.VERSIONS[-1]:
+        if version != schema.VERSIONS[-1]:
             _migrate(connection, address)
         if address.dialect == "sqlite":
             connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")

@@ -60,7 +60,9 @@ def upgrade() -> None:
         sa.Column("context_id", _ID, sa.ForeignKey("jitlap_contexts.id")),
         sqlite_with_rowid=False,
     )
-    if "jitlap_results_by_case" not in {one["name"] for one in sa.inspect(op.get_bind()).get_indexes("jitlap_results")}:
+    if "jitlap_results_by_case" not in {
+        index["name"] for index in sa.inspect(op.get_bind()).get_indexes("jitlap_results")
+    }:
         op.create_index("jitlap_results_by_case", "jitlap_results", ["case_id"])
     _table(
         "jitlap_figures",
