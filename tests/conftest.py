@@ -6,8 +6,11 @@ import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("users")
+import tiny  # noqa: E402
 from histories import Lab  # noqa: E402
 from users import User  # noqa: E402
+
+from jitlap.suite import registry  # noqa: E402
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
 # With no login, the clouds' clients would ask a metadata address for one. Their tests name a server on loopback.
@@ -48,6 +51,18 @@ def pytest_runtest_setup(item):
 def private_cache(tmp_path_factory):
     os.environ["JITLAP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["JITLAP_LOCKS"] = str(tmp_path_factory.mktemp("locks"))  # or the tests would wait for each other
+
+
+@pytest.fixture(scope="module", autouse=True)
+def numpy_backend(request, private_cache):
+    """Installs the NumPy backend and the stored bundles, for the tiers that use no real compiler."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.relative_to(request.config.rootpath).parts[1] in ("fast", "slow", "services"):
+            patch.syspath_prepend(tiny.SITE)
+            patch.setenv("PYTHONPATH", str(tiny.SITE))
+            patch.setenv("JITLAP_CACHE", os.environ["JITLAP_CACHE"] + "-of-stored-bundles")
+        registry.backends.cache_clear()
+        yield
 
 
 @pytest.fixture

@@ -8,6 +8,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import forked
+import tiny
+
 MODELS = Path(__file__).parents[1] / "models"
 
 
@@ -54,6 +57,8 @@ class User:
         self.folder = folder
         for model in MODELS.glob("*.py"):
             shutil.copy(model, folder)
+        if str(tiny.SITE) in sys.path:
+            shutil.copy(tiny.SITE / "dense.onnx", folder)
 
     def write(self, name, text):
         path = self.folder / name
@@ -70,11 +75,17 @@ class User:
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams,
         )
 
-    def jitlap(self, *arguments, **how):
+    def fork(self, *arguments, env=None):
+        """As `start`, in a tenth of the time, but with no new interpreter and no choice of streams."""
+        return forked.Command(list(map(str, arguments)), self.folder, os.environ | (env or {}))
+
+    def jitlap(self, *arguments, env=None, **how):
+        """With one of `start`'s options, such as `python`, the command gets a new interpreter and not a fork."""
         answer = self.folder / "answer.json"
         answer.unlink(missing_ok=True)
-        process = self.start(*arguments, *([] if "--json" in arguments else ["--json", answer]), **how)
-        out, err = process.communicate()
+        words = [*map(str, arguments), *([] if "--json" in arguments else ["--json", str(answer)])]
+        with (self.start if how else self.fork)(*words, env=env, **how) as process:
+            out, err = process.communicate()
         assert "Traceback" not in err
         return Done(process.returncode, out, err, json.loads(answer.read_bytes()) if answer.exists() else None)
 
