@@ -41,7 +41,7 @@ def sides(real, count, renames):
             lines = text.replace(name, name := f"{name}_2").replace(" < ", " < 1", 1).split("\n")
             text = "\n".join(lines[:8] + lines[9:])
         head.append(Kernel(**kernel | {"name": name, "text": text.replace("val", "loaded") if renames else text}))
-    chain = [Node(name="", kernel=index, inputs=[index - 1] * bool(index)) for index in range(count)]
+    chain = [Node(name="", kernel=index, inputs=[index - 1] if index else []) for index in range(count)]
     draw.shuffle(head)
     return Capture(kernels=base, nodes=chain), Capture(kernels=head, nodes=chain)
 
@@ -65,7 +65,8 @@ def main():
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             seconds, peak, size, right = pool.submit(measure, real, count, renames).result()
         figures = f"{size / 1e6:.0f} MB | {seconds:.2f} s | {seconds / count * 1e6:.0f} µs | {peak / 1e6:.0f} MB"
-        print(f"| {count:,}{', all with a renamed variable' * renames} | {figures} | {right} of {count // 10} |")
+        remark = ", all with a renamed variable" if renames else ""
+        print(f"| {count:,}{remark} | {figures} | {right} of {count // 10} |")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def slots():
         times = [
             [command_cost("run", *cases, "--slots", given)[0] for given in (f"cpu:{first}", "2")] for _ in range(3)
         ]
-        ratios = sorted(serial / two for serial, two in times)
+        ratios = sorted(serial / parallel for serial, parallel in times)
         spread = f"{ratios[0]:.2f} to {ratios[2]:.2f}"
         print(f"{name}: {times[0][0]:.1f} s on one slot, and {ratios[1]:.2f} times faster on two ({spread})")
 

@@ -11,13 +11,13 @@ from jitlap.suite.settings import GROUPS, SETTINGS
 
 
 def python_name(name):
-    thing = getattr(jitlap, name)
+    member = getattr(jitlap, name)
     call = ""
-    if inspect.isfunction(thing) or hasattr(thing, "__dataclass_fields__"):
-        signature = inspect.signature(thing)
+    if inspect.isfunction(member) or hasattr(member, "__dataclass_fields__"):
+        signature = inspect.signature(member)
         bare = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
         call = signature.replace(parameters=bare, return_annotation=signature.empty)
-    return f"### `jitlap.{name}{call}`\n\n{inspect.getdoc(thing)}"
+    return f"### `jitlap.{name}{call}`\n\n{inspect.getdoc(member)}"
 
 
 def commands():

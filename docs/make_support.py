@@ -15,7 +15,7 @@ def cause(result):
     """Without this machine's paths."""
     reason = re.sub(r"(?<![\w.])/(?:[\w.@+-]+/)+", "", result.reason.partition(". Log: ")[0])
     reason = " ".join(reason.replace("`", "'").split())
-    return f"`{reason[:300]}{'...' * (len(reason) > 300)}`"
+    return f"`{reason[:300]}{'...' if len(reason) > 300 else ''}`"
 
 
 def page(runs):
@@ -37,11 +37,11 @@ def page(runs):
         "`docs/make_support.py` writes this page from a run of [support.yaml](support.yaml), in fp32 on the CPU. "
         "`ok` means that the outputs passed [the check](accuracy.md). The diffusion pipelines are at their tiny size.",
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
-        *["\n".join(errors)] * bool(errors),
+        "\n".join(errors),
         f"The machine: {words.machine(runs[-1].machine)}.",
         f"The compilers: {', '.join(f'{name} {version}' for name, version in versions.items())}.",
     ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 if __name__ == "__main__":

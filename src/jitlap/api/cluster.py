@@ -53,21 +53,23 @@ def agent(
     """
     endpoint, own = network.endpoint(address, tls, "the address"), parse_slots(slots)
     reached = network.endpoint(listen if ":" in listen else f"{listen}:0", tls, "--listen") if listen else None
-    for label in (label for label in listed(labels) if not re.fullmatch(LABEL, label)):
-        raise InputError(f"--label: {label!r} is not a label. Use letters, digits and .-_")
-    for backend in (backend for backend in listed(backends) if backend not in registry.backends()):
-        raise InputError(f"-b: {backend!r} is unknown. {suggest(backend, registry.backends())}")
+    for label in listed(labels):
+        if not re.fullmatch(LABEL, label):
+            raise InputError(f"--label: {label!r} is not a label. Use letters, digits and .-_")
+    for backend in listed(backends):
+        if backend not in registry.backends():
+            raise InputError(f"-b: {backend!r} is unknown. {suggest(backend, registry.backends())}")
     here = machine()
     here.host, here.load_average = name or here.host, None
     offers = resources.offered(here, own, [*listed(labels), str(here.host)], listed(backends))
-    told = {"name": here.host, "slots": len(own) or 1, "offers": offers, "machine": here.model_dump_json()}
+    facts = {"name": here.host, "slots": len(own) or 1, "offers": offers, "machine": here.model_dump_json()}
     host, port = (reached.host, reached.port) if reached else (None, 0)
-    serving.attend(endpoint, host, port, Host(job.cache(), own, here), told, on_news or (lambda _: None))
+    serving.attend(endpoint, host, port, Host(job.cache(), own, here), facts, on_news or (lambda _: None))
 
 
 def list_agents(address: str, *, tls: Tls = None) -> list[Agent]:
     """The agents that have joined the scheduler at `address`. Raises `ClusterError` if it cannot be reached."""
     with dispatch.connected(network.endpoint(address, tls, "the address")) as client:
         joined = dispatch.agents(client)
-    agents = [Agent(**told | {"machine": json.loads(told["machine"])}, address=at) for at, told in joined.items()]
+    agents = [Agent(**facts | {"machine": json.loads(facts["machine"])}, address=at) for at, facts in joined.items()]
     return sorted(agents, key=lambda agent: agent.name)

@@ -54,11 +54,12 @@ def _marked(line: _Line | None, other: _Line | None, sign: str) -> Half | None:
     if line is None:
         return None
     number, is_edit, text = line
-    text = text[:_LONGEST_LINE] + "…" * (len(text) > _LONGEST_LINE)
+    if len(text) > _LONGEST_LINE:
+        text = text[:_LONGEST_LINE] + "…"
     pieces = [(text, False)]
     if is_edit and other:
         own, theirs = _TOKEN.findall(text), _TOKEN.findall(other[2][:_LONGEST_LINE])
         if Indel.normalized_similarity(own, theirs) > 0.5:
-            steps = Indel.opcodes(own, theirs)
-            pieces = [("".join(own[edit.src_start : edit.src_end]), edit.tag != "equal") for edit in steps]
-    return Half(number, sign * is_edit, [piece for piece in pieces if piece[0]])
+            edits = Indel.opcodes(own, theirs)
+            pieces = [("".join(own[edit.src_start : edit.src_end]), edit.tag != "equal") for edit in edits]
+    return Half(number, sign if is_edit else "", [piece for piece in pieces if piece[0]])

@@ -100,10 +100,11 @@ def _files(site: Site, whole: list[str], notes: list[str]) -> Iterator[tuple[str
     room = _MOST_FILE_BYTES
     for record in site.board.records(whole):
         files = site.files(record)
+        yield f"runs/{key(record.id)}.html", site.record_page(record, files, links=room > 0)
         if room <= 0:
             notes[:] = [f"older runs' files are left out, since the rest take {_MOST_FILE_BYTES >> 20} MB"]
-        yield f"runs/{key(record.id)}.html", site.record_page(record, files, links=room > 0)
-        for name in files.names if room > 0 else ():
+            continue
+        for name in files.names:
             if (data := files.read(name)) is not None:
                 room -= len(data)
                 yield f"files/{key(record.id)}/{file_key(name)}", data

@@ -23,9 +23,8 @@ _WIDEST_CHANGE = 20
 def badge(word: str) -> Markup:
     tone = "good" if word in _GOOD else "bad" if word in _BAD else "plain" if word in _PLAIN else "warn"
     sign = _SIGNS.get(word) or {"good": "✓", "bad": "✕", "plain": "–", "warn": "!"}[tone]
-    return Markup('<span class="badge {}"><i aria-hidden="true">{}</i> {}</span>').format(
-        tone, sign, word.replace("_", " ")
-    )
+    html = Markup('<span class="badge {}"><i aria-hidden="true">{}</i> {}</span>')
+    return html.format(tone, sign, word.replace("_", " "))
 
 
 def sparkline(values: Floats, step: int | None = None) -> Markup:
@@ -51,13 +50,13 @@ class Forest:
     """One logarithmic axis for all the intervals of an A/B. What lies beyond it ends in an arrow."""
 
     def __init__(self, rows: Iterable[Comparison]) -> None:
-        ends = [
-            end
-            for row in rows
-            for end in (1 + 2.5 * row.margin, *((row.ratio, row.low, row.high) if row.primary else ()))
-            if end and end > 0
-        ]
-        self.end = min(math.exp(1.1 * max((abs(math.log(end)) for end in ends), default=0.05)), _WIDEST_CHANGE)
+        ends: list[float | None] = []
+        for row in rows:
+            ends.append(1 + 2.5 * row.margin)
+            if row.primary:
+                ends += [row.ratio, row.low, row.high]
+        widest = max((abs(math.log(end)) for end in ends if end and end > 0), default=0.05)
+        self.end = min(math.exp(1.1 * widest), _WIDEST_CHANGE)
 
     def row(self, row: Comparison | Mean) -> Markup:
         margin = self._at(1 + row.margin) - 50 if isinstance(row, Comparison) else 0
@@ -65,8 +64,10 @@ class Forest:
         parts.append('<line class="zero" x1="50%" x2="50%" y2="100%"/>')
         if row.low and row.high:
             parts.append(f'<line x1="{self._at(row.low):.1f}%" x2="{self._at(row.high):.1f}%" y1="50%" y2="50%"/>')
-            parts += ['<text x="0" y="50%">◂</text>'] * (row.low < 1 / self.end)
-            parts += ['<text x="100%" y="50%" text-anchor="end">▸</text>'] * (row.high > self.end)
+            if row.low < 1 / self.end:
+                parts.append('<text x="0" y="50%">◂</text>')
+            if row.high > self.end:
+                parts.append('<text x="100%" y="50%" text-anchor="end">▸</text>')
         if row.ratio:
             parts.append(f'<circle cx="{self._at(row.ratio):.1f}%" cy="50%" r="4"/>')
         tone = {"slower": "bad", "faster": "good"}.get(getattr(row, "verdict", ""), "plain")

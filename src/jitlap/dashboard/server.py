@@ -58,9 +58,8 @@ def serve(
     with listener:
         bound, port = listener.getsockname()[:2]
         app = _application(live, {host, "localhost"} if ipaddress.ip_address(bound).is_loopback else None)
-        server = uvicorn.Server(
-            uvicorn.Config(app, log_config=None, log_level="critical", server_header=False, lifespan="off")
-        )
+        config = uvicorn.Config(app, log_config=None, log_level="critical", server_header=False, lifespan="off")
+        server = uvicorn.Server(config)
         if on_start:
             on_start(f"http://{f'[{bound}]' if ':' in bound else bound}:{port}/")
         server.run([listener])

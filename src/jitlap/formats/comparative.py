@@ -110,15 +110,11 @@ def write(rows: Iterable[Row], file: IO[str]) -> list[str]:
     trigger: dict[str, str] = {}
     lost: dict[str, None] = {}
     for row in rows:
-        told = {
-            "timestamp": row["time"] and str(int(row["time"].timestamp())),
-            "commit": row["commit"],
-            "branch": row["branch"],
-        }
-        trigger = {name: value for name, value in told.items() if value}
-        level = (
-            "compiler_level" if row.get("param.level") == "compiler" or row["backend"] == "xla" else "framework_level"
-        )
+        timestamp = row["time"] and str(int(row["time"].timestamp()))
+        origin = {"timestamp": timestamp, "commit": row["commit"], "branch": row["branch"]}
+        trigger = {name: value for name, value in origin.items() if value}
+        is_compiler = row.get("param.level") == "compiler" or row["backend"] == "xla"
+        level = "compiler_level" if is_compiler else "framework_level"
         benchmark = benchmarks.setdefault(row["case"], {"definition": _definition(row), "metrics": {level: {}}})
         figures = benchmark["metrics"][level]
         if row["status"] not in RAN:
@@ -129,7 +125,7 @@ def write(rows: Iterable[Row], file: IO[str]) -> list[str]:
             lost[row["metric"]] = None
     document = {"trigger": trigger, "execution_environment": {"python_environment": {}}}
     file.write(json.dumps({**document, "benchmarks": list(benchmarks.values())}, indent=2) + "\n")
-    return [f"this format has only times and sizes, so it lacks {', '.join(lost)}"] * bool(lost)
+    return [f"this format has only times and sizes, so it lacks {', '.join(lost)}"] if lost else []
 
 
 def _definition(row: Row) -> dict[str, Any]:

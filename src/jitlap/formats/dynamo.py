@@ -34,18 +34,16 @@ class Dynamo(Format):
     def read_table(self, table: Table) -> None:
         # Only the file's name says how the models were run.
         backend = next(iter(self.words_of_name(_BACKENDS)), "dynamo")
-        precision = "_".join(
-            _PRECISIONS.get(word, word) for word in self.words_of_name("|".join([*_PRECISIONS, "fp16|bf16"]))
-        )
+        words = self.words_of_name("|".join([*_PRECISIONS, "fp16|bf16"]))
+        precision = "_".join(_PRECISIONS.get(word, word) for word in words)
         variant = "+".join(self.words_of_name(_VARIANTS))
         for row in table:
             self.place = table.place
             batch = table.number(row, "batch_size") or 0
             labels = {"batch": int(batch) if 0 < batch < 1e9 else None, "tag": row.get("tag"), "variant": variant}
             name = self.required(row, "name")
-            self._read(
-                self.case(name, backend=backend, device=row.get("dev"), precision=precision, **labels), row, table
-            )
+            case = self.case(name, backend=backend, device=row.get("dev"), precision=precision, **labels)
+            self._read(case, row, table)
 
     def _read(self, case: DraftCase, row: dict[str, str], table: Table) -> None:
         if (verdict := row.get("accuracy", "").lower()) == "pass":

@@ -71,15 +71,12 @@ class GithubAction(Format):
         for bench in benches:
             self.place, name = f"{place}: {bench.name[:80]!r}", bench.name
             unit = (bench.unit or "").partition("\t")[0].strip()  # Go's goes on with the line's other figures
-            stored = (self.unit(unit) or (1, unit))[1]
+            scale, stored = self.unit(unit) or (1, unit)
             metric = _METRICS.get(stored, "throughput" if stored.endswith("/s") else "value")
             way = (better or direction.better(name, "")) if metric == "value" else None
             if own := _OWN_EXTRA.fullmatch(str(bench.extra)):
-                name, metric, way = (
-                    name.removesuffix(f" | {own[1]}"),
-                    own[1],
-                    "higher" if own[2] == "higher" else "lower",
-                )
+                name, metric = name.removesuffix(f" | {own[1]}"), own[1]
+                way = "higher" if own[2] == "higher" else "lower"
             case = self.case(name, suite=suite)
             if bench.value is None:
                 self.mark(case, "failed", "its value is not a number")
@@ -87,7 +84,6 @@ class GithubAction(Format):
             self.settle(case, metric, unit, way)
             self.add(case, metric, bench.value, unit, better=way)
             if stored in _CALL_RATES and not own:
-                scale = (self.unit(unit) or (1, ""))[0]
                 self.add(case, "latency", 1 / (bench.value * scale or -1), "s")
 
 
@@ -105,6 +101,11 @@ def write(rows: Iterable[Row], file: IO[str]) -> list[str]:
     if failed and not benches:
         raise InputError("this run has no figures, and the format has no place for failures. Export csv, or give --run")
     file.write(json.dumps(benches, indent=2) + "\n")
-    notes = [f"this format has no place for results without figures, so it lacks {failed:,}"] * bool(failed)
-    mixed = "the action takes one direction for a whole file, and this has both. Use --better lower or --better higher"
-    return notes + [mixed] * (len(ways) > 1)
+    notes = []
+    if failed:
+        notes.append(f"this format has no place for results without figures, so it lacks {failed:,}")
+    if len(ways) > 1:
+        notes.append(
+            "the action takes one direction for a whole file, and this has both. Use --better lower or --better higher"
+        )
+    return notes

@@ -144,9 +144,8 @@ class GoogleBenchmark(Format):
             rows.add("latency", float(real), real_unit or bare_unit, 10.0 ** -len(real.partition(".")[2]))
             rows.add("cpu_time", float(cpu), cpu_unit or bare_unit)
             matches = _COUNTER.findall(counters)
-            for column, (label, number, prefix, binary, unit) in zip(
-                columns if len(columns) == len(matches) else [""] * len(matches), matches, strict=True
-            ):
+            titles = columns if len(columns) == len(matches) else [""] * len(matches)
+            for column, (label, number, prefix, binary, unit) in zip(titles, matches, strict=True):
                 label = label or column or {"B/s": "bytes_per_second", " items/s": "items_per_second"}.get(unit, "")
                 base = 1024.0 if binary or label == "bytes_per_second" else 1000.0  # also where it prints no i
                 if label and unit != "%":

@@ -44,9 +44,8 @@ class Hyperfine(Format):
             self.place = table.place
             figures = {name: table.number(row, name) for name in ("mean", "median", "user", "system")}
             given = {name.removeprefix("parameter_"): row[name] for name in row if name.startswith("parameter_")}
-            self._add(
-                _Command.model_validate({"command": self.required(row, "command"), "parameters": given, **figures})
-            )
+            command = self.required(row, "command")
+            self._add(_Command.model_validate({"command": command, "parameters": given, **figures}))
 
     def _add(self, result: _Command) -> None:
         case = self.case(result.command, **{f"param.{name}": value for name, value in result.parameters.items()})

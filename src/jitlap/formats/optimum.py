@@ -127,8 +127,9 @@ class Optimum(Format):
                 self.add_summary(case, prefix + name, figures.value, figures.unit or "", better="higher")
         if section.energy:
             self.add_summary(case, f"{prefix}energy", section.energy.total, section.energy.unit or "", better="lower")
-        for name, value in (section.memory.model_extra or {}).items() if section.memory else ():
-            self.add_summary(case, prefix + _MEMORIES.get(name, name), loose.number(value), section.memory.unit or "MB")  # type: ignore[union-attr]
+        if memory := section.memory:
+            for name, value in (memory.model_extra or {}).items():
+                self.add_summary(case, prefix + _MEMORIES.get(name, name), loose.number(value), memory.unit or "MB")
 
 
 def _nested(data: dict[str, Any]) -> dict[str, Any]:

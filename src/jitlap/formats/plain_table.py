@@ -80,9 +80,8 @@ class PlainTable(Format):
         for cells in table:
             row, value = _BLANK | cells, table.number(cells, "value")
             if not is_export:
-                row["case"] = self._labelled(
-                    plain_name(row["case"]), {key: row.get(name) for name, key in labels.items()}
-                )
+                cells_by_setting = {key: row.get(name) for name, key in labels.items()}
+                row["case"] = self._labelled(plain_name(row["case"]), cells_by_setting)
             draft, series = self._find(row, lambda: table.place, settings, from_text)
             if unread:
                 self._refuse_unlike(draft, series, {spelt[name]: row.get(name) for name in unread}, table.place)
@@ -101,7 +100,8 @@ class PlainTable(Format):
             others = {key: value for key, value in given.items() if is_setting(key) and value is not None}
             is_export = {"run", "workload"} <= given.keys()
             labels, unknown = _sorted_out([] if is_export else others)
-            unread |= {} if is_export else dict.fromkeys(name for name in others if name not in labels)
+            if not is_export:
+                unread |= dict.fromkeys(name for name in others if name not in labels)
             row["case"] = self._labelled(row["case"], {key: spell(others[name]) for name, key in labels.items()})
             settings = TypeAdapter(Settings).validate_python
             draft, series = self._find(row, lambda: self.place, lambda: settings(others) if is_export else {}, str)  # noqa: B023
@@ -127,15 +127,9 @@ class PlainTable(Format):
             settings: Settings = {
                 key: _typed(key, _WHOLE.sub("", from_text(text))) for key, text in labels.items() if text
             }
-            model = settings.pop("workload", case)
-            whole = Case(
-                {
-                    "workload": from_text(case),
-                    **settings,
-                    **({"param.workload": model} if str(model) not in case else {}),
-                },
-                Path(),
-            )
+            if str(model := settings.pop("workload", case)) not in case:
+                settings["param.workload"] = model
+            whole = Case({"workload": from_text(case), **settings}, Path())
             self._names[key] = self.named(whole.name, whole.public_settings).name
         return self._names[key]
 
@@ -144,9 +138,8 @@ class PlainTable(Format):
     ) -> None:
         """Rows of one run, case and metric are samples of one figure, so nothing else may tell them apart."""
         first = self._others.setdefault((draft, series), cells)
-        if series and (
-            odd := [name for name, cell in cells.items() if cell and first.get(name) not in (cell, "", None)]
-        ):
+        odd = [name for name, cell in cells.items() if cell and first.get(name) not in (cell, "", None)]
+        if series and odd:
             raise InputError(
                 f"{place}: this row of {series.subject.name} differs from an earlier one in the column {odd[0]!r}. "
                 f"If they are two cases, name that column param.{odd[0]}. If they are samples of one, name it sample"
@@ -195,27 +188,22 @@ class PlainTable(Format):
 
     def _finish(self, unread: list[str], text: Callable[[str], str]) -> None:
         notes = self.run.notes + [f"the column {name!r} is not read" for name in unread]
-        notes += ["--name does not rename a table's cases"] * bool(self.hints.name)
+        if self.hints.name:
+            notes.append("--name does not rename a table's cases")
         order = dates.order_of({origin[1] for origin in self._drafts})
         self.runs = []
         for origin, (draft, place) in self._drafts.items():
             self.place = place
-            told = {name: text(cell) or None for name, cell in zip(RUN_COLUMNS, origin, strict=True)}
-            if (cores := told["cores"]) and not (cores.isdecimal() and len(cores) < 10):
+            cells = {name: text(cell) or None for name, cell in zip(RUN_COLUMNS, origin, strict=True)}
+            if (cores := cells["cores"]) and not (cores.isdecimal() and len(cores) < 10):
                 raise InputError(f"{self.place}: cores is {cores[:60]!r}. Write a whole number")
-            gpus = [Gpu(vendor="", name=name) for name in told["gpu"].split(", ")] if told["gpu"] else []
-            draft.machine = Machine(
-                host=told["machine"], cpu=told["cpu"], usable_cores=(cores and int(cores)) or None, gpus=gpus
-            )
-            draft.source = Source(
-                commit=told["commit"], branch=told["branch"], dirty=(told["dirty"] or "").lower() in ("true", "1")
-            )
-            draft.time, draft.suite, draft.copy_of, draft.notes = (
-                self.time(told["time"], order),
-                told["suite"],
-                told["run"],
-                list(notes),
-            )
+            gpus = [Gpu(vendor="", name=name) for name in cells["gpu"].split(", ")] if cells["gpu"] else []
+            usable = (cores and int(cores)) or None
+            draft.machine = Machine(host=cells["machine"], cpu=cells["cpu"], usable_cores=usable, gpus=gpus)
+            dirty = (cells["dirty"] or "").lower() in ("true", "1")
+            draft.source = Source(commit=cells["commit"], branch=cells["branch"], dirty=dirty)
+            draft.time, draft.suite = self.time(cells["time"], order), cells["suite"]
+            draft.copy_of, draft.notes = cells["run"], list(notes)
             self.runs.append(draft)
 
 
@@ -248,7 +236,7 @@ def _typed(key: str, text: str) -> Any:
 
 def write_csv(rows: Iterable[Row], file: IO[str], settings: Sequence[str], by_sample: bool) -> None:
     """`settings` are all that the rows have."""
-    columns = [*COLUMNS, *["process"] * by_sample, *(name for name in settings if name not in COLUMNS)]
+    columns = [*COLUMNS, *(["process"] if by_sample else []), *(name for name in settings if name not in COLUMNS)]
     writer = csv.writer(file)
     writer.writerow(map(as_text, columns))
     for row in rows:
@@ -257,8 +245,10 @@ def write_csv(rows: Iterable[Row], file: IO[str], settings: Sequence[str], by_sa
         if not (by_sample and row["samples"]):
             writer.writerow(cells)
             continue
-        for cells[len(COLUMNS)], process in enumerate(row["samples"]):
-            for cells[COLUMNS.index("value")] in process:
+        value_at = COLUMNS.index("value")
+        for process, samples in enumerate(row["samples"]):
+            for sample in samples:
+                cells[len(COLUMNS)], cells[value_at] = process, sample
                 writer.writerow(cells)
 
 

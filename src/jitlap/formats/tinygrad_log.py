@@ -1,5 +1,6 @@
 """What tinygrad's examples and speed tests print, and its kernels at DEBUG=2."""
 
+import itertools
 import re
 from array import array
 from typing import Any, NamedTuple
@@ -83,7 +84,7 @@ class TinygradLog(Format):
         super().__init__(file, hints)
         self._labels, self._held, self._unread = [file], "", Unread()  # a label for each command that is left in a step
         self._step, self._steps = "", dict[DraftCase, str]()
-        self._really: dict[str, str] = {}
+        self._actual_models: dict[str, str] = {}
         self._seen: dict[str, DraftCase] = {}  # by model, in this step of a CI job
         self._kernels: dict[tuple[str, ...], list[array[float]]] = {}
         self._bars: dict[DraftCase, tuple[str, ...]] = {}
@@ -102,11 +103,11 @@ class TinygradLog(Format):
         for index, part in enumerate(_CI_STEP.split(text)):
             if index % 2:
                 self._labels = list(dict.fromkeys(_LABEL.findall(part))) or [self.file]
-                self._step, self._seen, self._really = part, {}, {}
+                self._step, self._seen, self._actual_models = part, {}, {}
                 continue
             for piece in re.split(r"\n(?=using )", f"\n{part}") if len(self._labels) > 1 else [part]:
                 if piece.startswith("using ") and self._seen and len(self._labels) > 1:  # the next command's first line
-                    self._labels, self._seen, self._really = self._labels[1:], {}, {}
+                    self._labels, self._seen, self._actual_models = self._labels[1:], {}, {}
                 self._read(f"\n{piece}")
 
     def finish(self) -> None:
@@ -120,7 +121,9 @@ class TinygradLog(Format):
         """The lines do not say how a model was run, but the names of tinygrad's own logs do."""
         named = self.words_of_name(_MODELS.get(model, model), self._labels[0])
         variant = "+".join(self.words_of_name(_VARIANTS, self._labels[0]))
-        case = self.case(named[0] if named else self._really.get(model, model), backend="tinygrad", variant=variant)
+        case = self.case(
+            named[0] if named else self._actual_models.get(model, model), backend="tinygrad", variant=variant
+        )
         if self._steps.setdefault(case, self._step) != self._step:
             self.run.notes.append(
                 f"{case.name} has the lines of several steps of the job. If they differ, split the log"
@@ -128,7 +131,7 @@ class TinygradLog(Format):
         return self._seen.setdefault(model, case)
 
     def _read(self, text: str) -> None:
-        self._really |= dict(pair for mark, pair in _LOOKALIKES.items() if mark in text)
+        self._actual_models |= dict(pair for mark, pair in _LOOKALIKES.items() if mark in text)
         for line in _LINES:
             if line.mark in text:
                 count = self._add_rows(line, columns(line.pattern, text))
@@ -173,13 +176,16 @@ class TinygradLog(Format):
         self._unread.check(text, ") in torch, ", _AGAINST_TORCH, len(rows))
 
     def _read_verdicts(self, text: str) -> None:
-        for name, accuracy, sign, target in _ACCURACY.findall(text) if "_acc" in text else ():
-            self._accurate.add(case := self._model("mnist" if name == "test_acc" else "cifar"))
-            self.add(case, "test_accuracy", float(accuracy), "%")
-            missed = f"its accuracy is {float(accuracy):.4g}%, and the target is {target}%"
-            self.mark(case, "ok" if sign == ">=" else "wrong", None if sign == ">=" else missed)
-        for case in self._seen.values() if "\noutput validated" in text or "]output validated" in text else ():
-            self.mark(case, "ok")
-        for is_ignored, error in _TRACEBACK.findall(text) if "Traceback (" in text else ():
-            for case in () if is_ignored else self._seen.values():
+        if "_acc" in text:
+            for name, accuracy, sign, target in _ACCURACY.findall(text):
+                self._accurate.add(case := self._model("mnist" if name == "test_acc" else "cifar"))
+                self.add(case, "test_accuracy", float(accuracy), "%")
+                missed = f"its accuracy is {float(accuracy):.4g}%, and the target is {target}%"
+                self.mark(case, "ok" if sign == ">=" else "wrong", None if sign == ">=" else missed)
+        if "\noutput validated" in text or "]output validated" in text:
+            for case in self._seen.values():
+                self.mark(case, "ok")
+        if "Traceback (" in text:
+            errors = [error for is_ignored, error in _TRACEBACK.findall(text) if not is_ignored]
+            for error, case in itertools.product(errors, self._seen.values()):
                 self.mark(case, "failed", f"the log has a traceback: {error[:300]}".removesuffix(": "))

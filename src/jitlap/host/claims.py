@@ -78,8 +78,8 @@ def hold(need: Need, on_wait: Callable[[str], None], is_stopped: Callable[[], bo
             file.write(need.model_dump_json().encode() + b"\n")
         for path, other in earlier.items():
             if need.conflicts(other) and _is_live(path):
-                is_ours = other.pid == need.pid
-                on_wait(f"waiting for {other.case}" + f", of {other.user}'s process {other.pid}" * (not is_ours))
+                owner = "" if other.pid == need.pid else f", of {other.user}'s process {other.pid}"
+                on_wait(f"waiting for {other.case}{owner}")
                 while _is_live(path):
                     if is_stopped():
                         raise KeyboardInterrupt
@@ -88,7 +88,8 @@ def hold(need: Need, on_wait: Callable[[str], None], is_stopped: Callable[[], bo
             for path, other in _live(folder).items():
                 if other.inside == need.inside and _STARTED in (lines := _lines(path)):
                     claim.before.append(other.case)
-                    _append(path, f"{json.dumps(need.case)}\n".encode() * (len(lines) < 2 * _MOST_BESIDE))
+                    if len(lines) < 2 * _MOST_BESIDE:
+                        _append(path, f"{json.dumps(need.case)}\n".encode())
             _append(claim.path, _STARTED)
         yield claim
 
@@ -163,10 +164,10 @@ def _holder(live: dict[Path, Need]) -> int:
     """The nearest ancestor with a claim. A container hides ancestors, and `env -i` the variable."""
     if not (pids := {need.pid for need in live.values()} - {os.getpid()}):
         return 0
-    told, ancestors = os.environ.get(INSIDE, ""), []
+    holder, ancestors = os.environ.get(INSIDE, ""), []
     with contextlib.suppress(psutil.Error):
         ancestors = [parent.pid for parent in psutil.Process().parents()]
-    return next((pid for pid in (*ancestors, int(told) if told.isdecimal() else 0) if pid in pids), 0)
+    return next((pid for pid in (*ancestors, int(holder) if holder.isdecimal() else 0) if pid in pids), 0)
 
 
 def _user() -> str:

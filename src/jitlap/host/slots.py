@@ -33,9 +33,8 @@ class Slot:
     def name(self) -> str:
         starts = [cpu for cpu in self.cpus if cpu - 1 not in self.cpus]
         ends = [cpu for cpu in self.cpus if cpu + 1 not in self.cpus]
-        cpus = "+".join(
-            f"{start}-{end}" if end > start else str(start) for start, end in zip(starts, ends, strict=True)
-        )
+        spans = zip(starts, ends, strict=True)
+        cpus = "+".join(f"{start}-{end}" if end > start else str(start) for start, end in spans)
         return f"{self.kind}:{'+'.join(map(str, self.indices))}@{cpus}" if self.kind else f"cpu:{cpus}"
 
     @property
@@ -61,17 +60,17 @@ class SlotLease:
 def parse(text: str | int | None) -> list[Slot]:
     if text is None:
         return []
-    items, cores = str(text).lower().replace(" ", "").split(","), allowed_cores()
-    if len(items) == 1 and re.fullmatch(r"[0-9]{1,9}", items[0]):
-        count, usable = int(items[0]), limits.usable_cores()
+    specs, cores = str(text).lower().replace(" ", "").split(","), allowed_cores()
+    if len(specs) == 1 and re.fullmatch(r"[0-9]{1,9}", specs[0]):
+        count, usable = int(specs[0]), limits.usable_cores()
         if not 1 <= count <= usable:
             raise InputError(f"--slots is {count}, but jitlap may use {usable} cores here. Give 1 to {usable}")
         slots = [Slot(_share(cores[:usable], at, count)) for at in range(count)]
     else:
-        slots = _listed(items, cores[: limits.usable_cores()])
-    taken = [core for slot in slots for core in set(map(core_of, slot.cpus))]
+        slots = _listed(specs, cores[: limits.usable_cores()])
+    used_cores = [core for slot in slots for core in set(map(core_of, slot.cpus))]
     cards = [(slot.kind, slot.indices) for slot in slots if slot.kind]
-    if len(set(taken)) < len(taken) or len(set(cards)) < len(cards):
+    if len(set(used_cores)) < len(used_cores) or len(set(cards)) < len(cards):
         names = ", ".join(slot.name for slot in slots)
         raise InputError(f"--slots: two of {names} share a core or a GPU. A core's hardware threads go in one slot")
     if sys.platform != "linux" and len(slots) > 1:
@@ -133,17 +132,17 @@ def pinned(slot: Slot | None) -> Iterator[None]:
         yield
 
 
-def _listed(items: list[str], cores: list[list[int]]) -> list[Slot]:
+def _listed(specs: list[str], cores: list[list[int]]) -> list[Slot]:
     wanted: list[tuple[str | None, int, str | None]] = []
-    for item in items:
-        if item in _VISIBLE:
-            if not _count(item):
-                raise InputError(f"--slots: this machine has no {item} GPU. `jitlap doctor` shows what it has")
-            wanted += [(item, index, None) for index in range(_count(item))]
-        elif match := re.fullmatch(rf"(cuda|rocm):(\d{{1,3}})(?:@({_CPUS}))?|(?:cpu:)?({_CPUS})", item, re.ASCII):
+    for spec in specs:
+        if spec in _VISIBLE:
+            if not _count(spec):
+                raise InputError(f"--slots: this machine has no {spec} GPU. `jitlap doctor` shows what it has")
+            wanted += [(spec, index, None) for index in range(_count(spec))]
+        elif match := re.fullmatch(rf"(cuda|rocm):(\d{{1,3}})(?:@({_CPUS}))?|(?:cpu:)?({_CPUS})", spec, re.ASCII):
             wanted.append((match[1], int(match[2] or 0), match[3] or match[4]))
         else:
-            raise InputError(f"--slots: {item!r} is not a slot. {_FORMS}")
+            raise InputError(f"--slots: {spec!r} is not a slot. {_FORMS}")
     for kind, index, _ in wanted:
         if kind and 0 < _count(kind) <= index:
             raise InputError(
@@ -156,14 +155,11 @@ def _listed(items: list[str], cores: list[list[int]]) -> list[Slot]:
         raise InputError(
             f"--slots: {len(cores)} cores are too few for {len(places)} GPUs. Name each one's, as in cuda:0@0"
         )
-    return [
-        Slot(
-            _cpus(cpus) if cpus else _share(cores, places.index((str(kind), index)), len(places)),
-            kind,
-            (index,) * bool(kind),
-        )
-        for kind, index, cpus in wanted
-    ]
+    slots = []
+    for kind, index, cpus in wanted:
+        share = _cpus(cpus) if cpus else _share(cores, places.index((str(kind), index)), len(places))
+        slots.append(Slot(share, kind, (index,) if kind else ()))
+    return slots
 
 
 def _cpus(text: str) -> tuple[int, ...]:
@@ -193,5 +189,6 @@ def _physical(kind: str, index: int, variables: Mapping[str, str]) -> str:
     device = str(index)
     for name in reversed(_VISIBLE[kind]):
         listed = variables[name].split(",") if name in variables else []
-        device = listed[int(device)].strip() if device.isdecimal() and int(device) < len(listed) else device
+        if device.isdecimal() and int(device) < len(listed):
+            device = listed[int(device)].strip()
     return device

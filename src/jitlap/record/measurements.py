@@ -76,8 +76,14 @@ class Measurements:
     def ran(self) -> npt.NDArray[np.bool_]:
         return np.isin(self.status, [STATUSES.index(status) for status in RAN])
 
+    def status_at(self, row: int) -> Status:
+        return STATUSES[int(self.status[row])]
+
+    def context_at(self, row: int) -> Context:
+        return self.contexts[int(self.context[row])]
+
     def environment(self, row: int) -> dict[str, str]:
-        return self.runs[int(self.run[row])].environment | self.contexts[int(self.context[row])].environment
+        return self.runs[int(self.run[row])].environment | self.context_at(row).environment
 
 
 def context_of(result: Result) -> Context | None:
@@ -125,10 +131,7 @@ def environment_of(record: Header) -> dict[str, str]:
 
 
 def _system_of(machine: Machine) -> dict[str, str]:
-    facts = {
-        "system": machine.os,
-        "governor": machine.governor,
-        "memory": machine.memory and format_bytes(machine.memory),
-    }
-    facts["GPU driver"] = ", ".join(dict.fromkeys(gpu.driver for gpu in machine.gpus if gpu.driver))
+    memory = machine.memory and format_bytes(machine.memory)
+    drivers = ", ".join(dict.fromkeys(gpu.driver for gpu in machine.gpus if gpu.driver))
+    facts = {"system": machine.os, "governor": machine.governor, "memory": memory, "GPU driver": drivers}
     return {name: str(text) for name, text in facts.items() if text}

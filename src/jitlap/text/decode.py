@@ -13,9 +13,8 @@ def encoding_of(data: bytes) -> str | None:
     import chardet  # only now, since a builder's interpreter may lack it
 
     era = chardet.EncodingEra.MODERN_WEB
-    return chardet.detect(data.translate(_CONTROLS), encoding_era=era, max_bytes=len(data) or 1, compat_names=False)[
-        "encoding"
-    ]
+    guess = chardet.detect(data.translate(_CONTROLS), encoding_era=era, max_bytes=len(data) or 1, compat_names=False)
+    return guess["encoding"]
 
 
 def read_text(path: Path, limit: int, encoding: str | None = None) -> str:

@@ -27,10 +27,9 @@ def requirements(extra: str) -> dict[str, str]:
     for requirement in map(Requirement, importlib.metadata.requires("jitlap") or []):
         if requirement.marker and requirement.marker.evaluate({"extra": extra}):
             requirement.marker = None
-            for inner in (
-                map(requirements, requirement.extras)
-                if requirement.name == "jitlap"
-                else [{requirement.name: str(requirement)}]
-            ):
-                by_name |= inner
+            if requirement.name == "jitlap":
+                for inner in requirement.extras:
+                    by_name |= requirements(inner)
+            else:
+                by_name[requirement.name] = str(requirement)
     return by_name

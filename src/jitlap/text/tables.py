@@ -59,8 +59,8 @@ class TableHeader:
 def headers(text: str) -> Iterator[TableHeader]:
     """Each way to read one of the first lines as a header."""
     for index, line in enumerate(text.split("\n", MOST_TITLE_LINES)[:MOST_TITLE_LINES]):
-        for separator in _SEPARATORS if len(line) < csv.field_size_limit() else ():
-            if 0 < line.count(separator) < MOST_COLUMNS:
+        for separator in _SEPARATORS:
+            if len(line) < csv.field_size_limit() and 0 < line.count(separator) < MOST_COLUMNS:
                 yield TableHeader(
                     index, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True))
                 )
@@ -85,7 +85,7 @@ class Table:
             itertools.chain(first, lines), delimiter=header.separator, skipinitialspace=True, strict=True
         )
         self._marks = {mark} if mark else _marks_in(first, header.separator)
-        self._is_told = mark is not None
+        self._is_mark_given = mark is not None
         self._passed, self._first_passed = 0, ""
 
     @property
@@ -119,9 +119,9 @@ class Table:
 
     @property
     def notes(self) -> list[str]:
-        return [f"lines that are no rows of the table: {self._passed:,}, such as {self._first_passed}"] * bool(
-            self._passed
-        )
+        if not self._passed:
+            return []
+        return [f"lines that are no rows of the table: {self._passed:,}, such as {self._first_passed}"]
 
     def number(self, row: dict[str, str], column: str) -> float | None:
         """None for an empty cell, or one such as N/A."""
@@ -135,7 +135,7 @@ class Table:
             return None
         digits = _SPACES.sub("", text.removeprefix("'")).replace("\u2212", "-")
         marks = {mark for mark, form in _WRITTEN.items() if form.fullmatch(digits)}
-        if self._is_told or (len(marks) > 1 and self._marks):
+        if self._is_mark_given or (len(marks) > 1 and self._marks):
             marks &= self._marks
         elif _EITHER.fullmatch(digits) and (self.header.separator == ";") == ("," in digits):
             marks = {"comma" if "," in digits else "point"}

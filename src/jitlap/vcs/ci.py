@@ -32,11 +32,11 @@ class CiJob:
 
 
 def job() -> CiJob | None:
-    told = {name: value for name, value in os.environ.items() if value}
-    if told.keys() & {"GITHUB_ACTIONS", "GITHUB_SHA", "GITHUB_HEAD_REF"}:
-        return _github(told)
-    if told.keys() & {"GITLAB_CI", "CI_COMMIT_SHA", "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME"}:
-        return _gitlab(told)
+    env = {name: value for name, value in os.environ.items() if value}
+    if env.keys() & {"GITHUB_ACTIONS", "GITHUB_SHA", "GITHUB_HEAD_REF"}:
+        return _github(env)
+    if env.keys() & {"GITLAB_CI", "CI_COMMIT_SHA", "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME"}:
+        return _gitlab(env)
     return None
 
 
@@ -57,40 +57,39 @@ def dig(data: Any, path: str) -> Any:
     return data
 
 
-def _github(told: Mapping[str, str]) -> CiJob:
+def _github(env: Mapping[str, str]) -> CiJob:
     event, pull = github_event(), None
-    branch = None if told.get("GITHUB_REF_TYPE") == "tag" else told.get("GITHUB_REF_NAME")
-    if (asked := dig(event, "pull_request")) or "GITHUB_HEAD_REF" in told:
-        homes = [dig(asked, "head.repo.full_name"), dig(asked, "base.repo.full_name") or told.get("GITHUB_REPOSITORY")]
+    branch = None if env.get("GITHUB_REF_TYPE") == "tag" else env.get("GITHUB_REF_NAME")
+    if (asked := dig(event, "pull_request")) or "GITHUB_HEAD_REF" in env:
+        homes = [dig(asked, "head.repo.full_name"), dig(asked, "base.repo.full_name") or env.get("GITHUB_REPOSITORY")]
         pull = PullRequest(
-            _number(dig(asked, "number") or dig(event, "number") or told.get("GITHUB_REF", "").split("/")[2:3]),
-            dig(asked, "head.ref") or told.get("GITHUB_HEAD_REF"),
-            dig(asked, "base.ref") or told.get("GITHUB_BASE_REF"),
+            _number(dig(asked, "number") or dig(event, "number") or env.get("GITHUB_REF", "").split("/")[2:3]),
+            dig(asked, "head.ref") or env.get("GITHUB_HEAD_REF"),
+            dig(asked, "base.ref") or env.get("GITHUB_BASE_REF"),
             dig(asked, "head.sha"),
             dig(asked, "title"),
             is_fork=homes[0] != homes[1] if all(homes) else None,
         )
-        branch = pull.target if told.get("GITHUB_EVENT_NAME") == "pull_request_target" else None
+        branch = pull.target if env.get("GITHUB_EVENT_NAME") == "pull_request_target" else None
     elif queued := dig(event, "merge_group"):
         target = str(dig(queued, "base_ref")).removeprefix("refs/heads/")
         pull, branch = PullRequest(None, branch, target, dig(queued, "head_sha"), base=dig(queued, "base_sha")), None
-    home = "GITHUB_REPOSITORY" in told and "{}/{}".format(
-        told.get("GITHUB_SERVER_URL", "https://github.com"), told["GITHUB_REPOSITORY"]
-    )
+    server, repository = env.get("GITHUB_SERVER_URL", "https://github.com"), env.get("GITHUB_REPOSITORY")
+    home = repository and f"{server}/{repository}"
     return CiJob(
-        told.get("GITHUB_SHA"),
+        env.get("GITHUB_SHA"),
         branch,
         pull,
         dig(event, "head_commit.message") or dig(event, "merge_group.head_commit.message"),
         dig(event, "repository.default_branch"),
         f"{home}/commit/{{}}" if home else None,
-        f"{home}/actions/runs/{told['GITHUB_RUN_ID']}" if home and "GITHUB_RUN_ID" in told else None,
+        f"{home}/actions/runs/{env['GITHUB_RUN_ID']}" if home and "GITHUB_RUN_ID" in env else None,
     )
 
 
-def _gitlab(told: Mapping[str, str]) -> CiJob:
+def _gitlab(env: Mapping[str, str]) -> CiJob:
     def asked(name: str) -> str | None:
-        return told.get(f"CI_MERGE_REQUEST_{name}")
+        return env.get(f"CI_MERGE_REQUEST_{name}")
 
     pull = None
     if asked("IID") or asked("SOURCE_BRANCH_NAME"):
@@ -99,18 +98,18 @@ def _gitlab(told: Mapping[str, str]) -> CiJob:
             _number(asked("IID")),
             asked("SOURCE_BRANCH_NAME"),
             asked("TARGET_BRANCH_NAME"),
-            asked("SOURCE_BRANCH_SHA") or told.get("CI_COMMIT_SHA"),
+            asked("SOURCE_BRANCH_SHA") or env.get("CI_COMMIT_SHA"),
             asked("TITLE"),
             asked("TARGET_BRANCH_SHA") or asked("DIFF_BASE_SHA"),
         )
     return CiJob(
-        told.get("CI_COMMIT_SHA"),
-        told.get("CI_COMMIT_BRANCH"),
+        env.get("CI_COMMIT_SHA"),
+        env.get("CI_COMMIT_BRANCH"),
         pull,
-        told.get("CI_COMMIT_MESSAGE"),
-        told.get("CI_DEFAULT_BRANCH"),
-        f"{told['CI_PROJECT_URL']}/-/commit/{{}}" if "CI_PROJECT_URL" in told else None,
-        told.get("CI_JOB_URL"),
+        env.get("CI_COMMIT_MESSAGE"),
+        env.get("CI_DEFAULT_BRANCH"),
+        f"{env['CI_PROJECT_URL']}/-/commit/{{}}" if "CI_PROJECT_URL" in env else None,
+        env.get("CI_JOB_URL"),
     )
 
 

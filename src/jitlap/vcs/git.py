@@ -51,11 +51,11 @@ def commit(ref: str) -> str:
 
 def fetch(refs: Sequence[str], depth: int) -> None:
     """From `origin`, if it answers. A whole clone stays whole."""
-    if refs:
-        command = ["git", "fetch", "--quiet", "--no-tags", *[f"--depth={depth}"] * is_shallow(), "--", "origin", *refs]
-        variables = environment() | {"GIT_TERMINAL_PROMPT": "0"}
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.run(command, env=variables, input=b"", capture_output=True, timeout=_LONGEST_FETCH_S)
+    options = [f"--depth={depth}"] if is_shallow() else []
+    command = ["git", "fetch", "--quiet", "--no-tags", *options, "--", "origin", *refs]
+    variables = environment() | {"GIT_TERMINAL_PROMPT": "0"}
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.run(command, env=variables, input=b"", capture_output=True, timeout=_LONGEST_FETCH_S)
 
 
 def save(commits: Sequence[str], path: Path) -> None:
@@ -74,7 +74,8 @@ def restore(folder: Path, path: Path, commits: Sequence[str], origin: str) -> No
     with path.open("rb") as file:
         subprocess.run(["git", "index-pack", "--stdin"], cwd=folder, env=environment(), stdin=file, capture_output=True)
     (folder / ".git" / "shallow").write_text("".join(f"{commit}\n" for commit in commits))
-    ask("update-ref", "--stdin", folder=folder, lines=(f"update refs/heads/at-{commit} {commit}" for commit in commits))
+    updates = (f"update refs/heads/at-{commit} {commit}" for commit in commits)
+    ask("update-ref", "--stdin", folder=folder, lines=updates)
     ask("symbolic-ref", "HEAD", f"refs/heads/at-{commits[0]}", folder=folder)
     if origin:
         ask("remote", "add", "--", "origin", origin, folder=folder)

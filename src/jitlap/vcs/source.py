@@ -72,7 +72,8 @@ def commit(ref: str) -> str:
         git.fetch([ref], 1)
     else:
         git.fetch([_tracking(lineage.plain(ref))], 1)
-        git.fetch([f"refs/tags/{ref}:refs/tags/{ref}"] * (not git.tips(lineage.plain(ref))), 1)
+        if not git.tips(lineage.plain(ref)):
+            git.fetch([f"refs/tags/{ref}:refs/tags/{ref}"], 1)
     return git.commit(ref)
 
 
@@ -81,14 +82,15 @@ def merge_base() -> str:
     head, job, pull = git.commit("HEAD"), ci.job(), pull_request()
     merged = git.parents(head)[:-1] if pull and head != pull.commit else []
     if known := next(iter(merged), pull.base if pull else None):
-        git.fetch([known] * (not git.known([known])), 1)
+        _fetch_if_missing(known)
         if not git.known([known]):
             raise ValueError(f"which is {known[:10]}, and cannot be fetched. Check out with more depth")
         return known
     if not (target := (pull and pull.target) or next(iter(likely_mains(job)), None)):
         raise ValueError(f"but git has no main branch here. Name it in {MAIN_VARIABLE}")
     for depth in (0, *(_DEPTHS if job else ())):
-        git.fetch([_tracking(target), head] * bool(depth), depth)
+        if depth:
+            git.fetch([_tracking(target), head], depth)
         if (tips := git.tips(target)) and (base := git.ask("merge-base", head, *tips)):
             return base
     raise ValueError(f"but git finds no commit that HEAD shares with {target}. Run: git fetch --unshallow origin")
@@ -97,7 +99,8 @@ def merge_base() -> str:
 def likely_mains(job: CiJob | None = None) -> list[str]:
     """The likeliest first."""
     default = git.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
-    in_git = [name for name in (*[lineage.plain(default)] * bool(default), *lineage.USUAL_MAINS) if git.tips(name)]
+    names = (lineage.plain(default), *lineage.USUAL_MAINS) if default else lineage.USUAL_MAINS
+    in_git = [name for name in names if git.tips(name)]
     return [*filter(None, [lineage.plain(os.environ.get(MAIN_VARIABLE, "")), job.main if job else None]), *in_git]
 
 
@@ -114,7 +117,8 @@ def has_tag(tag: str) -> bool:
     """Whether the commit's message or the pull request's title has it."""
     job, pull = ci.job(), pull_request()
     own = (pull and pull.commit) or "HEAD"
-    git.fetch([own] * (own != "HEAD" and not git.known([own])), 1)
+    if own != "HEAD":
+        _fetch_if_missing(own)
     texts = [git.ask("show", "--no-patch", "--no-show-signature", "--format=%B", "--end-of-options", own, "--")]
     return any(tag in (text or "") for text in (*texts, pull and pull.title, job and job.message))
 
@@ -128,6 +132,11 @@ def commit_url() -> str | None:
     ssh = re.fullmatch(r"(?:ssh://)?\w+@([\w.-]+)(?::\d+/|[:/])([\w./~-]+?)(?:\.git)?/?", remote)
     home = f"{web[1]}{web[2]}/{web[3]}" if web else f"https://{ssh[1]}/{ssh[2]}" if ssh else None
     return home and f"{home}/{'commits' if 'bitbucket' in home.split('/')[2] else 'commit'}/{{}}"
+
+
+def _fetch_if_missing(commit: str) -> None:
+    if not git.known([commit]):
+        git.fetch([commit], 1)
 
 
 def _branch(pull: PullRequest) -> str | None:

@@ -42,15 +42,14 @@ def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | No
         weighed.append(((abs(seconds[1] - seconds[0]), affected * work, affected * change.diff.count("\n")), change))
     if not weighed and (rewiring := _rewiring(base, head, pairs)):
         weighed.append(((), rewiring))
-    for rank, (_, change) in enumerate(sorted(weighed, key=lambda item: item[0], reverse=True), 1):
+    for rank, (_, change) in enumerate(sorted(weighed, key=lambda entry: entry[0], reverse=True), 1):
         change.rank, explanation.verdict = rank, "changed"
-        (
-            explanation.added
-            if change.base is None
-            else explanation.removed
-            if change.head is None
-            else explanation.changed
-        ).append(change)
+        if change.base is None:
+            explanation.added.append(change)
+        elif change.head is None:
+            explanation.removed.append(change)
+        else:
+            explanation.changed.append(change)
     if times:
         explanation.base_unchanged_seconds, explanation.head_unchanged_seconds = unchanged
         low, high = sorted(unchanged)
@@ -83,7 +82,8 @@ def _change(before: list[Kernel], after: list[Kernel], is_edited: bool, read: Re
     if before and after:
         if counts[0] != counts[1]:
             lines += ["@@ launches @@", f"-launches: {counts[0]}", f"+launches: {counts[1]}"]
-        lines += hunks(read(before[0]), read(after[0])) if is_edited else []
+        if is_edited:
+            lines += hunks(read(before[0]), read(after[0]))
     else:
         body = shown.text.split("\n")
         lines.append(f"@@ -0,0 +1,{len(body)} @@" if after else f"@@ -1,{len(body)} +0,0 @@")

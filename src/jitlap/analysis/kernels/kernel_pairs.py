@@ -27,7 +27,7 @@ class Pair:
 
 
 @dataclass
-class _Loose:
+class _Unpaired:
     """A kernel that has no equal on the other side."""
 
     indices: list[int]
@@ -64,19 +64,19 @@ def pair_up(base: Capture, head: Capture, read: Reader) -> list[Pair]:
     left = [sorted(i for pair in rest for i in pair.base), sorted(i for pair in rest for i in pair.head)]
     alike = _grouped(sides, left, lambda kernel: read(kernel).fingerprint)
     settled += [pair for pair in alike if pair.base and pair.head]
-    loose_base = _loose(base, read, [pair.base for pair in alike if not pair.head], [pair.base for pair in settled])
-    loose_head = _loose(head, read, [pair.head for pair in alike if not pair.base], [pair.head for pair in settled])
+    base_left = _unpaired(base, read, [pair.base for pair in alike if not pair.head], [pair.base for pair in settled])
+    head_left = _unpaired(head, read, [pair.head for pair in alike if not pair.base], [pair.head for pair in settled])
     for _ in range(_PASSES):
-        if not (matches := _best_pairs(loose_base, loose_head)):
+        if not (matches := _best_pairs(base_left, head_left)):
             break
-        settled += [Pair(loose_base[a].indices, loose_head[b].indices) for a, b in matches.items()]
+        settled += [Pair(base_left[a].indices, head_left[b].indices) for a, b in matches.items()]
         taken = set(matches.values())
-        loose_base = [kernel for index, kernel in enumerate(loose_base) if index not in matches]
-        loose_head = [kernel for index, kernel in enumerate(loose_head) if index not in taken]
+        base_left = [kernel for index, kernel in enumerate(base_left) if index not in matches]
+        head_left = [kernel for index, kernel in enumerate(head_left) if index not in taken]
     return [
         *settled,
-        *(Pair(kernel.indices, []) for kernel in loose_base),
-        *(Pair([], kernel.indices) for kernel in loose_head),
+        *(Pair(kernel.indices, []) for kernel in base_left),
+        *(Pair([], kernel.indices) for kernel in head_left),
     ]
 
 
@@ -96,10 +96,10 @@ def _grouped(
     return list(groups.values())
 
 
-def _loose(capture: Capture, read: Reader, groups: list[list[int]], settled: list[list[int]]) -> list[_Loose]:
+def _unpaired(capture: Capture, read: Reader, groups: list[list[int]], settled: list[list[int]]) -> list[_Unpaired]:
     """A neighbour is known by its pair if it has one, and by its shapes."""
     kernels = capture.kernels
-    unpaired = [_Loose(g, kernels[g[0]], g[0] / len(kernels), read(kernels[g[0]]).phrases()) for g in groups]
+    unpaired = [_Unpaired(g, kernels[g[0]], g[0] / len(kernels), read(kernels[g[0]]).phrases()) for g in groups]
     by_index = {index: kernel for kernel in unpaired for index in kernel.indices}
     anchors: dict[int | None, int] = {index: number for number, group in enumerate(settled) for index in group}
     for node in capture.nodes:
@@ -112,7 +112,7 @@ def _loose(capture: Capture, read: Reader, groups: list[list[int]], settled: lis
     return unpaired
 
 
-def _best_pairs(base: list[_Loose], head: list[_Loose]) -> dict[int, int]:
+def _best_pairs(base: list[_Unpaired], head: list[_Unpaired]) -> dict[int, int]:
     """Only a few candidates are scored: those that share a kernel's rarest features, and those nearest in order."""
     holders: dict[Hashable, list[int]] = defaultdict(list)
     for index, kernel in enumerate(head):
@@ -139,12 +139,12 @@ def _best_pairs(base: list[_Loose], head: list[_Loose]) -> dict[int, int]:
     return matches
 
 
-def _likeness(base: _Loose, head: _Loose) -> float:
+def _likeness(base: _Unpaired, head: _Unpaired) -> float:
     first, second = base.kernel, head.kernel
     return (
         _overlap(base.phrases, head.phrases)
-        + _NAME * (first.name == second.name)
-        + _SHAPES * (first.shapes is not None and first.shapes == second.shapes)
+        + (_NAME if first.name == second.name else 0)
+        + (_SHAPES if first.shapes is not None and first.shapes == second.shapes else 0)
         + _PLACE * _overlap(base.place, head.place)
     )
 

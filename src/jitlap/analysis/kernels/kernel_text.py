@@ -134,7 +134,8 @@ def hunks(base: Text, head: Text) -> list[str]:
         first, last = group[0], group[-1]
         lines.append(f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@")
         for tag, a, a_end, b, b_end in group:
-            lines += [] if tag == "equal" else [f"-{base.respelt(line, names)}" for line in old[a:a_end]]
+            if tag != "equal":
+                lines += [f"-{base.respelt(line, names)}" for line in old[a:a_end]]
             lines += [f"{' ' if tag == 'equal' else '+'}{line}" for line in new[b:b_end]]
     return lines
 

@@ -17,7 +17,7 @@ from jitlap.analysis.trends.levels import Ints
 from jitlap.analysis.trends.series import Series, Timeline
 from jitlap.analysis.trends.series_groups import Scale
 from jitlap.record.changes import STATUS, WORSE, Acceptance, AlertGroup, AlertVerdict, Change, EnvironmentDiff
-from jitlap.record.measurements import KNOWN_FAILURE, STATUSES
+from jitlap.record.measurements import KNOWN_FAILURE
 
 _DRIFT = 2  # the points by which an accepted step may move as the history grows
 _GROWTH = 1.25  # of an accepted step, beyond which it is open again
@@ -49,9 +49,8 @@ def find(
     scales = [Scale.of(series.values) for series in all_series]
     margins = np.log1p([margin_of(series.metric.name, margin) for series in all_series])
     values = [scale.to(series.values) for scale, series in zip(scales, all_series, strict=True)]
-    steps = modes.without_switches(
-        values, series_groups.steps_of(values, [series.moments for series in all_series], margins)
-    )
+    steps = series_groups.steps_of(values, [series.moments for series in all_series], margins)
+    steps = modes.without_switches(values, steps)
     for index, earlier in hardware_moves.predecessors(all_series).items():
         if step := hardware_moves.early_step(values[index], steps[index], values[earlier], margins[index]):
             steps[index].insert(0, step)
@@ -64,10 +63,10 @@ def find(
         by_series[acceptance.series].append(acceptance)
     for alerts in filter(None, alert_lists):
         _accept(timeline, alerts, by_series[alerts[0].series], math.log1p(margin))
-        waiting = [alert.change for alert in alerts if alert.change.state in ("open", "suspected")]
-        subject = int(timeline.subjects.of_row[alerts[0].rows[0]])
-        if any(change.verdict in WORSE for change in waiting) and is_retired(subject):
-            for change in (change for change in waiting if change.verdict in WORSE):
+        worse = [alert.change for alert in alerts if alert.change.verdict in WORSE]
+        waiting = [change for change in worse if change.state in ("open", "suspected")]
+        if waiting and is_retired(int(timeline.subjects.of_row[alerts[0].rows[0]])):
+            for change in waiting:
                 change.state = "retired"
 
     def place(alert: Alert) -> tuple[int, int]:
@@ -82,7 +81,9 @@ def events(timeline: Timeline, all_series: Sequence[Series], alerts: Sequence[Al
     ranks = np.concatenate([np.empty(0, int), *(np.unique(timeline.rank[series.rows]) for series in all_series)])
     measured = np.bincount(ranks, minlength=int(timeline.rank.max(initial=0)) + 1)
     counts, groups = Counter(alert.change.event for alert in alerts), {}
-    for alert in (alert for alert in alerts if alert.change.event not in groups):
+    for alert in alerts:
+        if alert.change.event in groups:
+            continue
         change, count = alert.change, counts[alert.change.event]
         among = max(int(measured[timeline.rank[alert.rows[alert.step.at]]]), count)
         groups[change.event] = AlertGroup(
@@ -93,8 +94,8 @@ def events(timeline: Timeline, all_series: Sequence[Series], alerts: Sequence[Al
 
 def acceptance(timeline: Timeline, alert: Alert, note: str, time: datetime) -> Acceptance:
     good, bad = map(timeline.point_name, (alert.good, alert.bad))
-    told = {"id": alert.change.id, "verdict": alert.change.verdict, "size": alert.step.size}
-    return Acceptance(**told, series=alert.series, good=good, bad=bad, note=note, time=time)  # type: ignore[arg-type]
+    id_, verdict, size = alert.change.id, alert.change.verdict, alert.step.size
+    return Acceptance(id=id_, series=alert.series, verdict=verdict, good=good, bad=bad, size=size, note=note, time=time)
 
 
 def _of_steps(timeline: Timeline, series: Series, scale: Scale, steps: list[ChangePoint], margin: float) -> list[Alert]:
@@ -120,15 +121,13 @@ def _of_failures(timeline: Timeline) -> Iterator[list[Alert]]:
     measured = timeline.measured
     for rows, spells in failures.of_cases(timeline):
         key, alerts = timeline.subject(rows[0]).key(STATUS), []
-        known = measured.contexts[measured.context[rows[-1]]].environment.get(KNOWN_FAILURE)
+        known = measured.context_at(rows[-1]).environment.get(KNOWN_FAILURE)
         for at, end, is_lasting, remark in spells:
             step = ChangePoint(at, max(at - 1, 0), at, 0, 0, is_lasting)
             alerts.append(alert := _alert(timeline, key, rows, step, STATUS, "broken"))
             change, reason = alert.change, measured.reasons.get(int(rows[at]))
-            change.status, change.reason = (
-                STATUSES[measured.status[rows[at]]],
-                "; ".join(filter(None, [remark, reason])) or None,
-            )
+            change.status = measured.status_at(rows[at])
+            change.reason = "; ".join(filter(None, [remark, reason])) or None
             if end is not None:
                 change.state, change.fixed_by = "fixed", timeline.occasion(rows[end]).commit
             elif known:
@@ -139,28 +138,28 @@ def _of_failures(timeline: Timeline) -> Iterator[list[Alert]]:
 def _alert(timeline: Timeline, series: str, rows: Ints, step: ChangePoint, metric: str, verdict: AlertVerdict) -> Alert:
     places = rows[[step.good, max(step.at - 1, 0), step.at, step.bad]]
     (good, last, first, bad), subject = map(timeline.occasion, places), timeline.subject(rows[0])
-    before, after = (timeline.measured.contexts[timeline.measured.context[row]].workload for row in places[::3])
+    before, after = (timeline.measured.context_at(row).workload for row in places[::3])
     change = Change(
-        id=_short(series, *map(timeline.point_name, places[1:3])),
+        id=_short_id(series, *map(timeline.point_name, places[1:3])),
         case=subject.name,
         metric=metric,
         hardware=subject.hardware,
         verdict=verdict,
         state="open" if step.is_lasting else "suspected",
-        event=_short(timeline.point_name(places[2]) if step.at and first.state == last.state else first.state),
+        event=_short_id(timeline.point_name(places[2]) if step.at and first.state == last.state else first.state),
         commit=first.commit,
         build=first.build,
         time=first.run.time,
         run=first.run.id,
         good=good.commit if step.at else None,
         bad=bad.commit,
-        environment=_altered(timeline, rows, step),
+        environment=_environment_diffs(timeline, rows, step),
         edited=bool(before and after and before != after),
     )
     return Alert(change, series, rows, step)
 
 
-def _altered(timeline: Timeline, rows: Ints, step: ChangePoint) -> list[EnvironmentDiff]:
+def _environment_diffs(timeline: Timeline, rows: Ints, step: ChangePoint) -> list[EnvironmentDiff]:
     """In a pool, the host differs all the time, and so tells nothing."""
     before, after = (timeline.measured.environment(rows[at]) for at in (step.good, step.bad))
     if step.bad == step.at and timeline.measured.metric[rows[step.bad]] < 0:  # it may have failed before it knew more
@@ -175,16 +174,22 @@ def _altered(timeline: Timeline, rows: Ints, step: ChangePoint) -> list[Environm
 
 def _accept(timeline: Timeline, alerts: list[Alert], accepted: list[Acceptance], margin: float) -> None:
     """Each acceptance goes to one alert: the nearest of its kind."""
-    places = [timeline.point_name(row) for row in (alerts[0].rows if accepted else ())]
+    if not accepted:
+        return
+    places = [timeline.point_name(row) for row in alerts[0].rows]
     for acceptance in accepted:
-        is_from_start = acceptance.good == acceptance.bad == places[0] and alerts[0].step.at == 0
-        good = -1 if is_from_start else places.index(acceptance.good) if acceptance.good in places else len(places)
+        if acceptance.good == acceptance.bad == places[0] and alerts[0].step.at == 0:
+            good = -1
+        elif acceptance.good in places:
+            good = places.index(acceptance.good)
+        else:
+            continue
         if acceptance.bad not in places[good + 1 :]:
             continue
         bad = places.index(acceptance.bad, good + 1)
         alike = [alert for alert in alerts if alert.change.verdict == acceptance.verdict]
         distances = [max(good + 1 - alert.step.at, alert.step.at - bad, 0) for alert in alike]
-        if not alike or min(distances) > _DRIFT * (alike[0].change.metric != STATUS):
+        if not alike or min(distances) > (0 if alike[0].change.metric == STATUS else _DRIFT):
             continue
         alert = alike[distances.index(min(distances))]
         change = alert.change
@@ -195,5 +200,5 @@ def _accept(timeline: Timeline, alerts: list[Alert], accepted: list[Acceptance],
             change.state = "accepted"
 
 
-def _short(*parts: str) -> str:
+def _short_id(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:10]

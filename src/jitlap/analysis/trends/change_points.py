@@ -1,4 +1,4 @@
-"""Finds the steps in a suite's series. docs/changes.md has the method.
+"""Finds the change points, or steps, in a suite's series. docs/changes.md has the method.
 
 A series is a row of logarithms, with NaN where it has no point.
 """

@@ -9,7 +9,6 @@ import numpy as np
 from jitlap.analysis.trends.change_points import LASTING
 from jitlap.analysis.trends.levels import Ints
 from jitlap.analysis.trends.series import Timeline
-from jitlap.record.measurements import STATUSES
 from jitlap.record.result import FAILURES, RAN
 
 _RELAPSES = 3  # make a failure that comes and goes
@@ -31,7 +30,7 @@ def of_cases(timeline: Timeline) -> Iterator[tuple[Ints, list[Spell]]]:
     for points in timeline.points(np.unique(timeline.subjects.of_row[~measured.ran])):
         rows = [timeline.deciding_row(point) for point in points]
         failed_runs = [sum(not measured.ran[row] for row in point) for point in points]
-        spells = list(_spells([STATUSES[code] for code in measured.status[rows]], failed_runs))
+        spells = list(_spells([measured.status_at(row) for row in rows], failed_runs))
         if lapse := lapses.pop(int(timeline.subjects.of_row[rows[0]]), None):
             spells.append(Spell(len(rows), None, True))
         yield np.array([*rows, *(lapse or ())]), spells
@@ -55,9 +54,9 @@ def _spells(statuses: Sequence[str], failed_runs: Sequence[int]) -> Iterator[Spe
     clusters = _clusters(stretches, LASTING)
     lone = [stretch for cluster in clusters if len(cluster) < _RELAPSES for stretch in cluster if is_lone(stretch)]
     seldom = [cluster for cluster in _clusters(lone, _SELDOM) if len(cluster) >= _SELDOM_RELAPSES]
-    taken = {stretch[0] for cluster in seldom for stretch in cluster}
+    in_seldom = {stretch[0] for cluster in seldom for stretch in cluster}
     for cluster in sorted(
-        [*seldom, *([stretch for stretch in cluster if stretch[0] not in taken] for cluster in clusters)]
+        [*seldom, *([stretch for stretch in cluster if stretch[0] not in in_seldom] for cluster in clusters)]
     ):
         is_flaky, patience = len(cluster) >= _RELAPSES, _SELDOM if cluster in seldom else LASTING
         for places in [list(itertools.chain(*cluster))] if is_flaky else cluster:
@@ -82,9 +81,7 @@ def _clusters(stretches: list[list[int]], gap: int) -> list[list[list[int]]]:
 
 def _lapses(timeline: Timeline) -> dict[int, list[int]]:
     """By subject, a row of each newest point at which it is unavailable, unless another machine runs it meanwhile."""
-    is_missing = timeline.measured.status == STATUSES.index("unavailable")
-    rows = np.flatnonzero(is_missing & timeline.is_on_line & timeline.is_shared)
-    if not len(rows):
+    if not len(rows := timeline.unavailable):
         return {}
     place = timeline.rank * (len(timeline.measured.runs) + 1) + timeline.measured.run
     case, latest = timeline.subjects.case[timeline.subjects.of_row], np.full(len(timeline.subjects.all), -1)

@@ -22,7 +22,9 @@ def predecessors(all_series: Sequence[Series]) -> dict[int, int]:
     for index, series in enumerate(all_series):
         alike[series.subject.name, series.metric].append(index)
     predecessor_of = {}
-    for members in (members for members in alike.values() if len(members) > 1):
+    for members in alike.values():
+        if len(members) == 1:
+            continue
         for index in members:
             if earlier := [other for other in members if all_series[other].rows.max() < all_series[index].rows.min()]:
                 predecessor_of[index] = max(earlier, key=lambda other: all_series[other].rows.max())
@@ -34,9 +36,8 @@ def early_step(values: Floats, steps: list[ChangePoint], earlier: Floats, margin
     values = values[: steps[0].at if steps else None]
     if len(earlier) <= LASTING or (steps and steps[0].at < LASTING):
         return None
-    spread = max(
-        FINEST, *(float(np.median(np.abs(np.diff(stretch)))) for stretch in (earlier, values[2:]) if len(stretch) > 2)
-    )
+    stretches = [stretch for stretch in (earlier, values[2:]) if len(stretch) > 2]
+    spread = max(FINEST, *(float(np.median(np.abs(np.diff(stretch)))) for stretch in stretches))
     for at in range(1, min(LASTING, len(values))):
         before, after = float(np.median(values[:at])), float(np.median(values[at:]))
         side = np.sign(after - before)

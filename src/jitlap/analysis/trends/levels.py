@@ -124,9 +124,8 @@ def _grid(values: Floats, scale: Floats) -> Floats:
     ordered = np.nan_to_num(np.fmax.accumulate(ordered, axis=1))
     along = np.cumsum(np.minimum(np.diff(ordered, axis=1, prepend=ordered[:, :1]), scale), axis=1)
     marks = along[:, -1:] * np.linspace(0, 1, _LEVELS)
-    return np.take_along_axis(
-        ordered, np.array([np.searchsorted(*pair) for pair in zip(along, marks, strict=True)]), axis=1
-    )
+    places = np.array([np.searchsorted(*pair) for pair in zip(along, marks, strict=True)])
+    return np.take_along_axis(ordered, places, axis=1)
 
 
 def _cheapest(costs: Floats, prices: Floats) -> Ints:

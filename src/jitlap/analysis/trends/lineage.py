@@ -39,9 +39,10 @@ class Ancestry:
         """Of the commit and its ancestors."""
         past = {commit}
         for ancestor in reversed(list(self.parents)):
-            if ancestor in past and ancestor in wanted:
-                return ancestor
-            past.update(self.parents[ancestor] if ancestor in past else ())
+            if ancestor in past:
+                if ancestor in wanted:
+                    return ancestor
+                past.update(self.parents[ancestor])
         return None
 
     def ranks(self, first_runs: Mapping[str, int]) -> dict[str, int]:
@@ -76,7 +77,8 @@ class Line:
     def _past(self) -> set[str]:
         past = {*self.tips, self.head or ""}
         for commit in reversed(list(self.ancestry.parents)):
-            past.update(self.ancestry.parents[commit] if commit in past else ())
+            if commit in past:
+                past.update(self.ancestry.parents[commit])
         return past
 
     def has_dropped(self, commit: str | None) -> bool:

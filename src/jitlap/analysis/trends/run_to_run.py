@@ -13,7 +13,6 @@ from jitlap.analysis.trends import change_points, series_groups
 from jitlap.analysis.trends.levels import Floats, Ints
 from jitlap.analysis.trends.series import Timeline
 from jitlap.record.changes import Compared, Contrast, Transition
-from jitlap.record.measurements import STATUSES
 from jitlap.record.result import RAN
 
 FEWEST_RUNS = 8
@@ -35,30 +34,36 @@ def contrast(timeline: Timeline, base: Ints, head: Ints, margin: float, answer: 
         if not (before and after):
             (answer.added if after else answer.vanished).append(transition)
         elif transition.head not in RAN or transition.base not in RAN:
-            answer.new_failures += [transition] * (
-                transition.base in RAN or transition.head == "wrong" != transition.base
-            )
-            answer.mended += [transition] * (transition.head in RAN)
-            side, status = ("base", transition.base) if transition.head in RAN else ("head", transition.head)
-            reason = f"{side} is {status}" + f": {transition.reason}" * bool(transition.reason)
-            told = {"case": transition.case, "hardware": transition.hardware, "reason": reason}
-            answer.comparisons.append(Contrast(**told, metric="latency", verdict="broken", margin=margin))  # type: ignore[arg-type]
+            _add_broken(transition, margin, answer)
         else:
             for metric in dict.fromkeys(measured.metric[before].tolist()):
                 values = [measured.value[rows][measured.metric[rows] == metric] for rows in (before, after)]
                 if metric >= 0 and len(values[1]):
                     pairs[subject, metric] = values
                 elif metric >= 0:
-                    answer.vanished.append(
-                        transition.model_copy(update={"reason": f"it lacks {measured.metrics[metric].name}"})
-                    )
+                    reason = f"it lacks {measured.metrics[metric].name}"
+                    answer.vanished.append(transition.model_copy(update={"reason": reason}))
     timed = {subject for subject, metric in pairs if _is_latency(measured.metrics[metric].name)}
     noises = _noises(timeline, list(pairs), base, head, margin)
     for (key, values), noise in zip(pairs.items(), noises, strict=True):
-        answer.comparisons.append(
-            row := _contrast(timeline, key, values, noise, margin, answer.error_rate / len(pairs))
-        )
+        row = _contrast(timeline, key, values, noise, margin, answer.error_rate / len(pairs))
         row.primary = key[0] not in timed or _is_latency(row.metric)
+        answer.comparisons.append(row)
+
+
+def _add_broken(case: Transition, margin: float, answer: Compared) -> None:
+    """For a case that did not run on one side or on both."""
+    if case.base in RAN or case.head == "wrong" != case.base:
+        answer.new_failures.append(case)
+    if case.head in RAN:
+        answer.mended.append(case)
+    state = f"base is {case.base}" if case.head in RAN else f"head is {case.head}"
+    reason = f"{state}: {case.reason}" if case.reason else state
+    answer.comparisons.append(
+        Contrast(
+            case=case.case, hardware=case.hardware, metric="latency", verdict="broken", reason=reason, margin=margin
+        )
+    )
 
 
 def _is_latency(metric: str) -> bool:
@@ -70,12 +75,13 @@ def _by_subject(timeline: Timeline, rows: Ints) -> dict[int, list[int]]:
     rows_of = defaultdict(list)
     for row, subject in zip(rows.tolist(), timeline.subjects.of_row[rows].tolist(), strict=True):
         rows_of[subject].append(row)
-    return {key: [row for row in own if timeline.build[row] == timeline.build[own[-1]]] for key, own in rows_of.items()}
+    build = timeline.build
+    return {subject: [row for row in own if build[row] == build[own[-1]]] for subject, own in rows_of.items()}
 
 
 def _transition(timeline: Timeline, before: list[int], after: list[int]) -> Transition:
     rows = [timeline.deciding_row(side) if side else None for side in (before, after)]
-    base, head = (None if row is None else STATUSES[timeline.measured.status[row]] for row in rows)
+    base, head = (None if row is None else timeline.measured.status_at(row) for row in rows)
     reason = next(filter(None, (timeline.measured.reasons.get(row) for row in rows[::-1] if row is not None)), None)
     subject = timeline.subject((after or before)[0])
     return Transition(case=subject.name, hardware=subject.hardware, base=base, head=head, reason=reason)
@@ -98,12 +104,11 @@ def _noises(timeline: Timeline, keys: Sequence[SeriesKey], base: Ints, head: Int
     return list(map(_without_steps, scaled, series_groups.alone(scaled, margins), afters))
 
 
-def _without_steps(values: Floats, moves: list[change_points.ChangePoint], after_base: int) -> Floats:
+def _without_steps(values: Floats, steps: list[change_points.ChangePoint], after_base: int) -> Floats:
     """The newest runs may be a spike or the start of a step. They count as noise only if the base is among them."""
-    ends = [step.at for step in moves if not step.is_lasting and len(values) - step.at <= after_base]
-    return (values - change_points.path([step for step in moves if step.is_lasting], len(values)))[
-        : min(ends, default=None)
-    ]
+    ends = [step.at for step in steps if not step.is_lasting and len(values) - step.at <= after_base]
+    rest = values - change_points.path([step for step in steps if step.is_lasting], len(values))
+    return rest[: min(ends, default=None)]
 
 
 def _contrast(
@@ -134,16 +139,14 @@ def _contrast(
     else:
         if not has_ratio and head != base:  # then the change counts as a share of the base's size
             centre = math.copysign(math.log1p(abs(head - base) / (abs(base) or abs(head))), head - base)
-        interval = Interval(
-            centre, min(_reach(noise, error_rate) * math.sqrt(sum(1 / len(side) for side in values)), 100)
-        )
+        half_width = _reach(noise, error_rate) * math.sqrt(sum(1 / len(side) for side in values))
+        interval = Interval(centre, min(half_width, 100))
         if has_ratio:
             row.low, row.high = math.exp(interval.low), math.exp(interval.high)
         else:
             row.reason = "it has values of zero or less, which have no ratio"
-        row.verdict = verdicts.verdict(
-            Interval(centre * (1 if better == "lower" else -1), interval.half_width), row.margin
-        )
+        worsening = Interval(centre if better == "lower" else -centre, interval.half_width)
+        row.verdict = verdicts.verdict(worsening, row.margin)
         if row.verdict == "unsure":
             row.reason = f"its runs vary by {math.expm1(noise.std(ddof=1)):.1%}, against a margin of {row.margin:.1%}"
     return row

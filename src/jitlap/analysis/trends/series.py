@@ -52,6 +52,8 @@ class Series:
 
 
 class Timeline:
+    """The history's rows, each with its subject, its point and its commit's rank on one branch."""
+
     def __init__(self, measured: Measurements, line: Line, any_hardware: bool = False) -> None:
         self.measured, self.line, self.subjects = measured, line, subjects.find(measured, any_hardware)
         builds = codes([(context.commit, context.build) for context in measured.contexts])[measured.context]
@@ -94,16 +96,19 @@ class Timeline:
         """The rows that count."""
         return np.flatnonzero(self.is_on_line & self.is_shared & (self.measured.status != _UNAVAILABLE))
 
+    @cached_property
+    def unavailable(self) -> Ints:
+        """The rows that would count, had their case been available."""
+        return np.flatnonzero(self.is_on_line & self.is_shared & (self.measured.status == _UNAVAILABLE))
+
     def left_out(self) -> list[str]:
         is_private = ~self.is_shared & self.is_on_line
         others = [self.occasions[index] for index in np.unique(self.occasion_of[~self.is_on_line & ~self._is_dropped])]
-        branches = Counter(
-            plain(branch or "none") for _, branch in {(occasion.run.id, occasion.branch) for occasion in others}
-        )
-        named = ", ".join(name for name, _ in branches.most_common(3)) + ", ..." * (len(branches) > 3)
-        notes = [f"runs left out for being on other branches ({named}): {branches.total():,}. See --branch"] * bool(
-            others
-        )
+        run_branches = {(occasion.run.id, occasion.branch) for occasion in others}
+        notes = []
+        if branches := Counter(plain(branch or "none") for _, branch in run_branches):
+            named = ", ".join(name for name, _ in branches.most_common(3)) + (", ..." if len(branches) > 3 else "")
+            notes.append(f"runs left out for being on other branches ({named}): {branches.total():,}. See --branch")
         reasons = {"having uncommitted changes": is_private, "commits that the branch no longer has": self._is_dropped}
         for reason, mask in reasons.items():
             if count := len(np.unique(self.measured.run[mask])):
@@ -127,7 +132,7 @@ class Timeline:
         leads, alike = groups(series, self.rank[first], measured.run[first])  # one run may have several builds
         moments = groups(self.rank[first], measured.run[first], np.arange(len(first)) - leads[alike])[1]
         all_series = []
-        for part in _runs_of(series):
+        for part in _equal_stretches(series):
             subject, metric = self.subject(row := first[part.start]), measured.metrics[measured.metric[row]]
             all_series.append(Series(subject, metric, values[part], newest[part], moments[part]))
         return all_series
@@ -137,7 +142,7 @@ class Timeline:
         rows = self.kept[np.isin(self.subjects.of_row[self.kept], wanted)]
         rows = rows[np.lexsort((rows, self.rank[rows], self.subjects.of_row[rows]))]
         has_build, ran = self.mask([bool(occasion.build) for occasion in self.occasions]), self.measured.ran
-        for part in _runs_of(self.subjects.of_row[rows]):
+        for part in _equal_stretches(self.subjects.of_row[rows]):
             # A case that fails early does not know its build, which may be a new one each night.
             own, by_point = rows[part], dict[tuple[int, int], list[int]]()
             is_lost = ~has_build[own] & ~ran[own] & has_build[own].any()
@@ -185,13 +190,12 @@ class Timeline:
         return is_dropped | (is_unknown & (oldest[of_row] < at) & (at < newest[of_row]))
 
     def _occasion(self, row: int) -> Occasion:
-        run, context = self.measured.runs[self.measured.run[row]], self.measured.contexts[self.measured.context[row]]
+        run, context = self.measured.runs[self.measured.run[row]], self.measured.context_at(row)
         commit, own = self.line.ancestry.full(context.commit or run.commit), self.line.ancestry.full(run.commit)
-        return Occasion(
-            run, commit, run.branch if commit == own else None, context.build, run.dirty and not context.commit
-        )
+        branch = run.branch if commit == own else None
+        return Occasion(run, commit, branch, context.build, run.dirty and not context.commit)
 
 
-def _runs_of(values: Ints) -> list[slice]:
+def _equal_stretches(values: Ints) -> list[slice]:
     ends = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)] if len(values) else []
     return [slice(*pair) for pair in itertools.pairwise(ends)]

@@ -39,15 +39,13 @@ def steps_of(values: Sequence[Floats], moments: Sequence[Ints], margins: Floats)
     """Each series' steps, at places in its own values."""
     steps: list[list[ChangePoint]] = [[] for _ in values]
     lone: list[int] = []
-    for members in _suites(moments):
+    for members in _groups(moments):
         axis = np.unique(np.concatenate([moments[index] for index in members]))
         if len(members) < SERIES_A_FACTOR or len(axis) < _FEWEST_MOMENTS:
             lone += members
             continue
-        table, columns = (
-            np.full((len(members), len(axis)), np.nan),
-            [np.searchsorted(axis, moments[i]) for i in members],
-        )
+        table = np.full((len(members), len(axis)), np.nan)
+        columns = [np.searchsorted(axis, moments[index]) for index in members]
         for row, index in enumerate(members):
             table[row, columns[row]] = values[index]
         for index, own, places in zip(members, change_points.together(table, margins[members]), columns, strict=True):
@@ -62,7 +60,7 @@ def steps_of(values: Sequence[Floats], moments: Sequence[Ints], margins: Floats)
 def alone(values: Sequence[Floats], margins: Floats) -> list[list[ChangePoint]]:
     """Series of about one length go into one table, only for speed."""
     steps: list[list[ChangePoint]] = [[] for _ in values]
-    sizes = np.array([len(series).bit_length() * (len(series) >= _FEWEST_POINTS) for series in values], int)
+    sizes = np.array([len(series).bit_length() if len(series) >= _FEWEST_POINTS else 0 for series in values], int)
     for members in (np.flatnonzero(sizes == size).tolist() for size in np.unique(sizes[sizes > 0])):
         table = np.full((len(members), max(len(values[index]) for index in members)), np.nan)
         for row, index in enumerate(members):
@@ -72,7 +70,7 @@ def alone(values: Sequence[Floats], margins: Floats) -> list[list[ChangePoint]]:
     return steps
 
 
-def _suites(moments: Sequence[Ints]) -> Iterator[list[int]]:
+def _groups(moments: Sequence[Ints]) -> Iterator[list[int]]:
     """The longest series that is left, with those whose points are mostly among its own."""
     if not moments:
         return

@@ -20,7 +20,7 @@ _HOSTED = re.compile(r"runnervm|fv-az|runner-\w+-project-")  # their names come 
 _RECENT = 30
 _SHORTEST_SILENCE = timedelta(days=1)
 _PATIENCE = 1.5  # times its longest recent gap, which allows for weekends
-_ONE_SESSION = timedelta(hours=1)
+_SHORTEST_GAP = timedelta(hours=1)  # runs that start closer together count as one
 
 
 def runners(runs: Sequence[RunFacts], now: datetime) -> list[Runner]:
@@ -40,7 +40,8 @@ def runners(runs: Sequence[RunFacts], now: datetime) -> list[Runner]:
     for (name, hardware), own in times.items():
         starts = own[:1]
         for time in own:
-            starts += [time] * (time - starts[-1] >= _ONE_SESSION)
+            if time - starts[-1] >= _SHORTEST_GAP:
+                starts.append(time)
         gaps = [b - a for a, b in itertools.pairwise(starts)][-_RECENT:]
         state: Literal["active", "quiet", "retired"] = "active"
         if len(gaps) >= _FEWEST_RUNS - 1 and now - own[-1] > max(_SHORTEST_SILENCE, _allowed(gaps)):

@@ -61,7 +61,7 @@ def watched_name(name: str, settings: Settings) -> str:
 def hardware(run: RunFacts, device: str | None = None, uses_gpu: bool = True) -> str:
     """The host's name stands in only where nothing better is known."""
     gpu = (device or run.gpu) if uses_gpu else None
-    cores = f"{run.cores} core{'s' * (run.cores > 1)}" if run.cores else None
+    cores = f"{run.cores} core{'s' if run.cores > 1 else ''}" if run.cores else None
     return ", ".join(filter(None, [run.cpu or (None if gpu else run.host), cores, gpu])) or UNKNOWN_HARDWARE
 
 
@@ -76,7 +76,7 @@ def find(measured: Measurements, any_hardware: bool = False) -> Subjects:
     described = []
     for row in rows:
         key = machines[measured.run[row]], measured.cases[measured.case[row]][1].get("device")
-        if device := measured.contexts[measured.context[row]].device:
+        if device := measured.context_at(row).device:
             devices[key] = device
         described.append((cases[measured.case[row]], measured.runs[measured.run[row]], device, key))
     keys = []

@@ -42,37 +42,26 @@ def gc(
         raise InputError("say what may go. Give --older-than, such as 90d, or --max-size, such as 50GB")
     places = storage.places(db, artifacts)
     cutoff = None if older_than is None else datetime.now(UTC) - timedelta(seconds=min(older_than, _LONGEST_AGE))
-    artifact_store, safe, folders = (
-        storage.open_artifacts(places.artifacts),
-        storage.whole_runs(places.history),
-        RunFolder.all(),
-    )
-    if artifact_store and artifact_store.is_new:
-        raise InputError(
-            f"{artifact_store.location} holds no artifacts. Check --artifacts, or push some with `jitlap sync`"
-        )
-    if artifact_store and db is None and not os.environ.get(address.VARIABLE):
+    store = storage.open_artifacts(places.artifacts)
+    safe, folders = storage.whole_runs(places.history), RunFolder.all()
+    if store and store.is_new:
+        raise InputError(f"{store.location} holds no artifacts. Check --artifacts, or push some with `jitlap sync`")
+    if store and db is None and not os.environ.get(address.VARIABLE):
         raise InputError(
             "a run leaves the artifact store only once the history has it, and a runner's own history does not last. "
             "Name the one that does with --db, even if it is .jitlap/history.db"
         )
-    there = artifact_store.names("runs") if artifact_store else []
+    there = store.names("runs") if store else []
     known = [*(folder.path.name for folder in folders), *(name.partition("/")[2] for name in there)]
     if odd := [name for name in listed(keep) if name not in known]:
         raise InputError(f"--keep: there is no run {odd[0]!r}. {suggest(odd[0], known)}")
 
     unpushed = {
-        folder.path.name
-        for folder in folders
-        if folder.is_owed or (artifact_store and not folder.was_pushed(artifact_store.location))
+        folder.path.name for folder in folders if folder.is_owed or (store and not folder.was_pushed(store.location))
     }
     free = safe - set(listed(keep))
     # The store goes first, so that nothing at all is removed if it cannot be listed.
-    swept = (
-        collection.sweep(artifact_store, cutoff, max_size, set(map(transfer.run_name, free)), dry_run)
-        if artifact_store
-        else None
-    )
+    swept = collection.sweep(store, cutoff, max_size, set(map(transfer.run_name, free)), dry_run) if store else None
     freed = _sweep_folders(folders, free - unpushed, cutoff, max_size, dry_run)
     answer = Collected(dry_run=dry_run, folders=freed, artifacts=swept)
     unsafe = {transfer.run_name(name) for name in known} - set(map(transfer.run_name, safe))
@@ -92,14 +81,13 @@ def _sweep_folders(
     folders: list[RunFolder], free: set[str], cutoff: datetime | None, most_bytes: int | None, dry_run: bool
 ) -> Freed:
     """`folders` are the newest first, and only those in `free` may go."""
-    sizes = {
-        folder.path.name: sum(path.stat().st_size for path in files_in(folder.path).values()) for folder in folders
-    }
+    sizes = {run.path.name: sum(path.stat().st_size for path in files_in(run.path).values()) for run in folders}
     answer = Freed(place=shown(runs_folder()), kept=len(folders), kept_bytes=sum(sizes.values()))
     ends = {}
-    for folder in (folder for folder in folders if folder.path.name in free):
-        with contextlib.suppress(InputError):  # what cannot be read stays
-            ends[folder] = folder.load().finished
+    for folder in folders:
+        if folder.path.name in free:
+            with contextlib.suppress(InputError):  # what cannot be read stays
+                ends[folder] = folder.load().finished
     for finished, _, folder in sorted((end, folder.path, folder) for folder, end in ends.items() if end):
         if not ((cutoff and finished < cutoff) or (most_bytes and answer.kept_bytes > most_bytes)):
             break

@@ -63,7 +63,7 @@ def sync(*, db: Db = None, artifacts: Db = None, bundles: bool = False) -> Synce
         answer.problems.append(str(error))
     if artifact_store:
         _pull(artifact_store, places.history, removed, answer)
-    answer.problems, answer.unfinished = (list(dict.fromkeys(texts)) for texts in (answer.problems, answer.unfinished))
+    answer.problems, answer.unfinished = list(dict.fromkeys(answer.problems)), list(dict.fromkeys(answer.unfinished))
     return answer
 
 
@@ -114,16 +114,9 @@ def _move_local(place: Address, answer: Synced) -> None:
     marks = {f"{place} {acceptance.id} {acceptance.time.isoformat()}": acceptance for acceptance in accepted}
     if new := {mark: acceptance for mark, acceptance in marks.items() if mark not in carried}:
         with opened(place, writes=True) as connection:
-            there = {acceptance.id: acceptance.time for acceptance in acceptances.read(connection)}
-            acceptances.write(
-                connection,
-                [
-                    acceptance
-                    for acceptance in new.values()
-                    if acceptance.time >= there.get(acceptance.id, acceptance.time)
-                ],
-                [],
-            )
+            times = {acceptance.id: acceptance.time for acceptance in acceptances.read(connection)}
+            newer = [ours for ours in new.values() if ours.time >= times.get(ours.id, ours.time)]
+            acceptances.write(connection, newer, [])
         with ledger.open("a", encoding="utf-8") as file:
             file.writelines(f"{mark}\n" for mark in new)
 

@@ -14,9 +14,8 @@ from jitlap.analysis.trends.series import Series
 from jitlap.analysis.trends.standings import standings
 from jitlap.api.history import browse, changes, timelines
 from jitlap.record.board import ListedJob, Overview, Standings, TrackedCase
-from jitlap.record.changes import WORSE, Course, Transition
+from jitlap.record.changes import Course, Transition
 from jitlap.record.kinds import Stored
-from jitlap.record.measurements import STATUSES
 from jitlap.record.result import FAILURES, Metric, Result
 from jitlap.store import storage
 from jitlap.store.history import acceptances, columns, reading
@@ -86,7 +85,7 @@ class Board:
             id=track.id,
             case=subject.name,
             hardware=subject.hardware,
-            status=STATUSES[self.timeline.measured.status[track.last]],
+            status=self.timeline.measured.status_at(track.last),
             time=self.timeline.occasion(track.last).run.time,
             points=max((len(series.values) for series in track.series), default=0) + len(track.failures),
             metrics=[series.metric.name for series in track.series],
@@ -98,23 +97,18 @@ class Board:
 
     def overview(self) -> Overview:
         now, measured = datetime.now(UTC), self.timeline.measured
-        worse = [change for change in self.changes.changes if change.verdict in WORSE]
-        newest = [(track, STATUSES[measured.status[track.last]]) for track in self._current]
-        never = [
-            self._transition(track)
-            for track, status in newest
-            if status in FAILURES and not (track.series or track.alerts)
-        ]
-        lapsed = [self._transition(track) for track, status in newest if status == "unavailable"]
+        broken = [change for change in self.changes.changes if change.verdict == "broken"]
+        slower = [change for change in self.changes.changes if change.verdict == "slower"]
+        failing = [track for track in self._current if measured.status_at(track.last) in FAILURES]
+        never = [self._transition(track) for track in failing if not (track.series or track.alerts)]
+        lapsed = [self._transition(track) for track in self._current if measured.status_at(track.last) == "unavailable"]
         return Overview(
             branch=self.changes.branch,
             time=now,
             series=self.changes.series,
-            failures=[
-                change for change in worse if change.verdict == "broken" and change.state in ("open", "suspected")
-            ],
-            slowdowns=[change for change in worse if (change.verdict, change.state) == ("slower", "open")],
-            suspected=[change for change in worse if (change.verdict, change.state) == ("slower", "suspected")],
+            failures=[change for change in broken if change.state in ("open", "suspected")],
+            slowdowns=[change for change in slower if change.state == "open"],
+            suspected=[change for change in slower if change.state == "suspected"],
             never_passed=never,
             unavailable=lapsed,
             runners=silent_runners.runners([*measured.runs, *(run for _, run in self._others)], now),
@@ -130,15 +124,13 @@ class Board:
         """Of each case's newest point."""
         measured, by_hardware = self.timeline.measured, dict[str, list[Result]]()
         for track in self._current:
-            subject, (_, settings) = (
-                self.timeline.subjects.all[track.subject],
-                measured.cases[measured.case[track.last]],
-            )
+            subject = self.timeline.subjects.all[track.subject]
+            _, settings = measured.cases[measured.case[track.last]]
             kept = {key: value for key, value in settings.items() if not subjects.is_incidental(key)}
-            status, reason = STATUSES[measured.status[track.last]], measured.reasons.get(track.last)
+            status, reason = measured.status_at(track.last), measured.reasons.get(track.last)
             result = Result(case=subject.name, settings=kept, status=status, reason=reason)
-            for series in track.series if measured.ran[track.last] else ():
-                if self.timeline.point[series.rows[-1]] == self.timeline.point[track.last]:
+            for series in track.series:
+                if measured.ran[track.last] and self.timeline.point[series.rows[-1]] == self.timeline.point[track.last]:
                     result.metrics[series.metric.name] = Metric(value=float(series.values[-1]), unit=series.metric.unit)
             by_hardware.setdefault(subject.hardware, []).append(result)
         return [table for hardware, results in by_hardware.items() for table in standings(results, hardware)]
@@ -159,21 +151,14 @@ class Board:
         for series in sorted(all_series, key=lambda series: (series.metric.name != LATENCY, "." in series.metric.name)):
             tracks[of_row[series.rows[0]]].series.append(series)
         for alert in self._alerts:
-            subject, row = int(of_row[alert.rows[0]]), int(alert.rows[-1])  # it may never have been available
-            tracks.setdefault(
-                subject, Track(timeline.subjects.all[subject].key()[:_ID_DIGITS], subject, row)
-            ).alerts.append(alert)
+            if (subject := int(of_row[alert.rows[0]])) not in tracks:  # it was never available
+                tracks[subject] = Track(timeline.subjects.all[subject].key()[:_ID_DIGITS], subject, int(alert.rows[-1]))
+            tracks[subject].alerts.append(alert)
         for points in timeline.points(np.unique(of_row[~timeline.measured.ran])):
-            deciding_row, track = [timeline.deciding_row(point) for point in points], tracks[of_row[points[0][0]]]
-            track.last, track.failures = (
-                deciding_row[-1],
-                [row for row in deciding_row if not timeline.measured.ran[row]],
-            )
-        is_missing = timeline.measured.status == STATUSES.index("unavailable")
-        for row in np.flatnonzero(is_missing & timeline.is_on_line & timeline.is_shared).tolist():
-            if (lapsed := tracks.get(of_row[row])) and (timeline.rank[row], row) > (
-                timeline.rank[lapsed.last],
-                lapsed.last,
-            ):
+            deciding, track = [timeline.deciding_row(point) for point in points], tracks[of_row[points[0][0]]]
+            track.last, track.failures = deciding[-1], [row for row in deciding if not timeline.measured.ran[row]]
+        for row in timeline.unavailable.tolist():
+            lapsed = tracks.get(of_row[row])
+            if lapsed and (timeline.rank[row], row) > (timeline.rank[lapsed.last], lapsed.last):
                 lapsed.last = row
         return tracks.values()

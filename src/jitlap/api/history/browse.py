@@ -13,7 +13,7 @@ from jitlap.errors import InputError
 from jitlap.pipeline import job
 from jitlap.pipeline.choice import Names, listed
 from jitlap.record.changes import Course, History, Listed, Point
-from jitlap.record.measurements import STATUSES, MetricFacts, RunFacts
+from jitlap.record.measurements import MetricFacts, RunFacts
 from jitlap.record.result import RAN
 from jitlap.store.history import columns
 from jitlap.store.history.database import opened
@@ -49,9 +49,8 @@ def history(
     series = list(courses(timeline, np.arange(len(timeline.subjects.all)), list(listed(metrics)), newest))
     if metrics and not series:
         names = [timeline.measured.metrics[index].name for index in np.unique(timeline.measured.metric) if index >= 0]
-        raise InputError(
-            f"--metric: these cases have no {listed(metrics)[0]!r} here. {suggest(listed(metrics)[0], names)}"
-        )
+        asked = listed(metrics)[0]
+        raise InputError(f"--metric: these cases have no {asked!r} here. {suggest(asked, names)}")
     return History(branch=timeline.line.branch, series=series, notes=timeline.left_out())
 
 
@@ -62,8 +61,8 @@ def runs(connection: sa.Connection, branch: str | None, newest: slice) -> list[L
 
 
 def listing(run: RunFacts, statuses: dict[str, int]) -> Listed:
-    told = {name: getattr(run, name) for name in ("id", "time", "commit", "branch", "dirty", "suite")}
-    return Listed(**told, machine=run.host, hardware=subjects.hardware(run), statuses=statuses)
+    fields = {name: getattr(run, name) for name in ("id", "time", "commit", "branch", "dirty", "suite")}
+    return Listed(**fields, machine=run.host, hardware=subjects.hardware(run), statuses=statuses)
 
 
 def courses(timeline: Timeline, of: Ints, wanted: list[str], newest: slice) -> Iterator[Course]:
@@ -74,14 +73,9 @@ def courses(timeline: Timeline, of: Ints, wanted: list[str], newest: slice) -> I
         chosen = {index: metric for index, metric in own.items() if metric.name in (wanted or [LATENCY])}
         never_ran = {-1: MetricFacts(LATENCY, "s", "lower")}
         for index, (name, unit, better) in (chosen if wanted else chosen or own or never_ran).items():
-            newest_points = list(_points(timeline, points, index))[newest]
+            shown = list(_points(timeline, points, index))[newest]
             yield Course(
-                case=subject.name,
-                metric=name,
-                hardware=subject.hardware,
-                unit=unit,
-                better=better,
-                points=newest_points,
+                case=subject.name, metric=name, hardware=subject.hardware, unit=unit, better=better, points=shown
             )
 
 
@@ -89,9 +83,9 @@ def _points(timeline: Timeline, points: list[list[int]], metric: int) -> Iterato
     measured, workload = timeline.measured, None
     for rows in points:
         row = timeline.deciding_row(rows)
-        occasion, status = timeline.occasion(row), STATUSES[measured.status[row]]
+        occasion, status = timeline.occasion(row), measured.status_at(row)
         values = [measured.value[row] for row in rows if measured.metric[row] == metric >= 0 and status in RAN]
-        before, workload = workload, measured.contexts[measured.context[row]].workload or workload
+        before, workload = workload, measured.context_at(row).workload or workload
         yield Point(
             commit=occasion.commit,
             build=occasion.build,

@@ -15,7 +15,7 @@ from jitlap.jobs.ab.job import DEFAULT_MARGIN
 from jitlap.pipeline import job
 from jitlap.pipeline.choice import Names, listed
 from jitlap.record.case import has_keyword
-from jitlap.record.changes import STATUS, WORSE, Changes
+from jitlap.record.changes import STATUS, WORSE, Changes, State
 from jitlap.store import storage
 from jitlap.store.history import acceptances
 from jitlap.store.history.database import opened
@@ -56,40 +56,45 @@ def changes(
         return (not keywords or has_keyword(case, listed(keywords))) and metric in (listed(metrics) or [metric])
 
     all_series = timeline.series()
-    alerted = alerts.find(timeline, all_series, margin, accepted)
-    alerted = [alert for alert in alerted if is_wanted(alert.change.case, alert.change.metric)]
+    raised = alerts.find(timeline, all_series, margin, accepted)
+    raised = [alert for alert in raised if is_wanted(alert.change.case, alert.change.metric)]
     all_series = [series for series in all_series if is_wanted(series.subject.name, series.metric.name)]
-    if (keywords or metrics) and not (all_series or alerted or STATUS in listed(metrics)):
+    if (keywords or metrics) and not (all_series or raised or STATUS in listed(metrics)):
         raise InputError("no series is left by -k and --metric. `jitlap history -k TEXT` shows their names")
     if accept or reopen:
-        taken, reopened = _named(alerted, accept, "--accept"), _named(alerted, reopen, "--reopen")
-        added = [alerts.acceptance(timeline, alert, str(note), datetime.now(UTC)) for alert in taken]
+        chosen, reopened = _named(raised, accept, "--accept"), _named(raised, reopen, "--reopen")
+        added = [alerts.acceptance(timeline, alert, str(note), datetime.now(UTC)) for alert in chosen]
         with opened(place, writes=True) as connection:
             acceptances.write(connection, added, [alert.change.id for alert in reopened])
-        for alert in (*reopened, *taken):
-            is_taken, change = any(alert is other for other in taken), alert.change
-            state = "accepted" if is_taken else "open" if alert.step.is_lasting else "suspected"
-            change.note, change.state = note if is_taken else None, "fixed" if change.state == "fixed" else state  # type: ignore[assignment]
-    return answer(timeline, all_series, alerted)
+        for alert in reopened:
+            _set_state(alert, "open" if alert.step.is_lasting else "suspected", None)
+        for alert in chosen:
+            _set_state(alert, "accepted", note)
+    return answer(timeline, all_series, raised)
 
 
-def answer(timeline: Timeline, all_series: list[Series], alerted: list[Alert]) -> Changes:
-    for alert in alerted:
+def answer(timeline: Timeline, all_series: list[Series], raised: list[Alert]) -> Changes:
+    for alert in raised:
         alert.change.command = _command(timeline, alert) if alert.change.verdict in WORSE else None
     notes = timeline.left_out()
     if short := sum(len(series.values) <= LASTING for series in all_series):
-        hosts = ". If their machines are alike, give --any-hardware" * (
-            len({series.subject.hardware for series in all_series}) > 1
-        )
-        notes.append(f"series with too few points to show a step: {short:,} of {len(all_series):,}{hosts}")
+        notes.append(f"series with too few points to show a step: {short:,} of {len(all_series):,}")
+        if len({series.subject.hardware for series in all_series}) > 1:
+            notes[-1] += ". If their machines are alike, give --any-hardware"
     notes += _moves(timeline, all_series)
     return Changes(
         branch=timeline.line.branch,
         series=len(all_series),
-        changes=[alert.change for alert in alerted],
-        events=alerts.events(timeline, all_series, alerted),
+        changes=[alert.change for alert in raised],
+        events=alerts.events(timeline, all_series, raised),
         notes=notes,
     )
+
+
+def _set_state(alert: Alert, state: State, note: str | None) -> None:
+    alert.change.note = note
+    if alert.change.state != "fixed":
+        alert.change.state = state
 
 
 def _moves(timeline: Timeline, all_series: list[Series]) -> list[str]:
@@ -99,10 +104,8 @@ def _moves(timeline: Timeline, all_series: list[Series]) -> list[str]:
         new, old = all_series[index], all_series[earlier]
         before, after = float(np.median(old.values[-LASTING:])), float(np.median(new.values[:LASTING]))
         if min(before, after) > 0 and len(new.values) <= _RECENT:
-            cost, key = (
-                (after / before) ** (1 if new.metric.better == "lower" else -1),
-                (old.subject.hardware, new.subject.hardware),
-            )
+            cost = (after / before) ** (1 if new.metric.better == "lower" else -1)
+            key = old.subject.hardware, new.subject.hardware
             worst[key] = max(worst.get(key, (0, new)), (cost, new), key=lambda pair: pair[0])
     return [
         f"{series.metric.name} of {series.subject.name} is {cost - 1:.0%} worse since it moved from {old} to {new}, at "
@@ -112,15 +115,15 @@ def _moves(timeline: Timeline, all_series: list[Series]) -> list[str]:
     ]
 
 
-def _named(alerted: list[Alert], ids: Names, flag: str) -> list[Alert]:
+def _named(raised: list[Alert], ids: Names, flag: str) -> list[Alert]:
     chosen = []
     for text in listed(ids):
-        names = {name for alert in alerted for name in (alert.change.id, alert.change.event) if name.startswith(text)}
+        names = {name for alert in raised for name in (alert.change.id, alert.change.event) if name.startswith(text)}
         if len(names) != 1 or len(text) < _SHORTEST_ID:
             raise InputError(
                 f"{flag}: {text!r} is not the id of one change or event. `jitlap changes --full` lists them"
             )
-        chosen += [alert for alert in alerted if names & {alert.change.id, alert.change.event}]
+        chosen += [alert for alert in raised if names & {alert.change.id, alert.change.event}]
     return chosen
 
 
@@ -134,10 +137,8 @@ def _command(timeline: Timeline, alert: Alert) -> str | None:
         altered = {diff.name: diff for diff in alert.change.environment if diff.before and diff.after}
         pins = [(key.partition(" ")[2], diff) for key, diff in altered.items() if key.startswith("package ")]
         if pins:
-            varied, values = (
-                "pip",
-                [" ".join(f"{key}=={getattr(diff, side)}" for key, diff in pins) for side in ("before", "after")],
-            )
+            varied = "pip"
+            values = [" ".join(f"{key}=={getattr(diff, side)}" for key, diff in pins) for side in ("before", "after")]
         elif python := altered.get("interpreter"):
             varied, values = "python", [str(python.before), str(python.after)]
         else:

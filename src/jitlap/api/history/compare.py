@@ -46,21 +46,18 @@ def compare(
     with opened(storage.address(db), writes=False) as connection:
         measured = timelines.load(connection, keywords)
     if not len(measured.run):
-        raise InputError(
-            f"the history has no {'such case. Check -k' if keywords else 'results yet. Start with `jitlap run`'}"
-        )
+        lacking = "such case. Check -k" if keywords else "results yet. Start with `jitlap run`"
+        raise InputError(f"the history has no {lacking}")
     named = list(filter(None, map(_in_git, (base, head or "HEAD"))))
-    finder = _Finder(Timeline(measured, timelines.line(measured, None, named), any_hardware))
+    finder = _SideFinder(Timeline(measured, timelines.line(measured, None, named), any_hardware))
     after = finder.named(head) if head else finder.checked_out()
     before = finder.named(base) if base else finder.baseline(after)
     before, after = finder.on_like_hardware(before, after)
     sides = finder.side(base or "the baseline", before), finder.side(head or "the newest", after)
     answer = Compared(base=sides[0], head=sides[1], error_rate=ERROR_RATE)
     run_to_run.contrast(finder.timeline, before, after, margin, answer)
-    answer.summary, answer.notes = (
-        summarise(answer.comparisons),
-        [*dict.fromkeys(finder.notes), *finder.edits(before, after)],
-    )
+    answer.summary = summarise(answer.comparisons)
+    answer.notes = [*dict.fromkeys(finder.notes), *finder.edits(before, after)]
     return answer
 
 
@@ -71,7 +68,7 @@ def _in_git(ref: str | None) -> str | None:
 
 
 @dataclass
-class _Finder:
+class _SideFinder:
     """Gives each side's rows."""
 
     timeline: Timeline
@@ -81,34 +78,22 @@ class _Finder:
         occasions, commit = self.timeline.occasions, _in_git(text)
         if len(rows := self._rows([occasion.run.id == text for occasion in occasions])):
             return rows
-        branch = lineage.plain(text)
+        branch, recorded = lineage.plain(text), [occasion.commit for occasion in occasions]
         is_on = [lineage.plain(occasion.branch or "") == branch for occasion in occasions]
         if any(is_on) or git.tips(branch):
             own = timelines.line(self.timeline.measured, branch).chain
             main = self.timeline.line.chain if branch != self.timeline.line.main else set()
-            is_in = [
-                occasion.commit in own and (occasion.commit == commit or occasion.commit not in main)
-                for occasion in occasions
-            ]
-            rows = self._newest(
-                np.flatnonzero((self.timeline.mask(is_on) | self.timeline.mask(is_in)) & self.timeline.is_shared)
-            )
-            if len(rows) and commit and (measured_commit := self.timeline.occasion(rows[0]).commit) != commit:
-                self.notes.append(
-                    f"{text} is at {commit[:10]} here, but its newest results are from {str(measured_commit)[:10]}"
-                )
+            is_in = [at in own and (at == commit or at not in main) for at in recorded]
+            is_branch = self.timeline.mask(is_on) | self.timeline.mask(is_in)
+            rows = self._newest(np.flatnonzero(is_branch & self.timeline.is_shared))
+            if len(rows) and commit and (last := self.timeline.occasion(rows[0]).commit) != commit:
+                self.notes.append(f"{text} is at {commit[:10]} here, but its newest results are from {str(last)[:10]}")
         else:
-            commits = {
-                occasion.commit
-                for occasion in occasions
-                if occasion.commit and _is_named(occasion.commit, commit or text)
-            }
+            commits = {at for at in recorded if at and _is_named(at, commit or text)}
             if len(commits) > 1:
                 raise InputError(f"{text!r} is the start of {len(commits)} commits in the history. Give more of it")
             rows = self._rows([occasion.state in commits for occasion in occasions])
-            rows = (
-                rows if len(rows) else self._newest(self._rows([occasion.commit in commits for occasion in occasions]))
-            )
+            rows = rows if len(rows) else self._newest(self._rows([at in commits for at in recorded]))
         if not len(rows):
             said = f"is commit {commit[:10]}, which has no results" if commit else "is no run, commit or branch"
             raise InputError(f"{text!r} {said} in the history. `jitlap history` lists its runs")
@@ -118,11 +103,8 @@ class _Finder:
         """The newest run of this commit says whether uncommitted changes are meant."""
         commit, occasions = source().commit, self.timeline.occasions
         here = [occasion for occasion in occasions if occasion.commit == commit]
-        if (
-            commit
-            and not here
-            and any(occasion.commit in self.timeline.line.ancestry.parents for occasion in occasions)
-        ):
+        in_git = self.timeline.line.ancestry.parents
+        if commit and not here and any(occasion.commit in in_git for occasion in occasions):
             raise InputError(
                 f"the history has no results for {commit[:10]}, which is checked out. Run it, or name a side"
             )
@@ -160,14 +142,11 @@ class _Finder:
         if len(older) and len(older) < len(rows):
             self.notes.append(f"cases that the base lacks, so that older results stand in: {len(set(of_row[older])):,}")
         rows = rows if len(rows) else self._newest(np.flatnonzero(is_past))  # whose hardware is then refused
-        for commit in (
-            {str(occasion.commit) for occasion in self._occasions(rows)} - {fork}
-            if fork and fork != last.commit
-            else ()
-        ):
-            self.notes.append(
-                f"the merge base {str(fork)[:10]} has no like results, so its ancestor {commit[:10]} stands in"
-            )
+        if fork and fork != last.commit:
+            for commit in {str(occasion.commit) for occasion in self._occasions(rows)} - {fork}:
+                self.notes.append(
+                    f"the merge base {fork[:10]} has no like results, so its ancestor {commit[:10]} stands in"
+                )
         return rows
 
     def on_like_hardware(self, base: Ints, head: Ints) -> tuple[Ints, Ints]:
@@ -181,15 +160,15 @@ class _Finder:
                 "Run both on like hardware, or give --any-hardware"
             )
         for side, own in (("base", before), ("head", after)):
-            self.notes += [
-                f"only the {side} ran on {names[hardware]}, so that is left out"
-                for hardware in np.setdiff1d(own, shared)
-            ]
+            for hardware in np.setdiff1d(own, shared):
+                self.notes.append(f"only the {side} ran on {names[hardware]}, so that is left out")
         base, head = base[np.isin(before, shared)], head[np.isin(after, shared)]
         is_asked = np.isin(self._suites[base], self._suites[head]) | np.isin(every.of_row[base], every.of_row[head])
-        for suite in {occasion.run.suite for occasion in self._occasions(base[~is_asked])} if is_asked.any() else ():
+        if not is_asked.any():
+            return base, head
+        for suite in {occasion.run.suite for occasion in self._occasions(base[~is_asked])}:
             self.notes.append(f"only the base ran the suite {suite or 'with no name'}, so that is left out")
-        return base[is_asked] if is_asked.any() else base, head
+        return base[is_asked], head
 
     def side(self, name: str, rows: Ints) -> ComparedSide:
         runs = list(dict.fromkeys(occasion.run.id for occasion in self._occasions(rows)))
@@ -197,12 +176,10 @@ class _Finder:
 
     def edits(self, base: Ints, head: Ints) -> list[str]:
         measured, of_row = self.timeline.measured, self.timeline.subjects.of_row
-        before, after = (
-            {of_row[row]: measured.contexts[measured.context[row]] for row in rows} for rows in (base, head)
-        )
+        before, after = ({of_row[row]: measured.context_at(row) for row in rows} for rows in (base, head))
         notes = []
-        for subject in (subject for subject in after if subject in before):
-            old, new = before[subject], after[subject]
+        for subject, new in after.items():
+            old = before.get(subject, new)
             if old.workload and new.workload and old.workload != new.workload:
                 notes.append(f"the workload of {self.timeline.subjects.all[subject].name} was edited between the sides")
             if old.build and new.build and old.build != new.build:

@@ -87,9 +87,8 @@ def export(
 
 
 def _counted(selected: Rows, answer: Exported) -> Iterator[Row]:
-    count = 0
-    for count, row in enumerate(selected, 1):  # noqa: B007
+    for row in selected:
+        answer.rows += 1
         yield row
-    if not count:
+    if not answer.rows:
         raise InputError("the history has no such results. Check --run, -k, --metric and --better")
-    answer.rows = count

@@ -44,11 +44,7 @@ def init_github(
     path = Path(suite).resolve()
     if not path.is_relative_to(top):
         raise InputError(f"{suite}: is outside the repository {top}, so a workflow could not read it. Move it in")
-    values = {
-        "suite": path.relative_to(top).as_posix(),
-        "tag": tag,
-        "requirement": requirement or _requirement(),
-    }
+    values = {"suite": path.relative_to(top).as_posix(), "tag": tag, "requirement": requirement or _requirement()}
     values |= {"labels": json.dumps(listed(runner) or ["ubuntu-latest"]), "main": _main()}
     for name, value in values.items():
         if "${{" in value or not value.isprintable() or not value.strip():
@@ -60,12 +56,11 @@ def init_github(
     files = {top / ".github/actions/jitlap/action.yml": template("action.yml")}
     for name in (f"jitlap-{name}.yml" for name in _WORKFLOWS):
         files[top / ".github/workflows" / name] = environment.get_template(f"{name}.jinja").render()
-    if not force and (
-        own := [file for file, text in files.items() if file.exists() and file.read_bytes() != text.encode()]
-    ):
-        raise InputError(
-            *(f"{os.path.relpath(file)}: is already there, and differs. Give --force to replace it" for file in own)
-        )
+    if not force:
+        edited = [file for file, text in files.items() if file.exists() and file.read_bytes() != text.encode()]
+        if edited:
+            advice = "is already there, and differs. Give --force to replace it"
+            raise InputError(*(f"{os.path.relpath(file)}: {advice}" for file in edited))
     written = [] if os.path.lexists(path) else init(suite)
     with writing():
         for file, text in files.items():

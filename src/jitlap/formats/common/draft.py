@@ -92,9 +92,8 @@ class RunDraft:
     def streamed(self, format: str, file: str) -> StreamedRecord:
         """The id comes from what was read, so it is the same however the file was saved or named."""
         self._long = dict(map(_converted, self._long, self._long.values()))
-        by_case: dict[DraftCase, dict[str, dict[DraftMetric, Any]]] = defaultdict(
-            dict, {case: {} for case in self._marks}
-        )
+        by_case: dict[DraftCase, dict[str, dict[DraftMetric, Any]]] = defaultdict(dict)
+        by_case.update({case: {} for case in self._marks})
         for series, printed in zip(self._series, self._values, strict=True):
             by_case[series.subject].setdefault(series.metric, {}).setdefault(series, []).append(printed)
         for series, values in self._long.items():
@@ -116,12 +115,8 @@ class RunDraft:
         origin += [self.machine.host, self.machine.cpu, [gpu.name for gpu in self.machine.gpus]]
         identity = hashlib.sha256(json.dumps(origin).encode() + b"".join(sorted(digests))).hexdigest()[:20]
         header: dict[str, Any] = {"id": f"import-{identity}", "started": self.time, "jitlap": __version__}
-        header |= {
-            "suite": self.suite,
-            "machine": self.machine,
-            "source": self.source,
-            "notes": list(dict.fromkeys(self.notes)),
-        }
+        header |= {"suite": self.suite, "machine": self.machine, "source": self.source}
+        header |= {"notes": list(dict.fromkeys(self.notes))}
         imported = Origin(format=format, file=file, copy_of=self.copy_of)
         return StreamedRecord(Run.model_validate({**header, "imported": imported, "results": results}), packed)
 
@@ -135,11 +130,8 @@ class RunDraft:
             if metric := _metric(name, parts, warnings):
                 metrics[name] = metric
         if status in RAN and LATENCY not in metrics and (LATENCY in printed or (printed and not metrics)):
-            status, reason, warnings = (
-                "failed",
-                f"the file has no usable {LATENCY if LATENCY in printed else next(iter(printed))} for it",
-                [],
-            )
+            lacking = LATENCY if LATENCY in printed else next(iter(printed))
+            status, reason, warnings = "failed", f"the file has no usable {lacking} for it", []
         if status not in RAN:
             if LATENCY in metrics and metrics[LATENCY]["unit"] == "s":
                 warnings.append(f"the file also has a latency of {format_seconds(metrics[LATENCY]['value'])} for it")

@@ -133,8 +133,8 @@ class Format:
         key = (case, metric, unit, better, *how.items())
         if (series := self._series.get(key)) is None:
             scale, stored = self.unit(unit) or (1, unit)
-            told = next(filter(None, map(self.hints.better.get, (metric, case.name, unit or metric))), None)
-            better = told or better or direction.better(metric, stored) or self.hints.better.get("", "lower")
+            hinted = next(filter(None, map(self.hints.better.get, (metric, case.name, unit or metric))), None)
+            better = hinted or better or direction.better(metric, stored) or self.hints.better.get("", "lower")
             series = self._series[key] = DraftMetric(case, metric, stored, scale, better, **how)
         return series
 
@@ -146,19 +146,19 @@ class Format:
     def settle(self, case: DraftCase, metric: str, unit: str, better: Better | None) -> None:
         """For a format whose units are free text. Refuses what only the user can tell, and notes what it assumed."""
         known, hints = self.unit(unit), self.hints.better
-        is_told = any(name in hints for name in (metric, case.name, unit, ""))
+        is_hinted = any(name in hints for name in (metric, case.name, unit, ""))
         if metric.rpartition(".")[2] == LATENCY and (known is None or known[1] != "s"):
             flag = f"--unit {unit}=ms" if unit else "--unit ms"
             said = f"is in {unit!r}, which is no unit of time" if unit else "has no unit"
             raise InputError(f"{self.place}: {metric} {said}. Say which it is, as in {flag}")
-        if known is None and not (better or is_told):
+        if known is None and not (better or is_hinted):
             raise InputError(
                 f"{self.place}: {unit!r} is not a unit that jitlap knows. If it stands for one, say which, as in "
                 f"--unit '{unit}=ms'. To keep it as it is, give --better '{unit}=lower' or --better '{unit}=higher'"
             )
-        if known is None and not is_told:
+        if known is None and not is_hinted:
             self.run.notes.append(f"the unit {unit!r} is kept as it is. If it stands for another, give --unit")
-        elif known and not (better or is_told or direction.better(metric, known[1])):
+        elif known and not (better or is_hinted or direction.better(metric, known[1])):
             self.run.notes.append(f"lower is taken to be better for {metric}. If not, give --better '{metric}=higher'")
 
     def required(self, row: Mapping[str, str], column: str) -> str:

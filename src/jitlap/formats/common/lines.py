@@ -36,7 +36,7 @@ class Unread:
             self._first = self._first or next(lines, mark)
 
     def notes(self) -> list[str]:
-        return [unread_note(self._count, self._first)] * bool(self._count)
+        return [unread_note(self._count, self._first)] if self._count else []
 
 
 def unread_note(count: int, first: str) -> str:

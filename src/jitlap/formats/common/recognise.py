@@ -41,11 +41,8 @@ def formats(name: str | None = None) -> Formats:
     """All, or the one with that name."""
     if name is not None and name not in registry.formats():
         raise InputError(f"--format: {name!r} is not a format. {suggest(name, registry.formats())}")
-    return {
-        other: _load(other)
-        for other in sorted(registry.formats(), key=lambda other: other not in _OWN)
-        if name in (None, other)
-    }
+    names = sorted(registry.formats(), key=lambda name: name not in _OWN) if name is None else [name]
+    return {name: _load(name) for name in names}
 
 
 def read(file: str, stream: IO[bytes], known: Formats, hints: Hints, notes: list[str]) -> Read:
@@ -66,7 +63,7 @@ def _read(file: str, rest: Iterator[str], known: Formats, hints: Hints) -> Read:
     blocks = itertools.chain([head], rest)
     if opening := _JSON.match(head):
         first, _, more = head[opening.end() :].partition("\n")
-        if not more.strip() or not _is_json(first):
+        if not more.strip() or _json_error(first):
             return _document(file, _parsed(file, _whole(file, blocks), opening.end()), known, hints)
         if _JSON.match(more) and (owner := _owner([json.loads(first)], known)):
             return _document(file, _json_lines(file, blocks), {owner: known[owner]}, hints)
@@ -74,7 +71,7 @@ def _read(file: str, rest: Iterator[str], known: Formats, hints: Hints) -> Read:
         for name, kind in known.items():
             if kind.is_header(header.names):
                 reader = kind(file, hints)
-                with _blamed(reader):
+                with _validation_errors(reader):
                     reader.read_table(table := tables.Table(file, header, blocks, hints.decimal, kind.is_header))
                 for run in reader.runs[-1:]:
                     run.notes += table.notes
@@ -111,12 +108,13 @@ def _log(file: str, blocks: Iterable[str], known: Formats, hints: Hints) -> Read
     kept, size, crash = [], 0, None
     for block in blocks:
         for reader in readers.values():
-            with _blamed(reader):
+            with _validation_errors(reader):
                 reader.read_text(block.replace("\xa0", " "))  # as in a log copied from a web page
-        kept += [block] * ((size := size + len(block)) <= _MOST_AROUND_JSON)
+        if (size := size + len(block)) <= _MOST_AROUND_JSON:
+            kept.append(block)
         crash = crash or next((mark for mark in _CRASHES if mark in block), None)
     for reader in readers.values():
-        with _blamed(reader):
+        with _validation_errors(reader):
             reader.finish()
         if crash and not reader.run.has_failure:
             reader.run.notes.append(f"the log has {crash!r}, so it may lack some results")
@@ -124,8 +122,11 @@ def _log(file: str, blocks: Iterable[str], known: Formats, hints: Hints) -> Read
     for data in _json_among(file, "".join(kept), known, is_whole=size <= _MOST_AROUND_JSON):
         with contextlib.suppress(Unrecognised):
             recognised += _document(file, data, known, hints)
-    with contextlib.suppress(*[Unrecognised] * bool(recognised)):
+    try:
         recognised += _with_results(readers, "has no results in a format that jitlap knows")
+    except Unrecognised:
+        if not recognised:
+            raise
     return recognised
 
 
@@ -134,7 +135,7 @@ def _document(file: str, data: Any, known: Formats, hints: Hints) -> Read:
         rows = [list(row) for row in (loose.items(data) or loose.items([data]))[:1]]
         raise Unrecognised(_lacking(rows, known) or "is JSON, but of no format that jitlap knows")
     reader = known[name](file, hints)
-    with _blamed(reader):
+    with _validation_errors(reader):
         reader.read_json(data)
     return _with_results({name: reader}, f"is in the format {name}, but has no results")
 
@@ -195,7 +196,7 @@ def _json_among(file: str, text: str, known: Formats, is_whole: bool) -> list[An
             data = pydantic_core.from_json(text[match.end() : end])
         except (ValueError, RecursionError):
             data = None
-            if is_whole and _is_cut_off(text[match.end() :]):
+            if is_whole and _json_error(text[match.end() :].rstrip()).startswith("EOF"):
                 _parsed(file, text, match.end())  # which words the error
         if isinstance(data, dict) and _owner([data], known):
             rows.append(data)
@@ -203,27 +204,20 @@ def _json_among(file: str, text: str, known: Formats, is_whole: bool) -> list[An
             documents.append(data)
         else:
             in_vain += 1
-    return [*documents, *[rows] * bool(rows)]
+    return [*documents, rows] if rows else documents
 
 
-def _is_cut_off(text: str) -> bool:
-    try:
-        pydantic_core.from_json(text.rstrip())
-    except ValueError as error:
-        return str(error).startswith("EOF")
-    return False
-
-
-def _is_json(text: str) -> bool:
+def _json_error(text: str) -> str:
+    """Why the text is not JSON, or nothing if it is."""
     try:
         pydantic_core.from_json(text)
-    except ValueError:
-        return False
-    return True
+    except ValueError as error:
+        return str(error)
+    return ""
 
 
 @contextlib.contextmanager
-def _blamed(reader: Format) -> Iterator[None]:
+def _validation_errors(reader: Format) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:

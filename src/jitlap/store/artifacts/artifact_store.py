@@ -62,10 +62,7 @@ class ArtifactStore:
             self.objects.write(MARK, json.dumps({"format": FORMAT}).encode())
             self.is_new = False
         with self.announced("pushes", Manifest(time=datetime.now(UTC), files=blobs, needs=list(needs))):
-            while any(
-                notice and datetime.now(UTC) - notice.time < SWEEP_LASTS
-                for notice in map(self.manifest, self.names("sweeps"))
-            ):
+            while self._is_being_swept():
                 time.sleep(1)
             distinct = {blob.digest: (blob, files[path]) for path, blob in blobs.items()}
             each(lambda pair: self._upload(*pair), distinct.values())
@@ -85,6 +82,10 @@ class ArtifactStore:
     def fetch(self, files: Mapping[str, Blob], folder: Path) -> None:
         """Into a folder that the caller shows only once this has returned."""
         each(lambda path: self._download(files[path], path, folder / path), files)
+
+    def _is_being_swept(self) -> bool:
+        notices = filter(None, map(self.manifest, self.names("sweeps")))
+        return any(datetime.now(UTC) - notice.time < SWEEP_LASTS for notice in notices)
 
     def _upload(self, blob: Blob, path: Path) -> None:
         if self.objects.size(blob.name):

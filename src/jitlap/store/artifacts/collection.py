@@ -16,54 +16,38 @@ _AT_ONCE = 200
 
 
 def sweep(
-    artifact_store: ArtifactStore, cutoff: datetime | None, most_bytes: int | None, free: set[str], dry_run: bool
+    store: ArtifactStore, cutoff: datetime | None, most_bytes: int | None, free: set[str], dry_run: bool
 ) -> Freed:
     """Of the runs, only those in `free` may go. The newest reference of each name stays too."""
     started = datetime.now(UTC)
-    with (
-        contextlib.nullcontext("") if dry_run else artifact_store.announced("sweeps", Manifest(time=started)) as notice
-    ):
+    with contextlib.nullcontext("") if dry_run else store.announced("sweeps", Manifest(time=started)) as notice:
         # In this order, since a push writes its manifest before it withdraws its announcement.
-        pushes, notices = _read(artifact_store, "pushes"), _read(artifact_store, "sweeps")
-        sizes = {
-            f"blobs/{name}": size
-            for name, size in artifact_store.objects.sizes("blobs").items()
-            if _BLOB.fullmatch(name)
-        }
-        stored = (
-            _read(artifact_store, "runs")
-            | _read(artifact_store, "references")
-            | _read(artifact_store, "bundles")
-            | _read(artifact_store, "packs")
-        )
+        pushes, notices = _read(store, "pushes"), _read(store, "sweeps")
+        sizes = {f"blobs/{name}": size for name, size in store.objects.sizes("blobs").items() if _BLOB.fullmatch(name)}
+        stored = _read(store, "runs") | _read(store, "references") | _read(store, "bundles") | _read(store, "packs")
         keep = [name for name in stored if name.startswith("runs/") and name not in free]
         live = {name: manifest for name, manifest in pushes.items() if started - manifest.time < _PUSH_LASTS}
-        holding = _Holding(stored | live, sizes)
+        staying = _KeptSet(stored | live, sizes)
         for name in (*live, *keep, *_newest_references(stored)):
-            holding.add(name)
+            staying.add(name)
         for name in sorted(stored, key=lambda name: stored[name].time, reverse=True):
             if name.startswith("bundles/"):  # it stays with the runs that used it
                 continue
-            if (cutoff and stored[name].time < cutoff) or not holding.add(name, most_bytes):
+            if (cutoff and stored[name].time < cutoff) or not staying.add(name, most_bytes):
                 break
-        removed = [name for name in stored if name not in holding.names]
+        removed = [name for name in stored if name not in staying.names]
         stale = [name for name, manifest in (pushes | notices).items() if started - manifest.time >= _PUSH_LASTS]
         # What is being written to a folder has a partial name, which no announcement lists.
-        blobs = [
-            name
-            for name in sizes
-            if name not in holding.blobs and not ((live or notices.keys() - {notice}) and "partial-" in name)
-        ]
+        is_busy = live or notices.keys() - {notice}
+        blobs = [name for name in sizes if name not in staying.blobs and not (is_busy and "partial-" in name)]
         if not dry_run:
-            _remove(artifact_store, notice, started, [f"{name}.json" for name in (*removed, *stale)], blobs)
+            _remove(store, notice, started, [f"{name}.json" for name in (*removed, *stale)], blobs)
     freed = sum(sizes[name] for name in blobs)
     kept = len(stored) - len(removed)
-    return Freed(
-        place=str(artifact_store.location), removed=removed, kept=kept, freed_bytes=freed, kept_bytes=holding.size
-    )
+    return Freed(place=str(store.location), removed=removed, kept=kept, freed_bytes=freed, kept_bytes=staying.size)
 
 
-class _Holding:
+class _KeptSet:
     """The manifests that stay, and the blobs that they need."""
 
     def __init__(self, manifests: Mapping[str, Manifest], sizes: Mapping[str, int]) -> None:
@@ -89,12 +73,10 @@ class _Holding:
         return True
 
 
-def _read(artifact_store: ArtifactStore, folder: str) -> dict[str, Manifest]:
+def _read(store: ArtifactStore, folder: str) -> dict[str, Manifest]:
     """A damaged one stops the sweep, since what it needs is not known."""
-    names = artifact_store.names(folder)
-    return {
-        name: manifest for name, manifest in zip(names, each(artifact_store.manifest, names), strict=True) if manifest
-    }
+    names = store.names(folder)
+    return {name: manifest for name, manifest in zip(names, each(store.manifest, names), strict=True) if manifest}
 
 
 def _newest_references(stored: Mapping[str, Manifest]) -> Iterator[str]:
@@ -104,15 +86,11 @@ def _newest_references(stored: Mapping[str, Manifest]) -> Iterator[str]:
     return (name for name in references if name.rpartition("/")[0] in newest.values())
 
 
-def _remove(
-    artifact_store: ArtifactStore, notice: str, renewed: datetime, manifests: list[str], blobs: list[str]
-) -> None:
+def _remove(store: ArtifactStore, notice: str, renewed: datetime, manifests: list[str], blobs: list[str]) -> None:
     """Manifests go first, so a sweep that is killed leaves only garbage."""
     for names in (manifests, blobs):
         for start in range(0, len(names), _AT_ONCE):
             if (now := datetime.now(UTC)) - renewed > SWEEP_LASTS / 2:
-                raise ArtifactError(
-                    f"{artifact_store.location} was so slow that a push may have begun meanwhile. Run gc again"
-                )
-            artifact_store.write(notice, Manifest(time=(renewed := now)))
-            artifact_store.objects.remove(names[start : start + _AT_ONCE])
+                raise ArtifactError(f"{store.location} was so slow that a push may have begun meanwhile. Run gc again")
+            store.write(notice, Manifest(time=(renewed := now)))
+            store.objects.remove(names[start : start + _AT_ONCE])

@@ -46,30 +46,30 @@ class Objects:
     def __init__(self, location: Location) -> None:
         self.location = location
         options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}
-        with self._worded():
+        with self._as_artifact_error():
             self._system = fsspec.filesystem(location.scheme, **options)
 
     def sizes(self, folder: str) -> dict[str, int]:
         """Of all that is under it, by its name there."""
         start = self._path(folder) + "/"
-        with self._worded():
+        with self._as_artifact_error():
             if self.location.scheme == "file":  # fsspec takes a folder that it cannot list for an empty one
                 return dict(_sizes_in(start.rstrip("/")))
             listing = self._system.find(start, detail=True)
         return {name[len(start) :]: info["size"] for name, info in listing.items() if info["type"] == "file"}
 
     def size(self, name: str) -> int | None:
-        with self._worded(), contextlib.suppress(FileNotFoundError):
+        with self._as_artifact_error(), contextlib.suppress(FileNotFoundError):
             return int(self._system.info(self._path(name))["size"])
         return None
 
     def read(self, name: str) -> bytes | None:
-        with self._worded(), contextlib.suppress(FileNotFoundError):
+        with self._as_artifact_error(), contextlib.suppress(FileNotFoundError):
             return bytes(self._system.cat_file(self._path(name)))
         return None
 
     def download(self, name: str, target: Path) -> bool:
-        with self._worded(), contextlib.suppress(FileNotFoundError):
+        with self._as_artifact_error(), contextlib.suppress(FileNotFoundError):
             self._system.get_file(self._path(name), str(target))
             return True
         return False
@@ -84,7 +84,7 @@ class Objects:
         with tempfile.NamedTemporaryFile(prefix="jitlap-") as file:
             yield file
             file.flush()
-            with self._worded():
+            with self._as_artifact_error():
                 if self.location.scheme == "file":
                     self._place(file.name, Path(self._path(name)))
                 else:
@@ -92,7 +92,7 @@ class Objects:
 
     def remove(self, names: Sequence[str]) -> None:
         def delete(name: str) -> None:
-            with self._worded(), contextlib.suppress(FileNotFoundError):
+            with self._as_artifact_error(), contextlib.suppress(FileNotFoundError):
                 self._system.rm_file(self._path(name))
 
         each(delete, names)
@@ -111,16 +111,15 @@ class Objects:
         return f"{self.location.root}/{name}"
 
     @contextlib.contextmanager
-    def _worded(self) -> Iterator[None]:
+    def _as_artifact_error(self) -> Iterator[None]:
         """Each driver has errors of its own, with no class in common."""
         try:
             yield
         except Exception as error:
             hidden = secret_values(os.environ)
             said = summarise(scrub(str(error), hidden)).rstrip(".") or type(error).__name__
-            if isinstance(error, FileNotFoundError) and self.location.scheme != "file":
+            is_folder = self.location.scheme == "file"
+            if isinstance(error, FileNotFoundError) and not is_folder:
                 said = f"there is no such bucket ({said})"
-            advice = (
-                "Check the folder and its disk" if self.location.scheme == "file" else "Check the URL and the login"
-            )
+            advice = "Check the folder and its disk" if is_folder else "Check the URL and the login"
             raise ArtifactError(f"the artifact store {self.location} cannot be used: {said}. {advice}") from None

@@ -13,13 +13,8 @@ from jitlap.worker.errors import suggest
 
 VARIABLE = "JITLAP_DB"
 
-_DIALECTS = {
-    "sqlite": "sqlite",
-    "postgresql": "postgresql",
-    "postgres": "postgresql",
-    "mysql": "mysql",
-    "mariadb": "mysql",
-}
+_DIALECTS = {"sqlite": "sqlite", "postgresql": "postgresql", "postgres": "postgresql"}
+_DIALECTS |= {"mysql": "mysql", "mariadb": "mysql"}
 DRIVERS = {"postgresql": "psycopg", "mysql": "pymysql"}
 PORTS = {"postgresql": 5432, "mysql": 3306}
 _SCHEME = re.compile(r"([A-Za-z]\w{0,20})(?:\+\w+)?://")

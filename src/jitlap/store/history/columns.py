@@ -30,11 +30,8 @@ def runs(connection: sa.Connection) -> dict[int, RunFacts]:
 
 def other_jobs(connection: sa.Connection) -> list[tuple[str, RunFacts]]:
     """The A/Bs, replays, profiles and bisections, each with its kind."""
-    query = (
-        sa.select(schema.runs)
-        .where(_runs.kind.not_in(["run", schema.REPLACED, schema.REMOVED]))
-        .order_by(*OLDEST_FIRST)
-    )
+    is_other = _runs.kind.not_in(["run", schema.REPLACED, schema.REMOVED])
+    query = sa.select(schema.runs).where(is_other).order_by(*OLDEST_FIRST)
     return [(row.kind, _facts(row)) for row in connection.execute(query)]
 
 
@@ -80,29 +77,25 @@ def load(connection: sa.Connection, wants: Callable[[str, Settings], bool] | Non
     query = sa.select(_results.run_id, _results.place, _results.case_id, status, *may_lack).where(*conditions)
     table = _table(connection, query.select_from(schema.results.outerjoin(schema.figures)))
     table = table[np.isin(table[:, 0], list(facts))]
-    split_runs, run = _by_machine(
-        list(facts.values()),
-        list(contexts.values()),
-        _places(table[:, 0], list(facts)),
-        _places(table[:, 4], list(contexts)),
-    )
+    context = _places(table[:, 4], list(contexts))
+    split_runs, run = _by_machine([*facts.values()], [*contexts.values()], _places(table[:, 0], list(facts)), context)
     order = np.lexsort((table[:, 1], run))
-    table, run = table[order], run[order]
+    table, run, context = table[order], run[order], context[order]
 
     query = sa.select(_results.run_id, _results.place, _results.reason).where(_results.status.not_in(RAN), *conditions)
     reasons = {(run_id, place): reason for run_id, place, reason in connection.execute(query)}
     bare = np.flatnonzero(table[:, 5] == 0)
-    told = zip(bare.tolist(), map(reasons.get, map(tuple, table[bare, :2].astype(int).tolist())), strict=True)
+    by_row = zip(bare.tolist(), map(reasons.get, map(tuple, table[bare, :2].astype(int).tolist())), strict=True)
     return Measurements(
         runs=split_runs,
         cases=list(wanted.values()),
         contexts=list(contexts.values()),
         metrics=list(metrics.values()),
-        reasons={row: reason for row, reason in told if reason},
+        reasons={row: reason for row, reason in by_row if reason},
         run=run,
         case=_places(table[:, 2], list(wanted)),
         status=table[:, 3].astype(np.int64),
-        context=_places(table[:, 4], list(contexts)),
+        context=context,
         metric=_places(table[:, 5], list(metrics)),
         value=table[:, 6].copy(),
     )
@@ -113,9 +106,8 @@ def _by_machine(
 ) -> tuple[list[RunFacts], npt.NDArray[np.int64]]:
     """A run on several machines counts as one on each, under the same id. Also gives each row's."""
     known = {"null": 0}
-    codes = np.array(
-        [known.setdefault(json.dumps(context.machine, sort_keys=True), len(known)) for context in contexts]
-    )
+    texts = (json.dumps(entry.machine, sort_keys=True) for entry in contexts)
+    codes = np.array([known.setdefault(text, len(known)) for text in texts])
     if len(known) == 1:
         return runs, run
     machines, split_runs = list(map(json.loads, known)), []

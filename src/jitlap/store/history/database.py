@@ -38,7 +38,7 @@ def opened(address: Address, writes: bool) -> Iterator[sa.Connection]:
         if address.gateway:
             far = address.host or "localhost", address.port or PORTS[address.dialect]
             local = stack.enter_context(tunnel(address.gateway, *far))
-        stack.enter_context(_worded(address))
+        stack.enter_context(_as_history_error(address))
         connection = stack.enter_context(_connect(address, local, writes))
         for statement in _SESSIONS[address.dialect]:
             connection.exec_driver_sql(statement)
@@ -139,7 +139,7 @@ def _empty(address: Address) -> InputError:
 
 
 @contextlib.contextmanager
-def _worded(address: Address) -> Iterator[None]:
+def _as_history_error(address: Address) -> Iterator[None]:
     """The driver's own error is dropped, since its statement and its frames may hold users' data or the password."""
     try:
         yield
