@@ -8,6 +8,7 @@ from typing import Any
 from jitlap.record.board import Curve
 from jitlap.record.result import Metric, Result, Training
 from jitlap.record.units import scale_for
+from jitlap.worker.clock import LATENCY
 
 Chart = dict[str, Any]
 
@@ -38,7 +39,7 @@ def distributions(sides: Mapping[str, Result]) -> Chart | None:
     several = [name for result in sides.values() for name, metric in result.metrics.items() if _count(metric) > 1]
     if not several:
         return None
-    name = "latency" if "latency" in several else several[0]
+    name = LATENCY if LATENCY in several else several[0]
     metrics = {side: result.metrics[name] for side, result in sides.items() if name in result.metrics}
     size, unit = scale_for((first := next(iter(metrics.values()))).value, first.unit)
     rows = [

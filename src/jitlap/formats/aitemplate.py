@@ -11,8 +11,9 @@ from jitlap.formats.common.format import Format, Hints
 from jitlap.formats.common.lines import NUMBER, Unread
 from jitlap.formats.common.loose import Loose
 from jitlap.record.machine import Gpu
+from jitlap.worker.clock import LATENCY
 
-_LATENCY = re.compile(
+_RESULT_LINE = re.compile(
     r"(clip batch_size|unet batch_size|vae batch_size|batch_size): *(\d{1,9}), *(?:seq_length: *(\d{1,9}), *)?"
     rf"latency: *{NUMBER}(?![,.]\d)"
 )
@@ -43,7 +44,7 @@ class AITemplate(Format):
         for name, op in RootModel[dict[str, _Op]].model_validate(data).root.items():
             shapes = "+".join("x".join(map(str, shape)) for shape in op.input_sizes)
             case = self.case(name, backend="aitemplate", inputs=shapes)
-            self.add(case, "latency", op.ms_per_iter, "ms")
+            self.add(case, LATENCY, op.ms_per_iter, "ms")
             self.add(case, "throughput", op.qps, "calls/s")
 
     def read_text(self, text: str) -> None:
@@ -61,15 +62,15 @@ class AITemplate(Format):
 
     def _read_results(self, text: str) -> None:
         if "batch_size:" in text:
-            rows = _LATENCY.findall(text)
+            rows = _RESULT_LINE.findall(text)
             for part, batch, length, time in rows:
                 if (samples := self._samples.get(key := (part, batch, length))) is None:
                     case = self._case(part.removesuffix("batch_size").strip(), batch, length)
-                    samples = self._samples[key] = self.run.samples(self.series(case, "latency", "ms"))
+                    samples = self._samples[key] = self.run.samples(self.series(case, LATENCY, "ms"))
                 samples.append(float(time))
-            self._unread.check(text, ", latency:", _LATENCY, len(rows))
+            self._unread.check(text, ", latency:", _RESULT_LINE, len(rows))
         for time in _WHOLE_PIPELINE.findall(text):
-            self.add(self.case("sd", backend="aitemplate"), "latency", float(time), "ms")
+            self.add(self.case("sd", backend="aitemplate"), LATENCY, float(time), "ms")
 
     def _case(self, part: str, batch: str, length: str) -> DraftCase:
         labels = {"backend": "aitemplate", "batch": batch and int(batch), "seq": length and int(length)}
@@ -77,7 +78,7 @@ class AITemplate(Format):
             return self.case(part, **labels)
         model = self.hints.name or next(iter(self.words_of_name("resnet50|resnet|bert|vit|sdiff")), length and "bert")
         if not model:
-            self.run.notes.append("neither the log nor its name says which model it is. Give --name")
+            self.note_flag("neither the log nor its name says which model it is. Give --name")
         return self.case(_FILES.get(model, model) or "model", **labels)
 
     def _read_header(self, key: str, value: str) -> None:

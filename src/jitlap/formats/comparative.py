@@ -13,6 +13,7 @@ from jitlap.formats.common.loose import Loose
 from jitlap.record.case import Settings
 from jitlap.record.result import RAN, Status
 from jitlap.record.rows import Row, settings_of
+from jitlap.worker.clock import LATENCY
 
 _UNITS = {"ms": "ms", "s": "s", "mb": "MB"}
 _NAMES = {"device_memory_peak": "device_memory", "input_data_transfer": "input_transfer_time"}
@@ -95,7 +96,7 @@ class Comparative(Format):
             if (value := loose.number(printed)) is not None and value >= 0 and suffix != "iterations":
                 metrics[_NAMES.get(name, name) if suffix in _UNITS else key] = value, _UNITS.get(suffix, "")
         if main := metrics.pop("median_latency", None) or metrics.pop("mean_latency", None):
-            metrics["latency"] = main
+            metrics[LATENCY] = main
         if own:
             self.mark(case, own.status, error)
         elif error or not metrics:
@@ -145,7 +146,7 @@ def _figures(row: Row) -> dict[str, float]:
     name = next((key for key, name in _NAMES.items() if name == row["metric"]), row["metric"])
     if row["unit"] == "B":
         return {f"{name}_mb": row["value"] / 1e6}
-    if name != "latency":
+    if name != LATENCY:
         return {"compile_time_s": row["value"]} if name == "compile_time" else {f"{name}_ms": row["value"] * 1000}
     figures = {"median_latency_ms": row["value"] * 1000}
     if len(samples := [1000 * sample for process in row["samples"] for sample in process]) > 1:

@@ -1,23 +1,24 @@
 """The CSV files of PyTorch's dynamo benchmarks, for performance and for accuracy."""
 
-from jitlap.analysis.direction import Better
 from jitlap.formats.common.draft import DraftCase
 from jitlap.formats.common.format import Format
-from jitlap.record.case import PRECISION_OF
+from jitlap.record.metrics import COMPILE_TIME, PEAK_MEMORY, Better
 from jitlap.text.tables import Table
+from jitlap.worker.clock import LATENCY
+from jitlap.worker.precisions import PRECISION_OF_DTYPE
 
 _FIGURES: dict[str, tuple[str, str, Better]] = {
-    "abs_latency": ("latency", "ms", "lower"),
+    "abs_latency": (LATENCY, "ms", "lower"),
     "speedup": ("speedup", "", "higher"),
-    "compilation_latency": ("compile_time", "s", "lower"),
+    "compilation_latency": (COMPILE_TIME, "s", "lower"),
     "compression_ratio": ("compression_ratio", "", "higher"),
     "eager_peak_mem": ("eager_peak_memory", "GB", "lower"),
-    "dynamo_peak_mem": ("peak_memory", "GB", "lower"),
+    "dynamo_peak_mem": (PEAK_MEMORY, "GB", "lower"),
     "calls_captured": ("calls_captured", "", "higher"),
 }
 _LABELS = ("", "dev", "name", "batch_size", "accuracy", "tag")
 _BACKENDS = "inductor|aot_eager|eager|onnxrt|tvm|openvino|openxla|ipex|nvfuser"
-_PRECISIONS = {"amp": "amp", **PRECISION_OF}
+_PRECISIONS = {"amp": "amp", **PRECISION_OF_DTYPE}
 _VARIANTS = "training|inference|no_cudagraphs|cudagraphs|dynamic|max_autotune|cpp_wrapper|freezing|aot_inductor"
 
 
@@ -60,7 +61,9 @@ class Dynamo(Format):
             return self.mark(case, "failed", f"its speedup is {said}")
         elif not any(table.number(row, column) for column in ("speedup", "abs_latency")):
             return self.mark(case, "failed", "its row has no speedup and no latency")
-        for column in (column for column in row if column not in _LABELS):
+        for column in row:
+            if column in _LABELS:
+                continue
             metric, unit, better = _FIGURES.get(column, (column, "", "lower"))
             value = table.number(row, column) if column in _FIGURES else self.extra(table, row, column)
             self.add(case, metric, (value or None) if unit else value, unit, better=better)  # 0 is not measured

@@ -7,16 +7,17 @@ from typing import IO, Any
 
 from pydantic import RootModel
 
-from jitlap.analysis import direction
-from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
 from jitlap.formats.common import loose
 from jitlap.formats.common.format import Format
 from jitlap.formats.common.loose import Loose, Number
+from jitlap.record import metrics
+from jitlap.record.metrics import Better
 from jitlap.record.rows import Row
+from jitlap.worker.clock import LATENCY
 
 _HIGHER_TOOLS = ("customBiggerIsBetter", "pytest", "benchmarkjs")
-_METRICS = {"s": "latency", "B": "size", "B/s": "bandwidth", "FLOP/s": "flops"}
+_METRICS = {"s": LATENCY, "B": "size", "B/s": "bandwidth", "FLOP/s": "flops"}
 _CALL_RATES = ("iter/s", "ops/s", "op/s", "it/s")
 _OWN_EXTRA = re.compile(r"metric: (.+)\nbetter: (lower|higher)")
 
@@ -73,7 +74,7 @@ class GithubAction(Format):
             unit = (bench.unit or "").partition("\t")[0].strip()  # Go's goes on with the line's other figures
             scale, stored = self.unit(unit) or (1, unit)
             metric = _METRICS.get(stored, "throughput" if stored.endswith("/s") else "value")
-            way = (better or direction.better(name, "")) if metric == "value" else None
+            way = (better or metrics.better(name, "")) if metric == "value" else None
             if own := _OWN_EXTRA.fullmatch(str(bench.extra)):
                 name, metric = name.removesuffix(f" | {own[1]}"), own[1]
                 way = "higher" if own[2] == "higher" else "lower"
@@ -84,7 +85,7 @@ class GithubAction(Format):
             self.settle(case, metric, unit, way)
             self.add(case, metric, bench.value, unit, better=way)
             if stored in _CALL_RATES and not own:
-                self.add(case, "latency", 1 / (bench.value * scale or -1), "s")
+                self.add(case, LATENCY, 1 / (bench.value * scale or -1), "s")
 
 
 def write(rows: Iterable[Row], file: IO[str]) -> list[str]:
@@ -94,7 +95,7 @@ def write(rows: Iterable[Row], file: IO[str]) -> list[str]:
         if row["metric"] is None:
             failed += 1
             continue
-        name = row["case"] if row["metric"] == "latency" else f"{row['case']} | {row['metric']}"
+        name = row["case"] if row["metric"] == LATENCY else f"{row['case']} | {row['metric']}"
         extra = f"metric: {row['metric']}\nbetter: {row['better']}"
         benches.append({"name": name, "unit": row["unit"] or "count", "value": row["value"], "extra": extra})
         ways.add(row["better"])

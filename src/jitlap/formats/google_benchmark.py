@@ -14,6 +14,7 @@ from jitlap.formats.common.lines import NUMBER, unread_note
 from jitlap.formats.common.loose import Loose, Number
 from jitlap.record.result import Status
 from jitlap.text.tables import Table
+from jitlap.worker.clock import LATENCY
 
 _AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
 _TIME = rf"{NUMBER} ?(ns|us|ms|s|)"
@@ -141,7 +142,7 @@ class GoogleBenchmark(Format):
             if fault:
                 rows.failure = "unsupported" if fault == "SKIPPED" else "failed", message
                 continue
-            rows.add("latency", float(real), real_unit or bare_unit, 10.0 ** -len(real.partition(".")[2]))
+            rows.add(LATENCY, float(real), real_unit or bare_unit, 10.0 ** -len(real.partition(".")[2]))
             rows.add("cpu_time", float(cpu), cpu_unit or bare_unit)
             matches = _COUNTER.findall(counters)
             titles = columns if len(columns) == len(matches) else [""] * len(matches)
@@ -174,7 +175,7 @@ class GoogleBenchmark(Format):
             if rows.failure:
                 self.mark(self.case(base), *rows.failure)
             for (metric, unit, step), values in rows.figures.items():
-                if metric == "latency" and (self.unit(unit) or (1, ""))[1] != "s":
+                if metric == LATENCY and (self.unit(unit) or (1, ""))[1] != "s":
                     raise InputError(f"{self.file}: {name} is in {unit!r}. Say which unit that is: --unit {unit}=ms")
                 self.add_all(self.case(base), metric, values, unit, step=step, is_summary=bool(aggregate))
 
@@ -195,7 +196,7 @@ class GoogleBenchmark(Format):
         if row.error_occurred or row.skipped:
             rows.failure = ("failed", row.error_message) if row.error_occurred else ("unsupported", row.skip_message)
             return
-        rows.add("latency", row.real_time or 0, row.time_unit)
+        rows.add(LATENCY, row.real_time or 0, row.time_unit)
         rows.add("cpu_time", row.cpu_time, row.time_unit)
         for name, value in counters.items():
             if name not in _NO_COUNTERS:

@@ -5,7 +5,9 @@ from typing import Any
 from jitlap.formats.common import loose
 from jitlap.formats.common.format import Format
 from jitlap.formats.common.loose import Loose
+from jitlap.record.metrics import PEAK_MEMORY
 from jitlap.text.tables import Table
+from jitlap.worker.clock import LATENCY
 
 
 class _Command(Loose):
@@ -53,10 +55,10 @@ class Hyperfine(Format):
             how = "a signal" if bad[0] is None else f"status {bad[0]}"
             self.mark(case, "failed", f"{len(bad)} of its {len(result.exit_codes)} runs ended with {how}")
         if result.times:
-            self.add_all(case, "latency", result.times, "s")
+            self.add_all(case, LATENCY, result.times, "s")
         else:
-            self.add_summary(case, "latency", result.median or result.mean or 0, "s")
+            self.add_summary(case, LATENCY, result.median or result.mean or 0, "s")
         self.add_summary(case, "user_time", result.user, "s")
         self.add_summary(case, "system_time", result.system, "s")
         if result.memory_usage_byte:
-            self.add_all(case, "peak_memory", result.memory_usage_byte, "B")
+            self.add_all(case, PEAK_MEMORY, result.memory_usage_byte, "B")

@@ -6,11 +6,13 @@ from jitlap.formats.common import loose
 from jitlap.formats.common.draft import DraftCase
 from jitlap.formats.common.format import Format
 from jitlap.formats.common.loose import Loose, Number
-from jitlap.record.case import PRECISION_OF
 from jitlap.record.machine import Gpu, Machine
+from jitlap.record.metrics import PEAK_MEMORY
+from jitlap.worker.clock import LATENCY
+from jitlap.worker.precisions import PRECISION_OF_DTYPE
 
 _MAIN = ("forward", "call", "generate", "decode", "per_token", "prefill", "train", "overall")
-_MEMORIES = {"max_ram": "peak_memory", "max_allocated": "device_memory"}
+_MEMORIES = {"max_ram": PEAK_MEMORY, "max_allocated": "device_memory"}
 
 
 class _Figures(Loose):
@@ -96,9 +98,7 @@ class Optimum(Format):
             cpu=cpu, logical_cores=host.cpu_count, architecture=host.machine, os=host.platform, gpus=gpus
         )
         if not (backend.model or self.hints.name):
-            self.run.notes.append(
-                "a report alone does not say which model it is. Import benchmark.json, or give --name"
-            )
+            self.note_flag("a report alone does not say which model it is. Import benchmark.json, or give --name")
         batch, length = (
             size if isinstance(size := shapes.get(key), int) else None for key in ("batch_size", "sequence_length")
         )
@@ -106,7 +106,7 @@ class Optimum(Format):
             backend.model or self.hints.name or "model",
             backend=backend.name,
             device=backend.device,
-            precision=PRECISION_OF.get(backend.torch_dtype or "", backend.torch_dtype),
+            precision=PRECISION_OF_DTYPE.get(backend.torch_dtype or "", backend.torch_dtype),
             threads=backend.intra_op_num_threads,
             batch=batch,
             seq=length,
@@ -117,11 +117,11 @@ class Optimum(Format):
 
     def _add(self, case: DraftCase, prefix: str, section: _Section) -> None:
         if latency := section.latency:
-            self.settle(case, "latency", unit := latency.unit or "s", None)
+            self.settle(case, LATENCY, unit := latency.unit or "s", None)
             if latency.values:
-                self.add_all(case, f"{prefix}latency", latency.values, unit)
+                self.add_all(case, prefix + LATENCY, latency.values, unit)
             else:
-                self.add_summary(case, f"{prefix}latency", latency.p50 or latency.mean or (None if prefix else 0), unit)
+                self.add_summary(case, prefix + LATENCY, latency.p50 or latency.mean or (None if prefix else 0), unit)
         for name, figures in (("throughput", section.throughput), ("efficiency", section.efficiency)):
             if figures:
                 self.add_summary(case, prefix + name, figures.value, figures.unit or "", better="higher")

@@ -10,7 +10,6 @@ from typing import IO, Any, get_args
 
 from pydantic import TypeAdapter
 
-from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
 from jitlap.formats.common import loose
 from jitlap.formats.common.draft import DraftCase, DraftMetric, RunDraft
@@ -18,11 +17,13 @@ from jitlap.formats.common.format import Format, Hints, plain_name
 from jitlap.formats.common.loose import Loose
 from jitlap.record.case import Case, Settings, spell
 from jitlap.record.machine import Gpu, Machine, Source
+from jitlap.record.metrics import Better
 from jitlap.record.result import Status
 from jitlap.record.rows import COLUMNS, MAIN_SETTINGS, RUN_COLUMNS, Row, is_setting
 from jitlap.suite.settings import is_typed, number_or_text
 from jitlap.text import dates
 from jitlap.text.tables import Table, as_text, column_name, from_text
+from jitlap.worker.clock import LATENCY
 from jitlap.worker.errors import suggest
 
 _BLANK = dict.fromkeys(
@@ -175,7 +176,7 @@ class PlainTable(Format):
             raise InputError(f"{self.place}: better is {row['better'][:60]!r}. Write lower or higher")
         if row["process"] and not (row["process"].isdecimal() and len(row["process"]) < 10):
             raise InputError(f"{self.place}: process is {row['process'][:60]!r}. Write a whole number")
-        metric = "latency" if metric.lower() == "latency" else metric
+        metric = LATENCY if metric.lower() == LATENCY else metric
         if row.get("value") != "" and not (ways[way] and row["run"]):  # an export's are settled
             self.settle(case, metric, unit, ways[way])
         return self.series(case, metric, unit, ways[way], process=int(row["process"] or 0))
@@ -190,6 +191,7 @@ class PlainTable(Format):
         notes = self.run.notes + [f"the column {name!r} is not read" for name in unread]
         if self.hints.name:
             notes.append("--name does not rename a table's cases")
+            self.flag_notes.add(notes[-1])
         order = dates.order_of({origin[1] for origin in self._drafts})
         self.runs = []
         for origin, (draft, place) in self._drafts.items():

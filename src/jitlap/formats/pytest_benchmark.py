@@ -6,6 +6,7 @@ from jitlap.formats.common import loose
 from jitlap.formats.common.format import Format
 from jitlap.formats.common.loose import Loose
 from jitlap.record.machine import Machine, Source
+from jitlap.worker.clock import LATENCY
 
 _UNKNOWN = ("", "unversioned", "unknown", "(unknown)", "(detached head)", "HEAD")
 
@@ -72,9 +73,9 @@ class PytestBenchmark(Format):
         for benchmark in file.benchmarks:
             case = self.case(benchmark.fullname or benchmark.name)
             if benchmark.stats.data:
-                self.add_all(case, "latency", benchmark.stats.data, "s")
+                self.add_all(case, LATENCY, benchmark.stats.data, "s")
             else:
-                self.add_summary(case, "latency", benchmark.stats.median, "s")
+                self.add_summary(case, LATENCY, benchmark.stats.median, "s")
             self.add_summary(case, "throughput", benchmark.stats.ops, "ops/s")
             for name, value in benchmark.extra_info.items():
                 self.add(case, f"extra_info.{name}", None if isinstance(value, str) else loose.number(value))

@@ -9,6 +9,7 @@ from jitlap.formats.common.draft import DraftCase
 from jitlap.formats.common.format import Format, Hints
 from jitlap.formats.common.lines import NUMBER as X
 from jitlap.formats.common.lines import Unread, columns, numbers
+from jitlap.worker.clock import LATENCY
 
 _STEP = 0.01  # it prints two decimals
 
@@ -23,19 +24,19 @@ class _Line(NamedTuple):
 _WORK = rf"(?:, ++{X} ms on [^,\n]+)?(?:, ++{X} GOPS)?(?:, ++{X} GB(?!/))?(?:, ++{X} GB/s)?"
 _WORK_FIGURES = [("device_time", "ms"), ("operations", "GFLOP"), ("traffic", "GB"), ("kernel_bandwidth", "GB/s")]
 _LINES = [
-    _Line("gpt2", "ran model in ", re.compile(rf"ran model in ++{X} ms{_WORK}"), [("latency", "ms"), *_WORK_FIGURES]),
+    _Line("gpt2", "ran model in ", re.compile(rf"ran model in ++{X} ms{_WORK}"), [(LATENCY, "ms"), *_WORK_FIGURES]),
     _Line(
         "llama",
         " tok/s",
         re.compile(rf"total ++{X} ms, ++{X} tok/s(?:ec)?(?:, ++{X} GB/s, param ++{X} GB/s)?"),
-        [("latency", "ms"), ("tokens_per_second", "tokens/s"), ("bandwidth", "GB/s"), ("weight_bandwidth", "GB/s")],
+        [(LATENCY, "ms"), ("tokens_per_second", "tokens/s"), ("bandwidth", "GB/s"), ("weight_bandwidth", "GB/s")],
     ),
     _Line("llama", "enqueue in ", re.compile(rf"enqueue in ++{X} ms{_WORK}"), [("enqueue_time", "ms"), *_WORK_FIGURES]),
     _Line(
         "stable_diffusion",
         "step in ",
         re.compile(rf"step in ++{X} ms(?:, using ++{X} GB)?"),
-        [("latency", "ms"), ("device_memory", "GB")],
+        [(LATENCY, "ms"), ("device_memory", "GB")],
     ),
     _Line(
         "cifar",
@@ -45,7 +46,7 @@ _LINES = [
             rf"(?: +[\d.]+ acc,)?(?: +[\d.]+ LR,)? ++{X} GB used, ++{X} GFLOPS(?:, ++{X} GOPS)?"
         ),
         [
-            *[("latency", "ms"), ("python_time", "ms"), ("device_time", "ms"), ("loss", "")],
+            *[(LATENCY, "ms"), ("python_time", "ms"), ("device_time", "ms"), ("loss", "")],
             *[("device_memory", "GB"), ("flops", "GFLOPS"), ("operations", "GFLOP")],
         ],
     ),
@@ -113,7 +114,7 @@ class TinygradLog(Format):
     def finish(self) -> None:
         self._read_steps(self._held)
         for case, (accuracy, rate, unit) in self._bars.items():
-            self.add_summary(case, "latency", float(rate) if unit == "s/it" else 1 / (float(rate) or -1), "s")
+            self.add_summary(case, LATENCY, float(rate) if unit == "s/it" else 1 / (float(rate) or -1), "s")
             self.add(case, "test_accuracy", None if case in self._accurate else float(accuracy), "%")
         self.run.notes += self._unread.notes()
 
@@ -156,7 +157,7 @@ class TinygradLog(Format):
             if (kept := self._kernels.get(key := (device, name, unit, flops_prefix, bandwidth_prefix))) is None:
                 variant = "+".join(self.words_of_name(_VARIANTS))
                 case = self.case(" ".join(name.split()), backend="tinygrad", device=device, variant=variant)
-                figures: list[Any] = [("latency", unit, _STEP), ("flops", f"{flops_prefix}FLOPS", 1)]
+                figures: list[Any] = [(LATENCY, unit, _STEP), ("flops", f"{flops_prefix}FLOPS", 1)]
                 figures.append(("bandwidth", f"{bandwidth_prefix}B/s", 1))
                 kept = self._kernels[key] = [self.run.samples(self.series(case, m, u, step=s)) for m, u, s in figures]
             kept[0].append(float(time))
@@ -170,7 +171,7 @@ class TinygradLog(Format):
             for backend, (time, flops, bandwidth) in (("torch", figures[:3]), ("tinygrad", figures[3:])):
                 case = self.case(" ".join(name.split()), backend=backend)
                 if float(time):  # 0.00 ms is too quick to print, and the rates still hold
-                    self.add(case, "latency", float(time), "ms", step=_STEP)
+                    self.add(case, LATENCY, float(time), "ms", step=_STEP)
                 self.add(case, "flops", float(flops), "GFLOPS", step=_STEP)
                 self.add(case, "bandwidth", float(bandwidth), "GB/s", step=_STEP)
         self._unread.check(text, ") in torch, ", _AGAINST_TORCH, len(rows))

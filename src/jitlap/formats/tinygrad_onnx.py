@@ -4,6 +4,7 @@ import re
 
 from jitlap.formats.common.format import Format
 from jitlap.text.tables import Table
+from jitlap.worker.clock import LATENCY
 
 _RUNNER = re.compile(r"(tinygrad|torch|onnxruntime|onnx2torch)_\w+|\w+_jit(less)?")
 
@@ -23,4 +24,4 @@ class TinygradOnnx(Format):
                 case = self.case(self.required(row, "model"), backend=runner)
                 if (time := table.number(row, runner)) is None:
                     self.mark(case, "failed", "its cell is empty")
-                self.add(case, "latency", time, "ms")
+                self.add(case, LATENCY, time, "ms")

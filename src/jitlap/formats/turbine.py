@@ -3,6 +3,7 @@
 from jitlap.errors import InputError
 from jitlap.formats.common.format import Format
 from jitlap.text.tables import Table
+from jitlap.worker.clock import LATENCY
 
 
 class Turbine(Format):
@@ -22,6 +23,6 @@ class Turbine(Format):
                 self.mark(case, "wrong", f"its numerics are {row['numerics']}")
             elif numerics not in ("", "n/a", "#n/a", "none"):
                 raise InputError(f"{self.place}: numerics is {row['numerics'][:60]!r}. Write True, False or N/A")
-            self.add(case, "latency", latency or None, "s")
+            self.add(case, LATENCY, latency or None, "s")
             self.add(case, "throughput", table.number(row, "avg_iter_per_sec"), "iter/s")
             self.add(case, "speedup", table.number(row, "speedup_over_eager"))

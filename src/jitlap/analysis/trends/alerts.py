@@ -10,7 +10,6 @@ from datetime import datetime
 
 import numpy as np
 
-from jitlap.analysis.paired.comparing import margin_of
 from jitlap.analysis.trends import failures, hardware_moves, modes, series_groups
 from jitlap.analysis.trends.change_points import ChangePoint
 from jitlap.analysis.trends.levels import Ints
@@ -18,6 +17,7 @@ from jitlap.analysis.trends.series import Series, Timeline
 from jitlap.analysis.trends.series_groups import Scale
 from jitlap.record.changes import STATUS, WORSE, Acceptance, AlertGroup, AlertVerdict, Change, EnvironmentDiff
 from jitlap.record.measurements import KNOWN_FAILURE
+from jitlap.record.metrics import margin_of
 
 _DRIFT = 2  # the points by which an accepted step may move as the history grows
 _GROWTH = 1.25  # of an accepted step, beyond which it is open again

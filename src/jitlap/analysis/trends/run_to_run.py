@@ -7,13 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitlap.analysis.paired import verdicts
-from jitlap.analysis.paired.comparing import margin_of
 from jitlap.analysis.paired.verdicts import Interval
 from jitlap.analysis.trends import change_points, series_groups
 from jitlap.analysis.trends.levels import Floats, Ints
 from jitlap.analysis.trends.series import Timeline
 from jitlap.record.changes import Compared, Contrast, Transition
+from jitlap.record.metrics import is_latency, margin_of
 from jitlap.record.result import RAN
+from jitlap.worker.clock import LATENCY
 
 FEWEST_RUNS = 8
 
@@ -43,11 +44,11 @@ def contrast(timeline: Timeline, base: Ints, head: Ints, margin: float, answer: 
                 elif metric >= 0:
                     reason = f"it lacks {measured.metrics[metric].name}"
                     answer.vanished.append(transition.model_copy(update={"reason": reason}))
-    timed = {subject for subject, metric in pairs if _is_latency(measured.metrics[metric].name)}
+    timed = {subject for subject, metric in pairs if is_latency(measured.metrics[metric].name)}
     noises = _noises(timeline, list(pairs), base, head, margin)
     for (key, values), noise in zip(pairs.items(), noises, strict=True):
         row = _contrast(timeline, key, values, noise, margin, answer.error_rate / len(pairs))
-        row.primary = key[0] not in timed or _is_latency(row.metric)
+        row.primary = key[0] not in timed or is_latency(row.metric)
         answer.comparisons.append(row)
 
 
@@ -58,16 +59,9 @@ def _add_broken(case: Transition, margin: float, answer: Compared) -> None:
     if case.head in RAN:
         answer.mended.append(case)
     state = f"base is {case.base}" if case.head in RAN else f"head is {case.head}"
-    reason = f"{state}: {case.reason}" if case.reason else state
-    answer.comparisons.append(
-        Contrast(
-            case=case.case, hardware=case.hardware, metric="latency", verdict="broken", reason=reason, margin=margin
-        )
-    )
-
-
-def _is_latency(metric: str) -> bool:
-    return metric.rpartition(".")[2] == "latency"
+    row = Contrast(case=case.case, hardware=case.hardware, metric=LATENCY, verdict="broken", margin=margin)
+    row.reason = f"{state}: {case.reason}" if case.reason else state
+    answer.comparisons.append(row)
 
 
 def _by_subject(timeline: Timeline, rows: Ints) -> dict[int, list[int]]:

@@ -14,6 +14,7 @@ from jitlap.pipeline import job
 from jitlap.pipeline.choice import Names, listed
 from jitlap.record.changes import Course, History, Listed, Point
 from jitlap.record.measurements import MetricFacts, RunFacts
+from jitlap.record.metrics import METRICS
 from jitlap.record.result import RAN
 from jitlap.store.history import columns
 from jitlap.store.history.database import opened
@@ -71,7 +72,7 @@ def courses(timeline: Timeline, of: Ints, wanted: list[str], newest: slice) -> I
         subject, rows = timeline.subject(points[0][0]), np.concatenate(points)
         own = {index: measured.metrics[index] for index in np.unique(measured.metric[rows]).tolist() if index >= 0}
         chosen = {index: metric for index, metric in own.items() if metric.name in (wanted or [LATENCY])}
-        never_ran = {-1: MetricFacts(LATENCY, "s", "lower")}
+        never_ran = {-1: MetricFacts(LATENCY, METRICS[LATENCY].unit, METRICS[LATENCY].better)}
         for index, (name, unit, better) in (chosen if wanted else chosen or own or never_ran).items():
             shown = list(_points(timeline, points, index))[newest]
             yield Course(

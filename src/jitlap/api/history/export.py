@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
 from jitlap.formats import comparative, github_action, plain_table
 from jitlap.pipeline.choice import Names, listed
 from jitlap.record.base import Record
+from jitlap.record.metrics import Better
 from jitlap.record.rows import Row
 from jitlap.store import storage
 from jitlap.store.files import whole_text

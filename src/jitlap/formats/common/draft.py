@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from jitlap import __version__
-from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
 from jitlap.record.case import Settings
 from jitlap.record.machine import Machine, Source
+from jitlap.record.metrics import Better
 from jitlap.record.result import RAN, Status
 from jitlap.record.run import Origin, Run
 from jitlap.record.streamed import Packed, StreamedRecord

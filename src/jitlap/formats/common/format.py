@@ -9,16 +9,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar
 
-from jitlap.analysis import direction
-from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
 from jitlap.formats.common.draft import DraftCase, DraftMetric, RunDraft
+from jitlap.record import metrics
 from jitlap.record.case import Case, Settings, Value
 from jitlap.record.kinds import Stored
+from jitlap.record.metrics import Better
 from jitlap.record.result import Status
 from jitlap.text import dates, figures
 from jitlap.text.tables import Mark, Table
-from jitlap.worker.clock import LATENCY
 
 MOST_CASES = 200_000
 
@@ -55,6 +54,7 @@ class Format:
         self.runs = [RunDraft()]
         self.records: list[Stored] = []  # for a file that has whole ones
         self.covers: list[str] = []  # the files and the folders/ beside it that hold nothing more
+        self.flag_notes: set[str] = set()  # those of its runs' notes that are about a flag of `import`
         self._subjects: dict[str, DraftCase] = {}
         self._cases: dict[object, DraftCase] = {}
         self._series: dict[object, DraftMetric] = {}
@@ -129,12 +129,17 @@ class Format:
         """A case is `unchecked` unless it is marked."""
         self.run.mark(case, status, reason)
 
+    def note_flag(self, note: str) -> None:
+        """Adds a note that is of use only to someone who can give `import` a flag."""
+        self.run.notes.append(note)
+        self.flag_notes.add(note)
+
     def series(self, case: DraftCase, metric: str, unit: str, better: Better | None = None, **how: Any) -> DraftMetric:
         key = (case, metric, unit, better, *how.items())
         if (series := self._series.get(key)) is None:
             scale, stored = self.unit(unit) or (1, unit)
             hinted = next(filter(None, map(self.hints.better.get, (metric, case.name, unit or metric))), None)
-            better = hinted or better or direction.better(metric, stored) or self.hints.better.get("", "lower")
+            better = hinted or better or metrics.better(metric, stored) or self.hints.better.get("", "lower")
             series = self._series[key] = DraftMetric(case, metric, stored, scale, better, **how)
         return series
 
@@ -147,7 +152,7 @@ class Format:
         """For a format whose units are free text. Refuses what only the user can tell, and notes what it assumed."""
         known, hints = self.unit(unit), self.hints.better
         is_hinted = any(name in hints for name in (metric, case.name, unit, ""))
-        if metric.rpartition(".")[2] == LATENCY and (known is None or known[1] != "s"):
+        if metrics.is_latency(metric) and (known is None or known[1] != "s"):
             flag = f"--unit {unit}=ms" if unit else "--unit ms"
             said = f"is in {unit!r}, which is no unit of time" if unit else "has no unit"
             raise InputError(f"{self.place}: {metric} {said}. Say which it is, as in {flag}")
@@ -157,9 +162,9 @@ class Format:
                 f"--unit '{unit}=ms'. To keep it as it is, give --better '{unit}=lower' or --better '{unit}=higher'"
             )
         if known is None and not is_hinted:
-            self.run.notes.append(f"the unit {unit!r} is kept as it is. If it stands for another, give --unit")
-        elif known and not (better or is_hinted or direction.better(metric, known[1])):
-            self.run.notes.append(f"lower is taken to be better for {metric}. If not, give --better '{metric}=higher'")
+            self.note_flag(f"the unit {unit!r} is kept as it is. If it stands for another, give --unit")
+        elif known and not (better or is_hinted or metrics.better(metric, known[1])):
+            self.note_flag(f"lower is taken to be better for {metric}. If not, give --better '{metric}=higher'")
 
     def required(self, row: Mapping[str, str], column: str) -> str:
         if not row.get(column):
