@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from jitlap.record.case import BASELINE
 from jitlap.record.metrics import spec_of
 from jitlap.record.result import Metric, Result
 from jitlap.worker.clock import LATENCY
@@ -107,7 +108,7 @@ def speed_ups(results: Sequence[Result]) -> dict[str, SpeedUp]:
     checked = [result for result in results if result.status == "ok" and result.accuracy and result.metrics]
     eagers: dict[str, list[Result]] = {}
     for result in checked:
-        if result.settings["backend"] == "eager" and not any(key.startswith("opt.") for key in result.settings):
+        if result.settings["backend"] == BASELINE and not any(key.startswith("opt.") for key in result.settings):
             eagers.setdefault(work(result), []).append(result)
     found = {}
     for result in checked:

@@ -24,9 +24,12 @@ _TRITON = "xla_gpu_enable_triton_gemm"
 class Xla(Jax):
     """StableHLO compiled and executed by XLA's own client, with no framework in the timed path."""
 
+    graph = "stablehlo"
     package = "jaxlib"
     files = ("mlir",)
     shards = False
+    default_for = "mlir"
+    tuning_variables = ("XLA_*",)
 
     def load(self, bundle: Bundle) -> None:
         if bundle.recipe.file_kind is None:

@@ -35,7 +35,7 @@ class Builds:
                 launcher = replace(launcher, venv=self._venv(self._with_its_own_files(launcher)))
             except Fault as fault:  # no finding about the compiler, which could not even be had
                 message = f"pip={launcher.case.public_settings['pip']} cannot be installed: {fault.message}"
-                raise Fault("unavailable", f"{message.rstrip('.')}. Log: {launcher.log.path}", fault.phase) from None
+                raise Fault("unavailable", message, fault.phase, is_logged=True) from None
         if "git" in settings:
             tree = self._tree(launcher)
             file = launcher.case.folder / os.path.expanduser(str(settings["workload"]).partition(".py:")[0] + ".py")
@@ -66,7 +66,7 @@ class Builds:
     def _venv(self, launcher: Launcher) -> Path:
         asked = key_of(venvs.arguments(launcher), os.path.realpath(launcher.python))
         resolved = self._once(asked, launcher, lambda: venvs.resolve(launcher))
-        key = f"pip-{key_of(asked, resolved, venvs.local_versions(resolved), venvs.needs(launcher))}"
+        key = f"pip-{key_of(asked, resolved, venvs.local_versions(resolved), venvs.needs(launcher.case.settings))}"
         return self._made(key, launcher, functools.partial(venvs.make, launcher, resolved))
 
     def _tree(self, launcher: Launcher) -> Tree:
@@ -84,7 +84,12 @@ class Builds:
             root = self._built_copy(launcher, repository)
         tree = Tree(repository, root, commit, import_roots.of(settings, root))
         if absent := [folder for folder in tree.import_roots if not folder.is_dir()]:
-            raise Fault("failed", f"there is no folder {absent[0]}. Correct import_root, or build it", "checkout")
+            raise Fault(
+                "failed",
+                f"there is no folder {absent[0]}. Correct import_root, or build it",
+                "checkout",
+                symptom="import_root",
+            )
         if not tree.is_copy:
             return tree
         checkouts.restore(launcher, root)

@@ -15,8 +15,6 @@ from jitlap.suite import registry
 from jitlap.vcs import git
 
 _USUAL = ("src", "python", ".")
-_BINDINGS = ("compiler/bindings/python", "src/bindings/python/src")  # of IREE and OpenVINO, which need a build
-_PACKAGES = {"eager": "torch", "inductor": "torch", "xla": "jaxlib", "iree": "iree.compiler"}  # where the names differ
 _ASK_FOR_PATHS = """
 import json, os, sys
 maps = [getattr(module, "MAPPING", {}) for name, module in sys.modules.items() if name.startswith("__editable__")]
@@ -69,7 +67,7 @@ def refuse_agents_copies(cases: Sequence[Case]) -> None:
         return
     for case in (case for case in cases if not _is_chosen(case.settings)):
         backends = registry.backends() if "command" in case.settings else [str(case.settings["backend"])]
-        for package in (_PACKAGES.get(backend, backend) for backend in backends):
+        for package in (registry.declared(backend).package for backend in backends):
             if _sources_of(package, case.settings, top):
                 raise InputError(
                     f"{case.name}: this is the repository of {package}, and an agent's copy may have other code. "
@@ -99,7 +97,8 @@ def _top() -> Path | None:
 
 
 def _sources_of(package: str, settings: Settings, top: Path) -> list[Path]:
-    roots = (*of(settings, top), *(top / name for name in _BINDINGS))
+    backends = map(registry.declared, registry.backends())
+    roots = (*of(settings, top), *(top / name for backend in backends for name in backend.source_folders))
     return [own for root in roots if "__init__.py" in _tracked_code(own := root.joinpath(*package.split(".")))]
 
 

@@ -14,7 +14,8 @@ from uv import find_uv_bin
 
 from jitlap.children import environment
 from jitlap.children.launch import Launcher
-from jitlap.suite import requirements
+from jitlap.record.case import Settings
+from jitlap.suite import registry, requirements
 
 # uv reads none of pip's variables. Each is given with the separator that uv wants in a list.
 _FROM_PIP = {"INDEX_URL": " ", "EXTRA_INDEX_URL": " ", "FIND_LINKS": ","}
@@ -47,16 +48,13 @@ def local_versions(resolved: list[str]) -> list[int]:
     return found
 
 
-def needs(launcher: Launcher) -> list[str]:
+def needs(settings: Settings) -> list[str]:
     """What a worker needs beside its compiler."""
-    settings = launcher.case.settings
     if "command" in settings:
         return []
-    from_hub = settings["backend"] in ("eager", "inductor") and not re.search(
-        r"\.(py:|pt2$)", str(settings["workload"])
-    )
-    more = {"iree": ["onnx"], "jax": ["flatbuffers"]}.get(str(settings["backend"]), [])
-    return ["numpy", *more, *(["transformers"] if from_hub else [])]
+    backend = registry.declared(str(settings["backend"]))
+    from_hub = backend.graph == "module" and not re.search(r"\.(py:|pt2$)", str(settings["workload"]))
+    return ["numpy", *backend.needs, *(["transformers"] if from_hub else [])]
 
 
 def make(launcher: Launcher, resolved: list[str], folder: Path) -> None:
@@ -68,7 +66,7 @@ def make(launcher: Launcher, resolved: list[str], folder: Path) -> None:
     local = [f"--reinstall-package={re.split('[ =]', line)[0]}" for line in resolved if "file://" in line]
     _uv(launcher, doing, *install, *arguments(launcher), *pins, *local)
     present = {canonicalize_name(line.partition("==")[0]) for line in packages(folder)}
-    if missing := [_like_ours(name, launcher) for name in needs(launcher) if name not in present]:
+    if missing := [_like_ours(name, launcher) for name in needs(launcher.case.settings) if name not in present]:
         _uv(launcher, doing, *install, *missing)
 
 

@@ -11,6 +11,7 @@ from jitlap.host import claims
 from jitlap.record import secrets
 from jitlap.record.case import Case, group
 from jitlap.store.history import address
+from jitlap.suite import registry
 from jitlap.vcs import git
 from jitlap.worker.sources import IMPORT_ROOTS
 
@@ -27,15 +28,10 @@ _RECORDED = """
     ROCM_HOME HIP_PATH HSA_OVERRIDE_GFX_VERSION OCL_ICD_VENDORS OCL_ICD_FILENAMES OPENCL_VENDOR_PATH POCL_DEVICES
     RUSTICL_ENABLE VK_ICD_FILENAMES VK_DRIVER_FILES VK_ADD_DRIVER_FILES VK_LOADER_DRIVERS_* MESA_VK_DEVICE_SELECT
 """.split()  # noqa: SIM905
-_TUNING = """
-    OMP_* KMP_* GOMP_* MKL_* DNNL_* ONEDNN_* ATEN_* TORCHINDUCTOR_* TORCHDYNAMO_* TORCH_LOGS XLA_* JAX_* IREE_*
-    TF_XLA_* TF_ENABLE_* OV_* BEAM NOOPT WINO JIT MALLOC_* LD_PRELOAD
-    NVIDIA_TF32_OVERRIDE TORCH_ALLOW_TF32_CUBLAS_OVERRIDE PYTORCH_ENABLE_MPS_FALLBACK
-""".split()  # noqa: SIM905
+# Those of the libraries under many compilers. Each backend lists its own.
+_TUNING = ["OMP_*", "KMP_*", "GOMP_*", "MKL_*", "DNNL_*", "ONEDNN_*", "MALLOC_*", "LD_PRELOAD", "NVIDIA_TF32_OVERRIDE"]
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _FIXED = {
-    "ORT_DISABLE_TELEMETRY": "1",
-    "CI": "true",  # turns OpenVINO's telemetry off
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -74,8 +70,11 @@ def of_case(
         inherited["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, inherited["PYTHONPATH"].split(os.pathsep)))
     given = {name: str(value) for name, value in group(case.settings, "env").items()}
     counts = dict.fromkeys(_THREAD_COUNTS, str(threads)) if threads else {}
+    # A command or a builder may import any compiler.
+    backends = registry.declarations(str(case.settings.get("backend"))).values()
+    fixed = _FIXED | {name: value for backend in backends for name, value in backend.fixed_variables.items()}
     # PYTHONDONTWRITEBYTECODE stays behind: code with no bytecode takes more memory to import than code that has some.
-    variables = _matching(_PLAIN) | inherited | _FIXED | counts | passed | of_place | given
+    variables = _matching(_PLAIN) | inherited | fixed | counts | passed | of_place | given
     if import_roots:
         variables["PYTHONPATH"] = os.pathsep.join(
             [*map(str, import_roots), *filter(None, [variables.get("PYTHONPATH")])]
@@ -84,7 +83,7 @@ def of_case(
         inherited["PYTHONPATH"] = variables["PYTHONPATH"]
 
     # A passed variable may be a secret under any name, so its value shows only where it is known to be harmless.
-    harmless = _matching([*_RECORDED, *_TUNING])
+    harmless = _matching(_RECORDED) | _tuning()
     unknown = {name: value for name, value in passed.items() if name not in harmless and name not in given}
     hidden = secrets.secret_values(variables) | secrets.secret_values(case.settings)
     hidden |= {v for v in unknown.values() if len(v) >= _SHORTEST_PASSED_SECRET and not os.path.exists(v)}
@@ -93,7 +92,7 @@ def of_case(
         for name in sorted(inherited | counts | passed | given)
     }
     chosen = {name: value for name, value in (passed | given).items() if not secrets.is_secret(name, value)}
-    plain = {name: variables[name] for name in [*recorded, *_FIXED, *of_place, IMPORT_ROOTS] if name in variables}
+    plain = {name: variables[name] for name in [*recorded, *fixed, *of_place, IMPORT_ROOTS] if name in variables}
     plain = {name: value for name, value in plain.items() if recorded.get(name, value) == value}
     return Environment(variables, recorded, chosen, plain, hidden)
 
@@ -112,7 +111,12 @@ def with_python(variables: dict[str, str], python: str) -> dict[str, str]:
 
 def withheld(pass_env: Sequence[str]) -> list[str]:
     """The variables in this shell that would tune a compiler if workers saw them."""
-    return sorted(set(_matching(_TUNING)) - set(_matching(pass_env)))
+    return sorted(set(_tuning()) - set(_matching(pass_env)))
+
+
+def _tuning() -> dict[str, str]:
+    own = (pattern for backend in registry.backends() for pattern in registry.declared(backend).tuning_variables)
+    return _matching([*_TUNING, *own])
 
 
 def _matching(patterns: Iterable[str]) -> dict[str, str]:

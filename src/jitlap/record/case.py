@@ -14,6 +14,9 @@ Settings = dict[str, Value]
 WORKING_TREE = "."
 """The value of `git` for the files as they are. No ref can have this name."""
 
+BASELINE = "eager"
+"""The backend that runs a model as it is written. It is the default, and speed-ups are over it."""
+
 PROMPT = "param.prompt"
 PRECISION_OF = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 

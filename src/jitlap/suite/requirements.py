@@ -11,7 +11,7 @@ _TAKE_PATHS = ("-r", "--requirement", "-c", "--constraint", "-f", "--find-links"
 
 
 def split(text: str) -> list[str]:
-    """One requirement may have spaces in it, as in `tinygrad >= 0.13`."""
+    """One requirement may have spaces in it, as in `numpy >= 2`."""
     return [text.strip()] if _requirement(text) else words(text)
 
 

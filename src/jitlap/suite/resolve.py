@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from jitlap.record.case import DATA_KEYS, WORKING_TREE, Case, Settings, Value, is_for_commands, spell
+from jitlap.record.case import BASELINE, DATA_KEYS, WORKING_TREE, Case, Settings, Value, is_for_commands, spell
 from jitlap.suite import commands, registry, requirements, workloads
 from jitlap.suite.draft import Draft, Entry, Problems
 from jitlap.suite.settings import DEFAULT_TIMEOUT, flag, number_or_text
@@ -18,8 +18,6 @@ from jitlap.worker.errors import suggest
 
 _LEAST = {"batch": 1, "seq": 1, "tokens": 2, "cache": 2, "steps": 1, "seed": 0, "resolution": 8}
 _LEAST |= dict.fromkeys(("m", "n", "k", "side", "width"), 1)
-_BACKEND_ALIASES = {"onnx": "onnxruntime", "ort": "onnxruntime", "ov": "openvino", "tf": "tensorflow"}
-_BACKEND_ALIASES |= {"torch": "eager", "pytorch": "eager", "compile": "inductor", "torch.compile": "inductor"}
 _IMPLIED = ("model", "prompt", "size")
 
 
@@ -48,7 +46,7 @@ class Resolver:
         origin = self._origin(entries.get("workload"))
         defaults: Settings = {
             "workload": "",
-            "backend": origin.default_backend if origin else "eager",
+            "backend": origin.default_backend if origin else BASELINE,
             "device": "cpu",
             "precision": "fp32",
             "threads": self._threads,
@@ -142,7 +140,9 @@ class Resolver:
 
     def _check_backend(self, entry: Entry | None) -> None:
         if entry and entry.valid and entry.value not in registry.backends():
-            advice = suggest(_BACKEND_ALIASES.get(text := str(entry.value).lower(), text), registry.backends())
+            text = str(entry.value).lower()
+            meant = next((name for name in registry.backends() if text in registry.declared(name).aliases), text)
+            advice = suggest(meant, registry.backends())
             self._problems.add_value("backend", entry, f"which is unknown. {advice}")
 
     def _anchor(self, entries: dict[str, Entry], folder: Path) -> None:

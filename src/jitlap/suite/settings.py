@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jitlap.record.case import PROMPT, Value, spell
+from jitlap.record.case import BASELINE, PROMPT, Value, spell
 from jitlap.record.units import parse_seconds
 from jitlap.suite import registry
 from jitlap.text import figures
@@ -154,7 +154,11 @@ SETTINGS = {
     "workload": Setting(
         "The model: a built-in name, `FILE.py:FUNCTION`, `hf:ORG/NAME`, or a `.onnx` or `.pt2` file.", _text, _STRING
     ),
-    "backend": Setting("The compiler. Default: `eager`, or `onnxruntime` for an ONNX file.", _text, _STRING),
+    "backend": Setting(
+        f"The compiler. Default: `{BASELINE}`, or for a graph file the one that its kind has by default.",
+        _text,
+        _STRING,
+    ),
     "device": Setting(
         "Where it runs, with an optional `:INDEX`. Default: `cpu`.",
         _device,
@@ -176,7 +180,7 @@ SETTINGS = {
         {"type": "integer", "minimum": 1, "maximum": MOST_THREADS},
     ),
     "shard": Setting(
-        "The number of devices to spread the model over, on tinygrad and JAX. On the CPU they are virtual.",
+        "The number of devices to spread the model over, on a backend that can. On the CPU they are virtual.",
         lambda value: _up_to(value, MOST_SHARDS),
         {"type": "integer", "minimum": 1, "maximum": MOST_SHARDS},
     ),

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import functools
+import re
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,6 +70,19 @@ def signature(module: ast.Module, name: str) -> Signature:
         takes_any=arguments.kwarg is not None,
         choices={param.arg: found for param, _ in params if (found := _choices(param.annotation))},
     )
+
+
+def class_literals(path: Path, name: str) -> dict[str, object]:
+    """The attributes that a class sets to literals above its methods. Every command asks, so only that is parsed."""
+    source = path.read_text("utf-8", "replace")
+    head = re.search(rf"(?ms)^class {re.escape(name)}\b.*?(?=^\s+(?:def |async def |@)|^[^\s#)]|\Z)", source)
+    literals = {}
+    for statement in ast.walk(ast.parse(head[0])) if head else ():
+        match statement:
+            case ast.Assign([ast.Name(key)], value) | ast.AnnAssign(ast.Name(key), _, ast.expr() as value):
+                with contextlib.suppress(ValueError, TypeError):
+                    literals[key] = ast.literal_eval(value)
+    return literals
 
 
 def _choices(node: ast.expr | None) -> list[Value]:

@@ -26,7 +26,7 @@ class Origin:
 
     @property
     def default_backend(self) -> str:
-        return {None: "eager", "onnx": "onnxruntime", "mlir": "xla"}[Recipe(self.function, self.file).file_kind]
+        return registry.default_backend(Recipe(self.function, self.file).file_kind)
 
     @property
     def is_built_in(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -59,7 +59,11 @@ class Setup:
 
 
 class Backend(ABC):
-    """Compiles stages and moves tensors for one compiler. It owns no clock, loop or check."""
+    """Compiles stages and moves tensors for one compiler. It owns no clock, loop or check.
+
+    The main process reads the class attributes from the source, without importing the compiler. It sees those that
+    the class itself sets to a literal, above its first method.
+    """
 
     graph: ClassVar[str]
     """What it compiles: `onnx`, `stablehlo`, or `module` for the PyTorch module itself."""
@@ -80,6 +84,24 @@ class Backend(ABC):
     """What a call may spend on each input tensor that the last call did not get. More looks like memoising."""
     packs: ClassVar[bool] = False
     """Whether what it leaves in `setup.store` runs on another machine, with no compiler and no graph."""
+    cpu_option: ClassVar[str] = ""
+    """The option that names the CPU to compile for, so that a pack runs on other machines."""
+    aliases: ClassVar[Sequence[str]] = ()
+    """What users may call it by mistake."""
+    default_for: ClassVar[str] = ""
+    """`onnx` or `mlir`, if it is the built-in backend that runs such a file by default."""
+    distributions: ClassVar[Mapping[str, str]] = {}
+    """For each module that may be missing, what to give pip."""
+    needs: ClassVar[Sequence[str]] = ()
+    """The distributions that a `pip` environment gets beside the compiler."""
+    source_folders: ClassVar[Sequence[str]] = ()
+    """Where the compiler's own repository keeps `package`, if not at its top, in src/ or in python/."""
+    tuning_variables: ClassVar[Sequence[str]] = ()
+    """Patterns of the variables that change what the compiler does. Users are told when those are withheld."""
+    fixed_variables: ClassVar[Mapping[str, str]] = {}
+    """What children get whatever the shell has, as to turn telemetry off."""
+    script_hooks: ClassVar[Mapping[str, str]] = {}
+    """For a module of the compiler, the `MODULE:FUNCTION` that captures kernels when a command imports that."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from jitlap.record import metrics
 from jitlap.record.board import Contest, Curve, Entrant, Standing, Standings
-from jitlap.record.case import Settings, group, is_variant, spell
+from jitlap.record.case import BASELINE, Settings, group, is_variant, spell
 from jitlap.record.result import Result
 from jitlap.worker.clock import LATENCY
 
@@ -37,7 +37,7 @@ def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
     names = dict.fromkeys(columns)
     cells = {name: [one.backends[name] for one in contests.values() if name in one.backends] for name in names}
     passed = {name: sum(cell.status in _PASSED for cell in own) for name, own in cells.items()}
-    baseline = "eager" if passed.get("eager") else max(passed, key=passed.__getitem__)
+    baseline = BASELINE if passed.get(BASELINE) else max(passed, key=passed.__getitem__)
     # One that passes nothing would leave no case for anyone's mean.
     able = [name for name in cells if passed[name]]
     for contest in contests.values():

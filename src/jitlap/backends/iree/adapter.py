@@ -52,6 +52,15 @@ class Iree(Backend):
     sets_threads = True
     has_targets = True
     packs = True
+    cpu_option = "iree-llvmcpu-target-cpu"
+    distributions = {
+        "iree": "iree-base-compiler iree-base-runtime onnx",
+        "iree.compiler": "iree-base-compiler onnx",
+        "iree.runtime": "iree-base-runtime",
+    }
+    needs = ("onnx",)
+    source_folders = ("compiler/bindings/python",)
+    tuning_variables = ("IREE_*",)
 
     def start(self) -> None:
         self.settle_tf32(False)

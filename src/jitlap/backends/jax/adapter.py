@@ -32,6 +32,10 @@ class Jax(Backend):
     devices = ("cpu", "cuda", "rocm")
     sets_threads = True
     shards = True
+    distributions = {"jax": "jax", "jaxlib": "jax", "flatbuffers": "flatbuffers", "torchax": "torchax"}
+    needs = ("flatbuffers",)
+    tuning_variables = ("JAX_*",)
+    script_hooks = {"jax._src.compiler": "jitlap.backends.jax.script:hook"}
 
     @classmethod
     def variant_for(cls, setup: Setup) -> str:

@@ -32,6 +32,11 @@ class OnnxRuntime(Backend):
     package = "onnxruntime"
     devices = ("cpu", "cuda", "rocm")
     sets_threads = True
+    aliases = ("onnx", "ort")
+    default_for = "onnx"
+    distributions = {"onnxruntime": "onnxruntime"}
+    needs = ("onnx",)
+    fixed_variables = {"ORT_DISABLE_TELEMETRY": "1"}
 
     def start(self) -> None:
         self.options = {

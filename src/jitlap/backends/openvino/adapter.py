@@ -28,6 +28,12 @@ class OpenVino(Backend):
     package = "openvino"
     sets_threads = True
     binding_seconds = 1e-4
+    aliases = ("ov",)
+    distributions = {"openvino": "openvino"}
+    needs = ("onnx",)
+    source_folders = ("src/bindings/python/src",)
+    tuning_variables = ("OV_*",)
+    fixed_variables = {"CI": "true"}  # turns its telemetry off
 
     def start(self) -> None:
         self._core = ov.Core()

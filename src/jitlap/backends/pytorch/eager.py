@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -28,6 +28,14 @@ class Eager(Backend):
     devices = ("cpu", "cuda", "rocm", "metal")
     sets_threads = True
     is_compiler = False
+    aliases = ("torch", "pytorch")
+    distributions = {"torch": "torch"}
+    tuning_variables: ClassVar[Sequence[str]] = (
+        "ATEN_*",
+        "TORCH_LOGS",
+        "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+        "PYTORCH_ENABLE_MPS_FALLBACK",
+    )
 
     def start(self) -> None:
         self.options = {"inference_mode": True, "channels_last": False, **self.options}

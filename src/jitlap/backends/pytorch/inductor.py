@@ -25,7 +25,12 @@ from jitlap.worker.kernels import Call, Event, Launch
 class Inductor(Eager):
     """torch.compile with Inductor, weights frozen."""
 
+    graph = "module"
+    package = "torch"
     is_compiler = True
+    aliases = ("compile", "torch.compile")
+    tuning_variables = ("TORCHINDUCTOR_*", "TORCHDYNAMO_*")
+    script_hooks = {"torch._inductor.graph": "jitlap.backends.pytorch.script:hook"}
 
     def start(self) -> None:
         self._open_device()

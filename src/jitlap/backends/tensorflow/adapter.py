@@ -35,6 +35,9 @@ class TensorFlow(Backend):
     package = "tensorflow"
     devices = ("cpu", "cuda", "rocm")
     sets_threads = True
+    aliases = ("tf",)
+    distributions = {"tensorflow": "tensorflow"}
+    tuning_variables = ("TF_XLA_*", "TF_ENABLE_*")
 
     @classmethod
     def variant_for(cls, setup: Setup) -> str:

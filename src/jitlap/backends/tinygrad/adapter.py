@@ -36,6 +36,10 @@ class Tinygrad(Backend):
     sets_threads = True
     has_targets = True
     shards = True
+    distributions = {"tinygrad": "tinygrad"}
+    needs = ("onnx",)
+    tuning_variables = ("BEAM", "NOOPT", "WINO", "JIT")
+    script_hooks = {"tinygrad.engine.realize": "jitlap.backends.tinygrad.script:hook"}
 
     def start(self) -> None:
         spec = importlib.util.find_spec("tinygrad")

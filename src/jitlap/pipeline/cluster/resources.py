@@ -14,7 +14,6 @@ from jitlap.suite import registry, workloads
 
 VERSION = f"jitlap {__version__}"
 
-_MODULES = {"eager": "torch", "inductor": "torch", "xla": "jax"}
 _LIBRARIES = {"vulkan": "vulkan", "opencl": "OpenCL"}
 _OWN_BUILD = ("python", "pip", "git", "launcher")
 
@@ -26,9 +25,7 @@ def offered(machine: Machine, slots: Sequence[Slot], labels: Iterable[str], back
         counts = Counter(str(slot.kind) for slot in slots if slot.kind)
     counts.update(["cpu", *(kind for kind, library in _LIBRARIES.items() if ctypes.util.find_library(library))])
     installed = [
-        name
-        for name, plugin in registry.backends().items()
-        if plugin.distribution != "jitlap" or importlib.util.find_spec(_MODULES.get(name, name))
+        name for name, plugin in registry.backends().items() if not plugin.is_built_in or registry.is_installed(name)
     ]
     return [
         VERSION,
