@@ -4,13 +4,13 @@ import re
 import runpy
 import shlex
 import tomllib
+from importlib import import_module
 
 import pytest
 from histories import Lab
 from manual import BLOCKS, PAGES, README, ROOT, save_files
 
 from jitlap.cli.main import main
-from jitlap.jobs.bisect import record as bisection
 from jitlap.record import ab, board, changes, kernels, machine, profile, replay, result, run
 
 LINES = [
@@ -82,11 +82,11 @@ def test_the_reference_is_current():
 
 def test_every_field_of_a_record_is_described():
     described = set(re.findall(r"`([a-z_]+)(?:\[\])?`", PAGES[ROOT / "docs" / "records.md"]))
-    models = [
-        item
-        for module in (ab, bisection, kernels, machine, profile, replay, result, run)
-        for item in vars(module).values()
+    jobs = [
+        import_module(f"jitlap.jobs.{path.parent.name}.record") for path in ROOT.glob("src/jitlap/jobs/*/record.py")
     ]
+    modules = (ab, kernels, machine, profile, replay, result, run, *jobs)
+    models = [item for module in modules for name, item in vars(module).items() if name != "ComparedCase"]
     assert {field for model in models for field in getattr(model, "model_fields", ())} <= described
 
 

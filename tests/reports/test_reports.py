@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from records import NASTY
 
+from jitlap.jobs.views import outline
 from jitlap.publish.actions import annotations
 from jitlap.record.kinds import record_of
 from jitlap.report.junit import junit
 from jitlap.report.markdown import markdown
-from jitlap.report.outline import outline
 from jitlap.text.printable import printable
 
 

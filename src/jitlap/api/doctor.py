@@ -9,7 +9,7 @@ from jitlap.pipeline import job
 from jitlap.pipeline.choice import Names, choose, listed
 from jitlap.record.base import Record
 from jitlap.record.machine import Machine
-from jitlap.record.progress import Progress
+from jitlap.record.progress import CaseProgress, Progress
 from jitlap.record.result import Compiler, Status
 from jitlap.suite import registry
 from jitlap.suite.flags import Given
@@ -41,9 +41,9 @@ def doctor(backends: Names = (), *, settings: Given | None = None, progress: Pro
     with RunContext.open(cache) as context:
         for index, case in enumerate(cases):
             backend, device = str(case.settings["backend"]), str(case.settings["device"])
-            tell = job.teller(progress, f"{backend} {device}", index, len(cases))
+            on_step = CaseProgress(progress, f"{backend} {device}", index, len(cases))
             result = replace(context, is_filed=False).run(
-                case, cache.root / "doctor" / f"{index + 1}-{backend}.log", tell, 1, 0.05
+                case, cache.root / "doctor" / f"{index + 1}-{backend}.log", on_step, 1, 0.05
             )
             outcome = {key: getattr(result, key) for key in ("status", "reason", "compiler")}
             found.append(Diagnosis(backend=backend, device=device, **outcome))

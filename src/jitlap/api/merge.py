@@ -2,27 +2,22 @@
 
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
-from jitlap.analysis.paired.comparing import summarise
 from jitlap.api import stored
 from jitlap.api.stored import Found, Given
 from jitlap.bundle.cache import key_of
 from jitlap.errors import InputError
-from jitlap.record.ab import Ab
-from jitlap.record.kinds import Stored, results_of
-from jitlap.record.replay import Replay
+from jitlap.record.kinds import Stored
 from jitlap.record.run import Part
 from jitlap.store import storage
 from jitlap.store.artifacts.artifact_store import files_in
 from jitlap.store.run_folder import RunFolder, prepare_project_folder, runs_folder, shown
 from jitlap.store.storage import Db
-
-_JOINED = ("results", "cases", "comparisons", "pending")
 
 
 def merge(runs: Given | Sequence[Given], *, db: Db = None, artifacts: Db = None) -> Stored:
@@ -40,22 +35,20 @@ def merge(runs: Given | Sequence[Given], *, db: Db = None, artifacts: Db = None)
     folder = RunFolder(runs_folder() / f"{started:%Y%m%d-%H%M%S}-{key_of(ids)[:6]}")
     if not folder.path.exists():
         prepare_project_folder(folder.path)
-    records = [_moved(one, number, folder.path) for number, one in parts.items()]
-    joined: dict[str, Any] = {
-        name: [item for one in records for item in getattr(one, name)] for name in _JOINED if hasattr(first, name)
-    }
-    notes = [note for one in records for note in one.notes if not note.startswith("this is part ")]
+    record, *others = (_moved(part, number, folder.path) for number, part in parts.items())
+    notes = [note for part in (record, *others) for note in part.notes if part.part and note != part.part.note]
+    for other in others:
+        record.join(other)
+        record.pending += other.pending
     for number, names in enumerate(shares, 1):
         if number not in parts:
             notes.append(f"part {number}/{len(shares)} is missing, with {len(names):,} of the cases")
-            joined["pending"] += names
-    joined |= {"id": folder.path.name, "started": started, "finished": datetime.now(UTC), "part": None, "parts": ids}
-    joined |= {"notes": list(dict.fromkeys(notes)), "history_error": None, "artifacts_error": None}
-    record = records[0].model_copy(
-        update=joined | {"reproduce": first.reproduce and re.sub(r" --part \S+", "", first.reproduce)}
-    )
-    if isinstance(record, Ab):
-        record.summary = summarise(record.comparisons)
+            record.pending += names
+    if (command := shlex.split(record.reproduce or ""))[-2:-1] == ["--part"]:
+        record.reproduce = shlex.join(command[:-2])
+    record = record.as_delivered()
+    record.id, record.started, record.finished = folder.path.name, started, datetime.now(UTC)
+    record.part, record.parts, record.notes = None, ids, list(dict.fromkeys(notes))
     folder.save(record)
     storage.keep(places, folder, record)
     return record
@@ -78,9 +71,8 @@ def _parts(found: list[Found]) -> dict[int, Found]:
 
 def _job(part: Part, one: Found) -> dict[str, object]:
     record = one.record
-    sides = (record.base, record.head) if isinstance(record, Ab | Replay) else None
     told = {"kind": record.kind, "commit": record.source.commit, "number of parts": len(part.shares)}
-    return told | {"cases": part.shares, "sides": sides}
+    return told | {"cases": part.shares, "sides": record.sides()}
 
 
 def _moved(one: Found, number: int, home: Path) -> Stored:
@@ -94,6 +86,6 @@ def _moved(one: Found, number: int, home: Path) -> Stored:
         old = re.escape(f"{os.path.join('.jitlap', 'runs', one.record.id)}/")
         text = re.sub(rf"{old}(logs|artifacts)/", lambda match: f"{shown(home)}/{match[1]}/part{number}-", text)
     record = type(one.record).model_validate_json(text)
-    for result in results_of(record):
+    for result in record.all_results():
         result.machine = result.machine or record.machine
     return record

@@ -27,8 +27,8 @@ def doctor(noise: bool, budget: float, json_file: str | None, **options: Any) ->
     from jitlap.cli.output import Output
     from jitlap.cli.progress import showing
     from jitlap.cli.tables.listings import show_health
+    from jitlap.cli.tables.noise import show_noise
     from jitlap.jobs.ab.noise import noise as measure_noise
-    from jitlap.jobs.ab.view import show_noise
 
     output = Output(json_file)
     if noise:

@@ -47,7 +47,7 @@ def import_(
     """
     from jitlap.api.history.import_ import import_files
     from jitlap.cli.output import Output
-    from jitlap.report.imports import imported_json, show_imported
+    from jitlap.cli.tables.imports import imported_json, show_imported
 
     if json_file and (target := Path(json_file).resolve()).is_file():
         for folder in files:

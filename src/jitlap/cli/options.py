@@ -145,7 +145,6 @@ slots_option = click.option(
     metavar="SLOTS",
     help="Run cases side by side: on N sets of cores, on 0-3,4-7, or on each cuda or rocm GPU.",
 )
-part_option = click.option("--part", metavar="N/TOTAL", help="Run only this share of the cases, such as 2/5.")
 tls_option = click.option(
     "--tls",
     metavar="FILE",
@@ -154,7 +153,7 @@ tls_option = click.option(
 )
 lab_options = _together(
     slots_option,
-    part_option,
+    click.option("--part", metavar="N/TOTAL", help="Run only this share of the cases, such as 2/5."),
     click.option("--cluster", metavar="ADDRESS", help="Send each case to an agent of this scheduler."),
     tls_option,
 )
@@ -199,20 +198,35 @@ def _report(name: str, what: str) -> Callable[[Command], Command]:
     )
 
 
-html_option = _report("html", "one page that needs nothing else")
-report_options = _together(html_option, _report("markdown", "Markdown"), _report("junit", "JUnit XML"))
+report_options = _together(
+    _report("html", "one page that needs nothing else"), _report("markdown", "Markdown"), _report("junit", "JUnit XML")
+)
+suite_argument = click.argument("suite", shell_complete=completion.files, required=False)
+job_options = _together(
+    child_options,
+    place_options,
+    click.option("--resume", is_flag=False, flag_value="", metavar="[ID]", help="Go on with an unfinished one."),
+    report_options,
+    json_option,
+)
+
+
+def strict_option(what: str) -> Callable[[Command], Command]:
+    return click.option("--strict", is_flag=True, help=f"Count {what} as findings.")
 
 
 def chosen(options: dict[str, Any]) -> dict[str, Any]:
     """The options as the Python functions take them."""
     from jitlap.suite import flags
 
-    found = dict(options)
-    found |= {name: flags.names(found[name]) for name in ("workloads", "backends", "pass_env") if name in found}
-    found |= {name: flags.side(found[name], f"--{name}") for name in ("base", "head") if name in found}
-    settings = found["settings"] = flags.assignments(found["settings"])
-    whole = [(key, value) for key in ("command", "expect", "build") for value in found.pop(key, ())]
-    patterns = flags.pairs(found.pop("metric", ()), "--metric", "NAME=PATTERN, such as 'latency=took {} ms'")
+    arguments = dict(options)
+    arguments |= {
+        name: flags.names(arguments[name]) for name in ("workloads", "backends", "pass_env") if name in arguments
+    }
+    arguments |= {name: flags.side(arguments[name], f"--{name}") for name in ("base", "head") if name in arguments}
+    settings = arguments["settings"] = flags.assignments(arguments["settings"])
+    whole = [(key, value) for key in ("command", "expect", "build") for value in arguments.pop(key, ())]
+    patterns = flags.pairs(arguments.pop("metric", ()), "--metric", "NAME=PATTERN, such as 'latency=took {} ms'")
     for key, value in [*whole, *((f"metric.{name}", pattern) for name, pattern in patterns)]:
         settings.setdefault(key, []).append(value)
-    return found
+    return arguments

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,17 +12,16 @@ import click
 import pydantic_core
 from rich.console import Console
 
-from jitlap.cli.options import REPORTS
+from jitlap.cli.options import REPORTS, chosen
 from jitlap.cli.progress import showing
-from jitlap.pipeline.job import Interrupted
+from jitlap.jobs.views import outline, view_of
+from jitlap.pipeline.execute import Interrupted
 from jitlap.publish import actions
 from jitlap.record.kinds import Stored
 from jitlap.record.progress import Progress
-from jitlap.record.run import Run
 from jitlap.report.layout import show
 from jitlap.report.markdown import markdown
-from jitlap.report.outline import Outline, Outlined, outline
-from jitlap.report.record import show_record
+from jitlap.report.outline import Outline
 from jitlap.store.files import named
 from jitlap.vcs import ci
 
@@ -44,13 +44,12 @@ class Output:
             self.json(record)
         finally:  # a file that cannot be written must not cost the answer
             self.progress.print()
-            show_record(self.console, record, self._full)
+            view_of(record).show_record(self.console, record, self._full)
         self.reports(record, strict=strict)
-        if ci.is_github() and isinstance(record, Outlined):
+        if ci.is_github():
             self._tell_github(outline(record, strict))
         if interrupted:
-            resume = f" Go on with: jitlap run --resume {record.id}" if isinstance(record, Run) else ""
-            show(self.progress, f"Interrupted.{resume}")
+            show(self.progress, f"Interrupted. Go on with: {record.resume}")
         for error in (errors := list(filter(None, (record.history_error, record.artifacts_error)))):
             show(self.progress, f"error: {error}")
         sys.exit(130 if interrupted else record.exit_status(strict) or (3 if errors else 0))
@@ -62,10 +61,10 @@ class Output:
             write_report(record, **files, **how)
             show(self.progress, f"Wrote {', '.join(files.values())}")
 
-    def _tell_github(self, found: Outline) -> None:
-        for line in actions.annotations(found):
+    def _tell_github(self, outlined: Outline) -> None:
+        for line in actions.annotations(outlined):
             print(line, file=self.console.file, flush=True)
-        if problem := actions.add_to_summary(functools.partial(markdown, found)):
+        if problem := actions.add_to_summary(functools.partial(markdown, outlined)):
             show(self.progress, f"warning: {problem}")
 
     def json(self, answer: object) -> None:
@@ -79,3 +78,19 @@ class Output:
             Path(self._json_file).parent.mkdir(parents=True, exist_ok=True)
             with named(self._json_file), open(self._json_file, "wb") as file:
                 file.writelines(itertools.chain(json, [b"\n"]))
+
+
+def carry_out(
+    job: Callable[..., Stored],
+    suite: str | None,
+    resume: str | None,
+    json_file: str | None,
+    full: bool = False,
+    strict: bool = False,
+    **options: Any,
+) -> NoReturn:
+    """The whole body of a job's command."""
+    if resume and suite is None and os.path.isfile(resume):  # `--resume suite.yaml`
+        suite, resume = resume, ""
+    arguments = chosen(options) | {"resume": resume or resume == ""}
+    Output(json_file, full).conclude(lambda progress: job(suite, progress=progress, **arguments), strict)

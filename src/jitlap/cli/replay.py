@@ -5,19 +5,17 @@ import click
 from jitlap.cli import completion
 from jitlap.cli.options import (
     case_options,
-    child_options,
-    chosen,
     full_option,
-    json_option,
-    part_option,
-    place_options,
-    report_options,
+    job_options,
+    lab_options,
     side_options,
+    strict_option,
+    suite_argument,
 )
 
 
 @click.command()
-@click.argument("suite", shell_complete=completion.files, required=False)
+@suite_argument
 @side_options
 @case_options
 @click.option("--save", metavar="NAME", help="Keep the head's kernels as a reference, under its commit.")
@@ -36,14 +34,11 @@ from jitlap.cli.options import (
     metavar="[TEXT]",
     help="Changed kernels fail only with TEXT in the commit's message or the pull request's title.",
 )
-@part_option
-@child_options
-@place_options
+@lab_options
 @full_option
-@click.option("--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases as findings.")
-@report_options
-@json_option
-def replay(suite: str | None, full: bool, strict: bool, json_file: str | None, **options: Any) -> None:
+@strict_option("unsure, unchecked and unsupported cases")
+@job_options
+def replay(**options: Any) -> None:
     """Show which kernels a change touches, with no timing.
 
     The exit status is 1 if any changed. --tag alone stands for [run_process_replay].
@@ -55,7 +50,7 @@ def replay(suite: str | None, full: bool, strict: bool, json_file: str | None, *
       jitlap replay suite.yaml --save main
       jitlap replay suite.yaml --against main
     """
-    from jitlap.cli.output import Output
+    from jitlap.cli.output import carry_out
     from jitlap.jobs.replay.job import replay as job
 
-    Output(json_file, full).conclude(lambda progress: job(suite, progress=progress, **chosen(options)), strict)
+    carry_out(job, **options)

@@ -21,9 +21,9 @@ def show(run: str | None, db: str | None, artifacts: str | None, full: bool, jso
     """
     from jitlap.api.stored import find
     from jitlap.cli.output import Output
-    from jitlap.report.record import show_record
+    from jitlap.jobs.views import view_of
 
     output, (record, folder) = Output(json_file), find(run, db, artifacts)
     output.json(record)
-    show_record(output.console, record, full)
+    view_of(record).show_record(output.console, record, full)
     output.reports(record, folder=folder, artifacts=artifacts)

@@ -1,4 +1,4 @@
-"""The page of one run, A/B, replay, profile or bisection."""
+"""The page of one record, with its logs and pictures. Its job has the template."""
 
 import base64
 import hashlib
@@ -6,16 +6,12 @@ import posixpath
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jitlap.analysis.trends.standings import standings
 from jitlap.api.artifacts.run_files import RunFiles
-from jitlap.dashboard import charts, diffs, marks, rendering
-from jitlap.record.ab import Ab
+from jitlap.dashboard import charts, diffs, rendering
+from jitlap.jobs.views import view_of
 from jitlap.record.kernels import KernelChange
-from jitlap.record.kinds import Stored, results_of
-from jitlap.record.result import Result
-from jitlap.record.run import Run
+from jitlap.record.kinds import Stored
 from jitlap.report import words
-from jitlap.report.outline import LEVELS, Outlined, outline
 
 _LOG_END = 8_000  # bytes from each end of a log
 _ROOM = 12 << 20  # for the logs, pictures and diffs in one page
@@ -86,22 +82,17 @@ def record_page(
     **frame: Any,
 ) -> str:
     """`link` gives the address of a whole file."""
-    results = results_of(record)
-    values: dict[str, Any] = {"outline": outline(record, strict) if isinstance(record, Outlined) else None}
-    if found := values["outline"]:
-        cases = record.results if isinstance(record, Run) else getattr(record, "cases", [])
-        values["ranked"] = sorted(zip(found.entries, cases, strict=False), key=lambda pair: LEVELS.index(pair[0].level))
-    if isinstance(record, Run):
-        by_hardware: dict[str, list[Result]] = {}
-        for result in results:
-            by_hardware.setdefault(words.hardware(result.machine or record.machine), []).append(result)
-        tables = [table for hardware, own in by_hardware.items() for table in standings(own, hardware)]
-        values["tables"] = [table for table in tables if len(table.backends) > 1 or table.curves]
-    elif isinstance(record, Ab):
-        values["forest"] = marks.Forest(record.comparisons)
-    values["machines"] = words.machines(record.machine, results)
-    compilers = {one.compiler.model_dump_json(exclude={"options"}): one.compiler for one in results if one.compiler}
-    attachments = _Attachments(files, link)
+    results, view = record.all_results(), view_of(record)
+    compilers = (result.compiler for result in results if result.compiler)
     return rendering.render(
-        record.kind, record=record, compilers=compilers.values(), attached=attachments, charts=charts, **values, **frame
+        f"{record.kind}/page",
+        record=record,
+        view=view,
+        outline=(outline := view.outline(record, strict)),
+        ranked=[(finding, finding.outcome) for finding in outline.gravest_first if finding.outcome],
+        machines=words.machines(record.machine, results),
+        compilers={compiler.model_dump_json(exclude={"options"}): compiler for compiler in compilers}.values(),
+        attached=_Attachments(files, link),
+        charts=charts,
+        **frame,
     )

@@ -12,8 +12,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from jitlap import __version__
+from jitlap import __version__, jobs
 from jitlap.dashboard import marks
+from jitlap.record.metrics import costs
 from jitlap.record.units import format_bytes, format_seconds, format_value
 from jitlap.report import words
 from jitlap.text.printable import printable_lines
@@ -69,7 +70,7 @@ def _span(seconds: float) -> str:
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        loader=jinja2.FileSystemLoader([Path(__file__).parent / "templates", *jobs.__path__]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_finalize,
@@ -78,7 +79,7 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals |= {"words": words, "marks": marks, "version": __version__}
+    environment.globals |= {"words": words, "marks": marks, "costs": costs(), "version": __version__}
     environment.filters |= {"seconds": format_seconds, "bytes": format_bytes, "value": format_value, "key": key}
     environment.filters |= {"when": _when, "span": _span, "count": words.count, "commas": "{:,}".format}
     return environment

@@ -15,6 +15,7 @@ from jitlap.dashboard import charts, marks, rendering
 from jitlap.dashboard.record_page import file_key, record_page
 from jitlap.dashboard.rendering import key
 from jitlap.errors import InputError
+from jitlap.jobs.views import outline
 from jitlap.record.board import ListedJob as Job
 from jitlap.record.changes import STATUS, Change
 from jitlap.record.kinds import Stored
@@ -23,7 +24,6 @@ from jitlap.record.result import RAN
 from jitlap.record.units import scale_for
 from jitlap.report import words
 from jitlap.report.changes import urgency
-from jitlap.report.outline import Outlined, outline
 from jitlap.store import storage
 from jitlap.vcs import git, source
 
@@ -151,9 +151,9 @@ class Site:
 
     @cached_property
     def outcomes(self) -> dict[str, str]:
-        """Of the newest A/Bs and replays, which the history holds only as whole records."""
-        ids = [job.id for job in self.board.jobs if job.kind in ("ab", "replay")][:_OUTCOMES_READ]
-        return {one.id: outline(one).headline for one in self.board.records(ids) if isinstance(one, Outlined)}
+        """Of the newest jobs that have no series, which the history holds only as whole records."""
+        ids = [job.id for job in self.board.jobs if not job.statuses][:_OUTCOMES_READ]
+        return {record.id: outline(record).headline for record in self.board.records(ids)}
 
     def _frame(self, root: str) -> dict[str, Any]:
         built = None if self._is_live else datetime.now(UTC)

@@ -17,7 +17,7 @@ from jitlap.pipeline import job
 from jitlap.pipeline.choice import Names, SuitePath, choose
 from jitlap.record.base import Record
 from jitlap.record.pack import Contents
-from jitlap.record.progress import Progress
+from jitlap.record.progress import CaseProgress, Progress
 from jitlap.record.result import FAILURES, Result, Status
 from jitlap.store import packs, storage
 from jitlap.store.artifacts import location
@@ -98,11 +98,11 @@ def pack(
         )
         packer = Packer(context, plan.cases, scratch, holds)
         for index, case in enumerate(plan.cases):
-            tell = job.teller(progress, case.name, index, len(plan.cases))
-            contents.cases.append(entry := packer.add(case, logs.log_path(index, case.name), tell))
-            tell(result=Result(case=case.name, settings={}, status=entry.status, reason=entry.reason))
+            on_step = CaseProgress(progress, case.name, index, len(plan.cases))
+            contents.cases.append(entry := packer.add(case, logs.log_path(index, case.name), on_step))
+            on_step.done(Result(case=case.name, settings={}, status=entry.status, reason=entry.reason))
         path = scratch / f"pack{packs.SUFFIX}" if artifact_store else Path(output or f"{name}{packs.SUFFIX}")
-        with slots.chore("the writing of a pack", job.teller(progress, name, len(plan.cases) - 1, len(plan.cases))):
+        with slots.chore("the writing of a pack", CaseProgress(progress, name, len(plan.cases) - 1, len(plan.cases))):
             packs.write(path, contents, packer.files)
         if artifact_store:
             artifact_store.push(stored, {path.name: path}, contents.made)

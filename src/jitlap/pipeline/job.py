@@ -1,38 +1,105 @@
-"""What the jobs that measure have in common."""
+"""What a job tells the pipeline, and what the pipeline gives it to work with."""
 
 import contextlib
 import functools
 import math
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
 
-from jitlap import __version__
 from jitlap.bundle.cache import Cache
-from jitlap.children import environment
-from jitlap.errors import ClusterError, InputError
+from jitlap.errors import InputError
 from jitlap.host import claims
-from jitlap.host.machine import machine
 from jitlap.measure.model.worker import REFUSED
-from jitlap.record.kinds import Stored
-from jitlap.record.progress import Progress, ProgressUpdate
+from jitlap.pipeline.plan import Plan, PlannedCase
+from jitlap.pipeline.request import Request
+from jitlap.pipeline.task import Outcome, ScheduledTask, Task
+from jitlap.record.progress import CaseProgress
 from jitlap.record.result import Result
-from jitlap.record.run import Part
-from jitlap.store import storage
+from jitlap.record.run import Header
+from jitlap.store.files import write_whole
 from jitlap.store.run_folder import RunFolder
-from jitlap.vcs.source import source
+from jitlap.suite import plan
 
-Teller = Callable[..., None]
-"""Takes the fields of a `ProgressUpdate` that follow its place."""
+R = TypeVar("R", bound=Header)
 
 
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during a job. `run` holds what was finished."""
+@dataclass
+class Job(ABC, Generic[R]):
+    """Its fields are its own options. The run's folder keeps them as JSON, and a resumed job gets them from there."""
 
-    def __init__(self, run: Stored) -> None:
-        super().__init__()
-        self.run = run
+    kind: ClassVar[str]
+
+    def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
+        """All its cases, of every part. What is in `holds` lasts until the job ends."""
+        return Plan.of(plan.make(request.choice, request.lab.threads))
+
+    def flags(self, plan: Plan) -> list[str]:
+        """Those that the command which does it again needs, beside the ones that choose its cases and its machines."""
+        return []
+
+    @abstractmethod
+    def record(self, plan: Plan, header: dict[str, Any]) -> R:
+        """Before any work."""
+
+    @abstractmethod
+    def work(self, execution: "Execution[R]") -> None:
+        """Has the tasks done. A resumed job is called again, and `execution` then repeats none that was finished."""
+
+
+@dataclass
+class Execution(Generic[R]):
+    request: Request
+    plan: Plan
+    record: R
+    folder: RunFolder
+    dispatch: Callable[[Sequence[ScheduledTask]], None]
+    steps: int = 0
+
+    def each_case(self, task_of: Callable[[PlannedCase], Task[Any]]) -> None:
+        """Does a task for each case that is pending, wherever there is room, and adds each outcome to the record."""
+
+        def keep(task: Task[Outcome], progress: CaseProgress, outcome: Outcome) -> None:
+            self.folder.add(self.record, outcome)
+            progress.done(task.shown(outcome))
+
+        pending, scheduled = set(self.record.pending), []
+        for index, case in enumerate(self.plan.cases):
+            if case.name in pending:
+                task, log = task_of(case), self.folder.log_path(index, case.name)
+                progress = CaseProgress(self.request.progress, case.name, index, len(self.plan.cases))
+                scheduled.append(ScheduledTask(task, log, progress, functools.partial(keep, task, progress)))
+        self.dispatch(scheduled)
+        self.record.sort(self.plan.names)
+
+    def step(self, task: Task[Outcome], expected: int) -> Outcome:
+        """The next of about `expected` tasks, each of which is chosen by the outcomes before it."""
+        index, self.steps = self.steps, self.steps + 1
+        log = self.folder.log_path(index, task.name)
+        if not (kept := work_file(log, "json")).exists():
+            progress = CaseProgress(self.request.progress, task.name, index, max(expected, self.steps))
+
+            def keep(outcome: Outcome) -> None:
+                write_whole(kept, outcome.model_dump_json())
+                progress.done(task.shown(outcome))
+
+            self.dispatch([ScheduledTask(task, log, progress, keep)])
+        return task.parse(kept.read_bytes())
+
+    def refuse_if_idle(self, cases: Iterable[Iterable[Result]]) -> None:
+        """A `git` side that has no effect on any case is bad input, though only a worker can find that out."""
+        refusals = [[str(side.reason) for side in sides if side.phase == REFUSED] for sides in cases]
+        if refusals and all(refusals):
+            shutil.rmtree(self.folder.path, ignore_errors=True)
+            raise InputError(*dict.fromkeys(reasons[0] for reasons in refusals))
+
+
+def work_file(log: Path, suffix: str) -> Path:
+    """For what the task with this log has to keep until its job ends."""
+    return RunFolder(log.parents[1]).work / f"{log.stem}.{suffix}"
 
 
 def check_positive(**values: float | None) -> None:
@@ -42,70 +109,7 @@ def check_positive(**values: float | None) -> None:
 
 
 def cache() -> Cache:
-    found = Cache.from_environment()
-    found.prepare()
+    prepared = Cache.from_environment()
+    prepared.prepare()
     claims.prepare()
-    return found
-
-
-def flags(**values: object) -> list[str]:
-    return [word for name, value in values.items() if value is not None for word in (f"--{name}", str(value))]
-
-
-def header(
-    folder: RunFolder,
-    suite: str | None,
-    pass_env: Sequence[str],
-    part: Part | None = None,
-    more_notes: Sequence[str] = (),
-) -> dict[str, Any]:
-    notes = list(more_notes)
-    if part:
-        empty = ", which has no case" * part.is_empty
-        notes.append(f"this is part {part.number}/{len(part.shares)}{empty}. `jitlap merge` joins the parts")
-    if names := environment.withheld(pass_env):
-        notes.append(f"workers do not see {', '.join(names)} from this shell. To pass a variable, use --pass-env NAME")
-    return {
-        "id": folder.path.name,
-        "started": datetime.now(UTC),
-        "jitlap": __version__,
-        "suite": suite,
-        "machine": machine(),
-        "source": source(),
-        "notes": notes,
-        "part": part,
-    }
-
-
-def teller(progress: Progress | None, case: str, index: int, total: int) -> Teller:
-    step = functools.partial(ProgressUpdate, case, index + 1, total)
-    return lambda *doing, **outcome: progress(step(*doing, **outcome)) if progress else None
-
-
-@contextlib.contextmanager
-def recording(folder: RunFolder, record: Stored, place: storage.Places) -> Iterator[None]:
-    """Saves and stores the record at the end. At Ctrl-C, it saves what was finished."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        folder.save(record)
-        raise Interrupted(record) from None
-    except (ClusterError, OSError):
-        with contextlib.suppress(OSError):
-            folder.save(record)
-        raise
-    finish(folder, record, place)
-
-
-def finish(folder: RunFolder, record: Stored, place: storage.Places) -> None:
-    record.finished = datetime.now(UTC)
-    folder.save(record)
-    storage.keep(place, folder, record)
-
-
-def refuse_if_idle(cases: Sequence[Mapping[str, Result]], folder: RunFolder) -> None:
-    """A `git` side that has no effect on any case is bad input, though only a worker can find that out."""
-    refusals = [[str(one.reason) for one in sides.values() if one.phase == REFUSED] for sides in cases]
-    if refusals and all(refusals):
-        shutil.rmtree(folder.path, ignore_errors=True)
-        raise InputError(*dict.fromkeys(reasons[0] for reasons in refusals))
+    return prepared

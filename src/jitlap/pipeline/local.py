@@ -9,17 +9,17 @@ from dataclasses import replace
 from jitlap.host import slots
 from jitlap.host.slots import Slot, SlotLease
 from jitlap.measure.context import RunContext
-from jitlap.pipeline.task import Errand
+from jitlap.pipeline.task import ScheduledTask
 
 _LOOKAHEAD = 64
 
 
-def spread(context: RunContext, errands: Sequence[Errand]) -> None:
+def spread(context: RunContext, tasks: Sequence[ScheduledTask]) -> None:
     if not context.slots:
-        for errand in errands:
-            errand.on_done(errand.task.do(context, errand.log, errand.on_step))
+        for scheduled in tasks:
+            scheduled.on_done(scheduled.task.do(context, scheduled.log, scheduled.on_step))
         return
-    queue = _Queue(errands, context.slots)
+    queue = _Queue(tasks, context.slots)
     with ThreadPoolExecutor(len(context.slots)) as pool:
         try:
             working = [
@@ -33,27 +33,27 @@ def spread(context: RunContext, errands: Sequence[Errand]) -> None:
 
 
 class _Queue:
-    def __init__(self, errands: Sequence[Errand], every: Sequence[Slot]) -> None:
+    def __init__(self, tasks: Sequence[ScheduledTask], every: Sequence[Slot]) -> None:
         self.stop, self._lock = threading.Event(), threading.Lock()
-        self._waiting, self._slots = deque(errands), every
+        self._waiting, self._slots = deque(tasks), every
         self._is_built: dict[str, bool] = {}
 
     def work(self, context: RunContext) -> None:
         assert context.seat.slot
         with slots.pinned(context.seat.slot):
-            while not self.stop.is_set() and (errand := self._take(context.seat.slot)):
-                outcome = errand.task.do(context, errand.log, errand.on_step)
+            while not self.stop.is_set() and (scheduled := self._take(context.seat.slot)):
+                outcome = scheduled.task.do(context, scheduled.log, scheduled.on_step)
                 with self._lock:
-                    self._is_built[errand.task.cases[0].model] = True
-                    errand.on_done(outcome)
+                    self._is_built[scheduled.task.cases[0].model] = True
+                    scheduled.on_done(outcome)
 
-    def _take(self, slot: Slot) -> Errand | None:
+    def _take(self, slot: Slot) -> ScheduledTask | None:
         """If it can, one whose model no other slot is still building."""
         with self._lock:
             fitting: list[int] = []
-            for at, errand in enumerate(self._waiting):
-                if slots.suits(slot, self._slots, errand.task.cases):
-                    if self._is_built.get(errand.task.cases[0].model, True):
+            for at, scheduled in enumerate(self._waiting):
+                if slots.suits(slot, self._slots, scheduled.task.cases):
+                    if self._is_built.get(scheduled.task.cases[0].model, True):
                         fitting = [at]
                         break
                     fitting.append(at)
@@ -61,7 +61,7 @@ class _Queue:
                         break
             if not fitting:
                 return None
-            errand = self._waiting[fitting[0]]
+            scheduled = self._waiting[fitting[0]]
             del self._waiting[fitting[0]]
-            self._is_built.setdefault(errand.task.cases[0].model, False)
-            return errand
+            self._is_built.setdefault(scheduled.task.cases[0].model, False)
+            return scheduled

@@ -1,116 +1,106 @@
-"""Keeps a run's plan in its folder, and finds the run to go on with."""
+"""Keeps how a job began in its folder, and finds the job to go on with."""
 
+import contextlib
 import json
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import asdict, fields, replace
+from typing import Any
 
 from jitlap.errors import InputError
-from jitlap.record.case import Case, KnownFailure
-from jitlap.record.machine import Machine, Source
-from jitlap.record.run import Run
-from jitlap.store.files import write_whole
-from jitlap.store.run_folder import RunFolder, runs_folder
-from jitlap.suite.plan import Plan
+from jitlap.host.machine import machine
+from jitlap.pipeline.job import Job, R
+from jitlap.pipeline.plan import Plan, has_secrets
+from jitlap.pipeline.request import Request
+from jitlap.record.run import Header
+from jitlap.store.run_folder import PLAN, RunFolder, runs_folder
 from jitlap.vcs.source import edits, source
 
-_PLAN = "plan.json"
+_WHERE = ("max_memory", "slots", "cluster", "tls")
+_HARDWARE = ("cpu", "architecture", "usable_cores", "gpus")
 
 
-@dataclass(frozen=True)
-class Method:
-    """How and where every case of a run is measured."""
-
-    processes: int
-    budget: float
-    max_memory: int | None
-    slots: str | int | None = None
-    cluster: str | None = None
-    tls: str | None = None
-    is_packed: bool = False
+def dump(job: Job[R], request: Request, plan: Plan) -> str:
+    method = asdict(job) | {name: getattr(request, name) for name in _WHERE} | {"is_packed": bool(plan.packed)}
+    method["tls"] = request.lab.cluster and request.lab.cluster.tls
+    return json.dumps(plan.dump() | {"method": method, "edits": None if plan.packed else edits()})
 
 
-def save(folder: RunFolder, plan: Plan, method: Method) -> None:
-    cases = [
-        {
-            "settings": case.public_settings,
-            "has_secrets": case.public_settings != case.settings,
-            "folder": str(case.folder),
-            "known_failure": case.known_failure and asdict(case.known_failure),
-            "implied": sorted(case.implied),
-        }
-        for case in plan.cases
-    ]
-    stored = {"method": asdict(method), "pass_env": plan.pass_env, "suite": plan.suite, "cases": cases}
-    stored["edits"] = None if method.is_packed else edits()
-    write_whole(folder.path / _PLAN, json.dumps(stored))
-
-
-def find(name: str | None, given: Plan | None) -> RunFolder:
-    """The named run, or else the latest unfinished one. If cases are given, it is one of those very cases."""
-    if name is not None:
-        return RunFolder.find(name)
+def find(kind: str, name: bool | str, given: Plan | None) -> RunFolder:
+    """The named run, or else the latest unfinished one of this kind. If cases are given, it has those very cases."""
+    if isinstance(name, str):
+        if (record := (folder := RunFolder.find(name)).load()).kind != kind:
+            raise InputError(f"--resume: {record.id} is a record of `jitlap {record.kind}`. Run: {record.resume}")
+        return folder
     for folder in RunFolder.all():
-        try:
-            run = folder.load_run()
-        except InputError:
-            continue
-        if run.pending and not run.parts and (given is None or _names(run) == {case.name for case in given.cases}):
-            return folder
+        with contextlib.suppress(InputError):
+            record = folder.load()
+            is_open = record.kind == kind and (not record.finished or folder.work.exists())
+            if is_open and (given is None or _is_alike(_read(folder)[1], given)):
+                return folder
     which = "" if given is None else " of these cases"
-    raise InputError(f"--resume: there is no unfinished run{which} in {runs_folder()}. Leave it out to start a new one")
+    raise InputError(
+        f"--resume: there is no unfinished {kind}{which} in {runs_folder()}. Leave it out to start a new one"
+    )
 
 
-def load(folder: RunFolder, run: Run, given: Plan | None, asked: Method) -> tuple[Plan, Method]:
-    """Of the method that is `asked` for now, only a cluster's new address and certificate count."""
+def load(
+    folder: RunFolder, record: Header, job: Job[R], request: Request, given: Plan | None
+) -> tuple[Job[R], Request, Plan]:
+    """The job as it began. Of what is asked for now, only the secrets, the storage and a cluster's address count."""
+    stored, plan = _read(folder)
+    method = stored["method"]
+    if given is not None and not _is_alike(plan, given):
+        raise InputError(f"--resume: run {record.id} has other cases than these. Give its own, or none")
+    if given is None and has_secrets(stored):
+        raise InputError(
+            f"--resume: run {record.id} has secret settings, which are not stored. Repeat its whole command"
+        )
+    if method.get("is_packed", False) != bool(given and given.packed):
+        what = "of a pack" if method.get("is_packed") else "not of a pack"
+        raise InputError(f"--resume: run {record.id} is {what}. Repeat its whole command")
+    if request.cluster and not method.get("cluster"):
+        raise InputError(f"--resume: run {record.id} began on this machine. Leave --cluster out, or start a new run")
+    _refuse_if_changed(record, stored, given)
+    if given is not None:
+        planned = {case.name: case for case in given.cases}
+        for case in plan.cases:  # the default number of threads depends on the slots
+            for then, now in zip(case.sides, planned[case.name].sides, strict=True):
+                if "threads" in then.settings:
+                    now.settings["threads"] = then.settings["threads"]
+        plan = replace(plan, cases=[planned[name] for name in plan.names], packed=given.packed, pass_env=given.pass_env)
+    where = {name: method.get(name) for name in _WHERE}
+    if request.cluster:
+        where |= {"cluster": request.cluster, "tls": request.tls}
+    folder.work.mkdir(exist_ok=True)
+    options = {option.name: method[option.name] for option in fields(job) if option.name in method}
+    return replace(job, **options), replace(request, **where), plan.pinned()
+
+
+def _read(folder: RunFolder) -> tuple[dict[str, Any], Plan]:
     try:
-        stored = json.loads((folder.path / _PLAN).read_bytes())
-        method, has_secrets = Method(**stored["method"]), any(case["has_secrets"] for case in stored["cases"])
-        cases = [
-            Case(
-                case["settings"],
-                Path(case["folder"]),
-                case["known_failure"] and KnownFailure(**case["known_failure"]),
-                frozenset(case["implied"]),
-            )
-            for case in stored["cases"]
-        ]
-        plan = Plan(cases, stored["pass_env"], stored["suite"])
+        stored = json.loads((folder.path / PLAN).read_bytes())
+        return stored | {"method": dict(stored["method"])}, Plan.load(stored)
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{folder.path / _PLAN}: cannot be read ({error}). Start a new run") from None
-    if given is not None and _names(run) != {case.name for case in given.cases}:
-        raise InputError(f"--resume: run {run.id} has other cases than these. Give its own, or none")
-    if given is None and has_secrets:
-        raise InputError(f"--resume: run {run.id} has secret settings, which are not stored. Repeat its whole command")
-    if method.is_packed != asked.is_packed:
+        raise InputError(f"{folder.path / PLAN}: cannot be read ({error}). Start a new run") from None
+
+
+def _is_alike(plan: Plan, given: Plan) -> bool:
+    return set(plan.names) == set(given.names) and list(plan.sides) == list(given.sides)
+
+
+def _refuse_if_changed(record: Header, stored: dict[str, Any], given: Plan | None) -> None:
+    """One record has one source and, outside a cluster, one machine."""
+    if not stored["method"].get("cluster"):
+        here = machine()
+        if changed := [key for key in _HARDWARE if getattr(record.machine, key) != getattr(here, key)]:
+            raise InputError(
+                f"--resume: run {record.id} began on a machine that differs in {changed[0]}. Start a new run"
+            )
+    now = (given and given.source) or source()
+    if record.source.commit != now.commit:
+        began = f"at commit {record.source.commit}" if record.source.commit else "with no commit"
+        raise InputError(f"--resume: run {record.id} began {began}. Go back to that, or start a new run")
+    # A plan may lack the digest, and then only the record's flag tells.
+    if now.dirty != record.source.dirty if (before := stored.get("edits")) is None else edits() != before:
         raise InputError(
-            f"--resume: run {run.id} is {'' if method.is_packed else 'not '}of a pack. Repeat its whole command"
+            f"--resume: tracked files have changed since run {record.id} began. Undo or stash that, or start a new run"
         )
-    if not method.is_packed and run.source.commit == source().commit and _was_edited(run, stored.get("edits")):
-        raise InputError(
-            f"--resume: tracked files have changed since run {run.id} began. Undo or stash that, or start a new run"
-        )
-    if asked.cluster and not method.cluster:
-        raise InputError(f"--resume: run {run.id} began on this machine. Leave --cluster out, or start a new run")
-    threads = {case.name: case.settings.get("threads") for case in plan.cases}  # whose default depends on the slots
-    for case in given.cases if given else ():
-        case.settings.update({"threads": count} if (count := threads[case.name]) else {})
-    return given or plan, replace(method, cluster=asked.cluster, tls=asked.tls) if asked.cluster else method
-
-
-def refuse_if_unlike(run: Run, machine: Machine | None, now: Source) -> None:
-    """One record has one commit and, outside a cluster, one machine."""
-    hardware = ("cpu", "architecture", "usable_cores", "gpus")
-    if changed := [key for key in hardware if machine and getattr(run.machine, key) != getattr(machine, key)]:
-        raise InputError(f"--resume: run {run.id} began on a machine that differs in {changed[0]}. Start a new run")
-    if run.source.commit != now.commit:
-        began = f"at commit {run.source.commit}" if run.source.commit else "with no commit"
-        raise InputError(f"--resume: run {run.id} began {began}. Go back to that, or start a new run")
-
-
-def _was_edited(run: Run, before: str | None) -> bool:
-    """A plan may lack the digest, and then only the record's flag tells."""
-    return edits() != before if before is not None else source().dirty != run.source.dirty
-
-
-def _names(run: Run) -> set[str]:
-    return {*run.pending, *(result.case for result in run.results)}

@@ -14,15 +14,17 @@ _LONGEST_MESSAGE = 1000
 _LEVELS = {"finding": "error", "undone": "error", "advice": "warning", "doubt": "warning"}
 
 
-def annotations(found: Outline) -> Iterator[str]:
+def annotations(outline: Outline) -> Iterator[str]:
     by_level: dict[str, list[tuple[str, str]]] = {}
-    for entry in found.gravest_first:
-        if level := "notice" if (entry.word, entry.level) == ("faster", "advice") else _LEVELS.get(entry.level):
-            by_level.setdefault(level, []).append((f"{entry.word}: {entry.case}", f"{entry.case}: {entry.said}"))
+    for finding in outline.gravest_first:
+        if level := "notice" if (finding.word, finding.level) == ("faster", "advice") else _LEVELS.get(finding.level):
+            by_level.setdefault(level, []).append(
+                (f"{finding.word}: {finding.case}", f"{finding.case}: {finding.said}")
+            )
     for level, told in by_level.items():
         if len(told) > _MOST_OF_A_LEVEL:
             rest = words.count(len(told) - _MOST_OF_A_LEVEL + 1, "more case")
-            told[_MOST_OF_A_LEVEL - 1 :] = [(f"jitlap: {rest}", f"{found.headline}. The summary lists them")]
+            told[_MOST_OF_A_LEVEL - 1 :] = [(f"jitlap: {rest}", f"{outline.headline}. The summary lists them")]
         yield from (annotation(level, title, message) for title, message in told)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from jitlap.report.markdown import COMMENT_BYTES, markdown
 from jitlap.report.outline import LEVELS, Outline
 
-_KINDS = 3
-_PART = re.compile(r"^<!-- jitlap part (run|ab|replay) ([0-9a-f]+) (\d) -->$", re.MULTILINE)
+_PARTS = 3  # each has an equal share of the room
+_PART = re.compile(r"^<!-- jitlap part ([a-z]+) ([0-9a-f]+) (\d) -->$", re.MULTILINE)
 _MARKS_BYTES = 200
 
 
@@ -20,14 +20,14 @@ def mark(suite: str) -> str:
 def body(suite: str, commit: str, outlines: Sequence[Outline], link: str | None, earlier: str) -> str:
     """The parts that other jobs posted for this commit stay."""
     _, *pieces = _PART.split(earlier.replace("\r\n", "\n"))
-    room = COMMENT_BYTES // _KINDS
+    room = COMMENT_BYTES // _PARTS
     parts = {
         kind: (int(rank), text.strip())
         for kind, at, rank, text in zip(*[iter(pieces)] * 4, strict=True)
         if at == commit and len(text.encode()) <= room
     }
-    for found in outlines:
-        parts[found.record.kind] = LEVELS.index(found.level), markdown(found, room - _MARKS_BYTES, link).strip()
+    for outline in outlines:
+        parts[outline.record.kind] = LEVELS.index(outline.level), markdown(outline, room - _MARKS_BYTES, link).strip()
     ordered = sorted(parts.items(), key=lambda item: (item[1][0], item[0]))
     texts = [f"<!-- jitlap part {kind} {commit} {rank} -->\n{text}\n" for kind, (rank, text) in ordered]
     return "\n".join([mark(suite), *texts])

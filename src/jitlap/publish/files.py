@@ -4,37 +4,34 @@ import os
 from pathlib import Path
 
 from jitlap.api.artifacts.run_files import RunFiles
-from jitlap.errors import InputError
+from jitlap.jobs.views import outline
 from jitlap.record.kinds import Stored
 from jitlap.report.junit import junit as as_junit
 from jitlap.report.markdown import markdown as as_markdown
-from jitlap.report.outline import Outlined, outline
 from jitlap.store import storage
 from jitlap.store.files import whole_text
 from jitlap.store.storage import Db
 
-File = str | os.PathLike[str] | None
+OptionalPath = str | os.PathLike[str] | None
 
 
 def write_report(
     record: Stored,
     *,
-    html: File = None,
-    markdown: File = None,
-    junit: File = None,
+    html: OptionalPath = None,
+    markdown: OptionalPath = None,
+    junit: OptionalPath = None,
     strict: bool = False,
-    folder: File = None,
+    folder: OptionalPath = None,
     artifacts: Db = None,
 ) -> None:
     """Writes a job's record as one HTML file that needs nothing else, as Markdown, or as JUnit XML.
 
-    The last two are for `run`, `ab` and `replay`, and `strict` is as for their exit status. The page takes its logs
-    and pictures from the run's `folder`, by default `.jitlap/runs/ID/`, or from the store `artifacts`.
+    `strict` is as for the exit status. The page takes its logs and pictures from the run's `folder`, by default
+    `.jitlap/runs/ID/`, or from the store `artifacts`.
     """
-    if (markdown or junit) and not isinstance(record, Outlined):
-        raise InputError(f"{record.id} is a record of `jitlap {record.kind}`, which has no such report. Use --html")
     for path, write in ((markdown, as_markdown), (junit, as_junit)):
-        if path and isinstance(record, Outlined):
+        if path:
             _write(path, write(outline(record, strict)))
     if html:
         from jitlap.dashboard import rendering

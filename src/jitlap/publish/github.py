@@ -8,16 +8,16 @@ from typing import Any
 
 from jitlap.api.stored import Given, gather
 from jitlap.errors import InputError, PublishError
+from jitlap.jobs.views import outline
 from jitlap.publish import actions, comment
 from jitlap.publish import target as targeting
 from jitlap.publish.client import Client, Refused
 from jitlap.publish.target import Target
 from jitlap.record.base import Record
-from jitlap.record.replay import Replay
+from jitlap.record.run import Header
 from jitlap.report.markdown import SIGNS, code, markdown
-from jitlap.report.outline import Outline, Outlined, outline
+from jitlap.report.outline import Outline
 from jitlap.text.printable import printable
-from jitlap.vcs import source
 from jitlap.vcs.ci import dig
 
 _STATES = {0: "success", 1: "failure", 3: "error"}
@@ -83,7 +83,7 @@ def publish_github(
         answer.notes.append(f"a record is of commit {min(others)[:10]}, but the status is set on {target.commit[:10]}")
     try:
         with Client.open(api_url, token, on_wait or (lambda _: None)) as client:
-            targeting.complete(target, client, any(isinstance(record, Replay) for record in records))
+            targeting.complete(target, client, any(record.under_tag(tag, ()) for record in records))
             answer.pull_request = target.pull
             for suite in suites:
                 _post(client, target, suite, [_judged(one, target, tag, strict) for one in suites[suite]], answer)
@@ -104,20 +104,20 @@ def publish_github(
     return answer
 
 
-def _records(runs: Given | Sequence[Given]) -> list[Outlined]:
+def _records(runs: Given | Sequence[Given]) -> list[Header]:
     """A merged run stands for its parts."""
     found = [one.record for one in gather(runs)]
     merged = {part for record in found for part in record.parts}
-    if not (kept := [record for record in found if isinstance(record, Outlined) and record.id not in merged]):
+    if not (kept := [record for record in found if record.is_gate and record.id not in merged]):
         raise InputError(f"{found[0].id} is a record of `jitlap {found[0].kind}`. Name one of `run`, `ab` or `replay`")
     if part := next((record for record in kept if record.part), None):
         raise InputError(f"{part.id} is only a part, whose verdict is not the suite's. Run `jitlap merge` first")
     return kept
 
 
-def _by_suite(records: list[Outlined], name: str | None) -> dict[str, list[Outlined]]:
+def _by_suite(records: list[Header], name: str | None) -> dict[str, list[Header]]:
     """A newer record of the same kind replaces one whose cases it has, and may hide no other."""
-    found: dict[str, dict[str, Outlined]] = {}
+    found: dict[str, dict[str, Header]] = {}
     for record in records:
         own = found.setdefault(name or record.suite or "", {})
         if (older := own.get(record.kind)) and not _names(older) <= _names(record):
@@ -129,17 +129,12 @@ def _by_suite(records: list[Outlined], name: str | None) -> dict[str, list[Outli
     return {suite: list(own.values()) for suite, own in found.items()}
 
 
-def _names(record: Outlined) -> set[str]:
-    return {entry.case for entry in outline(record).entries}
+def _names(record: Header) -> set[str]:
+    return {finding.case for finding in outline(record).findings}
 
 
-def _judged(record: Outlined, target: Target, tag: str | None, strict: bool) -> Outline:
-    if isinstance(record, Replay):
-        wanted = tag or record.tag or source.TAG
-        was_found = record.tag == wanted and not record.advisory
-        is_tagged = was_found or any(wanted in text for text in target.texts)
-        record = record.model_copy(update={"tag": wanted, "advisory": not is_tagged})
-    return outline(record, strict)
+def _judged(record: Header, target: Target, tag: str | None, strict: bool) -> Outline:
+    return outline(record.under_tag(tag, target.texts) or record, strict)
 
 
 def _post(client: Client, target: Target, suite: str, outlines: list[Outline], answer: Published) -> None:

@@ -1,12 +1,10 @@
-"""The record of an A/B: two sides of each case, compared. docs/records.md describes each field."""
+"""Two sides of a case, and their comparison. docs/records.md describes each field."""
 
 from typing import Literal
 
 from jitlap.record.base import Record
-from jitlap.record.case import Settings
 from jitlap.record.kernels import Explanation
-from jitlap.record.result import RAN, Result
-from jitlap.record.run import Header
+from jitlap.record.result import Result
 
 Verdict = Literal["slower", "faster", "same", "unsure", "broken"]
 
@@ -65,38 +63,3 @@ class Sides(Record):
     @property
     def results(self) -> dict[str, Result]:
         return {"base": self.base, "head": self.head}
-
-
-class Ab(Header):
-    kind: Literal["ab"] = "ab"
-    base: Settings
-    head: Settings
-    error_rate: float
-    comparisons: list[Comparison] = []
-    summary: Summary = Summary()
-    cases: list[Sides] = []
-
-    def by_case(self) -> dict[str, list[Comparison]]:
-        found: dict[str, list[Comparison]] = {}
-        for row in self.comparisons:
-            found.setdefault(row.case, []).append(row)
-        return found
-
-    def exit_status(self, strict: bool = False) -> int:
-        """1 for a finding, 3 if something could not be done, else 0."""
-        results = [result for sides in self.cases for result in sides.results.values()]
-        if any(result.is_finding(strict) for result in results) or any(
-            row.verdict == "slower" or (strict and row.verdict == "unsure" and row.primary) for row in self.comparisons
-        ):
-            return 1
-        if strict and any(sides.kernels and sides.kernels.verdict == "changed" for sides in self.cases):
-            return 1
-        ran = any(row.verdict != "broken" for row in self.comparisons) or any(
-            result.known_failure is not None and result.status not in RAN for result in results
-        )
-        broken = {row.case for row in self.comparisons if row.verdict == "broken"}
-        unlike = any(
-            sides.case in broken and {sides.base.status, sides.head.status} <= set(RAN) for sides in self.cases
-        )
-        is_missing = any(result.status == "unavailable" for result in results)
-        return 3 if self.pending or not (ran or self.is_idle) or unlike or is_missing else 0

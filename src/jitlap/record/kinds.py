@@ -1,30 +1,24 @@
-"""The record of any job."""
+"""Reads the record of any job. Its class is `RECORD` in the job's own folder."""
+
+from importlib import import_module
+from importlib.util import find_spec
 
 from jitlap.errors import InputError
-from jitlap.jobs.bisect.record import Bisection
-from jitlap.record.ab import Ab
-from jitlap.record.profile import Profile
-from jitlap.record.replay import Replay
-from jitlap.record.result import Result
-from jitlap.record.run import FORMAT, Run
+from jitlap.record.run import FORMAT, Header, Run
 
-Stored = Run | Ab | Bisection | Replay | Profile
-
-_KINDS: dict[str, type[Stored]] = {"ab": Ab, "bisect": Bisection, "replay": Replay, "profile": Profile}
+Stored = Header
 
 
-def record_of(place: object, data: object) -> Stored:
+def record_of(place: object, data: object) -> Header:
     """From parsed JSON. Raises pydantic's ValidationError."""
     check_format(place, data)
-    return _KINDS.get(str(data.get("kind")) if isinstance(data, dict) else "", Run).model_validate(data)
-
-
-def results_of(record: Stored) -> list[Result]:
-    if isinstance(record, Ab | Replay):
-        return [result for case in record.cases for result in case.results.values()]
-    if isinstance(record, Profile):
-        return [case.result for case in record.cases]
-    return record.results if isinstance(record, Run) else []
+    kind = str(data.get("kind", "run")) if isinstance(data, dict) else "run"
+    if kind == "run":
+        return Run.model_validate(data)
+    if not (kind.isalpha() and (job := find_spec(f"jitlap.jobs.{kind}")) and job.submodule_search_locations):
+        raise InputError(f"{place}: is a record of the job {kind!r}, which this jitlap lacks. Upgrade jitlap")
+    record: Header = import_module(f"jitlap.jobs.{kind}.record").RECORD.model_validate(data)
+    return record
 
 
 def check_format(place: object, data: object) -> object:

@@ -1,7 +1,8 @@
 """A run: the results of some cases on one machine."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from jitlap.record.base import Record
 from jitlap.record.machine import Machine, Source
@@ -31,9 +32,22 @@ class Part(Record):
     def is_empty(self) -> bool:
         return not self.shares[self.number - 1]
 
+    @property
+    def note(self) -> str:
+        empty = ", which has no case" if self.is_empty else ""
+        return f"this is part {self.number}/{len(self.shares)}{empty}. `jitlap merge` joins the parts"
+
 
 class Header(Record):
-    """What the record of every job has."""
+    """What the record of every job has, and what the pipeline and the stores ask of it."""
+
+    Outcome: ClassVar[type[Record]]
+    """Of the task for one case, with the case's name as `case`."""
+    is_gate: ClassVar[bool] = True
+    """Whether a pull request gets a comment and a status for it."""
+
+    if TYPE_CHECKING:
+        kind: str = ""  # the name of its folder in jobs/
 
     format: int = FORMAT
     id: str
@@ -60,20 +74,75 @@ class Header(Record):
         """Whether it is a part with no case, as when a suite has fewer models than parts."""
         return self.part is not None and self.part.is_empty
 
+    @property
+    def resume(self) -> str:
+        return f"jitlap {self.kind} --resume {self.id}"
+
+    def outcomes(self) -> list[Any]:
+        return []
+
+    def add(self, outcome: Any) -> None:
+        """The pipeline takes the case out of `pending`."""
+        self.outcomes().append(outcome)
+
+    def sort(self, names: Sequence[str]) -> None:
+        """Puts the cases in this order, since they end in any."""
+        order = {name: index for index, name in enumerate(names)}
+        self.outcomes().sort(key=lambda outcome: order[outcome.case])
+
+    def join(self, other: Self) -> None:
+        """Adds the cases of another part."""
+        self.outcomes().extend(other.outcomes())
+
+    def all_results(self) -> list[Result]:
+        return []
+
+    def series_results(self) -> list[Result] | None:
+        """Those that enter the history's series. None for a job that adds no point to them."""
+        return None
+
+    def origin(self) -> Origin | None:
+        return None
+
+    def sides(self) -> object:
+        """What parts must have in common, beside their cases and their commit."""
+        return None
+
+    def files(self) -> list[str | None]:
+        """The paths in its folder that it names."""
+        return [path for result in self.all_results() for path in (result.log, *result.artifacts)]
+
+    def kernel_references(self) -> list[str]:
+        """The labels of those that it used or saved."""
+        return []
+
+    def under_tag(self, tag: str | None, texts: Sequence[str]) -> Self | None:
+        """As a pull request with these titles and messages judges it. None for a job that no tag bears on."""
+        return None
+
+    def exit_status(self, strict: bool = False) -> int:
+        """1 for a finding, 3 if something could not be done, else 0."""
+        results = self.all_results()
+        if any(result.is_finding(strict) for result in results):
+            return 1
+        ran = self.is_idle or any(result.status in RAN or result.known_failure is not None for result in results)
+        return 3 if self.pending or not ran or any(result.status == "unavailable" for result in results) else 0
+
 
 class Run(Header):
+    """The record of `run`, and what an importer makes of another tool's results."""
+
+    Outcome = Result
+
     kind: Literal["run"] = "run"
     imported: Origin | None = None
     arguments: list[str] | None = None
     results: list[Result] = []
 
-    def exit_status(self, strict: bool = False) -> int:
-        """1 for a finding, 3 if something could not be done, else 0."""
-        return 0 if self.is_idle else exit_status(self.results, bool(self.pending), strict)
+    def outcomes(self) -> list[Result]:
+        return self.results
 
+    all_results = series_results = outcomes
 
-def exit_status(results: list[Result], is_unfinished: bool, strict: bool) -> int:
-    if any(result.is_finding(strict) for result in results):
-        return 1
-    ran = any(result.status in RAN or result.known_failure is not None for result in results)
-    return 3 if is_unfinished or not ran or any(result.status == "unavailable" for result in results) else 0
+    def origin(self) -> Origin | None:
+        return self.imported

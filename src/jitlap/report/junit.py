@@ -4,39 +4,43 @@ from collections import Counter
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from jitlap.report.outline import Entry, Level, Outline
+from jitlap.report.outline import CaseFinding, Level, Outline
 from jitlap.text.printable import printable, printable_lines
 
 _TAGS: dict[Level, str] = {"finding": "failure", "undone": "error", "doubt": "skipped", "excused": "skipped"}
 _LONGEST_DIFF = 20_000
 
 
-def junit(found: Outline) -> str:
-    record, counts = found.record, Counter(_TAGS.get(entry.level) for entry in found.entries)
+def junit(outline: Outline) -> str:
+    record, counts = outline.record, Counter(_TAGS.get(finding.level) for finding in outline.findings)
     name = printable(".".join(filter(None, ["jitlap", record.suite, record.kind])))
-    totals = {"tests": len(found.entries), "failures": counts["failure"], "errors": counts["error"]}
+    totals = {"tests": len(outline.findings), "failures": counts["failure"], "errors": counts["error"]}
     told = {key: str(number) for key, number in (totals | {"skipped": counts["skipped"]}).items()}
-    told |= {"name": name, "time": f"{sum(entry.seconds for entry in found.entries):.3f}"}
+    told |= {"name": name, "time": f"{sum(finding.seconds for finding in outline.findings):.3f}"}
     suite = SubElement(top := Element("testsuites", told), "testsuite", told)
     suite.set("hostname", printable(record.machine.host or "localhost"))
     if record.started:
         suite.set("timestamp", f"{record.started:%Y-%m-%dT%H:%M:%S}")
     properties = SubElement(suite, "properties")
-    for key, value in [("run", record.id), *found.context]:
+    for key, value in [("run", record.id), *outline.context]:
         SubElement(properties, "property", name=key, value=printable(value))
-    for entry in found.entries:
-        test = SubElement(suite, "testcase", name=printable(entry.case), classname=name, time=f"{entry.seconds:.3f}")
-        details = _details(entry, record.reproduce)
-        if tag := _TAGS.get(entry.level):
-            SubElement(test, tag, message=printable(f"{entry.word}: {entry.said}"), type=entry.word).text = details
+    for finding in outline.findings:
+        test = SubElement(
+            suite, "testcase", name=printable(finding.case), classname=name, time=f"{finding.seconds:.3f}"
+        )
+        details = _details(finding, record.reproduce)
+        if tag := _TAGS.get(finding.level):
+            SubElement(
+                test, tag, message=printable(f"{finding.word}: {finding.said}"), type=finding.word
+            ).text = details
         else:
             SubElement(test, "system-out").text = details
     ElementTree.indent(top)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(top, "unicode")}\n'
 
 
-def _details(entry: Entry, whole: str | None) -> str:
-    lines = [f"{entry.word}: {entry.said}", *entry.notices]
-    lines += [f"To reproduce: {again}"] if entry.level != "fine" and (again := entry.reproduce or whole) else []
-    diff = "".join(change.diff for change in entry.changes)
+def _details(finding: CaseFinding, whole: str | None) -> str:
+    lines = [f"{finding.word}: {finding.said}", *finding.notices]
+    lines += [f"To reproduce: {again}"] if finding.level != "fine" and (again := finding.reproduce or whole) else []
+    diff = "".join(change.diff for change in finding.changes)
     return printable_lines("\n".join([*lines, diff[:_LONGEST_DIFF] + "..." * (len(diff) > _LONGEST_DIFF)]).rstrip())

@@ -5,56 +5,16 @@ from collections import Counter
 from rich.console import Console
 from rich.text import Text
 
-from jitlap.record.ab import Sides
-from jitlap.record.kernels import Difference, Explanation, KernelChange
-from jitlap.record.replay import Replay, Replayed
+from jitlap.record.kernels import Difference, KernelChange
 from jitlap.record.units import format_seconds
 from jitlap.report import words
-from jitlap.report.layout import Cell, Remarks, show, show_columns, text
+from jitlap.report.layout import Cell, show, show_columns, text
 
 _MOST_ROWS = 20
 _MOST_DIFFS = 5
 _MOST_LINES = 30
 _WIDEST = 150
 _STYLES = {"@": "cyan", "-": "red", "+": "green"}
-
-
-def show_replay(console: Console, replay: Replay, full: bool) -> None:
-    show(console, words.machine(replay.machine))
-    for name, given in (("base", replay.base), ("head", replay.head)):
-        if results := [case.results[name] for case in replay.cases if name in case.results]:
-            origin = f"the reference {replay.against}" if name == "base" and replay.against else None
-            show(console, f"{name}: ", words.side(given, results, origin))
-    remarks = Remarks()
-    for case in replay.cases:
-        show(console)
-        show(console, text(f"{case.case} {remarks.marks(words.notices(case.results))}", "bold"))
-        verdict = text(case.verdict, words.status_style(case.verdict))
-        show(console, Text.assemble("  ", verdict, "  "), _outcome(case))
-        show_changes(console, case, full, f"jitlap show {replay.id} --full, or {case.patch}")
-    show(console)
-    remarks.show(console, [*replay.notes, *words.tagging(replay)])
-    counts = Counter[str](case.verdict for case in replay.cases) + Counter({"not run": len(replay.pending)})
-    saved = f" Saved as {replay.saved}." if replay.saved else ""
-    show(console, "", text(f"{words.tally(counts)}.{saved} Run {replay.id}", "bold"))
-
-
-def _outcome(case: Replayed) -> str:
-    return case.summary or words.outcome(case.head)
-
-
-def show_explanation(console: Console, sides: Sides, found: Explanation, run: str, full: bool) -> None:
-    show(console, text(f"Why: {sides.case}", "bold"))
-    if found.verdict == "same":
-        script = ", or in how often the script runs them" * ("command" in sides.head.settings)
-        show(console, "  ", f"No kernel changed ({found.summary}), so the cause is in the runtime{script}.")
-    else:
-        show(console, "  ", found.summary)
-    if found.base_unchanged_seconds and found.head_unchanged_seconds:
-        before, after = map(format_seconds, (found.base_unchanged_seconds, found.head_unchanged_seconds))
-        show(console, "  ", f"The kernels that did not change take {before} on base and {after} on head.")
-    show_changes(console, found, full, f"jitlap show {run} --full")
-    show(console)
 
 
 def show_changes(console: Console, found: Difference, full: bool, whole: str) -> None:

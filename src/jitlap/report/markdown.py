@@ -6,10 +6,9 @@ Users' text always stands in code, where nothing is a mention, a link or markup.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from jitlap.record.ab import Ab
 from jitlap.report import words
 from jitlap.report.kernels import shortened
-from jitlap.report.outline import CHANGED, Entry, Level, Outline, Row
+from jitlap.report.outline import CHANGED, CaseFinding, Level, Outline, TableRow
 from jitlap.text.printable import printable, printable_lines
 
 COMMENT_BYTES = 65_000
@@ -32,22 +31,25 @@ _FIGURE = re.compile(r"[-+±\d][\d.,e+%×–() ]*(?:[a-zA-Zµ/]{1,9}(?: [-+\d.%�
 _SLACK = 200  # for what closes a part, and says what it left out
 
 
-def markdown(found: Outline, most_bytes: int = COMMENT_BYTES, link: str | None = None) -> str:
+def markdown(outline: Outline, most_bytes: int = COMMENT_BYTES, link: str | None = None) -> str:
     """What changed gets its room first, and the rest is folded into what is left."""
-    record, entries = found.record, found.gravest_first
-    changed = [entry for entry in entries if entry.level in CHANGED]
-    rest = [entry for entry in entries if entry.level not in CHANGED]
+    record, findings = outline.record, outline.gravest_first
+    changed = [finding for finding in findings if finding.level in CHANGED]
+    rest = [finding for finding in findings if finding.level not in CHANGED]
     of_suite = f" of {code(record.suite)}" if record.suite else ""
-    about = [f"jitlap {found.job}{of_suite}", *(f"{name}: {code(text)}" for name, text in found.context)]
+    about = [f"jitlap {outline.job}{of_suite}", *(f"{name}: {code(text)}" for name, text in outline.context)]
     about.append(f"run {code(record.id)}" + (f", [its logs and files]({link})" if link else ""))
-    title, footer = f"### {SIGNS[found.level]} {found.headline}\n", f"<sub>{' · '.join(about)}</sub>\n"
+    title, footer = f"### {SIGNS[outline.level]} {outline.headline}\n", f"<sub>{' · '.join(about)}</sub>\n"
     room = most_bytes - _size(title) - _size(footer) - _SLACK
-    table = _table(found.headings, changed, room // 2)
-    notes = [*_means(found), *(f"- {code(note)}\n" for note in found.notes[:_MOST_NOTES])]
-    parts = [table, "".join(_fitting(notes, room // 8)), _reproduce(found, changed, room // 8)]
+    table = _table(outline.headings, changed, room // 2)
+    notes = [
+        *(f"- {total}\n" for total in outline.totals),
+        *(f"- {code(note)}\n" for note in outline.notes[:_MOST_NOTES]),
+    ]
+    parts = [table, "".join(_fitting(notes, room // 8)), _reproduce(outline, changed, room // 8)]
     parts.append(_diffs(changed, (room - sum(map(_size, parts))) * 2 // 3))
     summary = words.count(len(rest), "other case" if changed else "case")
-    parts.append(_folded(summary, _table(found.headings, rest, room - sum(map(_size, parts)) - _SLACK)))
+    parts.append(_folded(summary, _table(outline.headings, rest, room - sum(map(_size, parts)) - _SLACK)))
     return "\n".join(filter(None, [title, *parts, footer]))
 
 
@@ -73,61 +75,53 @@ def _folded(summary: str, body: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{body}\n</details>\n" if body else ""
 
 
-def _table(headings: Sequence[str], entries: list[Entry], room: int) -> str:
-    if not entries:
+def _table(headings: Sequence[str], findings: list[CaseFinding], room: int) -> str:
+    if not findings:
         return ""
-    rows = [row for entry in entries for row in entry.rows]
+    rows = [row for finding in findings for row in finding.rows]
     used = [at for at in range(len(headings)) if any(any(row.figures[at : at + 1]) for row in rows)]
     has_reasons = any(row.reason for row in rows)
 
-    def line(entry: Entry, row: Row) -> str:
+    def line(finding: CaseFinding, row: TableRow) -> str:
         figures = [row.figures[at] if at < len(row.figures) else "" for at in used]
-        cells = [f"{'🚀' if row.word == 'faster' else SIGNS[entry.level]}&nbsp;{row.word}", code(entry.case)]
+        cells = [f"{'🚀' if row.word == 'faster' else SIGNS[finding.level]}&nbsp;{row.word}", code(finding.case)]
         cells += [text if _FIGURE.fullmatch(text) else code(text) for text in figures]
         return f"| {' | '.join(cells + [code(row.reason or '')] * has_reasons)} |\n"
 
     names = ["", "case", *(headings[at] for at in used), *[""] * has_reasons]
     top = f"| {' | '.join(names)} |\n|{'|'.join('--:' if name in headings[-4:] else ':--' for name in names)}|\n"
-    lines = ("".join(line(entry, row) for row in entry.rows[:_MOST_NOTES]) for entry in entries)
+    lines = ("".join(line(finding, row) for row in finding.rows[:_MOST_NOTES]) for finding in findings)
     kept = list(_fitting(lines, room - _size(top) - _SLACK))
-    left = len(entries) - len(kept)
+    left = len(findings) - len(kept)
     more = f"\nThe run's record has {words.count(left, 'more case')}, for which there is no room here.\n" * bool(left)
     return top * bool(kept) + "".join(kept) + more
 
 
-def _means(found: Outline) -> Iterator[str]:
-    if (
-        isinstance(found.record, Ab)
-        and (mean := found.record.summary.geometric_means.get("latency"))
-        and mean.cases > 1
-    ):
-        moved = f"{words.change(mean.ratio)} ({words.interval(mean.low, mean.high)})"
-        yield f"- The geometric mean of the latency is {moved}, over {words.count(mean.cases, 'case')}.\n"
-
-
-def _reproduce(found: Outline, changed: list[Entry], room: int) -> str:
+def _reproduce(outline: Outline, changed: list[CaseFinding], room: int) -> str:
     """Each case by itself if they are few. A command is never cut short."""
-    own = list(dict.fromkeys(entry.reproduce for entry in changed if entry.reproduce))
-    whole = [found.record.reproduce] if found.record.reproduce else []
+    own = list(dict.fromkeys(finding.reproduce for finding in changed if finding.reproduce))
+    whole = [outline.record.reproduce] if outline.record.reproduce else []
     commands = own if 0 < len(own) <= _MOST_COMMANDS else [*whole, *own[:1]]
     kept = list(_fitting((printable(one) for one in commands if len(one) <= _LONGEST_COMMAND), room // 3))
     return f"To reproduce:\n\n{_fenced('sh', kept)}" if kept else ""
 
 
-def _diffs(entries: list[Entry], room: int) -> str:
-    def of(entry: Entry) -> str:
+def _diffs(findings: list[CaseFinding], room: int) -> str:
+    def of(finding: CaseFinding) -> str:
         blocks = []
-        for change in entry.changes[:_KERNELS_OF_A_CASE]:
+        for change in finding.changes[:_KERNELS_OF_A_CASE]:
             lines = change.diff.removesuffix("\n").split("\n")
             title = " ".join(filter(None, [code(words.kernel(change)), words.kernel_times(change)]))
             blocks.append(f"{title}\n\n{_fenced('diff', shortened(lines[2:]))}")
-        rest = len(entry.changes) - len(blocks)
+        rest = len(finding.changes) - len(blocks)
         blocks += [f"And {words.count(rest, 'more kernel')}.\n"] * bool(rest)
-        name = re.sub(r"[^A-Za-z0-9 .,=()\[\]-]", _entity, printable(entry.case[:_LONGEST_TEXT]))
-        return _folded(f"{words.count(len(entry.changes), 'changed kernel')} in <code>{name}</code>", "\n".join(blocks))
+        name = re.sub(r"[^A-Za-z0-9 .,=()\[\]-]", _entity, printable(finding.case[:_LONGEST_TEXT]))
+        return _folded(
+            f"{words.count(len(finding.changes), 'changed kernel')} in <code>{name}</code>", "\n".join(blocks)
+        )
 
-    changed = [entry for entry in entries if entry.changes]
-    kept = list(_fitting((of(entry) + "\n" for entry in changed), room - _SLACK))
+    changed = [finding for finding in findings if finding.changes]
+    kept = list(_fitting((of(finding) + "\n" for finding in changed), room - _SLACK))
     left = len(changed) - len(kept)
     return "".join(kept) + f"The run's folder has the diffs of {words.count(left, 'more case')}.\n" * bool(left)
 

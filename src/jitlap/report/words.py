@@ -9,9 +9,10 @@ from jitlap.record.ab import Comparison, Verdict
 from jitlap.record.case import Settings, spell
 from jitlap.record.kernels import KernelChange
 from jitlap.record.machine import Machine, Source
-from jitlap.record.replay import Replay
+from jitlap.record.metrics import shown_in
 from jitlap.record.result import FAILURES, RAN, Compiler, Metric, Result
 from jitlap.record.units import format_bytes, format_seconds, format_value
+from jitlap.worker.clock import LATENCY
 
 _WORST_FIRST: tuple[Verdict, ...] = ("broken", "slower", "unsure", "faster", "same")
 
@@ -87,15 +88,6 @@ def notices(sides: Mapping[str, Result]) -> list[str]:
     return found
 
 
-def tagging(replay: Replay) -> list[str]:
-    """Why changed kernels are a finding, or are not."""
-    if replay.tag is None or not any(case.verdict == "changed" for case in replay.cases):
-        return []
-    if replay.advisory:
-        return [f"changed kernels are only advice. To forbid them, put {replay.tag} in the commit message or the title"]
-    return [f"changed kernels fail this check, since the commit message or the title has {replay.tag}"]
-
-
 def overall(rows: Iterable[Comparison]) -> Verdict:
     """A case's worst verdict. A secondary metric does not make it unsure."""
     found = {row.verdict for row in rows if row.primary or row.verdict == "slower"}
@@ -117,7 +109,7 @@ def value(metric: Metric) -> str:
 
 def figures(result: Result) -> str:
     """Its main metrics, on one line."""
-    main = [name for name in ("latency", "compile_time", "peak_memory") if name in result.metrics]
+    main = [spec.name for spec in shown_in("column") if spec.name in result.metrics]
     names = main if result.compiler and main else list(result.metrics)[:5]
     return ", ".join(f"{name} {value(result.metrics[name])}" for name in names)
 
@@ -151,7 +143,7 @@ def kernel_times(change: KernelChange) -> str:
 
 def outcome(result: Result) -> str:
     """What follows the status in a line of progress."""
-    if latency := result.metrics.get("latency"):
+    if latency := result.metrics.get(LATENCY):
         return f"{format_value(latency.value, latency.unit)} {spread_of(latency)}"
     if kernels := result.metrics.get("kernel_count"):
         return f"{count(int(kernels.value), 'kernel')}, {format_bytes(result.metrics['code_size'].value)} of code"

@@ -1,7 +1,6 @@
 """A run's folder, `.jitlap/runs/ID/`. docs/records.md describes its files."""
 
 import contextlib
-import fcntl
 import json
 import os
 import re
@@ -11,15 +10,18 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
 
 from jitlap.errors import InputError
+from jitlap.record.base import Record
 from jitlap.record.kinds import Stored, record_of
-from jitlap.record.result import Result
-from jitlap.record.run import Header, Run
+from jitlap.record.run import Header
 from jitlap.store.files import reading, write_whole
 from jitlap.worker.errors import suggest
 
-RECORD, PUSHED, OWED = "run.json", ".pushed", ".unpushed"
+RECORD, PLAN, PUSHED, OWED = "run.json", "plan.json", ".pushed", ".unpushed"
 _SHARE_OF_TIME = 0.02  # rewriting the whole record after each of thousands of results would take longer than they do
 
 
@@ -54,13 +56,24 @@ def shown(path: Path) -> str:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._next_save = 0.0
+        self.work = path / "work"  # what a job keeps for itself. It is there until the record has been stored
+        self._next_save, self._added = 0.0, 0
 
     @classmethod
-    def create(cls) -> "RunFolder":
-        path = runs_folder() / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-        prepare_project_folder(path)
-        return cls(path)
+    def new(cls) -> "RunFolder":
+        return cls(runs_folder() / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}")
+
+    def create(self, record: Header, plan: str) -> None:
+        """By way of a rename, so that no run is ever without its record and its plan."""
+        partial = RunFolder(project_folder() / f"partial-{self.path.name}")
+        prepare_project_folder(partial.work)
+        try:
+            write_whole(partial.path / PLAN, plan)
+            partial.save(record)
+            self.path.parent.mkdir(exist_ok=True)
+            partial.path.rename(self.path)
+        finally:
+            shutil.rmtree(partial.path, ignore_errors=True)
 
     @classmethod
     def all(cls) -> list["RunFolder"]:
@@ -82,11 +95,11 @@ class RunFolder:
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
-        with (self.path / ".lock").open("a") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"run {self.path.name} is still going. Wait for it, or stop it first") from None
+        try:
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"run {self.path.name} is still going. Wait for it, or stop it first") from None
+        with lock:
             yield
 
     def was_pushed(self, place: object) -> bool:
@@ -115,19 +128,12 @@ class RunFolder:
     def log_path(self, index: int, case: str) -> Path:
         return self.path / "logs" / f"{index + 1:03}-{re.sub(r'[^A-Za-z0-9_=.]+', '-', case).strip('-.')[:80]}.log"
 
-    def load_run(self) -> Run:
-        if not isinstance(run := self.load(), Run):
-            raise InputError(f"{run.id} is a record of `jitlap {run.kind}`, which cannot be resumed. Run it again")
-        return run
-
-    def add(self, run: Run, result: Result) -> None:
+    def add(self, run: Header, outcome: Record) -> None:
+        """The outcome is on disk at once, in a journal that the next save of the record empties."""
         (self.path / "results").mkdir(exist_ok=True)
-        write_whole(self.path / "results" / f"{len(run.results):06}.json", result.model_dump_json())
-        run.results.append(result)
-        run.pending.remove(result.case)
-        self.save_now_and_then(run)
-
-    def save_now_and_then(self, run: Header) -> None:
+        write_whole(self.path / "results" / f"{self._added:06}.json", outcome.model_dump_json())
+        self._added += 1
+        _add(run, outcome)
         if time.monotonic() >= self._next_save:
             self.save(run)
 
@@ -146,11 +152,14 @@ class RunFolder:
         run = read_run(self.path / RECORD)
         for path, data in later:
             with _reading(path):
-                result = Result.model_validate_json(data)
-            if isinstance(run, Run) and result.case in run.pending:
-                run.results.append(result)
-                run.pending.remove(result.case)
+                _add(run, run.Outcome.model_validate_json(data))
         return run
+
+
+def _add(run: Header, outcome: Any) -> None:
+    if outcome.case in run.pending:
+        run.add(outcome)
+        run.pending.remove(outcome.case)
 
 
 def read_run(path: Path) -> Stored:

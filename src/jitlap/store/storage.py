@@ -60,7 +60,7 @@ def keep(where: Places, folder: RunFolder, record: Stored) -> None:
     if where.artifacts:  # first, since `gc` may free what the history has
         folder.mark_owed()
     try:
-        store(where.history, [StreamedRecord(record)])
+        store(where.history, [StreamedRecord(record.as_delivered())])
     except (HistoryError, InputError) as error:
         record.history_error = f"{error}. The run's folder is whole, and `jitlap sync` stores it later"
     try:

@@ -5,7 +5,7 @@ import pytest
 from rich.console import Console
 
 from jitlap.analysis.timing import median_metric, speed_up
-from jitlap.jobs.run.table import show_run
+from jitlap.jobs.run.view import show_record
 from jitlap.record.run import Run
 from jitlap.record.units import format_bytes, format_seconds
 
@@ -33,7 +33,7 @@ def run(*results):
 
 def table(*results):
     console = Console(file=io.StringIO(), width=40)
-    show_run(console, run(*results))
+    show_record(console, run(*results))
     return console.file.getvalue()
 
 

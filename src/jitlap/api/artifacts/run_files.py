@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jitlap.errors import ArtifactError
-from jitlap.record.kinds import Stored, results_of
+from jitlap.record.kinds import Stored
 from jitlap.record.manifest import Blob, is_inside
-from jitlap.record.profile import Profile
-from jitlap.record.replay import Replay
 from jitlap.store.run_folder import runs_folder
 
 if TYPE_CHECKING:
@@ -40,13 +38,7 @@ class RunFiles:
 
     @cached_property
     def names(self) -> list[str]:
-        record = self._record
-        paths = [path for result in results_of(record) for path in (result.log, *result.artifacts)]
-        paths += [case.patch for case in record.cases] if isinstance(record, Replay) else []
-        paths += (
-            [path for one in record.cases for path in (one.trace, *one.graphs)] if isinstance(record, Profile) else []
-        )
-        return list(dict.fromkeys(filter(None, map(self.name, filter(None, paths)))))
+        return list(dict.fromkeys(filter(None, map(self.name, self._record.files()))))
 
     def read(self, name: str) -> bytes | None:
         """`name` is one of `names`."""

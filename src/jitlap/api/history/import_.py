@@ -22,7 +22,6 @@ from jitlap.formats.common.files import Walk
 from jitlap.formats.common.format import Format, Hints
 from jitlap.record.base import Record
 from jitlap.record.kinds import Stored
-from jitlap.record.run import Run
 from jitlap.record.streamed import StreamedRecord
 from jitlap.store import storage
 from jitlap.store.storage import Db
@@ -210,9 +209,9 @@ def _counted(answer: Imported, sources: list[File], ids: list[str]) -> Iterator[
     for make, file in zip(answer.runs.makers, sources, strict=True):
         record = (streamed := make()).record
         ids.append(record.id)
-        results = record.results if isinstance(record, Run) else []
+        results = record.series_results() or []
         file.statuses = dict(Counter(file.statuses) + Counter(result.status for result in results))
-        if isinstance(record, Run) and record.imported:
+        if record.origin():
             answer.notes += [f"{file.file}: {note}" for note in record.notes]
         elif record.pending:
             answer.notes.append(f"{file.file}: run {record.id} is unfinished. Its whole record will replace it")

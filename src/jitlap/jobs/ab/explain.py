@@ -51,7 +51,5 @@ def explain(
     base, head = (taken.get(side) or takers[side]() for side in cases)
     found = capture.contrast(base, head, (times["base"], times["head"]) if len(times) == len(cases) else None)
     if found.changes and (fault := next((trial.fault for trial in trials.values() if trial.fault), None)):
-        found.reason = "; ".join(
-            filter(None, [found.reason, f"not ranked by time: {fault.message.partition('. ')[0]}"])
-        )
+        found.reason = "; ".join(filter(None, [found.reason, f"not ranked by time: {fault.message}"]))
     return found

@@ -1,22 +1,29 @@
 """Says whether a change made each case slower."""
 
-import functools
+import contextlib
 import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from jitlap.analysis.paired.comparing import summarise
 from jitlap.analysis.paired.verdicts import ERROR_RATE
-from jitlap.jobs.ab.measurement import AbOptions
-from jitlap.pipeline import job
-from jitlap.pipeline.choice import Names, SuitePath, choice
-from jitlap.pipeline.lab import Lab, Tls
-from jitlap.pipeline.task import Comparing, Errand, Judged
-from jitlap.record.ab import Ab
-from jitlap.record.case import Case
+from jitlap.jobs.ab.explain import explain
+from jitlap.jobs.ab.measurement import AbOptions, broken, measure_sides
+from jitlap.jobs.ab.record import Ab, ComparedCase
+from jitlap.measure.context import RunContext
+from jitlap.pipeline.choice import Names, SuitePath
+from jitlap.pipeline.execute import execute
+from jitlap.pipeline.job import Execution, Job, check_positive
+from jitlap.pipeline.lab import Tls
+from jitlap.pipeline.plan import Plan, PlannedCase
+from jitlap.pipeline.request import Request
+from jitlap.pipeline.task import Task
+from jitlap.record.ab import Comparison, Sides
 from jitlap.record.progress import Progress
-from jitlap.store import storage
-from jitlap.store.run_folder import RunFolder
+from jitlap.record.result import Result
 from jitlap.store.storage import Db
-from jitlap.suite import sides as siding
+from jitlap.suite import sides
 from jitlap.suite.flags import Given
 from jitlap.suite.sides import CasePair, Side
 
@@ -43,6 +50,7 @@ def ab(
     part: str | None = None,
     cluster: str | None = None,
     tls: Tls = None,
+    resume: bool | str = False,
     db: Db = None,
     artifacts: Db = None,
     progress: Progress | None = None,
@@ -52,52 +60,81 @@ def ab(
     A change within `margin` counts as none. A case is measured until its answer is known or `budget` seconds are
     spent: by default 60, or five pairs if those take longer. With `compile_time`, every process compiles cold and
     that gets a verdict too. `explain` adds the kernels that changed to each case that is slower or faster.
-    `slots`, `part`, `cluster` and `tls` are as for `run`. Both sides of a case stay on one slot of one machine.
+    `slots`, `part`, `cluster`, `tls` and `resume` are as for `run`. Both sides of a case stay on one slot.
     With neither side, in a CI job of a pull request, the base is its merge base.
     The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
-    job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
-    place, lab = storage.places(db, artifacts), Lab.of(slots, cluster, tls)
-    chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
-    base, head = siding.of_pull_request(base, head), head or {}
-    plan = siding.make(chosen, lab.threads, base, head, ("--base", "--head"))
-    terms = AbOptions(margin, ERROR_RATE / len(plan.cases), budget, compile_time)  # over all the parts
-    plan, share = siding.part_of(plan, part)
-    again = [*siding.arguments(base, head), *_flags(terms, max_memory), *["--explain"] * explain]
-    notes, order = lab.notes([one.head for one in plan.cases]), {one.name: at for at, one in enumerate(plan.cases)}
+    check_positive(margin=margin, budget=budget)
+    return execute(AbJob(margin, budget, compile_time, explain), Request.among(locals()))
 
-    def keep(pair: CasePair, tell: job.Teller, judged: Judged) -> None:
-        for row in judged.rows:
-            if row.verdict in ("slower", "faster", "broken"):
-                row.reproduce = shlex.join(["jitlap", "ab", *pair.arguments, *again])
-        record.cases = sorted([*record.cases, judged.sides], key=lambda sides: order[sides.case])
-        record.comparisons = sorted([*record.comparisons, *judged.rows], key=lambda row: order[row.case])
-        record.pending.remove(pair.name)
-        record.summary = summarise(record.comparisons)
-        folder.save_now_and_then(record)
-        tell(comparison=judged.rows[0])
 
-    with lab.open(job.cache(), plan.pass_env, max_memory) as do:
-        folder, errands = RunFolder.create(), []
-        record = Ab(
-            **job.header(folder, plan.suite, plan.pass_env, share, notes),
-            base=Case(dict(base)).public_settings,
-            head=Case(dict(head)).public_settings,
-            error_rate=ERROR_RATE,
-            reproduce=shlex.join(["jitlap", "ab", *plan.as_given, *again, *job.flags(slots=slots, part=part)]),
-            pending=list(order),
+@dataclass
+class AbJob(Job[Ab]):
+    kind = "ab"
+
+    margin: float
+    budget: float | None
+    compile_time: bool
+    explain: bool
+
+    def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
+        base = sides.of_pull_request(request.base, request.head)
+        return Plan.paired(request.choice, request.lab.threads, base, request.head or {})
+
+    def flags(self, plan: Plan) -> list[str]:
+        switches = {"--compile-time": self.compile_time, "--explain": self.explain}
+        given = [flag for flag, is_on in switches.items() if is_on]
+        return [*plan.side_arguments, *verdict_flags(self.margin, self.budget), *given]
+
+    def record(self, plan: Plan, header: dict[str, Any]) -> Ab:
+        return Ab(**header, base=plan.sides[0], head=plan.sides[1], error_rate=ERROR_RATE)
+
+    def work(self, execution: Execution[Ab]) -> None:
+        record, plan, memory = execution.record, execution.plan, execution.request.max_memory
+        in_all_parts = sum(map(len, record.part.shares)) if record.part else len(plan.cases)
+        options = AbOptions(self.margin, ERROR_RATE / in_all_parts, self.budget, self.compile_time)
+        flags = [*self.flags(plan), *(["--max-memory", f"{memory}B"] if memory else [])]
+
+        def task(case: PlannedCase) -> Comparing:
+            again = shlex.join(["jitlap", "ab", *case.arguments, *flags])
+            return Comparing(case.name, case.sides, options, self.explain, again)
+
+        execution.each_case(task)
+        execution.refuse_if_idle(case.results.values() for case in record.cases)
+
+
+@dataclass(frozen=True)
+class Comparing(Task[ComparedCase]):
+    options: AbOptions
+    explains: bool = False
+    reproduce: str | None = None
+
+    def do(self, context: RunContext, log: Path, on_step: Callable[[str], None]) -> ComparedCase:
+        pair = CasePair(self.name, self.cases[0], self.cases[1], [], "")
+        measured, rows = measure_sides(context, pair, self.options, log, on_step)
+        if self.explains and any(row.verdict in ("slower", "faster") for row in rows):
+            measured.kernels = explain(context, pair, measured, log, on_step)
+        return self._outcome(measured, rows)
+
+    def failed(self, results: list[Result]) -> ComparedCase:
+        base, head = results
+        return self._outcome(
+            Sides(case=self.name, base=base, head=head), [broken(self.name, self.options, str(head.reason))]
         )
-        for index, pair in enumerate(plan.cases):
-            log, tell = folder.log_path(index, pair.name), job.teller(progress, pair.name, index, len(order))
-            errands.append(Errand(Comparing(pair, terms, explain), log, tell, functools.partial(keep, pair, tell)))
-        with job.recording(folder, record, place):
-            do(errands)
-            job.refuse_if_idle([sides.results for sides in record.cases], folder)
-    return record
+
+    def results(self, outcome: ComparedCase) -> Sequence[Result]:
+        return [outcome.sides.base, outcome.sides.head]
+
+    def shown(self, outcome: ComparedCase) -> Comparison:
+        return outcome.rows[0]
+
+    def _outcome(self, measured: Sides, rows: list[Comparison]) -> ComparedCase:
+        for row in rows:
+            if row.verdict in ("slower", "faster", "broken"):
+                row.reproduce = self.reproduce
+        return ComparedCase(case=self.name, sides=measured, rows=rows)
 
 
-def _flags(terms: AbOptions, max_memory: int | None) -> list[str]:
-    words = ["--margin", f"{terms.margin * 100:g}%"] if terms.margin != DEFAULT_MARGIN else []
-    words += ["--budget", f"{terms.budget:g}"] if terms.budget else []
-    words += ["--max-memory", f"{max_memory}B"] if max_memory else []
-    return words + ["--compile-time"] * terms.compile_time
+def verdict_flags(margin: float, budget: float | None) -> list[str]:
+    flags = [] if margin == DEFAULT_MARGIN else ["--margin", f"{margin * 100:g}%"]
+    return [*flags, "--budget", f"{budget:g}"] if budget else flags

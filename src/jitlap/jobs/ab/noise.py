@@ -18,7 +18,7 @@ from jitlap.pipeline.choice import Names, choice, listed
 from jitlap.record.ab import Comparison
 from jitlap.record.base import Record
 from jitlap.record.machine import Machine
-from jitlap.record.progress import Progress
+from jitlap.record.progress import CaseProgress, Progress
 from jitlap.suite import sides as siding
 from jitlap.suite.flags import Given
 from jitlap.worker.clock import LATENCY
@@ -63,9 +63,9 @@ def noise(
     terms = AbOptions(DEFAULT_MARGIN, verdicts.ERROR_RATE, budget, stops_early=False)
     with RunContext.open(cache) as context:
         for index, pair in enumerate(plan.cases):
-            tell = job.teller(progress, pair.name, index, len(plan.cases))
+            on_step = CaseProgress(progress, pair.name, index, len(plan.cases))
             sides, rows = measure_sides(
-                replace(context, is_filed=False), pair, terms, cache.root / "doctor" / f"noise-{index + 1}.log", tell
+                replace(context, is_filed=False), pair, terms, cache.root / "doctor" / f"noise-{index + 1}.log", on_step
             )
             found.append(one := CaseNoise(case=pair.name, comparison=rows[0]))
             if rows[0].low is not None:

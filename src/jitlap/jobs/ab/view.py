@@ -1,4 +1,4 @@
-"""An A/B, a bisection and a machine's noise, as tables for the terminal."""
+"""An A/B as a table for the terminal, and as findings."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,22 +6,82 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from jitlap.jobs.ab.noise import Noise
-from jitlap.jobs.bisect.record import Bisection
-from jitlap.record.ab import Ab, Comparison, Sides
-from jitlap.record.units import format_value
+from jitlap.jobs.ab.record import Ab
+from jitlap.record.ab import Comparison, Sides
+from jitlap.record.kernels import Explanation
+from jitlap.record.metrics import COMPILE_TIME
+from jitlap.record.units import format_seconds, format_value
 from jitlap.report import words
-from jitlap.report.kernels import show_changes, show_explanation
+from jitlap.report.kernels import show_changes
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text
+from jitlap.report.outline import CaseFinding, Level, Outline, TableRow, gravest, level_of
+from jitlap.worker.clock import LATENCY
 
 _HEADINGS = ("", "base", "head", "change", "interval", "pairs", "verdict", "")
 
 
-def show_ab(console: Console, ab: Ab, full: bool) -> None:
+def outline(ab: Ab, strict: bool) -> Outline:
+    by_case, totals = ab.by_case(), []
+    findings = [_finding(sides, by_case.get(sides.case, []), strict) for sides in ab.cases]
+    if (mean := ab.summary.geometric_means.get(LATENCY)) and mean.cases > 1:
+        moved = f"{words.change(mean.ratio)} ({words.interval(mean.low, mean.high)})"
+        totals.append(f"The geometric mean of the latency is {moved}, over {words.count(mean.cases, 'case')}.")
+    unlike = {row.case for row in ab.comparisons if row.outputs_differ}
+    remark = f"the sides' outputs differ in {words.count(len(unlike), 'case')}" if unlike else ""
+    headings = ("metric", "base", "head", "change", "interval")
+    return Outline(ab, strict, "A/B", findings, headings, _sides(ab) if ab.cases else [], remark=remark, totals=totals)
+
+
+def _sides(ab: Ab) -> list[tuple[str, str]]:
+    given = {"base": ab.base, "head": ab.head}
+    return [(name, words.side(given[name], [sides.results[name] for sides in ab.cases])) for name in given]
+
+
+def _finding(sides: Sides, comparisons: list[Comparison], strict: bool) -> CaseFinding:
+    word, levels = words.overall(comparisons), [level_of(result, strict) for result in sides.results.values()]
+    by_verdict: dict[str, Level] = {"slower": "finding", "faster": "advice", "same": "fine"}
+    by_verdict |= {"unsure": "finding" if strict else "doubt", "broken": "excused" if "excused" in levels else "undone"}
+    levels += [by_verdict[word]]
+    if any(row.outputs_differ for row in comparisons):
+        levels.append("advice")
+    if by_verdict[word] in ("fine", "advice", "doubt"):  # what only `strict` makes a finding of
+        if lax := next((result for result in sides.results.values() if result.is_finding(strict)), None):
+            return CaseFinding(
+                sides.case,
+                lax.status,
+                "finding",
+                str(lax.reason),
+                [TableRow(lax.status, (), lax.reason)],
+                outcome=sides,
+            )
+        if strict and (kernels := sides.kernels) and kernels.verdict == "changed":
+            row = TableRow("changed", (), kernels.summary)
+            return CaseFinding(
+                sides.case, row.word, "finding", kernels.summary, [row], changes=kernels.changes, outcome=sides
+            )
+    moved = [row for row in comparisons if row.verdict in ("slower", "faster")]
+    shown = moved if word in ("slower", "faster") else [row for row in comparisons if row.primary]
+    said = "; ".join(map(words.finding, shown))
+    again = next((row.reproduce for row in comparisons if row.reproduce), None)
+    rows = [TableRow(row.verdict, _compared(sides, row), words.doubt(row)) for row in shown]
+    changes, notices = sides.kernels.changes if sides.kernels else [], words.notices(sides.results)
+    return CaseFinding(sides.case, word, gravest(levels), said, rows, sides.seconds, again, changes, notices, sides)
+
+
+def _compared(sides: Sides, row: Comparison) -> list[str]:
+    if row.verdict == "broken":
+        return []
+    metrics = (result.metrics.get(row.metric) for result in sides.results.values())
+    values = [format_value(metric.value, metric.unit) if metric else "" for metric in metrics]
+    interval = words.interval(row.low, row.high) if row.low and row.high else ""
+    return [row.metric, *values, words.change(row.ratio) if row.ratio else "", interval]
+
+
+def show_record(console: Console, ab: Ab, full: bool) -> None:
     for line in words.machines(ab.machine, (sides.head for sides in ab.cases)):
         show(console, line)
-    for name, given in (("base", ab.base), ("head", ab.head)):
-        show(console, f"{name}: ", words.side(given, [sides.results[name] for sides in ab.cases]))
+    for name, side in _sides(ab):
+        show(console, f"{name}: ", side)
     by_case, remarks = ab.by_case(), Remarks()
     rows: list[list[Cell]] = [[text(name, "bold") for name in _HEADINGS]]
     for sides in ab.cases:
@@ -38,7 +98,7 @@ def show_ab(console: Console, ab: Ab, full: bool) -> None:
         show(console)
     for sides in ab.cases:
         if sides.kernels:
-            show_explanation(console, sides, sides.kernels, ab.id, full)
+            _show_explanation(console, sides, sides.kernels, ab.id, full)
     remarks.show(console, ab.notes)
     if commands := dict.fromkeys(row.reproduce for row in ab.comparisons if row.reproduce):
         show(console, "To reproduce:")
@@ -65,7 +125,7 @@ def _rows(sides: Sides, comparisons: list[Comparison], remarks: Remarks) -> Iter
         change = words.change(row.ratio) if row.ratio else ""
         interval = words.interval(row.low, row.high) if row.low and row.high else ""
         yield [
-            f"  {row.metric}{' (higher is better)' * (sides.base.metrics[row.metric].better == 'higher')}",
+            f"  {row.metric}{' (higher is better)' if sides.base.metrics[row.metric].better == 'higher' else ''}",
             *_values(sides, row.metric),
             change,
             interval,
@@ -74,51 +134,23 @@ def _rows(sides: Sides, comparisons: list[Comparison], remarks: Remarks) -> Iter
             words.doubt(row),
         ]
     judged = {row.metric for row in comparisons if row.verdict != "broken"}
-    if judged and "compile_time" not in judged and all("compile_time" in r.metrics for r in sides.results.values()):
-        yield ["  compile_time", *_values(sides, "compile_time"), ""]
+    if judged and COMPILE_TIME not in judged and all(COMPILE_TIME in side.metrics for side in sides.results.values()):
+        yield [f"  {COMPILE_TIME}", *_values(sides, COMPILE_TIME), ""]
 
 
 def _values(sides: Sides, metric: str) -> list[Cell]:
-    return [format_value(one.metrics[metric].value, one.metrics[metric].unit) for one in sides.results.values()]
+    return [words.value(side.metrics[metric]) for side in sides.results.values()]
 
 
-def show_bisection(console: Console, bisection: Bisection, full: bool) -> None:
-    show(console, words.machine(bisection.machine))
-    show(console, f"{bisection.case or 'bisecting'}, from {bisection.good[:10]} to {bisection.bad[:10]}")
+def _show_explanation(console: Console, sides: Sides, kernels: Explanation, run: str, full: bool) -> None:
+    show(console, text(f"Why: {sides.case}", "bold"))
+    if kernels.verdict == "same":
+        script = ", or in how often the script runs them" if "command" in sides.head.settings else ""
+        show(console, "  ", f"No kernel changed ({kernels.summary}), so the cause is in the runtime{script}.")
+    else:
+        show(console, "  ", kernels.summary)
+    if kernels.base_unchanged_seconds and kernels.head_unchanged_seconds:
+        before, after = map(format_seconds, (kernels.base_unchanged_seconds, kernels.head_unchanged_seconds))
+        show(console, "  ", f"The kernels that did not change take {before} on base and {after} on head.")
+    show_changes(console, kernels, full, f"jitlap show {run} --full")
     show(console)
-    rows: list[list[Cell]] = [[text(name, "bold") for name in ("commit", "subject", "against", "outcome", "")]]
-    for step in bisection.steps:
-        outcome = text(step.outcome, {"good": "green", "bad": "bold red"}.get(step.outcome, "yellow"))
-        found = words.finding(step.comparison) if step.comparison else step.reason or ""
-        rows.append([step.commit[:10], step.subject[:40], (step.against or "")[:10], outcome, found])
-    show_columns(console, rows)
-    show(console)
-    subjects = {step.commit: step.subject for step in bisection.steps}
-    if bisection.culprit:
-        show(console, text(f"The culprit is {bisection.culprit} {subjects[bisection.culprit]}", "bold"))
-        show(console, "", bisection.reason)
-        if bisection.kernels:
-            show_changes(console, bisection.kernels, full, f"jitlap show {bisection.id} --full")
-        return
-    show(console, "", text(f"No culprit: {bisection.reason}", "bold"))
-    for commit in bisection.suspects:
-        show(console, f"  {commit[:10]} ", subjects.get(commit, ""))
-
-
-def show_noise(console: Console, noise: Noise) -> None:
-    show(console, words.machine(noise.machine))
-    for case in noise.noise:
-        show(console)
-        show(console, text(case.case, "bold"))
-        show(console, "identical sides: ", f"{case.comparison.verdict} {words.finding(case.comparison)}")
-        if case.spread is None or case.pair_seconds is None:
-            continue
-        show(console, f"{case.pairs} pairs took {case.pair_seconds:.1f} s each, and varied by {case.spread:.2%}.")
-        rows: list[list[Cell]] = [
-            [text(name, "bold") for name in ("change", "--margin", "pairs", "time to find it", "")]
-        ]
-        for reach in case.resolves:
-            time = words.duration(reach.seconds) if reach.seconds else "out of reach"
-            rows.append([f"{reach.change * 100:g}%", f"{reach.margin * 100:g}%", str(reach.pairs or ""), time, ""])
-        show_columns(console, rows, right=(0, 1, 2, 3))
-        show(console, "", text("An estimate for one case, and for finding the change nine times in ten.", "dim"))

@@ -1,21 +1,23 @@
 """Finds the commit that made a case slower or wrong, or that changed its kernels."""
 
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
 from jitlap.analysis.paired.verdicts import ERROR_RATE
 from jitlap.errors import InputError
-from jitlap.host.limits import usable_cores
-from jitlap.jobs.ab.job import DEFAULT_MARGIN
+from jitlap.jobs.ab.job import DEFAULT_MARGIN, verdict_flags
 from jitlap.jobs.ab.measurement import AbOptions
 from jitlap.jobs.bisect.record import Bisection
 from jitlap.jobs.bisect.search_kernels import KernelSearch
 from jitlap.jobs.bisect.search_results import ResultSearch
-from jitlap.measure.context import RunContext
-from jitlap.pipeline import job
-from jitlap.pipeline.choice import Names, SuitePath, choice
+from jitlap.pipeline.choice import Names, SuitePath
+from jitlap.pipeline.execute import execute
+from jitlap.pipeline.job import Execution, Job, check_positive
+from jitlap.pipeline.plan import Plan
+from jitlap.pipeline.request import Request
 from jitlap.record.progress import Progress
-from jitlap.store import storage
-from jitlap.store.run_folder import RunFolder
 from jitlap.store.storage import Db
-from jitlap.suite import sides as siding
 from jitlap.suite.flags import Given
 from jitlap.vcs import git
 
@@ -23,7 +25,7 @@ from jitlap.vcs import git
 def bisect(
     suite: SuitePath = None,
     *,
-    good: str,
+    good: str | None = None,
     bad: str = "HEAD",
     workloads: Names = (),
     backends: Names = (),
@@ -35,6 +37,7 @@ def bisect(
     kernels: bool = False,
     max_memory: int | None = None,
     pass_env: Names = (),
+    resume: bool | str = False,
     db: Db = None,
     artifacts: Db = None,
     progress: Progress | None = None,
@@ -44,26 +47,47 @@ def bisect(
     Of several cases it follows one: the first that broke, or else the one that slowed most. `margin` and `budget`
     are as in `ab`, for each step. `culprit` is set only for a commit that was confirmed against its parent.
     With `kernels`, nothing is timed, and a commit is bad if its kernels differ from the good end's.
+    `resume` is as for `run`, and only with it may `good` be left out.
     """
-    job.check_positive(margin=margin, budget=budget, max_memory=max_memory)
-    place = storage.places(db, artifacts)
+    check_positive(margin=margin, budget=budget)
     if "git" in (settings or {}):
         raise InputError("--set: bisect chooses git itself. Give the ends as --good and --bad")
-    chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
-    plan = siding.make(chosen, usable_cores(), {"git": good}, {"git": bad}, ("--good", "--bad"))
-    try:
-        first, last = git.commit(good), git.commit(bad)
-    except ValueError:
-        raise InputError("--good and --bad take commits, not the working tree. Commit your changes first") from None
-    if not (commits := git.between(first, last)):
-        raise InputError(f"--bad {bad} has no commit that --good {good} lacks. Give the older one as --good")
-    cache, folder = job.cache(), RunFolder.create()
-    record = Bisection(**job.header(folder, plan.suite, plan.pass_env), good=first, bad=last)
-    with job.recording(folder, record, place), RunContext.open(cache, plan.pass_env, max_memory) as context:
-        record.reason = "it was interrupted"
-        if kernels:
-            KernelSearch(context, folder, record, commits, progress).run(plan.cases)
-        else:
-            terms = AbOptions(margin, ERROR_RATE / len(plan.cases), budget)
-            ResultSearch(terms, context, folder, record, commits, progress).run(plan.cases)
-    return record
+    return execute(BisectJob(good, bad, margin, budget, kernels), Request.among(locals()))
+
+
+@dataclass
+class BisectJob(Job[Bisection]):
+    """Planning turns its ends into commits."""
+
+    kind = "bisect"
+
+    good: str | None
+    bad: str
+    margin: float
+    budget: float | None
+    kernels: bool
+
+    def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
+        if (good := self.good) is None:
+            raise InputError("--good is missing. Give a commit from before the change")
+        bad = self.bad
+        plan = Plan.paired(request.choice, request.lab.threads, {"git": good}, {"git": bad}, ("--good", "--bad"))
+        try:
+            self.good, self.bad = git.commit(good), git.commit(bad)
+        except ValueError:
+            raise InputError("--good and --bad take commits, not the working tree. Commit your changes first") from None
+        if not git.between(self.good, self.bad):
+            raise InputError(f"--bad {bad} has no commit that --good {good} lacks. Give the older one as --good")
+        return plan
+
+    def flags(self, plan: Plan) -> list[str]:
+        flags = ["--good", str(self.good)[:12], "--bad", self.bad[:12], *verdict_flags(self.margin, self.budget)]
+        return [*flags, "--kernels"] if self.kernels else flags
+
+    def record(self, plan: Plan, header: dict[str, Any]) -> Bisection:
+        del header["pending"]  # its steps are not known beforehand
+        return Bisection(**header, good=str(self.good), bad=self.bad, reason="it was interrupted")
+
+    def work(self, execution: Execution[Bisection]) -> None:
+        options = AbOptions(self.margin, ERROR_RATE / len(execution.plan.cases), self.budget)
+        (KernelSearch(execution) if self.kernels else ResultSearch(execution, options)).run()

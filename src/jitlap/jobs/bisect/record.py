@@ -18,6 +18,8 @@ class BisectStep(Record):
 
 
 class Bisection(Header):
+    is_gate = False
+
     kind: Literal["bisect"] = "bisect"
     good: str
     bad: str
@@ -32,3 +34,6 @@ class Bisection(Header):
     def exit_status(self, strict: bool = False) -> int:
         """1 if the bad end is worse, 0 if it is not, and 3 if that could not be found out."""
         return 3 if self.differs is None else int(self.differs)
+
+
+RECORD = Bisection

@@ -2,43 +2,36 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
 from jitlap.jobs.bisect.record import Bisection, BisectStep
 from jitlap.jobs.bisect.suspects import Suspects
-from jitlap.measure.context import RunContext
-from jitlap.pipeline import job
+from jitlap.pipeline.job import Execution
+from jitlap.pipeline.plan import PlannedCase
+from jitlap.pipeline.task import Outcome, Task
 from jitlap.record.case import Case
-from jitlap.record.progress import Progress
-from jitlap.store.run_folder import RunFolder
-from jitlap.suite.sides import CasePair
 from jitlap.vcs import git
 
-Outcome = Literal["good", "bad", "skipped"]
+Judgement = Literal["good", "bad", "skipped"]
 
 
 class Search(ABC):
-    def __init__(
-        self,
-        context: RunContext,
-        folder: RunFolder,
-        record: Bisection,
-        commits: dict[str, list[str]],
-        progress: Progress | None,
-    ) -> None:
-        self._context, self._folder, self._record, self._commits = context, folder, record, commits
-        self._progress = progress
-        self._tests, self._expected = 0, math.ceil(math.log2(len(commits))) + 1
+    """A resumed search starts over, and gets the outcomes that it had from its folder, in the same order."""
 
-    def run(self, cases: list[CasePair]) -> None:
-        self._expected += len(cases)
-        if self._compare_ends(cases):
+    def __init__(self, execution: Execution[Bisection]) -> None:
+        self._execution, self._record = execution, execution.record
+        self._commits = git.between(self._record.good, self._record.bad)
+        self._expected = math.ceil(math.log2(len(self._commits))) + 1 + len(execution.plan.cases)
+
+    def run(self) -> None:
+        self._record.steps = []
+        if self._compare_ends(self._execution.plan.cases):
             self._narrow()
 
     @abstractmethod
-    def _compare_ends(self, cases: list[CasePair]) -> bool:
+    def _compare_ends(self, cases: Sequence[PlannedCase]) -> bool:
         """Picks the case to follow, or else says in the record why there is none."""
 
     @abstractmethod
@@ -70,21 +63,19 @@ class Search(ABC):
                 "The change may be spread over several commits, or come and go"
             )
 
-    def _next(self, commit: str) -> tuple[Path, job.Teller]:
-        index, self._tests = self._tests, self._tests + 1
-        tell = job.teller(self._progress, commit[:10], index, max(self._expected, self._tests))
-        return self._folder.log_path(index, commit[:10]), tell
+    def _do(self, task: Task[Outcome]) -> Outcome:
+        return self._execution.step(task, self._expected)
 
     def _keep(self, step: BisectStep) -> BisectStep:
         self._record.steps.append(step)
-        self._folder.save(self._record)
+        self._execution.folder.save(self._record)
         return step
 
 
-def step_of(commit: str, against: str | None, outcome: Outcome, **found: Any) -> BisectStep:
+def step_of(commit: str, against: str | None, outcome: Judgement, **details: Any) -> BisectStep:
     subject = git.subjects([commit]).get(commit, "")
-    return BisectStep(commit=commit, subject=subject, against=against, outcome=outcome, **found)
+    return BisectStep(commit=commit, subject=subject, against=against, outcome=outcome, **details)
 
 
 def at(case: Case, commit: str) -> Case:
-    return replace(case, settings=case.settings | {"git": commit})
+    return replace(case, settings=case.settings | {"git": commit}, carried=None)

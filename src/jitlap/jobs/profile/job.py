@@ -1,22 +1,28 @@
 """Says where the time of each case goes."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from jitlap.analysis.kernels import ops
 from jitlap.jobs.profile import chrome_trace, graph_picture, graph_text
+from jitlap.jobs.profile.record import Profile, Profiled
 from jitlap.measure.context import RunContext
 from jitlap.measure.model.profiler import Profiler, take_turns
 from jitlap.measure.trial import Ended
-from jitlap.pipeline import job
-from jitlap.pipeline.choice import Names, SuitePath, choose
+from jitlap.pipeline.choice import Names, SuitePath
+from jitlap.pipeline.execute import execute
+from jitlap.pipeline.job import Execution, Job
+from jitlap.pipeline.lab import Tls
+from jitlap.pipeline.plan import Plan
+from jitlap.pipeline.request import Request
+from jitlap.pipeline.task import Task
 from jitlap.record.case import Case
 from jitlap.record.kernels import Capture
-from jitlap.record.profile import Profile, Profiled
 from jitlap.record.progress import Progress
-from jitlap.store import storage
-from jitlap.store.run_folder import RunFolder, artifacts_of, shown
+from jitlap.record.result import Result
+from jitlap.store.run_folder import artifacts_of, shown
 from jitlap.store.storage import Db
 from jitlap.suite.flags import Given
 
@@ -33,6 +39,11 @@ def profile(
     size: str | None = None,
     max_memory: int | None = None,
     pass_env: Names = (),
+    slots: str | int | None = None,
+    part: str | None = None,
+    cluster: str | None = None,
+    tls: Tls = None,
+    resume: bool | str = False,
     db: Db = None,
     artifacts: Db = None,
     progress: Progress | None = None,
@@ -40,20 +51,30 @@ def profile(
     """Checks each chosen case, and gives the time of each op or kernel in one call of the model.
 
     The record, a Chrome trace, and the graphs as text and as pictures are written to `.jitlap/runs/ID/`.
+    `slots`, `part`, `cluster`, `tls` and `resume` are as for `run`.
     """
-    job.check_positive(max_memory=max_memory)
-    place = storage.places(db, artifacts)
-    plan = choose(suite, workloads, backends, settings, keywords, pass_env, size)
-    cache, folder = job.cache(), RunFolder.create()
-    record = Profile(**job.header(folder, plan.suite, plan.pass_env), pending=[case.name for case in plan.cases])
-    with job.recording(folder, record, place), RunContext.open(cache, plan.pass_env, max_memory) as context:
-        for index, case in enumerate(plan.cases):
-            tell = job.teller(progress, case.name, index, len(plan.cases))
-            record.cases.append(found := _profile(context, case, folder.log_path(index, case.name), tell))
-            record.pending.remove(case.name)
-            folder.save_now_and_then(record)
-            tell(result=found.result)
-    return record
+    return execute(ProfileJob(), Request.among(locals()))
+
+
+class ProfileJob(Job[Profile]):
+    kind = "profile"
+
+    def record(self, plan: Plan, header: dict[str, Any]) -> Profile:
+        return Profile(**header)
+
+    def work(self, execution: Execution[Profile]) -> None:
+        execution.each_case(lambda case: Profiling(case.name, case.sides))
+
+
+class Profiling(Task[Profiled]):
+    def do(self, context: RunContext, log: Path, on_step: Callable[[str], None]) -> Profiled:
+        return _profile(context, self.cases[0], log, on_step).model_copy(update={"case": self.name})
+
+    def failed(self, results: list[Result]) -> Profiled:
+        return Profiled(case=self.name, result=results[0])
+
+    def results(self, outcome: Profiled) -> Sequence[Result]:
+        return [outcome.result]
 
 
 def _profile(context: RunContext, case: Case, log: Path, on_step: Callable[[str], None]) -> Profiled:

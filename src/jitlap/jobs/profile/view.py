@@ -1,4 +1,4 @@
-"""A profile as tables for the terminal."""
+"""A profile as tables for the terminal, and as findings."""
 
 import os
 from collections import Counter
@@ -6,17 +6,45 @@ from collections import Counter
 from rich.console import Console
 from rich.text import Text
 
-from jitlap.record.profile import Op, Profile, Profiled
+from jitlap.jobs.profile.record import Profile, Profiled
+from jitlap.record.profile import Op
 from jitlap.record.units import format_seconds
 from jitlap.report import words
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text
+from jitlap.report.outline import CaseFinding, Outline, TableRow, level_of, word_of
 
 _MOST_ROWS = 15
 _MOST_NAMES = 6
+_SLOWEST = 5
 _WIDEST = 60
 
 
-def show_profile(console: Console, profile: Profile, full: bool) -> None:
+def outline(profile: Profile, strict: bool) -> Outline:
+    findings = [_finding(case, strict) for case in profile.cases]
+    compilers = [("compilers", words.compilers(profile.all_results()))]
+    return Outline(
+        profile, strict, "profile", findings, ("op", "layer", "time", "share", "calls", "latency"), compilers
+    )
+
+
+def _finding(case: Profiled, strict: bool) -> CaseFinding:
+    """Its rows are its slowest ops."""
+    result, word = case.result, word_of(case.result)
+    latency = format_seconds(case.latency) if case.latency else ""
+    rows = [
+        TableRow(
+            word, [op.name, op.layer or "", format_seconds(op.seconds), f"{op.share:.1%}", f"{op.calls:.4g}", latency]
+        )
+        for op in case.ops[:_SLOWEST]
+    ]
+    said = result.reason or ", ".join([latency, *(f"{op.share:.0%} in {op.name}" for op in case.ops[:_SLOWEST])])
+    if result.reason or not rows:
+        rows.insert(0, TableRow(word, (), said))
+    notices = words.notices({"": result})
+    return CaseFinding(case.case, word, level_of(result, strict), said, rows, result.seconds or 0, notices=notices)
+
+
+def show_record(console: Console, profile: Profile, full: bool) -> None:
     show(console, words.machine(profile.machine))
     show(console, "", words.compilers(case.result for case in profile.cases))
     remarks = Remarks()
@@ -32,7 +60,7 @@ def show_profile(console: Console, profile: Profile, full: bool) -> None:
     remarks.show(console, profile.notes)
     if any(case.ops for case in profile.cases):
         generates = any(case.result.output is not None for case in profile.cases)
-        per_token = " A language model's are for one token, with a share of the prompt." * generates
+        per_token = " A language model's are for one token, with a share of the prompt." if generates else ""
         show(console, "", text(f"Times are medians, for one call of the model.{per_token}", "dim"))
     counts = Counter[str](case.result.status for case in profile.cases) + Counter({"not run": len(profile.pending)})
     show(console, "", text(f"{words.tally(counts)}. Run {profile.id}", "bold"))
@@ -56,13 +84,14 @@ def _show_ops(console: Console, case: Profiled, latency: float, full: bool) -> N
 
     listed, rest = (case.ops, []) if full else (case.ops[:_MOST_ROWS], case.ops[_MOST_ROWS:])
     places = [": ".join(filter(None, [op.stage, op.layer])) for op in listed]
-    heading = ["time", "share", "calls", "op", "layer" * any(places), "shapes"]
+    heading = ["time", "share", "calls", "op", "layer" if any(places) else "", "shapes"]
     rows: list[list[Cell]] = [[text(name, "bold") for name in heading]]
     for op, place in zip(listed, places, strict=True):
         rows.append(
             [*figures(op.seconds, round(op.calls, 2)), short(op.name), short(place), text(short(op.shapes), "dim")]
         )
-    rows += [total(f"{len(rest):,} more, which --full lists", rest)] * bool(rest)
+    if rest:
+        rows.append(total(f"{len(rest):,} more, which --full lists", rest))
     rows += [
         [*figures(case.unaccounted or 0), "unaccounted for"],
         [f"  {format_seconds(latency)}", "", "", text("latency", "bold")],

@@ -66,6 +66,6 @@ def faults(sides: dict[str, CapturedSide]) -> str:
     """One that both sides share is told once."""
     found: dict[str, str] = {}
     for name, one in ((name, side.result) for name, side in sides.items() if side.result.status not in RAN):
-        cause = str(one.reason).partition(". Log: ")[0]
+        cause = str(one.cause or one.reason)
         found[cause] = f"{'each side' if cause in found else name} is {one.status}: {one.reason}"
     return "; ".join(found.values())

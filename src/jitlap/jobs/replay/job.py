@@ -1,30 +1,42 @@
 """Compares the kernels that two sides generate."""
 
+import contextlib
 import os
-import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from jitlap.errors import ArtifactError, InputError
 from jitlap.host.limits import usable_cores
 from jitlap.jobs.replay.capture import CapturedSide, contrast, faults, take
+from jitlap.jobs.replay.record import Replay, Replayed
 from jitlap.measure.context import RunContext
-from jitlap.pipeline import job
-from jitlap.pipeline.choice import Names, SuitePath, choice
+from jitlap.pipeline.choice import Names, SuitePath
+from jitlap.pipeline.execute import execute
+from jitlap.pipeline.job import Execution, Job, work_file
+from jitlap.pipeline.lab import Tls
+from jitlap.pipeline.plan import Plan, PlannedCase
+from jitlap.pipeline.request import Request
+from jitlap.pipeline.task import Task
 from jitlap.record.case import WORKING_TREE, Case
-from jitlap.record.kernels import Difference
+from jitlap.record.kernels import Capture, Difference
 from jitlap.record.progress import Progress
-from jitlap.record.replay import KernelReference, Replay, Replayed, SavedCase
+from jitlap.record.replay import KernelReference, SavedCase
+from jitlap.record.result import Result
 from jitlap.store import storage
 from jitlap.store.artifacts.location import Location
+from jitlap.store.files import write_whole
 from jitlap.store.references import References
-from jitlap.store.run_folder import RunFolder, artifacts_of, project_folder, shown
+from jitlap.store.run_folder import artifacts_of, project_folder, shown
 from jitlap.store.storage import Db
-from jitlap.suite import sides as siding
+from jitlap.suite import sides
 from jitlap.suite.flags import Given
-from jitlap.suite.sides import CasePair, Side
+from jitlap.suite.sides import Side
 from jitlap.vcs import source
+
+_KERNELS = "kernels.json"
 
 
 def replay(
@@ -41,9 +53,13 @@ def replay(
     against: str | None = None,
     references: str | os.PathLike[str] | None = None,
     tag: str | None = None,
-    part: str | None = None,
     max_memory: int | None = None,
     pass_env: Names = (),
+    slots: str | int | None = None,
+    part: str | None = None,
+    cluster: str | None = None,
+    tls: Tls = None,
+    resume: bool | str = False,
     db: Db = None,
     artifacts: Db = None,
     progress: Progress | None = None,
@@ -54,142 +70,185 @@ def replay(
     `save` and at most one side, nothing is compared. `references` is their folder: by default `.jitlap/references`.
     They also go to and come from the store `artifacts`, if there is one.
     With a `tag`, changed kernels are a finding only if the commit's message or the pull request's title has it.
+    `slots`, `part`, `cluster`, `tls` and `resume` are as for `run`.
     With neither side nor reference, in a CI job of a pull request, the base is its merge base.
     The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
-    job.check_positive(max_memory=max_memory)
-    place = storage.places(db, artifacts)
     if against is not None and base:
         raise InputError("--base and --against both give the base. Keep one")
     has_base = against is None and (save is None or bool(base and head))
-    base, head = (siding.of_pull_request(base, head), head or {}) if has_base else ({}, head or base or {})
-    chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size)
-    plan = siding.make(
-        chosen, usable_cores(), base if has_base else head, head, ("--base" if has_base else "--head", "--head")
-    )
-    saved_kernels = References(Path(references) if references else project_folder() / "references")
-    ref = str(head.get("git", WORKING_TREE))
-    commit = None if ref == WORKING_TREE else source.commit(ref)
-    if against is not None and (bucket := storage.open_artifacts(place.artifacts)):
-        from jitlap.store.artifacts.transfer import references_for
-
-        for fetched in references_for(bucket, against, source.past(commit)):
-            saved_kernels.prepare(fetched.name)
-            saved_kernels.save(fetched)
-    reference, notes = (None, []) if against is None else _reference(saved_kernels, against, commit, plan.cases)
-    plan, share = siding.part_of(plan, part)
-    if save is not None:
-        saved_kernels.prepare(save)
-    cache, folder = job.cache(), RunFolder.create()
-    record = Replay(
-        **job.header(folder, plan.suite, plan.pass_env, share),
-        base=Case(dict(base)).public_settings,
-        head=Case(dict(head)).public_settings,
-        against=reference.label if reference else None,
-        pending=[pair.name for pair in plan.cases],
-        tag=tag,
-        advisory=tag is not None and not source.has_tag(tag),
-    )
-    again = [*plan.as_given, *siding.arguments(base, head), *["--against", str(record.against)] * bool(reference)]
-    record.reproduce = shlex.join(["jitlap", "replay", *again, *job.flags(part=part)])
-    record.notes += notes
-    if reference and reference.machine.cpu != record.machine.cpu:
-        record.notes.append(f"the reference is from another CPU, {reference.machine.cpu}, whose kernels may differ")
-    kept: list[SavedCase] = []
-    with job.recording(folder, record, place), RunContext.open(cache, plan.pass_env, max_memory) as context:
-        for index, pair in enumerate(plan.cases):
-            log, tell = folder.log_path(index, pair.name), job.teller(progress, pair.name, index, len(plan.cases))
-            before = _take(context, pair, "base", log, tell) if has_base else _recall(reference, pair)
-            after = _take(context, pair, "head", log, tell)
-            record.cases.append(found := _replayed(pair, before, after, reference, log))
-            if save is not None:
-                after.varies()  # which cannot be found out later
-                kept.append(SavedCase(key=pair.key, result=after.result, capture=after.capture))
-            record.pending.remove(pair.name)
-            folder.save_now_and_then(record)
-            tell(difference=found)
-        job.refuse_if_idle([case.results for case in record.cases], folder)
-        saved = None if save is None or not kept else _save(saved_kernels, save, commit, kept, record)
-    if saved and place.artifacts:
-        _push(place.artifacts, saved, record)
-    return record
+    folder = os.path.abspath(references) if references else str(project_folder() / "references")
+    return execute(ReplayJob(has_base, save, against, folder, tag), Request.among(locals()))
 
 
-def _push(place: Location, reference: KernelReference, record: Replay) -> None:
-    from jitlap.store.artifacts.artifact_store import ArtifactStore
-    from jitlap.store.artifacts.transfer import push_reference
+@dataclass
+class ReplayJob(Job[Replay]):
+    """Planning settles the last two fields, and turns `against` into the label of the very reference."""
 
-    try:
-        push_reference(ArtifactStore(place), reference, record.id)
-    except (ArtifactError, InputError) as error:
-        record.artifacts_error = f"{error}. The reference is saved only here, so run this again later"
+    kind = "replay"
 
+    has_base: bool
+    save: str | None
+    against: str | None
+    references: str
+    tag: str | None
+    commit: str | None = None  # of the head, unless that is the working tree
+    notes: Sequence[str] = ()
 
-def _take(context: RunContext, pair: CasePair, side: str, log: Path, on_step: Callable[[str], None]) -> CapturedSide:
-    case = pair.base if side == "base" else pair.head
-    return take(context, case, log.with_suffix(f".{side}.log"), lambda doing: on_step(f"{doing} ({side})"))
+    def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
+        """Kernels can depend on the number of threads, so slots leave that as it is."""
+        base, head = request.base, request.head
+        if self.has_base:
+            base, head = sides.of_pull_request(base, head), head or {}
+            plan = Plan.paired(request.choice, usable_cores(), base, head)
+        else:
+            head = head or base or {}
+            plan = Plan.paired(request.choice, usable_cores(), head, head, ("--head", "--head"))
+            cases = [replace(case, sides=case.sides[1:]) for case in plan.cases]
+            plan = replace(plan, cases=cases, sides=[{}, plan.sides[1]], side_arguments=sides.arguments({}, head))
+        ref = str(head.get("git", WORKING_TREE))
+        self.commit = None if ref == WORKING_TREE else source.commit(ref)
+        if self.against is not None:
+            self._choose_reference(self.against, request.places.artifacts, plan.cases)
+        if self.save is not None:
+            self._saved.prepare(self.save)
+        return plan
 
+    def flags(self, plan: Plan) -> list[str]:
+        return [*plan.side_arguments, *(["--against", self.against] if self.against else [])]
 
-def _reference(
-    saved_kernels: References, text: str, commit: str | None, cases: list[CasePair]
-) -> tuple[KernelReference, list[str]]:
-    reference, is_last_resort = saved_kernels.find(text, source.past(commit))
-    if not any(_recall(reference, pair) for pair in cases):
-        raise InputError(
-            f"--against: {reference.label} has none of these cases, such as {cases[0].name!r}. It has "
-            f"{reference.cases[0].result.case!r}. Choose cases as for --save, and give what differs as --head"
+    def record(self, plan: Plan, header: dict[str, Any]) -> Replay:
+        advisory = self.tag is not None and not source.has_tag(self.tag)
+        base, head = plan.sides
+        record = Replay(**header, base=base, head=head, against=self.against, tag=self.tag, advisory=advisory)
+        record.notes += self.notes
+        return record
+
+    def work(self, execution: Execution[Replay]) -> None:
+        record = execution.record
+        reference = self._saved.find(self.against, ())[0] if self.against else None
+        execution.each_case(
+            lambda case: Replaying(case.name, case.sides, self.against, _recall(reference, case), bool(self.save))
         )
-    notes = ["the reference was saved with uncommitted changes"] * reference.dirty
-    if is_last_resort and reference.commit:
-        notes.append(f"no reference {reference.name} is at an ancestor of this commit, so the last one saved was used")
-    return reference, notes
+        execution.refuse_if_idle(case.results.values() for case in record.cases)
+        cpus = {(case.head.machine or record.machine).cpu for case in record.cases} - {None}
+        if reference and cpus - {reference.machine.cpu}:
+            record.notes.append(f"the reference is from another CPU, {reference.machine.cpu}, whose kernels may differ")
+        if self.save is not None and record.cases:
+            self._save(self.save, execution)
+
+    @property
+    def _saved(self) -> References:
+        return References(Path(self.references))
+
+    def _choose_reference(self, text: str, place: Location | None, cases: Sequence[PlannedCase]) -> None:
+        if artifact_store := storage.open_artifacts(place):
+            from jitlap.store.artifacts.transfer import references_for
+
+            for fetched in references_for(artifact_store, text, source.past(self.commit)):
+                self._saved.prepare(fetched.name)
+                self._saved.save(fetched)
+        reference, is_last_resort = self._saved.find(text, source.past(self.commit))
+        if not any(_recall(reference, case) for case in cases):
+            raise InputError(
+                f"--against: {reference.label} has none of these cases, such as {cases[0].name!r}. It has "
+                f"{reference.cases[0].result.case!r}. Choose cases as for --save, and give what differs as --head"
+            )
+        notes = ["the reference was saved with uncommitted changes"] if reference.dirty else []
+        if is_last_resort and reference.commit:
+            notes.append(
+                f"no reference {reference.name} is at an ancestor of this commit, so the last one saved was used"
+            )
+        self.against, self.notes = reference.label, notes
+
+    def _save(self, name: str, execution: Execution[Replay]) -> None:
+        """All or nothing, so that no branch is compared with a main that was broken."""
+        record, cases = execution.record, []
+        for index, (planned, replayed) in enumerate(zip(execution.plan.cases, record.cases, strict=True)):
+            kernels = work_file(execution.folder.log_path(index, planned.name), _KERNELS)
+            capture = Capture.model_validate_json(kernels.read_bytes()) if kernels.exists() else None
+            cases.append(SavedCase(key=planned.key, result=replayed.head, capture=capture))
+        spoilt = [case for case in cases if case.result.is_finding() or case.result.status == "unavailable"]
+        if spoilt or not any(case.capture for case in cases):
+            first = (spoilt or cases)[0].result
+            record.notes.append(
+                f"nothing was saved, since {first.case} is {first.status}. Any earlier {name} is as it was"
+            )
+            return
+        reference = KernelReference(
+            name=name,
+            commit=self.commit or record.source.commit,
+            dirty=self.commit is None and bool(record.source.dirty),
+            saved=datetime.now(UTC),
+            jitlap=record.jitlap,
+            machine=cases[0].result.machine or record.machine,
+            cases=cases,
+        )
+        self._saved.prepare(name)
+        self._saved.save(reference)
+        record.saved = reference.label
+        try:
+            if artifact_store := storage.open_artifacts(execution.request.places.artifacts):
+                from jitlap.store.artifacts.transfer import push_reference
+
+                push_reference(artifact_store, reference, record.id)
+        except (ArtifactError, InputError) as error:
+            record.artifacts_error = f"{error}. The reference is saved only here, so run this again later"
 
 
-def _recall(reference: KernelReference | None, pair: CasePair) -> CapturedSide | None:
+@dataclass(frozen=True)
+class Replaying(Task[Replayed]):
+    """Its cases are the base and the head, or the head alone. Then `saved` is what the reference `against` has."""
+
+    against: str | None
+    saved: SavedCase | None
+    saves: bool
+
+    def do(self, context: RunContext, log: Path, on_step: Callable[[str], None]) -> Replayed:
+        def capture(side: str, case: Case) -> CapturedSide:
+            return take(context, case, log.with_suffix(f".{side}.log"), lambda doing: on_step(f"{doing} ({side})"))
+
+        base = capture("base", self.cases[0]) if len(self.cases) > 1 else None
+        replayed = self._replayed(base, head := capture("head", self.cases[-1]))
+        if self.saves and head.capture:
+            head.varies()  # which cannot be found out later
+            (kernels := work_file(log, _KERNELS)).parent.mkdir(exist_ok=True)
+            write_whole(kernels, head.capture.model_dump_json())
+        if replayed.changes:
+            patch = Path(f"{artifacts_of(log)}.diff")
+            patch.parent.mkdir(exist_ok=True)
+            patch.write_text("".join(change.diff for change in replayed.changes), "utf-8", "replace")
+            replayed.patch = shown(patch)
+        return replayed
+
+    def failed(self, results: list[Result]) -> Replayed:
+        *base, head = (CapturedSide(result, None) for result in results)
+        return self._replayed(base[0] if base else None, head)
+
+    def results(self, outcome: Replayed) -> Sequence[Result]:
+        return list(outcome.results.values())[-len(self.cases) :]
+
+    def shown(self, outcome: Replayed) -> Difference:
+        return outcome
+
+    def _replayed(self, base: CapturedSide | None, head: CapturedSide) -> Replayed:
+        difference: Difference
+        if self.saved:
+            base = CapturedSide(self.saved.result, self.saved.capture)
+        if base:
+            difference = contrast(base, head)
+        elif self.against:
+            difference = Difference(
+                verdict="broken", reason=f"{self.against} lacks this case. Save it there with --save"
+            )
+        else:
+            reason = faults({"head": head}) or None
+            difference = Difference(verdict="captured" if head.capture else "broken", reason=reason)
+        fields = {name: getattr(difference, name) for name in Difference.model_fields}
+        return Replayed(**fields, case=self.name, base=base.result if base else None, head=head.result)
+
+
+def _recall(reference: KernelReference | None, case: PlannedCase) -> SavedCase | None:
     cases = reference.cases if reference else []
-    kept = next((one for one in cases if one.key == pair.key), None)
-    kept = kept or next((one for one in cases if one.result.case == pair.head.name), None)
-    return CapturedSide(kept.result, kept.capture) if kept else None
-
-
-def _replayed(
-    pair: CasePair, base: CapturedSide | None, head: CapturedSide, reference: KernelReference | None, log: Path
-) -> Replayed:
-    found: Difference
-    if base:
-        found = contrast(base, head)
-    elif reference:
-        found = Difference(verdict="broken", reason=f"{reference.label} lacks this case. Save it there with --save")
-    else:
-        found = Difference(verdict="captured" if head.capture else "broken", reason=faults({"head": head}) or None)
-    fields = {name: getattr(found, name) for name in Difference.model_fields}
-    replayed = Replayed(**fields, case=pair.name, base=base.result if base else None, head=head.result)
-    if found.changes:
-        patch = Path(f"{artifacts_of(log)}.diff")
-        patch.parent.mkdir(exist_ok=True)
-        patch.write_text("".join(change.diff for change in found.changes), "utf-8", "replace")
-        replayed.patch = shown(patch)
-    return replayed
-
-
-def _save(
-    saved_kernels: References, name: str, commit: str | None, kept: list[SavedCase], record: Replay
-) -> KernelReference | None:
-    """All or nothing, so that no branch is compared with a main that was broken."""
-    spoilt = [one for one in kept if one.result.is_finding() or one.result.status == "unavailable"]
-    if spoilt or not any(one.capture for one in kept):
-        first = (spoilt or kept)[0].result
-        record.notes.append(f"nothing was saved, since {first.case} is {first.status}. Any earlier {name} is as it was")
-        return None
-    reference = KernelReference(
-        name=name,
-        commit=commit or record.source.commit,
-        dirty=commit is None and bool(record.source.dirty),
-        saved=datetime.now(UTC),
-        jitlap=record.jitlap,
-        machine=record.machine,
-        cases=kept,
-    )
-    saved_kernels.save(reference)
-    record.saved = reference.label
-    return reference
+    by_key = (saved for saved in cases if saved.key == case.key)
+    return next(by_key, None) or next((saved for saved in cases if saved.result.case == case.sides[-1].name), None)

@@ -1,31 +1,28 @@
 """Runs cases: checks them, times them and records them."""
 
 import contextlib
-import functools
-import shlex
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from jitlap.errors import ClusterError, InputError
-from jitlap.host.machine import machine
+from jitlap.errors import InputError
 from jitlap.host.slots import chore
+from jitlap.jobs.run import copies
+from jitlap.measure.context import RunContext
 from jitlap.packs import unpack
-from jitlap.pipeline import job
-from jitlap.pipeline import resume as resuming
-from jitlap.pipeline.choice import Names, SuitePath, choice
-from jitlap.pipeline.lab import Lab, Tls
-from jitlap.pipeline.resume import Method
-from jitlap.pipeline.task import Errand, Timing
-from jitlap.record.progress import Progress
+from jitlap.pipeline.choice import Names, SuitePath
+from jitlap.pipeline.execute import execute
+from jitlap.pipeline.job import Execution, Job, cache, check_positive
+from jitlap.pipeline.lab import Tls
+from jitlap.pipeline.plan import Plan
+from jitlap.pipeline.request import Request
+from jitlap.pipeline.task import Task
+from jitlap.record.progress import CaseProgress, Progress
 from jitlap.record.result import Result
 from jitlap.record.run import Run
-from jitlap.store import storage
-from jitlap.store.run_folder import RunFolder
 from jitlap.store.storage import Db
-from jitlap.suite import parts
-from jitlap.suite import plan as planning
 from jitlap.suite.flags import Given
-from jitlap.suite.plan import Plan
-from jitlap.vcs.source import source
 
 
 def run(
@@ -60,76 +57,52 @@ def run(
     If that fails, its `history_error` or `artifacts_error` says why.
     Raises `InputError` before anything runs, and `ClusterError` without the scheduler. A case that fails is a result.
     """
-    job.check_positive(processes=processes, budget=budget, max_memory=max_memory)
-    place, lab = storage.places(db, artifacts), Lab.of(slots, cluster, tls)
-    tls_file = lab.cluster.tls if lab.cluster else None
-    method = Method(processes, budget, max_memory, slots, cluster, tls_file, unpack.is_pack(suite))
-    chosen = choice(suite, workloads, backends, settings, keywords, pass_env, size, takes_pack=True)
-    with contextlib.ExitStack() as holds:
-        given, measured = None, None
-        if method.is_packed:
-            if cluster:
-                raise InputError("a pack runs on the machine that it is given to. Leave --cluster out")
-            with chore("the unpacking of a pack", job.teller(progress, str(suite), 0, 1)):
-                given, packed, measured = unpack.unpack(chosen, lab.threads, job.cache(), place.artifacts, holds)
-            lab = replace(lab, packed=packed)
-        elif suite is not None or workloads or backends or settings or keywords or size or not resume:
-            given = planning.make(chosen, lab.threads)
-        share = parts.part(part, {case.name: case for case in given.cases}) if given else None
-        if given and share:
-            given = replace(given, cases=[case for case in given.cases if case.name in share])
-        cache = job.cache()
-        if resume:
-            folder = resuming.find(None if resume is True else resume, given)
-            holds.enter_context(folder.held())
-            record = folder.load_run()
-            plan, method = resuming.load(folder, record, given, method)
-            if not record.pending:
-                return record
-            lab = replace(Lab.of(method.slots, method.cluster, method.tls), packed=lab.packed)
-            resuming.refuse_if_unlike(record, None if method.cluster else machine(), measured or source())
-            do = holds.enter_context(lab.open(cache, plan.pass_env, method.max_memory, is_resumed=True))
-        else:
-            assert given is not None
-            plan, notes = given, lab.notes(given.cases)
-            do = holds.enter_context(lab.open(cache, plan.pass_env, method.max_memory))
-            holds.enter_context((folder := RunFolder.create()).held())
-            record = Run(**job.header(folder, plan.suite, plan.pass_env, share, notes), arguments=plan.arguments)
-            record.source, record.pending = measured or record.source, [case.name for case in plan.cases]
-            record.reproduce = shlex.join(["jitlap", "run", *plan.as_given, *job.flags(slots=slots, part=part)])
-            resuming.save(folder, plan, method)
-            folder.save(record)
-        try:
-            do(_errands(plan, method, folder, record, progress))
-        except (KeyboardInterrupt, ClusterError) as error:
-            record = folder.load_run()  # what is on disk is whole, wherever the interrupt fell
-            folder.save(record)
-            if isinstance(error, ClusterError):
-                raise ClusterError(f"{error}. Go on with: jitlap run --resume {record.id}") from None
-            raise job.Interrupted(record) from None
-        except OSError as error:
-            error.add_note(f"Then go on with: jitlap run --resume {record.id}")
-            raise
-        if not (method.is_packed or method.cluster or any("command" in case.settings for case in plan.cases)):
-            # A model's files may have been edited meanwhile. A command may write to tracked files itself.
-            record.source.dirty |= (now := source()).dirty or now.commit != record.source.commit
-        order = {case.name: index for index, case in enumerate(plan.cases)}
-        record.results.sort(key=lambda result: order[result.case])
-        job.finish(folder, record, place)
-    return record
+    check_positive(processes=processes, budget=budget)
+    return execute(RunJob(processes, budget), Request.among(locals()))
 
 
-def _errands(plan: Plan, method: Method, folder: RunFolder, record: Run, progress: Progress | None) -> list[Errand]:
-    def keep(tell: job.Teller, result: Result) -> None:
-        folder.add(record, result)
-        tell(result=result)
+@dataclass
+class RunJob(Job[Run]):
+    kind = "run"
 
-    pending, errands = set(record.pending), []
-    for index, case in enumerate(plan.cases):
-        if case.name in pending:
-            tell, task = (
-                job.teller(progress, case.name, index, len(plan.cases)),
-                Timing(case, method.processes, method.budget),
-            )
-            errands.append(Errand(task, folder.log_path(index, case.name), tell, functools.partial(keep, tell)))
-    return errands
+    processes: int
+    budget: float
+
+    def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
+        plan = _unpacked(request, holds) if unpack.is_pack(request.suite) else super().plan(request, holds)
+        has_one_slot = len(request.lab.slots) < 2 and not (request.cluster or request.resume)
+        if has_one_slot and (copied := next((case for case in plan.all_sides if case.is_crowd), None)):
+            raise InputError(f"{copied.name}: copies=all runs a case on every slot at once. Give --slots, such as 2")
+        return plan
+
+    def record(self, plan: Plan, header: dict[str, Any]) -> Run:
+        return Run(**header, arguments=list(plan.at_any_commit))
+
+    def work(self, execution: Execution[Run]) -> None:
+        execution.each_case(lambda case: Timing(case.name, case.sides, self.processes, self.budget))
+
+
+@dataclass(frozen=True)
+class Timing(Task[Result]):
+    processes: int
+    budget: float
+
+    def do(self, context: RunContext, log: Path, on_step: Callable[[str], None]) -> Result:
+        (case,) = self.cases
+        measure = copies.run if case.is_crowd else RunContext.run
+        return measure(context, case, log, on_step, self.processes, self.budget)
+
+    def failed(self, results: list[Result]) -> Result:
+        return results[0]
+
+    def results(self, outcome: Result) -> Sequence[Result]:
+        return [outcome]
+
+
+def _unpacked(request: Request, holds: contextlib.ExitStack) -> Plan:
+    if request.cluster:
+        raise InputError("a pack runs on the machine that it is given to. Leave --cluster out")
+    choice, store = request.choose(takes_pack=True), request.places.artifacts
+    with chore("the unpacking of a pack", CaseProgress(request.progress, str(request.suite), 0, 1)):
+        chosen, packed, source = unpack.unpack(choice, request.lab.threads, cache(), store, holds)
+    return replace(Plan.of(chosen), packed=packed, source=source)

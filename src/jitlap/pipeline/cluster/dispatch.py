@@ -23,7 +23,7 @@ from jitlap.pipeline.cluster import agent_side, network, resources
 from jitlap.pipeline.cluster.agent_side import Returned
 from jitlap.pipeline.cluster.network import Endpoint
 from jitlap.pipeline.cluster.sending import Sender
-from jitlap.pipeline.task import Errand
+from jitlap.pipeline.task import ScheduledTask
 from jitlap.record.machine import Machine
 from jitlap.record.manifest import inside
 from jitlap.record.result import Status
@@ -75,22 +75,22 @@ class Dispatcher:
     def __init__(
         self,
         client: Any,
-        errands: Sequence[Errand],
+        tasks: Sequence[ScheduledTask],
         pass_env: Sequence[str],
         max_memory: int | None,
         is_resumed: bool,
         holds: contextlib.ExitStack,
     ) -> None:
         scratch = Path(holds.enter_context(tempfile.TemporaryDirectory(prefix="jitlap-")))
-        self._client, self._sender = client, Sender([case for one in errands for case in one.task.cases], scratch)
+        self._client, self._sender = client, Sender([case for one in tasks for case in one.task.cases], scratch)
         self._arrival = self._sender.arrival(f"jitlap-{secrets.token_hex(8)}", pass_env, max_memory)
-        self._waiting: dict[Needs, deque[Errand]] = {}
+        self._waiting: dict[Needs, deque[ScheduledTask]] = {}
         offers = [frozenset(told["offers"]) for told in agents(client).values()]
-        for errand in errands:
-            self._waiting.setdefault(resources.needed(errand.task.cases, offers), deque()).append(errand)
+        for scheduled in tasks:
+            self._waiting.setdefault(resources.needed(scheduled.task.cases, offers), deque()).append(scheduled)
         self._seen = dict.fromkeys(self._waiting if is_resumed else (), time.monotonic())  # when each last had an agent
         self._faults = 0
-        self._flying: dict[str, tuple[Any, Errand, Needs]] = {}
+        self._flying: dict[str, tuple[Any, ScheduledTask, Needs]] = {}
         self._news: queue.SimpleQueue[tuple[str, str | None]] = queue.SimpleQueue()
         self._agents: list[tuple[Needs, int]] = []
         self._hosts: Counter[str] = Counter()
@@ -115,15 +115,15 @@ class Dispatcher:
             if self._room(needs):
                 self._seen[needs] = time.monotonic()
             elif time.monotonic() - self._seen.get(needs, -math.inf) > _GRACE_S:
-                for key, (future, errand, own) in list(self._flying.items()):
+                for key, (future, scheduled, own) in list(self._flying.items()):
                     if own == needs and not future.done():
                         del self._flying[key]
                         future.release()
-                        waiting.appendleft(errand)
+                        waiting.appendleft(scheduled)
                 reason = resources.lack(needs, [offers for offers, _ in self._agents])
                 while waiting:
-                    errand = waiting.popleft()
-                    _give_up(errand, "unavailable", reason)
+                    scheduled = waiting.popleft()
+                    _give_up(scheduled, "unavailable", reason)
 
     def _room(self, needs: Needs) -> int:
         return sum(slots for offers, slots in self._agents if needs <= offers)
@@ -134,13 +134,13 @@ class Dispatcher:
             able = self._able(needs)
             taken = sum(self._able(own) <= able for _, _, own in self._flying.values())
             for _ in range(min(self._room(needs) - taken, len(self._waiting[needs]))):
-                errand, key = self._waiting[needs].popleft(), f"case-{secrets.token_hex(16)}"
-                sealed = pickle.dumps(errand.task.with_cases(self._sender.moved))
-                call = functools.partial(agent_side.do, key, self._arrival.run, sealed, errand.log.name)
+                scheduled, key = self._waiting[needs].popleft(), f"case-{secrets.token_hex(16)}"
+                sealed = pickle.dumps(scheduled.task.with_cases(self._sender.moved))
+                call = functools.partial(agent_side.do, key, self._arrival.run, sealed, scheduled.log.name)
                 if self._client.status != "running":
                     raise _lost()
                 future = self._client.submit(call, key=key, resources=dict.fromkeys(needs, 1))
-                self._flying[key] = future, errand, needs
+                self._flying[key] = future, scheduled, needs
                 future.add_done_callback(lambda done: self._news.put((done.key, None)))
 
     def _able(self, needs: Needs) -> set[int]:
@@ -151,21 +151,21 @@ class Dispatcher:
 
         if key not in self._flying:
             return
-        future, errand, needs = self._flying[key]
+        future, scheduled, needs = self._flying[key]
         if doing is not None:
-            errand.on_step(doing)
+            scheduled.on_step(doing)
             return
         if future.cancelled():
             raise _lost()
         if future.status == "error":
             del self._flying[key]
             if isinstance(error := future.exception(), KilledWorker):
-                _give_up(errand, "failed", "three agents died while they ran it")
+                _give_up(scheduled, "failed", "three agents died while they ran it")
                 return
             self._faults += 1
             if self._faults == _MOST_FAULTS:  # a broken agent is always free, and would take the whole suite
                 raise ClusterError(f"an agent keeps failing: {error}. Mend it, or stop it")
-            self._waiting[needs].append(errand)
+            self._waiting[needs].append(scheduled)
             return
         try:
             returned: Returned = future.result(timeout=_FETCH_S if future.done() else 0)
@@ -177,18 +177,18 @@ class Dispatcher:
         del self._flying[key]
         future.release()
         if returned.outcome is None:
-            self._equip(returned.agent, errand)
-            self._waiting[needs].appendleft(errand)
+            self._equip(returned.agent, scheduled)
+            self._waiting[needs].appendleft(scheduled)
         else:
             self._faults = 0
-            errand.on_done(_unpacked(errand, returned))
+            scheduled.on_done(_unpacked(scheduled, returned))
 
-    def _equip(self, agent: str, errand: Errand) -> None:
+    def _equip(self, agent: str, scheduled: ScheduledTask) -> None:
         def ask(*arguments: Any) -> Any:
             return self._client.run(agent_side.ask, *arguments, workers=[agent])[agent]
 
         if self._arrival.files and not self._hosts[agent]:
-            errand.on_step("sending the files to an agent")
+            scheduled.on_step("sending the files to an agent")
         self._hosts[agent] += 1
         try:
             self._sender.send(self._arrival, ask)
@@ -208,23 +208,23 @@ class Dispatcher:
                     self._client.run(agent_side.ask, "leave", self._arrival.run, **options)
 
 
-def _give_up(errand: Errand, status: Status, reason: str) -> None:
-    outcome = errand.task.undone(status, reason)
-    for result in errand.task.results(outcome):
+def _give_up(scheduled: ScheduledTask, status: Status, reason: str) -> None:
+    outcome = scheduled.task.undone(status, reason)
+    for result in scheduled.task.results(outcome):
         result.machine = Machine()  # or it would pass for the client's
-    errand.on_done(outcome)
+    scheduled.on_done(outcome)
 
 
-def _unpacked(errand: Errand, returned: Returned) -> Any:
+def _unpacked(scheduled: ScheduledTask, returned: Returned) -> Any:
     """With its files in the run's folder, and its cases named as they are here."""
-    home, text = errand.log.parents[1], str(returned.outcome)
+    home, text = scheduled.log.parents[1], str(returned.outcome)
     for name, data in returned.files.items():
         (path := home / inside(name)).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
     for folder in dict.fromkeys(returned.folders):
         there, here = (json.dumps(f"{one}/", ensure_ascii=False)[1:-1] for one in (folder, shown(home)))
         text = text.replace(there, here)
-    outcome = type(errand.task.undone("failed", "")).model_validate_json(text)
-    for result, case in zip(errand.task.results(outcome), errand.task.cases, strict=True):
+    outcome = scheduled.task.parse(text)
+    for result, case in zip(scheduled.task.results(outcome), scheduled.task.cases, strict=True):
         result.case, result.settings["workload"] = case.name, case.public_settings["workload"]
     return outcome

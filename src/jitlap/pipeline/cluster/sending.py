@@ -27,7 +27,8 @@ class Sender:
         refs = {case.settings["git"] for case in cases if "git" in case.settings}
         if refs:
             self._top = git.top()
-            self._commits = {ref: source.commit(str(ref)) for ref in refs - {WORKING_TREE}}
+            pinned = {case.settings["git"]: case.carried.commit for case in cases if case.carried}
+            self._commits = {ref: pinned.get(ref) or source.commit(str(ref)) for ref in refs - {WORKING_TREE}}
         self._sent = list(dict.fromkeys([git.commit("HEAD"), *sorted(self._commits.values())])) if self._commits else []
         if self._sent:
             git.save(self._sent, scratch / OBJECTS)

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from jitlap.bundle.cache import Cache
 from jitlap.record.kinds import Stored
 from jitlap.record.manifest import Manifest
-from jitlap.record.replay import LABELLED, KernelReference, Replay
+from jitlap.record.replay import LABELLED, KernelReference
 from jitlap.store import references
 from jitlap.store.artifacts.artifact_store import ArtifactStore, Damaged, files_in
 from jitlap.store.artifacts.objects import each
@@ -36,9 +36,8 @@ def run_name(run_id: str) -> str:
 
 
 def push_run(artifact_store: ArtifactStore, folder: RunFolder, record: Stored) -> None:
-    needs = [f"bundles/{name}" for name in _bundles_in(record.model_dump(include={"results", "cases"}))]
-    labels = filter(None, (record.against, record.saved)) if isinstance(record, Replay) else ()
-    needs += [_reference_folder(*label.split("@")) for label in labels]
+    needs = list(dict.fromkeys(f"bundles/{result.bundle}" for result in record.all_results() if result.bundle))
+    needs += [_reference_folder(*label.split("@")) for label in record.kernel_references()]
     files = {name: path for name, path in files_in(folder.path).items() if name not in (PUSHED, OWED)}
     with tempfile.TemporaryDirectory(prefix="jitlap-") as scratch:
         if record.history_error or record.artifacts_error:
@@ -140,11 +139,3 @@ def _fetch_part(artifact_store: ArtifactStore, manifest: Manifest, cache: Cache,
 
 def _reference_folder(name: str, commit: str | None = None) -> str:
     return f"references/{quote(name, safe='').replace('%', '=')}/{(commit or 'none')[:LABELLED]}"
-
-
-def _bundles_in(data: object) -> list[str]:
-    """From every result in a record, wherever it is."""
-    if isinstance(data, dict) and "status" in data and "bundle" in data:
-        return [data["bundle"]] * bool(data["bundle"])
-    inside = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
-    return list(dict.fromkeys(name for one in inside for name in _bundles_in(one)))

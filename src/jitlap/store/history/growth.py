@@ -8,7 +8,7 @@ from functools import cached_property
 import sqlalchemy as sa
 
 from jitlap.record.result import Metric
-from jitlap.record.run import Run
+from jitlap.record.run import Header
 from jitlap.record.streamed import StreamedRecord
 from jitlap.store.history import reading, schema
 
@@ -20,19 +20,18 @@ class Imports:
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
-        self._records: dict[str, Run] = {}
+        self._records: dict[str, Header] = {}
 
     def outgrown_by(self, streamed: StreamedRecord) -> list[int] | None:
         """The rows of the runs that it replaces. None if it is itself the shorter copy of one."""
-        record = streamed.record
-        assert isinstance(record, Run) and record.imported
+        record, imported = streamed.record, streamed.record.origin()
+        assert imported
         started = record.started and record.started.astimezone(UTC).replace(tzinfo=None)
         origin = record.source.commit, started, record.source.branch, record.suite, record.machine.host
         # With no time, only its file's name tells one run from another.
-        file = None if started else record.imported.file
+        file = None if started else imported.file
         alike = self._by_origin.get((*origin, file), {})
         whole, outgrown = streamed.whole() if alike else record, []
-        assert isinstance(whole, Run)
         for run_id, name in list(alike.items()):
             if _holds(whole, stored := self._record(name)):
                 outgrown.append(run_id)
@@ -51,24 +50,24 @@ class Imports:
         return found
 
     def _file(self, name: str) -> str | None:
-        origin = self._record(name).imported
+        origin = self._record(name).origin()
         return origin.file if origin else None
 
-    def _record(self, name: str) -> Run:
+    def _record(self, name: str) -> Header:
         if name not in self._records:
             record = reading.record(self._connection, name)
-            assert isinstance(record, Run)
+            assert record
             self._records[name] = record
         return self._records[name]
 
 
-def _holds(longer: Run, shorter: Run) -> bool:
-    results = {result.case: result for result in longer.results}
+def _holds(longer: Header, shorter: Header) -> bool:
+    results = {result.case: result for result in longer.all_results()}
     return (longer.machine.cpu, longer.machine.gpus) == (shorter.machine.cpu, shorter.machine.gpus) and all(
         (other := results.get(one.case))
         and other.status == one.status
         and all(name in other.metrics and _extends(other.metrics[name], own) for name, own in one.metrics.items())
-        for one in shorter.results
+        for one in shorter.all_results()
     )
 
 

@@ -12,7 +12,7 @@ import zstandard
 from jitlap.record.case import Settings
 from jitlap.record.measurements import context_of, environment_of, hardware_of
 from jitlap.record.result import RAN, Result
-from jitlap.record.run import Header, Run
+from jitlap.record.run import Header
 from jitlap.record.streamed import StreamedRecord
 from jitlap.store.history import reading, schema
 from jitlap.store.history.growth import Imports
@@ -39,15 +39,14 @@ class Writer:
 
     def add(self, streamed: StreamedRecord) -> bool:
         """False if it is there already. A run that was stored unfinished gives way to one that got further."""
-        record = streamed.record
-        copy_of = record.imported.copy_of if isinstance(record, Run) and record.imported else None
-        if copy_of and self.find(copy_of):
+        record, origin = streamed.record, streamed.record.origin()
+        if origin and origin.copy_of and self.find(origin.copy_of):
             return False
         if stored := self.find(record.id):
             if stored[1] <= len(record.pending):
                 return False
             self._remove(stored[0])
-        elif isinstance(record, Run) and record.imported:
+        elif origin:
             if (outgrown := self._imports.outgrown_by(streamed)) is None:
                 return False
             for run_id in outgrown:
@@ -59,8 +58,8 @@ class Writer:
             self._waiting[schema.parts].append({"run_id": run_id, "place": place, "data": data})
             if len(data) == _PART:
                 self.flush()
-        if isinstance(record, Run) and not is_replaced:
-            self._add_results(run_id, record.results)
+        if not is_replaced:
+            self._add_results(run_id, record.series_results() or [])
         if sum(map(len, self._waiting.values())) > _ROWS_AT_ONCE or len(self._waiting[schema.parts]) > 100:
             self.flush()
         return True
@@ -179,10 +178,10 @@ def _described(record: Header, is_replaced: bool) -> dict[str, Any]:
     hardware = hardware_of(record.machine)
     details = {"environment": environment_of(record), "arguments": getattr(record, "arguments", None)}
     details |= {"merge_base": source.merge_base} | ({"parts": record.parts} if record.parts else {})
-    if isinstance(record, Run) and record.imported:
-        details["file"] = record.imported.file
+    if origin := record.origin():
+        details["file"] = origin.file
     return {name: _text(text) if isinstance(text, str) else text for name, text in (texts | hardware).items()} | {
-        "kind": schema.REPLACED if is_replaced else getattr(record, "kind", "run"),
+        "kind": schema.REPLACED if is_replaced else record.kind,
         "started": started.astimezone(UTC).replace(tzinfo=None) if started and started.tzinfo else started,
         "dirty": source.dirty,
         "pending": len(record.pending),

@@ -1,28 +1,70 @@
-"""A run as a table for the terminal."""
+"""A run as a table for the terminal, and as findings."""
 
 import json
+import shlex
 import statistics
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from rich.console import Console
 
 from jitlap.analysis.timing import speed_ups
 from jitlap.record.case import is_variant, spell
+from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, costs, is_latency, shown_in
 from jitlap.record.result import RAN, Metric, Result, Training
 from jitlap.record.run import Run
-from jitlap.record.units import format_bytes, format_seconds, format_value
+from jitlap.record.streamed import StreamedRecord
+from jitlap.record.units import format_value
 from jitlap.report import words
+from jitlap.report.imports import show_imported_run
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text
+from jitlap.report.outline import CHANGED, CaseFinding, Outline, TableRow, level_of, word_of
+from jitlap.worker.clock import LATENCY
 
-_HEADINGS = ("workload", "backend", "settings", "status", "latency", "", "vs eager", "compile", "memory", "error", "")
-_FIGURES = (4, 6, 7, 8, 9)
+_COLUMNS = ("latency", "vs eager", *(spec.heading for spec in costs()))
+_HEADINGS = ("workload", "backend", "settings", "status", "latency", "", *_COLUMNS[1:], "error", "")
+_FIGURES = (4, *range(6, len(_HEADINGS) - 1))
 _BARE = ("device", "precision")
 _SHAPES_SHOWN = 10
 _CURVE_WIDTH, _BARS = 20, "▁▂▃▄▅▆▇█"
 
 
-def show_run(console: Console, run: Run) -> None:
+def outline(run: Run, strict: bool) -> Outline:
+    gains, findings = speed_ups(run.results), []
+    for result in run.results:
+        level, word = level_of(result, strict), word_of(result)
+        latency, *others = (_figure(result.metrics, spec.name) for spec in shown_in("column"))
+        again = None
+        if run.arguments is not None and level in CHANGED:
+            ref = ["--set", f"git={spell(result.settings['git'])}"] if "git" in result.settings else []
+            again = shlex.join(["jitlap", "run", *run.arguments, *ref, "-k", f"^{result.case}$"])
+        reason = result.reason
+        if result.status in RAN and level == "fine":
+            reason = "" if latency else words.figures(result)
+        row = TableRow(word, [latency, words.speed_up(gains.get(result.case)), *others], reason)
+        said, notices = reason or words.outcome(result), words.notices({"": result})
+        findings.append(
+            CaseFinding(result.case, word, level, said, [row], result.seconds or 0, again, (), notices, result)
+        )
+    return Outline(run, strict, "run", findings, _COLUMNS, [("compilers", words.compilers(run.results))])
+
+
+def standings_of(run: Run) -> list[Any]:
+    """For its page."""
+    from jitlap.analysis.trends.standings import standings
+
+    by_hardware: dict[str, list[Result]] = {}
+    for result in run.results:
+        by_hardware.setdefault(words.hardware(result.machine or run.machine), []).append(result)
+    tables = (table for hardware, results in by_hardware.items() for table in standings(results, hardware))
+    return [table for table in tables if len(table.backends) > 1 or table.curves]
+
+
+def show_record(console: Console, run: Run, full: bool = False) -> None:
+    if run.imported:
+        show_imported_run(console, StreamedRecord(run))
+        return
     shared = _shared_settings(run.results)
     for line in words.machines(run.machine, run.results):
         show(console, line)
@@ -64,27 +106,31 @@ def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterato
         ]
         remark = " ".join(filter(None, [marks, reason]))
         if result.status == "compiled":
-            compiled = format_seconds(result.metrics["compile_time"].value)
-            yield [*start, "", "", "", compiled, "", "", " ".join(filter(None, [marks, words.outcome(result)]))]
+            compiled = {COMPILE_TIME: result.metrics[COMPILE_TIME]}
+            yield [*start, *_columns(compiled, ""), "", " ".join(filter(None, [marks, words.outcome(result)]))]
             continue
-        if "command" in result.settings or "latency" not in result.metrics:
+        if "command" in result.settings or LATENCY not in result.metrics:
             yield from _command_rows(result, start, remark)
             yield from _details(result)
             continue
         error = result.accuracy.error if result.accuracy else None
-        memory = result.metrics.get("peak_memory")
         yield [
             *start,
-            *_times(result.metrics, "", words.speed_up(gains.get(result.case))),
-            format_bytes(memory.value) if memory else "",
+            *_columns(result.metrics, "", words.speed_up(gains.get(result.case))),
             "" if error is None else "0" if error == 0 else f"{error:.1e}",
             " ".join(filter(None, [_rates(result.metrics, ""), remark])),
         ]
         for name in result.metrics:
-            if name.endswith(".latency"):
-                stage = name.removesuffix(".latency")
-                times = _times(result.metrics, f"{stage}.", "")
-                yield [f"  {stage}", "", "", "", *times, "", "", _rates(result.metrics, f"{stage}.")]
+            if is_latency(name) and (stage := name.rpartition(".")[0]):
+                yield [
+                    f"  {stage}",
+                    "",
+                    "",
+                    "",
+                    *_columns(result.metrics, f"{stage}."),
+                    "",
+                    _rates(result.metrics, f"{stage}."),
+                ]
         yield from _details(result)
         if result.output is not None:
             yield [text(f"  {json.dumps(result.output, ensure_ascii=False)}", "dim")]
@@ -92,16 +138,21 @@ def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterato
             yield [text(f"  {path}", "dim")]
 
 
+def _figure(metrics: dict[str, Metric], name: str) -> str:
+    return words.value(metrics[name]) if name in metrics else ""
+
+
 def _rates(metrics: dict[str, Metric], prefix: str) -> str:
-    found = (metrics.get(prefix + name) for name in ("flops", "bandwidth", "joint_throughput"))
-    return ", ".join(format_value(metric.value, metric.unit) for metric in found if metric)
+    return ", ".join(filter(None, (_figure(metrics, prefix + spec.name) for spec in shown_in("rate"))))
 
 
 def _details(result: Result) -> Iterator[list[Cell]]:
     lines = [_generated(result), _trained(result.training) if result.training else "", _on_device(result)]
-    lines += [f"{one.shape}: {one.status}: {one.reason}" for one in result.failing_shapes[:_SHAPES_SHOWN]]
+    lines += [
+        f"{failure.shape}: {failure.status}: {failure.reason}" for failure in result.failing_shapes[:_SHAPES_SHOWN]
+    ]
     if rest := result.failing_shapes[_SHAPES_SHOWN:]:
-        lines.append(f"and {', '.join(one.shape for one in rest)}")
+        lines.append(f"and {', '.join(failure.shape for failure in rest)}")
     return ([f"  {line}"] for line in lines if line)
 
 
@@ -119,9 +170,7 @@ def _trained(training: Training) -> str:
 
 def _on_device(result: Result) -> str:
     figures = [
-        f"{name.replace('_', ' ')} {format_value(metric.value, metric.unit)}"
-        for name in ("device_time", "device_memory")
-        if (metric := result.metrics.get(name))
+        f"{spec.heading} {figure}" for spec in shown_in("device") if (figure := _figure(result.metrics, spec.name))
     ]
     return ", ".join([f"on {result.device.name}", *figures]) if result.device else ""
 
@@ -142,17 +191,22 @@ def _command_rows(result: Result, start: list[Cell], remark: str) -> Iterator[li
     figures: dict[str, list[Cell]] = {
         name: [format_value(metric.value, metric.unit), text(words.spread_of(metric), "dim")]
         for name, metric in result.metrics.items()
-        if name != "latency_tail"
+        if name != LATENCY_TAIL
     }
-    yield [*start, *figures.pop("latency", []), remark]
+    yield [*start, *figures.pop(LATENCY, []), remark]
     for name, cells in figures.items():
         yield [f"  {name}", "", "", "", *cells, ""]
 
 
-def _times(metrics: dict[str, Metric], prefix: str, speed_up: str) -> list[Cell]:
-    latency, compile_time = metrics[f"{prefix}latency"], metrics.get(f"{prefix}compile_time")
-    compiled = format_seconds(compile_time.value) if compile_time else ""
-    return [format_seconds(latency.value), text(words.spread_of(latency), "dim"), speed_up, compiled]
+def _columns(metrics: dict[str, Metric], prefix: str, speed_up: str = "") -> list[Cell]:
+    latency = metrics.get(prefix + LATENCY)
+    spread = text(words.spread_of(latency), "dim") if latency else ""
+    return [
+        _figure(metrics, prefix + LATENCY),
+        spread,
+        speed_up,
+        *(_figure(metrics, prefix + spec.name) for spec in costs()),
+    ]
 
 
 def _settings(result: Result) -> list[str]:
@@ -169,15 +223,16 @@ def _shared_settings(results: list[Result]) -> list[str]:
 
 
 def _legend(results: list[Result]) -> str:
-    timed = [result for result in results if "latency" in result.metrics]
+    timed = [result for result in results if LATENCY in result.metrics]
     if not timed:
         return ""
     references = " or ".join(dict.fromkeys(result.accuracy.reference for result in timed if result.accuracy))
     generates = any("tokens_per_second" in result.metrics for result in timed)
-    parts = ["latency: median ± half the interquartile range" + ", of one token for a language model" * generates]
+    per_token = ", of one token for a language model" if generates else ""
+    parts = [f"latency: median ± half the interquartile range{per_token}"]
     parts += [f"error: relative RMS against {references}"] if references else []
     if any(gain.ratio != 1 for gain in speed_ups(results).values()):
-        processes = max(len(result.metrics["latency"].samples) for result in timed)
+        processes = max(len(result.metrics[LATENCY].samples) for result in timed)
         sure = f"95% interval from {processes} processes each" if processes > 1 else "one process each"
         parts.append(f"vs eager: {sure}; `jitlap ab` gives a verdict")
     return ". ".join(parts) + "."

@@ -1,0 +1,82 @@
+"""The record of an A/B. docs/records.md describes each field."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from jitlap.record.ab import Comparison, Sides, Summary
+from jitlap.record.base import Record
+from jitlap.record.case import Settings
+from jitlap.record.result import RAN, Result
+from jitlap.record.run import Header
+
+
+class ComparedCase(Record):
+    case: str
+    sides: Sides
+    rows: list[Comparison]
+
+
+class Ab(Header):
+    Outcome = ComparedCase
+
+    kind: Literal["ab"] = "ab"
+    base: Settings
+    head: Settings
+    error_rate: float
+    comparisons: list[Comparison] = []
+    summary: Summary = Summary()
+    cases: list[Sides] = []
+
+    def outcomes(self) -> list[Sides]:
+        return self.cases
+
+    def add(self, outcome: ComparedCase) -> None:
+        self._extend([outcome.sides], outcome.rows)
+
+    def join(self, other: Self) -> None:
+        self._extend(other.cases, other.comparisons)
+
+    def _extend(self, cases: list[Sides], rows: list[Comparison]) -> None:
+        self.cases += cases
+        self.comparisons += rows
+        from jitlap.analysis.paired.comparing import summarise  # which only a job that measures needs
+
+        self.summary = summarise(self.comparisons)
+
+    def sort(self, names: Sequence[str]) -> None:
+        super().sort(names)
+        rows = self.by_case()
+        self.comparisons = [row for sides in self.cases for row in rows[sides.case]]
+
+    def all_results(self) -> list[Result]:
+        return [result for sides in self.cases for result in sides.results.values()]
+
+    def sides(self) -> object:
+        return self.base, self.head
+
+    def by_case(self) -> dict[str, list[Comparison]]:
+        rows: dict[str, list[Comparison]] = {}
+        for row in self.comparisons:
+            rows.setdefault(row.case, []).append(row)
+        return rows
+
+    def exit_status(self, strict: bool = False) -> int:
+        results = self.all_results()
+        if any(result.is_finding(strict) for result in results) or any(
+            row.verdict == "slower" or (strict and row.verdict == "unsure" and row.primary) for row in self.comparisons
+        ):
+            return 1
+        if strict and any(sides.kernels and sides.kernels.verdict == "changed" for sides in self.cases):
+            return 1
+        ran = any(row.verdict != "broken" for row in self.comparisons) or any(
+            result.known_failure is not None and result.status not in RAN for result in results
+        )
+        broken = {row.case for row in self.comparisons if row.verdict == "broken"}
+        unlike = any(
+            sides.case in broken and {sides.base.status, sides.head.status} <= set(RAN) for sides in self.cases
+        )
+        is_missing = any(result.status == "unavailable" for result in results)
+        return 3 if self.pending or not (ran or self.is_idle) or unlike or is_missing else 0
+
+
+RECORD = Ab

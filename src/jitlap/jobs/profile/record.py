@@ -1,0 +1,38 @@
+"""The record of a profile. docs/records.md describes each field."""
+
+from typing import Literal
+
+from jitlap.record.base import Record
+from jitlap.record.profile import Op
+from jitlap.record.result import Result
+from jitlap.record.run import Header
+
+
+class Profiled(Record):
+    case: str
+    result: Result
+    latency: float | None = None
+    unaccounted: float | None = None
+    ops: list[Op] = []
+    trace: str | None = None
+    graphs: list[str] = []
+
+
+class Profile(Header):
+    Outcome = Profiled
+    is_gate = False
+
+    kind: Literal["profile"] = "profile"
+    cases: list[Profiled] = []
+
+    def outcomes(self) -> list[Profiled]:
+        return self.cases
+
+    def all_results(self) -> list[Result]:
+        return [case.result for case in self.cases]
+
+    def files(self) -> list[str | None]:
+        return [*super().files(), *(path for case in self.cases for path in (case.trace, *case.graphs))]
+
+
+RECORD = Profile

@@ -1,0 +1,73 @@
+"""The record of a replay. docs/records.md describes each field."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from jitlap.record.case import Settings
+from jitlap.record.kernels import Difference
+from jitlap.record.result import RAN, Result
+from jitlap.record.run import Header
+from jitlap.vcs.source import TAG
+
+
+class Replayed(Difference):
+    case: str
+    base: Result | None = None
+    head: Result
+    patch: str | None = None
+
+    @property
+    def results(self) -> dict[str, Result]:
+        return ({"base": self.base} if self.base else {}) | {"head": self.head}
+
+    @property
+    def is_excused(self) -> bool:
+        """Whether it is broken only in ways that were to be expected."""
+        stopped = [result for result in self.results.values() if result.status not in RAN]
+        return bool(stopped) and all(side.status == "unsupported" or side.known_failure for side in stopped)
+
+
+class Replay(Header):
+    Outcome = Replayed
+
+    kind: Literal["replay"] = "replay"
+    base: Settings
+    head: Settings
+    against: str | None = None
+    saved: str | None = None
+    tag: str | None = None
+    advisory: bool = False
+    cases: list[Replayed] = []
+
+    def outcomes(self) -> list[Replayed]:
+        return self.cases
+
+    def all_results(self) -> list[Result]:
+        return [result for case in self.cases for result in case.results.values()]
+
+    def sides(self) -> object:
+        return self.base, self.head
+
+    def files(self) -> list[str | None]:
+        return [*super().files(), *(case.patch for case in self.cases)]
+
+    def kernel_references(self) -> list[str]:
+        return [label for label in (self.against, self.saved) if label]
+
+    def under_tag(self, tag: str | None, texts: Sequence[str]) -> Self:
+        wanted = tag or self.tag or TAG
+        is_tagged = (self.tag == wanted and not self.advisory) or any(wanted in text for text in texts)
+        return self.model_copy(update={"tag": wanted, "advisory": not is_tagged})
+
+    def exit_status(self, strict: bool = False) -> int:
+        verdicts = [case.verdict for case in self.cases]
+        results = self.all_results()
+        is_changed = not self.advisory and ("changed" in verdicts or (strict and "unsure" in verdicts))
+        if is_changed or any(result.is_finding(strict) for result in results):
+            return 1
+        ran = set(verdicts) - {"broken"} or any(result.known_failure for result in results)
+        is_undone = any(case.verdict == "broken" and not case.is_excused for case in self.cases)
+        return 3 if self.pending or not (ran or self.is_idle) or is_undone else 0
+
+
+RECORD = Replay
