@@ -61,7 +61,9 @@ def numpy_backend(request, private_cache):
             patch.syspath_prepend(tiny.SITE)
             patch.setenv("PYTHONPATH", str(tiny.SITE))
             patch.setenv("JITLAP_CACHE", os.environ["JITLAP_CACHE"] + "-of-stored-bundles")
-        registry.backends.cache_clear()
+        for member in vars(registry).values():
+            if hasattr(member, "cache_clear"):
+                member.cache_clear()
         yield
 
 

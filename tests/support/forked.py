@@ -3,7 +3,6 @@
 import multiprocessing
 import multiprocessing.forkserver
 import os
-import pkgutil
 import runpy
 import sys
 import tempfile
@@ -11,24 +10,30 @@ import threading
 from pathlib import Path
 from unittest import mock
 
-import jitlap
-
 _CONTEXT = multiprocessing.get_context("forkserver")
 _STARTING = threading.Lock()
-_OF_CHILDREN = ("backends", "bundle", "drivers", "worker", "workloads")
-_LIBRARIES = ["alembic.command", "jinja2", "rich.progress", "sqlalchemy.dialects.sqlite", "scipy.special"]
+_READ_AT_START = ("FSSPEC_", "LC_", "LANG", "TZ", "PYTHONIO", "PYTHONUTF8")
+
+
+def can_take(variables):
+    """A fork would ignore some. Among them are those that point a cloud's client at a server on loopback."""
+    return not any(name.startswith(_READ_AT_START) for name in variables)
 
 
 class Command:
-    """Has the part of `subprocess.Popen` that tests use. Its output can be read once it has ended."""
+    """Has the part of `subprocess.Popen` that tests use. `prepare` is called in the fork, and must be picklable."""
 
-    def __init__(self, arguments, folder, environment):
+    def __init__(self, arguments, folder, variables, prepare=None):
+        environment = os.environ | variables
+        assert can_take(variables) and not any(name.startswith("FSSPEC_") for name in environment)
         self._scratch = tempfile.TemporaryDirectory()
         self._streams = [Path(self._scratch.name, name) for name in ("out", "err")]
-        self._process = _CONTEXT.Process(target=_become, args=(arguments, folder, environment, self._streams))
+        for stream in self._streams:
+            stream.touch()
+        self._process = _CONTEXT.Process(target=_become, args=(arguments, folder, environment, self._streams, prepare))
         with _STARTING:
-            _CONTEXT.set_forkserver_preload(["forked_imports"])
-            with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
+            _CONTEXT.set_forkserver_preload(["forked", "forked_imports"])
+            with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent), OPENBLAS_NUM_THREADS="1"):
                 multiprocessing.forkserver.ensure_running()
             # Or each fork would run pytest's script again.
             with mock.patch.object(sys.modules["__main__"], "__file__", None, create=True):
@@ -48,6 +53,15 @@ class Command:
 
     returncode = property(poll)
 
+    @property
+    def out(self):
+        """What it has printed so far."""
+        return self._streams[0].read_text("utf-8")
+
+    @property
+    def err(self):
+        return self._streams[1].read_text("utf-8")
+
     def send_signal(self, number):
         os.kill(self.pid, number)
 
@@ -58,27 +72,18 @@ class Command:
 
     def communicate(self, timeout=None):
         self.wait(timeout)
-        return tuple(stream.read_text("utf-8") for stream in self._streams)
+        return self.out, self.err
 
 
-def import_all():
-    """What the main process of a command may import, less the optional libraries."""
-    root = Path(jitlap.__file__).parent
-    for path in sorted(root.rglob("*.py")):
-        parts = path.relative_to(root).with_suffix("").parts
-        if parts[0] not in _OF_CHILDREN and not {"cluster", "migrations", "__init__", "__main__"} & set(parts):
-            pkgutil.resolve_name(".".join(["jitlap", *parts]))
-    for name in _LIBRARIES:
-        pkgutil.resolve_name(name)
-
-
-def _become(arguments, folder, environment, streams):
+def _become(arguments, folder, environment, streams, prepare):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
     tempfile.tempdir = None
     sys.path[:0] = [str(folder), *filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))]
     for number, stream in enumerate(streams, 1):
-        os.dup2(os.open(stream, os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
+        os.dup2(os.open(stream, os.O_WRONLY | os.O_APPEND), number)
+    if prepare:
+        prepare()
     sys.argv = ["jitlap", *arguments]
     runpy.run_module("jitlap", run_name="__main__")

@@ -75,16 +75,17 @@ class User:
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams,
         )
 
-    def fork(self, *arguments, env=None):
+    def fork(self, *arguments, env=None, prepare=None):
         """As `start`, in a tenth of the time, but with no new interpreter and no choice of streams."""
-        return forked.Command(list(map(str, arguments)), self.folder, os.environ | (env or {}))
+        return forked.Command(list(map(str, arguments)), self.folder, env or {}, prepare)
 
     def jitlap(self, *arguments, env=None, **how):
         """With one of `start`'s options, such as `python`, the command gets a new interpreter and not a fork."""
         answer = self.folder / "answer.json"
         answer.unlink(missing_ok=True)
         words = [*map(str, arguments), *([] if "--json" in arguments else ["--json", str(answer)])]
-        with (self.start if how else self.fork)(*words, env=env, **how) as process:
+        is_forked = how.keys() <= {"prepare"} and forked.can_take(env or {})
+        with (self.fork if is_forked else self.start)(*words, env=env, **how) as process:
             out, err = process.communicate()
         assert "Traceback" not in err
         return Done(process.returncode, out, err, json.loads(answer.read_bytes()) if answer.exists() else None)

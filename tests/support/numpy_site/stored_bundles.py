@@ -1,6 +1,7 @@
 """The bundles that make_bundles.py stored, each with its ONNX graphs."""
 
 import json
+import runpy
 import sys
 import types
 import zipfile
@@ -18,13 +19,16 @@ def path_of(recipe):
 
 
 def build(recipe, folder, *_, **__):
+    """A workload function that is not stored is called. It may do anything, and then names a bundle that is."""
     from jitlap.bundle import fingerprints
 
-    if recipe.file:
-        Path(recipe.file).read_bytes()  # which makes it one of the bundle's sources
-    if not path_of(recipe).exists():
-        raise LookupError(f"no bundle {path_of(recipe).name} is stored. Add it to make_bundles.py")
-    with zipfile.ZipFile(path_of(recipe)) as archive:
+    source, path = Path(recipe.file).read_bytes() if recipe.file else b"", path_of(recipe)  # the builder sees the read
+    if not path.exists() and recipe.function and source and b"import torch" not in source:
+        sys.path.insert(0, str(Path(recipe.file).parent))
+        path = FOLDER / f"{runpy.run_path(recipe.file)[recipe.function](**recipe.params)}.zip"
+    if not path.exists():
+        raise LookupError(f"no bundle {path.name} is stored. Add it to make_bundles.py")
+    with zipfile.ZipFile(path) as archive:
         archive.extractall(folder)
     manifest = folder / "bundle.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | {"recipe": asdict(recipe)}))
