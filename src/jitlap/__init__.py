@@ -10,41 +10,55 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from jitlap.api.artifacts.gc import gc
-    from jitlap.api.artifacts.sync import sync
-    from jitlap.api.cache import cache_usage
-    from jitlap.api.catalog import list_backends, list_cases, list_formats, list_workloads
-    from jitlap.api.cluster import agent, list_agents, scheduler
-    from jitlap.api.doctor import doctor
-    from jitlap.api.history.browse import history
-    from jitlap.api.history.changes import changes
-    from jitlap.api.history.compare import compare
-    from jitlap.api.history.export import export, rows
-    from jitlap.api.history.import_ import import_files
-    from jitlap.api.history.remove import remove
-    from jitlap.api.merge import merge
-    from jitlap.api.starters.init import init, suite_schema
-    from jitlap.api.starters.workflows import init_github
-    from jitlap.api.stored import load_run
-    from jitlap.dashboard.folder import write_dashboard
-    from jitlap.dashboard.server import serve
-    from jitlap.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
-    from jitlap.formats.common.format import Format
-    from jitlap.jobs.ab.job import ab
-    from jitlap.jobs.ab.noise import noise
-    from jitlap.jobs.bisect.job import bisect
-    from jitlap.jobs.profile.job import profile
-    from jitlap.jobs.replay.job import replay
-    from jitlap.jobs.run.job import run
-    from jitlap.packs.pack import pack
-    from jitlap.pipeline.cluster.certificates import make_certificates
-    from jitlap.publish.files import write_report
-    from jitlap.publish.github import publish_github
-    from jitlap.worker.backend import Backend
-    from jitlap.worker.devices import Device
-    from jitlap.worker.errors import Unavailable, Unsupported
-    from jitlap.worker.kernels import Event, Launch
-    from jitlap.worker.workload import Stage, Workload
+    from jitlap.api.artifacts.gc import gc as gc
+    from jitlap.api.artifacts.sync import sync as sync
+    from jitlap.api.cache import cache_usage as cache_usage
+    from jitlap.api.catalog import list_backends as list_backends
+    from jitlap.api.catalog import list_cases as list_cases
+    from jitlap.api.catalog import list_formats as list_formats
+    from jitlap.api.catalog import list_workloads as list_workloads
+    from jitlap.api.cluster import agent as agent
+    from jitlap.api.cluster import list_agents as list_agents
+    from jitlap.api.cluster import scheduler as scheduler
+    from jitlap.api.doctor import doctor as doctor
+    from jitlap.api.history.browse import history as history
+    from jitlap.api.history.changes import changes as changes
+    from jitlap.api.history.compare import compare as compare
+    from jitlap.api.history.export import export as export
+    from jitlap.api.history.export import rows as rows
+    from jitlap.api.history.import_ import import_files as import_files
+    from jitlap.api.history.remove import remove as remove
+    from jitlap.api.merge import merge as merge
+    from jitlap.api.starters.init import init as init
+    from jitlap.api.starters.init import suite_schema as suite_schema
+    from jitlap.api.starters.workflows import init_github as init_github
+    from jitlap.api.stored import load_run as load_run
+    from jitlap.dashboard.folder import write_dashboard as write_dashboard
+    from jitlap.dashboard.server import serve as serve
+    from jitlap.errors import ArtifactError as ArtifactError
+    from jitlap.errors import ClusterError as ClusterError
+    from jitlap.errors import HistoryError as HistoryError
+    from jitlap.errors import InputError as InputError
+    from jitlap.errors import PublishError as PublishError
+    from jitlap.formats.common.format import Format as Format
+    from jitlap.jobs.ab.job import ab as ab
+    from jitlap.jobs.ab.noise import noise as noise
+    from jitlap.jobs.bisect.job import bisect as bisect
+    from jitlap.jobs.profile.job import profile as profile
+    from jitlap.jobs.replay.job import replay as replay
+    from jitlap.jobs.run.job import run as run
+    from jitlap.packs.pack import pack as pack
+    from jitlap.pipeline.cluster.certificates import make_certificates as make_certificates
+    from jitlap.publish.files import write_report as write_report
+    from jitlap.publish.github import publish_github as publish_github
+    from jitlap.worker.backend import Backend as Backend
+    from jitlap.worker.devices import Device as Device
+    from jitlap.worker.errors import Unavailable as Unavailable
+    from jitlap.worker.errors import Unsupported as Unsupported
+    from jitlap.worker.kernels import Event as Event
+    from jitlap.worker.kernels import Launch as Launch
+    from jitlap.worker.workload import Stage as Stage
+    from jitlap.worker.workload import Workload as Workload
 
 _HOMES = {
     "ArtifactError": "errors",
@@ -98,57 +112,7 @@ _HOMES = {
     "write_report": "publish.files",
 }
 
-__all__ = [
-    "ArtifactError",
-    "Backend",
-    "ClusterError",
-    "Device",
-    "Event",
-    "Format",
-    "HistoryError",
-    "InputError",
-    "Launch",
-    "PublishError",
-    "Stage",
-    "Unavailable",
-    "Unsupported",
-    "Workload",
-    "ab",
-    "agent",
-    "bisect",
-    "cache_usage",
-    "changes",
-    "compare",
-    "doctor",
-    "export",
-    "gc",
-    "history",
-    "import_files",
-    "init",
-    "init_github",
-    "list_agents",
-    "list_backends",
-    "list_cases",
-    "list_formats",
-    "list_workloads",
-    "load_run",
-    "make_certificates",
-    "merge",
-    "noise",
-    "pack",
-    "profile",
-    "publish_github",
-    "remove",
-    "replay",
-    "rows",
-    "run",
-    "scheduler",
-    "serve",
-    "suite_schema",
-    "sync",
-    "write_dashboard",
-    "write_report",
-]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from jitlap.api import stored
-from jitlap.api.stored import Found, Given
+from jitlap.api.stored import LocatedRun, RunName
 from jitlap.bundle.cache import key_of
 from jitlap.errors import InputError
 from jitlap.record.kinds import Stored
@@ -20,7 +20,7 @@ from jitlap.store.run_folder import RunFolder, prepare_project_folder, runs_fold
 from jitlap.store.storage import Db
 
 
-def merge(runs: Given | Sequence[Given], *, db: Db = None, artifacts: Db = None) -> Stored:
+def merge(runs: RunName | Sequence[RunName], *, db: Db = None, artifacts: Db = None) -> Stored:
     """Joins the records that `--part` wrote into one, in `.jitlap/runs/` and in the history, where it replaces them.
 
     `runs` are their ids, their files, or folders to search. The cases of a part that is missing are `pending`.
@@ -30,8 +30,8 @@ def merge(runs: Given | Sequence[Given], *, db: Db = None, artifacts: Db = None)
     parts = _parts(stored.gather(runs, db, artifacts))
     first = next(iter(parts.values())).record
     assert first.part
-    shares, ids = first.part.shares, [one.record.id for one in parts.values()]
-    started = min(one.record.started or datetime.now(UTC) for one in parts.values())
+    shares, ids = first.part.shares, [run.record.id for run in parts.values()]
+    started = min(run.record.started or datetime.now(UTC) for run in parts.values())
     folder = RunFolder(runs_folder() / f"{started:%Y%m%d-%H%M%S}-{key_of(ids)[:6]}")
     if not folder.path.exists():
         prepare_project_folder(folder.path)
@@ -54,38 +54,38 @@ def merge(runs: Given | Sequence[Given], *, db: Db = None, artifacts: Db = None)
     return record
 
 
-def _parts(found: list[Found]) -> dict[int, Found]:
+def _parts(runs: list[LocatedRun]) -> dict[int, LocatedRun]:
     """By number. Of a part that was run twice, the later counts."""
-    numbered = [(one.record.part, one) for one in found if one.record.part]
+    numbered = [(run.record.part, run) for run in runs if run.record.part]
     if not numbered:
         raise InputError(
             "none of these runs is a part. Make parts with --part, as in: jitlap run suite.yaml --part 1/2"
         )
     first = _job(*numbered[0])
-    for part, one in numbered:
-        if differing := [name for name, value in _job(part, one).items() if first[name] != value]:
-            ours = f"{numbered[0][1].record.id} and {one.record.id}"
-            raise InputError(f"{ours} differ in their {differing[0]}, so they are not parts of one job. Name its own")
-    return dict(sorted({part.number: one for part, one in numbered}.items()))
+    for part, run in numbered:
+        if differing := [name for name, value in _job(part, run).items() if first[name] != value]:
+            ours = f"{numbered[0][1].record.id} and {run.record.id}"
+            raise InputError(f"{ours} differ in their {differing[0]}, so they are not parts of run job. Name its own")
+    return dict(sorted({part.number: run for part, run in numbered}.items()))
 
 
-def _job(part: Part, one: Found) -> dict[str, object]:
-    record = one.record
-    told = {"kind": record.kind, "commit": record.source.commit, "number of parts": len(part.shares)}
-    return told | {"cases": part.shares, "sides": record.sides()}
+def _job(part: Part, run: LocatedRun) -> dict[str, object]:
+    record = run.record
+    shared = {"kind": record.kind, "commit": record.source.commit, "number of parts": len(part.shares)}
+    return shared | {"cases": part.shares, "sides": record.sides()}
 
 
-def _moved(one: Found, number: int, home: Path) -> Stored:
+def _moved(run: LocatedRun, number: int, home: Path) -> Stored:
     """With its files in the merged run's folder, and its machine on each result."""
-    for name, path in files_in(one.folder).items() if one.folder else ():
+    for name, path in files_in(run.folder).items() if run.folder else ():
         if (kind := name.partition("/")[0]) in ("logs", "artifacts"):
             (target := home / kind / f"part{number}-{name.partition('/')[2]}").parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)
-    text = one.record.model_dump_json()
-    if one.folder:
-        old = re.escape(f"{os.path.join('.jitlap', 'runs', one.record.id)}/")
+    text = run.record.model_dump_json()
+    if run.folder:
+        old = re.escape(f"{os.path.join('.jitlap', 'runs', run.record.id)}/")
         text = re.sub(rf"{old}(logs|artifacts)/", lambda match: f"{shown(home)}/{match[1]}/part{number}-", text)
-    record = type(one.record).model_validate_json(text)
+    record = type(run.record).model_validate_json(text)
     for result in record.all_results():
         result.machine = result.machine or record.machine
     return record

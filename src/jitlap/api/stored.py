@@ -11,10 +11,10 @@ from jitlap.store import storage
 from jitlap.store.run_folder import RECORD, RunFolder, read_run, runs_folder
 from jitlap.store.storage import Db
 
-Given = str | os.PathLike[str] | Stored
+RunName = str | os.PathLike[str] | Stored
 
 
-class Found(NamedTuple):
+class LocatedRun(NamedTuple):
     record: Stored
     folder: Path | None  # with its logs
 
@@ -27,10 +27,10 @@ def load_run(run: str | os.PathLike[str] | None = None, *, db: Db = None, artifa
     return find(run, db, artifacts).record
 
 
-def find(run: Given | None, db: Db = None, artifacts: Db = None) -> Found:
+def find(run: RunName | None, db: Db = None, artifacts: Db = None) -> LocatedRun:
     if isinstance(run, Stored):
         own = runs_folder() / Path(run.id).name
-        return Found(run, own if (own / RECORD).exists() else None)
+        return LocatedRun(run, own if (own / RECORD).exists() else None)
     if run is not None and os.path.isfile(run) and Path(run).name != RECORD:
         return find(read_run(Path(run)))
     try:
@@ -45,30 +45,30 @@ def find(run: Given | None, db: Db = None, artifacts: Db = None) -> Found:
             from jitlap.store.artifacts.transfer import fetch_run
 
             if fetched := fetch_run(artifact_store, os.fspath(run)):
-                return Found(fetched.load(), fetched.path)
+                return LocatedRun(fetched.load(), fetched.path)
         if run is None or (record := storage.stored_record(places.history, os.fspath(run))) is None:
             raise
-        return Found(record, None)
-    return Found(folder.load(), folder.path)
+        return LocatedRun(record, None)
+    return LocatedRun(folder.load(), folder.path)
 
 
-def gather(runs: Given | Sequence[Given], db: Db = None, artifacts: Db = None) -> list[Found]:
+def gather(runs: RunName | Sequence[RunName], db: Db = None, artifacts: Db = None) -> list[LocatedRun]:
     """A folder that is no run's is searched, and gives its runs the oldest first. With none given, it is the latest."""
-    given: list[Given | None] = list(runs) if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
-    found = []
-    for one in given or [None]:
-        if isinstance(one, str | os.PathLike) and os.path.isdir(one) and not Path(one, RECORD).exists():
-            homes = {path.parent for path in Path(one).rglob(RECORD)}
+    given: list[RunName | None] = list(runs) if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
+    located = []
+    for run in given or [None]:
+        if isinstance(run, str | os.PathLike) and os.path.isdir(run) and not Path(run, RECORD).exists():
+            homes = {path.parent for path in Path(run).rglob(RECORD)}
             inside = [find(home / RECORD) for home in sorted(homes) if not homes.intersection(home.parents)]
             if not inside:
-                raise InputError(f"{one}: holds no run. Check that the job wrote one")
-            found += sorted(inside, key=_age)
+                raise InputError(f"{run}: holds no run. Check that the job wrote one")
+            located += sorted(inside, key=_age)
         else:
-            found.append(find(one, db, artifacts))
-    return found
+            located.append(find(run, db, artifacts))
+    return located
 
 
-def _age(run: Found) -> float:
+def _age(run: LocatedRun) -> float:
     """By its end, since two merges of one job start together."""
     time = run.record.finished or run.record.started
     return time.timestamp() if time else 0

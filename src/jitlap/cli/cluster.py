@@ -78,12 +78,14 @@ def agents(address: str, tls: str | None, json_file: str | None) -> None:
     from jitlap.report import words
     from jitlap.report.layout import show
 
-    output, found = Output(json_file), list_agents(address, tls=tls)
-    output.json({"agents": found})
-    for one in found:
-        show(output.console, f"{one.name}: ", f"{words.count(one.slots, 'slot')}; {words.machine(one.machine)}")
-        show(output.console, "  ", ", ".join(one.offers))
-    show(output.console, words.count(len(found), "agent"))
+    output, joined = Output(json_file), list_agents(address, tls=tls)
+    output.json({"agents": joined})
+    for member in joined:
+        show(
+            output.console, f"{member.name}: ", f"{words.count(member.slots, 'slot')}; {words.machine(member.machine)}"
+        )
+        show(output.console, "  ", ", ".join(member.offers))
+    show(output.console, words.count(len(joined), "agent"))
 
 
 @click.command()

@@ -33,10 +33,10 @@ def doctor(noise: bool, budget: float, json_file: str | None, **options: Any) ->
     output = Output(json_file)
     if noise:
         with showing(output.progress) as progress:
-            found = measure_noise(budget=budget, progress=progress, **chosen(options))
-        output.json(found)
-        show_noise(output.console, found)
-        sys.exit(0 if all(case.resolves for case in found.noise) else 3)
+            measured = measure_noise(budget=budget, progress=progress, **chosen(options))
+        output.json(measured)
+        show_noise(output.console, measured)
+        sys.exit(0 if all(case.resolves for case in measured.noise) else 3)
     with showing(output.progress) as progress:
         health = job.doctor(progress=progress, **chosen(options))
     output.json(health)

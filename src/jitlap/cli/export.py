@@ -49,6 +49,6 @@ def export(output: str, json_file: str | None, **options: Any) -> None:
     shown.json(answer)
     for line in [
         *(f"note: {note}" for note in answer.notes),
-        *[f"{count(answer.rows, 'row')} in {output}"] * (output != "-"),
+        *([f"{count(answer.rows, 'row')} in {output}"] if output != "-" else []),
     ]:
         show(shown.progress, line)

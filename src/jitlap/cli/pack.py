@@ -45,8 +45,8 @@ def pack(suite: str | None, json_file: str | None, **options: Any) -> None:
         answer = job(suite, progress=progress, **chosen(options))
     output.json(answer)
     broken, compiled = sum(case.status != "ok" for case in answer.cases), sum(case.is_compiled for case in answer.cases)
-    what = f"{count(len(answer.cases), 'case')}, {compiled} of them compiled" + f" and {broken} as failures" * bool(
-        broken
+    what = f"{count(len(answer.cases), 'case')}, {compiled} of them compiled" + (
+        f" and {broken} as failures" if broken else ""
     )
     show(output.console, f"Packed {what}, in {format_bytes(answer.size)}. Next: jitlap run {shlex.quote(answer.pack)}")
     sys.exit(answer.exit_status())

@@ -16,7 +16,7 @@ from jitlap.dashboard.record_page import file_key, record_page
 from jitlap.dashboard.rendering import key
 from jitlap.errors import InputError
 from jitlap.jobs.views import outline
-from jitlap.record.board import ListedJob as Job
+from jitlap.record.board import ListedJob
 from jitlap.record.changes import STATUS, Change
 from jitlap.record.kinds import Stored
 from jitlap.record.measurements import STATUSES
@@ -36,8 +36,8 @@ def commit_page(given: str | None) -> str | None:
     """The address of a commit, with {} for its id."""
     if given is not None and not (given.startswith(("http://", "https://")) and "{}" in given):
         raise InputError("--commit-url takes a web address with {} for the id, such as https://example.com/commit/{}")
-    found = given or source.commit_url()
-    return found if found and found.startswith(("http://", "https://")) else None
+    url = given or source.commit_url()
+    return url if url and url.startswith(("http://", "https://")) else None
 
 
 class Site:
@@ -45,36 +45,36 @@ class Site:
         self.board, self.jobs = board, {key(job.id): job for job in board.jobs}
         self._commit_url, self._is_live = commit_url, is_live
         self._artifact_store = storage.open_artifacts(board.view.places.artifacts)
-        self.subjects = git.subjects(board.arranged.line.ancestry.ids.values())
+        self.subjects = git.subjects(board.timeline.line.ancestry.ids.values())
 
     def top_page(self, name: str) -> str:
         overview = self.board.overview() if name == "index" else None
         return rendering.render(name, site=self, board=self.board, overview=overview, charts=charts, **self._frame(""))
 
     def series_page(self, track: Track) -> str:
-        arranged, metrics = self.board.arranged, []
-        for one in track.series:
-            size, unit = scale_for(float(np.median(one.values[-5:])), one.metric.unit)
-            at = arranged.occasion_of[one.rows].tolist()
-            values = charts.rounded(one.values.tolist(), size)
+        timeline, metrics = self.board.timeline, []
+        for series in track.series:
+            size, unit = scale_for(float(np.median(series.values[-5:])), series.metric.unit)
+            at = timeline.occasion_of[series.rows].tolist()
+            values = charts.rounded(series.values.tolist(), size)
             metrics.append(
-                {"name": one.metric.name, "unit": unit, "better": one.metric.better, "at": at, "values": values}
+                {"name": series.metric.name, "unit": unit, "better": series.metric.better, "at": at, "values": values}
             )
         failures = [
             [
-                int(arranged.occasion_of[row]),
-                STATUSES[arranged.measured.status[row]],
-                arranged.measured.reasons.get(row),
+                int(timeline.occasion_of[row]),
+                STATUSES[timeline.measured.status[row]],
+                timeline.measured.reasons.get(row),
             ]
             for row in track.failures
         ]
         changes = [
             {
-                "at": int(arranged.occasion_of[alert.rows[alert.step.at]]),
+                "at": int(timeline.occasion_of[alert.rows[alert.step.at]]),
                 "metric": change.metric,
                 "verdict": change.verdict,
                 "label": f"{words.change(change.ratio) if change.ratio else change.verdict}"
-                + f" {change.state}" * (change.state != "open"),
+                + (f" {change.state}" if change.state != "open" else ""),
             }
             for alert in track.alerts
             if (change := alert.change).metric != STATUS
@@ -85,20 +85,20 @@ class Site:
 
     def points(self) -> str:
         """What the series have in common: each point's place in the order, its commit and its run."""
-        arranged = self.board.arranged
-        ranks = np.zeros(len(arranged.occasions), int)
-        ranks[arranged.occasion_of] = arranged.rank
+        timeline = self.board.timeline
+        ranks = np.zeros(len(timeline.occasions), int)
+        ranks[timeline.occasion_of] = timeline.rank
         rows = [
             [
                 rank,
-                one.commit,
-                self.subjects.get(one.commit or ""),
+                occasion.commit,
+                self.subjects.get(occasion.commit or ""),
                 time and f"{time:%Y-%m-%d %H:%M}",
-                key(one.run.id),
-                one.build,
+                key(occasion.run.id),
+                occasion.build,
             ]
-            for rank, one in zip(ranks.tolist(), arranged.occasions, strict=True)
-            for time in [one.run.time]
+            for rank, occasion in zip(ranks.tolist(), timeline.occasions, strict=True)
+            for time in [occasion.run.time]
         ]
         return f"window.jitlapPoints = {json.dumps({'commitUrl': self._commit_url, 'rows': rows})};\n"
 
@@ -111,7 +111,7 @@ class Site:
 
         return record_page(record, files, link, **self._frame("../"))
 
-    def brief_page(self, job: Job) -> str:
+    def brief_page(self, job: ListedJob) -> str:
         return rendering.render("brief", job=job, **self._frame("../"))
 
     def by_event(self, changes: list[Change]) -> Iterator[list[Change]]:
@@ -124,7 +124,7 @@ class Site:
     def link(self, change: Change) -> tuple[str, Markup]:
         """Its series' id, and a picture of it."""
         track, alert = self.board.of_change[id(change)]
-        own = [one for one in track.series if one.rows is alert.rows]
+        own = [series for series in track.series if series.rows is alert.rows]
         return track.id, marks.sparkline(own[0].values, alert.step.at) if own else Markup("")
 
     def address(self, hardware: str, case: str) -> str:
@@ -132,8 +132,10 @@ class Site:
 
     @cached_property
     def _ids(self) -> dict[tuple[str, str], str]:
-        every = self.board.arranged.subjects.all
-        return {(every[one.subject].hardware, every[one.subject].name): one.id for one in self.board.tracks.values()}
+        every = self.board.timeline.subjects.all
+        return {
+            (every[track.subject].hardware, every[track.subject].name): track.id for track in self.board.tracks.values()
+        }
 
     @cached_property
     def has_several_machines(self) -> bool:
@@ -142,12 +144,12 @@ class Site:
     @cached_property
     def states(self) -> dict[str, str]:
         """Each case's newest status, unless it runs and has an open slowdown."""
-        found: dict[str, str] = {}
+        states: dict[str, str] = {}
         for track in self.board.tracks.values():
             status = self.board.watched(track).status
-            is_slower = any((one.change.verdict, one.change.state) == ("slower", "open") for one in track.alerts)
-            found[track.id] = "slower" if is_slower and status in RAN else status
-        return found
+            is_slower = any((alert.change.verdict, alert.change.state) == ("slower", "open") for alert in track.alerts)
+            states[track.id] = "slower" if is_slower and status in RAN else status
+        return states
 
     @cached_property
     def outcomes(self) -> dict[str, str]:

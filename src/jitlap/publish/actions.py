@@ -21,11 +21,11 @@ def annotations(outline: Outline) -> Iterator[str]:
             by_level.setdefault(level, []).append(
                 (f"{finding.word}: {finding.case}", f"{finding.case}: {finding.said}")
             )
-    for level, told in by_level.items():
-        if len(told) > _MOST_OF_A_LEVEL:
-            rest = words.count(len(told) - _MOST_OF_A_LEVEL + 1, "more case")
-            told[_MOST_OF_A_LEVEL - 1 :] = [(f"jitlap: {rest}", f"{outline.headline}. The summary lists them")]
-        yield from (annotation(level, title, message) for title, message in told)
+    for level, messages in by_level.items():
+        if len(messages) > _MOST_OF_A_LEVEL:
+            rest = words.count(len(messages) - _MOST_OF_A_LEVEL + 1, "more case")
+            messages[_MOST_OF_A_LEVEL - 1 :] = [(f"jitlap: {rest}", f"{outline.headline}. The summary lists them")]
+        yield from (annotation(level, title, message) for title, message in messages)
 
 
 def annotation(level: str, title: str, message: str) -> str:

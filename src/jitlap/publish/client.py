@@ -43,8 +43,8 @@ class Client:
                 return self._parsed(self._send(method, path, body))
             except _Unsure as error:
                 self._wait(pause, str(error))
-            if found := recover():
-                return found
+            if recovered := recover():
+                return recovered
         try:
             return self._parsed(self._send(method, path, body))
         except _Unsure as error:

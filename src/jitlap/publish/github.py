@@ -6,13 +6,12 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jitlap.api.stored import Given, gather
+from jitlap.api.stored import RunName, gather
 from jitlap.errors import InputError, PublishError
 from jitlap.jobs.views import outline
 from jitlap.publish import actions, comment
-from jitlap.publish import target as targeting
 from jitlap.publish.client import Client, Refused
-from jitlap.publish.target import Target
+from jitlap.publish.target import Target, complete, from_environment
 from jitlap.record.base import Record
 from jitlap.record.run import Header
 from jitlap.report.markdown import SIGNS, code, markdown
@@ -44,7 +43,7 @@ class Published(Record):
 
 
 def publish_github(
-    runs: Given | Sequence[Given] = (),
+    runs: RunName | Sequence[RunName] = (),
     *,
     name: str | None = None,
     repository: str | None = None,
@@ -66,7 +65,7 @@ def publish_github(
     records = _records(runs)
     if len(suites := _by_suite(records, name)) > _MOST_SUITES:
         raise InputError(f"these records are of {len(suites)} suites, over the limit of {_MOST_SUITES}. Give fewer")
-    target = targeting.from_environment(records[-1].source, repository, pull_request, commit)
+    target = from_environment(records[-1].source, repository, pull_request, commit)
     token = (token or os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
     if not re.fullmatch(r"[!-~]+", token):
         raise InputError(
@@ -78,15 +77,17 @@ def publish_github(
         raise InputError("--api-url is no URL. Write one such as https://github.example.com/api/v3")
     answer = Published(repository=target.repository, commit=target.commit, pull_request=target.pull)
     if others := {
-        one.source.commit for one in records if one.source.commit and not one.source.commit.startswith(target.commit)
+        record.source.commit
+        for record in records
+        if record.source.commit and not record.source.commit.startswith(target.commit)
     } - {os.environ.get("GITHUB_SHA")}:
         answer.notes.append(f"a record is of commit {min(others)[:10]}, but the status is set on {target.commit[:10]}")
     try:
         with Client.open(api_url, token, on_wait or (lambda _: None)) as client:
-            targeting.complete(target, client, any(record.under_tag(tag, ()) for record in records))
+            complete(target, client, any(record.under_tag(tag, ()) for record in records))
             answer.pull_request = target.pull
             for suite in suites:
-                _post(client, target, suite, [_judged(one, target, tag, strict) for one in suites[suite]], answer)
+                _post(client, target, suite, [_judged(record, target, tag, strict) for record in suites[suite]], answer)
     except PublishError as error:
         is_denied = isinstance(error, Refused) and error.status == 403
         if is_denied and not target.may_write:
@@ -104,12 +105,14 @@ def publish_github(
     return answer
 
 
-def _records(runs: Given | Sequence[Given]) -> list[Header]:
+def _records(runs: RunName | Sequence[RunName]) -> list[Header]:
     """A merged run stands for its parts."""
-    found = [one.record for one in gather(runs)]
-    merged = {part for record in found for part in record.parts}
-    if not (kept := [record for record in found if record.is_gate and record.id not in merged]):
-        raise InputError(f"{found[0].id} is a record of `jitlap {found[0].kind}`. Name one of `run`, `ab` or `replay`")
+    records = [run.record for run in gather(runs)]
+    merged = {part for record in records for part in record.parts}
+    if not (kept := [record for record in records if record.is_gate and record.id not in merged]):
+        raise InputError(
+            f"{records[0].id} is a record of `jitlap {records[0].kind}`. Name one of `run`, `ab` or `replay`"
+        )
     if part := next((record for record in kept if record.part), None):
         raise InputError(f"{part.id} is only a part, whose verdict is not the suite's. Run `jitlap merge` first")
     return kept
@@ -117,16 +120,16 @@ def _records(runs: Given | Sequence[Given]) -> list[Header]:
 
 def _by_suite(records: list[Header], name: str | None) -> dict[str, list[Header]]:
     """A newer record of the same kind replaces one whose cases it has, and may hide no other."""
-    found: dict[str, dict[str, Header]] = {}
+    suites: dict[str, dict[str, Header]] = {}
     for record in records:
-        own = found.setdefault(name or record.suite or "", {})
+        own = suites.setdefault(name or record.suite or "", {})
         if (older := own.get(record.kind)) and not _names(older) <= _names(record):
             raise InputError(
                 f"{older.id} and {record.id} have different cases, and would get one status. "
                 "Publish each by itself, with a --name of its own"
             )
         own[record.kind] = record
-    return {suite: list(own.values()) for suite, own in found.items()}
+    return {suite: list(own.values()) for suite, own in suites.items()}
 
 
 def _names(record: Header) -> set[str]:
@@ -140,12 +143,12 @@ def _judged(record: Header, target: Target, tag: str | None, strict: bool) -> Ou
 def _post(client: Client, target: Target, suite: str, outlines: list[Outline], answer: Published) -> None:
     """The statuses come first, since they are the gate."""
     answer.suites.append(posted := Posted(suite=suite))
-    for found in outlines:
-        context = "/".join(filter(None, ["jitlap", printable(suite)[:100], found.record.kind]))
+    for outlined in outlines:
+        context = "/".join(filter(None, ["jitlap", printable(suite)[:100], outlined.record.kind]))
         status = {
-            "state": _STATES[found.status],
+            "state": _STATES[outlined.status],
             "context": context,
-            "description": found.headline[:_LONGEST_DESCRIPTION],
+            "description": outlined.headline[:_LONGEST_DESCRIPTION],
         }
         client.ask(
             "POST",
@@ -165,11 +168,11 @@ def _comment(client: Client, target: Target, suite: str, outlines: list[Outline]
     path = f"{target.home}/issues/{target.pull}/comments"
     login = functools.cache(lambda: dig(client.find("user"), "login"))  # which an app's token may not ask for
 
-    def is_ours(one: Any) -> bool:
+    def is_ours(posted: Any) -> bool:
         """Anyone can write the mark."""
-        if not str(dig(one, "body")).startswith(comment.mark(suite)):
+        if not str(dig(posted, "body")).startswith(comment.mark(suite)):
             return False
-        author = dig(one, "user.login") or "[bot]"
+        author = dig(posted, "user.login") or "[bot]"
         return bool(author == login()) if login() else author.endswith("[bot]")
 
     def ours() -> Any:
@@ -188,10 +191,10 @@ def _comment(client: Client, target: Target, suite: str, outlines: list[Outline]
 
 def _summarise(outlines: list[Outline], target: Target, answer: Published) -> None:
     """In full only where no comment has it, since the step that measured has written it too."""
-    is_posted = bool(answer.suites) and all(one.comment for one in answer.suites) and not answer.notes
+    is_posted = bool(answer.suites) and all(suite.comment for suite in answer.suites) and not answer.notes
     answer.notes = list(dict.fromkeys(answer.notes))
     texts = [f"> {code(note)}\n" for note in answer.notes]
-    texts += [f"- {SIGNS[one.level]} {one.job}: {one.headline}" for one in outlines if is_posted]
+    texts += [f"- {SIGNS[outlined.level]} {outlined.job}: {outlined.headline}" for outlined in outlines if is_posted]
     writers: list[Callable[[int], str]] = [lambda _: "\n".join(texts)]
-    writers += [functools.partial(markdown, found, link=target.link) for found in outlines if not is_posted]
+    writers += [functools.partial(markdown, outlined, link=target.link) for outlined in outlines if not is_posted]
     answer.notes += dict.fromkeys(filter(None, map(actions.add_to_summary, writers)))

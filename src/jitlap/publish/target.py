@@ -54,17 +54,19 @@ def from_environment(recorded: Source, repository: str | None, pull: int | None,
 
 def complete(target: Target, client: Client, wants_texts: bool) -> None:
     """With what only GitHub knows. An event from a fork does not name its pull request."""
-    found = None
+    pull = None
     if target.pull:
-        found = client.find(f"{target.home}/pulls/{target.pull}")
+        pull = client.find(f"{target.home}/pulls/{target.pull}")
     elif target.search:
         with contextlib.suppress(Refused):
             listed = client.pages(f"{target.home}/pulls?state=open&head={quote(target.search, safe='')}")
-            found = next((one for one in listed if str(dig(one, "head.sha")).startswith(target.commit)), None)
-        target.pull = dig(found, "number")
-    target.is_outdated = not str(dig(found, "head.sha") or target.commit).startswith(target.commit)
-    told = client.find(f"{target.home}/git/commits/{target.commit}") if wants_texts else None
-    target.texts += filter(None, [dig(found, "title"), dig(told, "message")])
+            pull = next(
+                (candidate for candidate in listed if str(dig(candidate, "head.sha")).startswith(target.commit)), None
+            )
+        target.pull = dig(pull, "number")
+    target.is_outdated = not str(dig(pull, "head.sha") or target.commit).startswith(target.commit)
+    commit = client.find(f"{target.home}/git/commits/{target.commit}") if wants_texts else None
+    target.texts += filter(None, [dig(pull, "title"), dig(commit, "message")])
 
 
 def _of_remote() -> str | None:

@@ -41,5 +41,5 @@ def _lists(samples: Packed) -> Iterator[bytes]:
     for index, process in enumerate(samples):
         yield b"],[" if index else b"[["
         for start in range(0, len(process), _AT_ONCE):
-            yield b"," * bool(start) + pydantic_core.to_json(process[start : start + _AT_ONCE].tolist())[1:-1]
+            yield (b"," if start else b"") + pydantic_core.to_json(process[start : start + _AT_ONCE].tolist())[1:-1]
     yield b"]]"

@@ -28,10 +28,11 @@ def show_changes(console: Console, answer: Changes, full: bool) -> None:
         show(console, "", text(f"and {words.count(hidden, 'more event')}. --full shows them", "dim"))
     Remarks().show(console, answer.notes)
     states = Counter(change.state if change.verdict in WORSE else "for the better" for change in answer.changes)
-    found = f"{words.count(len(answer.changes), 'change')} in {answer.series:,} series"
-    found += f" on {answer.branch}" * bool(answer.branch)
+    total = f"{words.count(len(answer.changes), 'change')} in {answer.series:,} series"
+    if answer.branch:
+        total += f" on {answer.branch}"
     counts = ", ".join(f"{number:,} {state}" for state, number in states.items())
-    show(console, "", text(f"{found}: {counts}".removesuffix(": "), "bold"))
+    show(console, "", text(f"{total}: {counts}".removesuffix(": "), "bold"))
     if answer.exit_status():
         show(console, "", text("To accept an event or one change: jitlap changes --accept ID --note WHY", "dim"))
 
@@ -50,10 +51,12 @@ def _show_event(console: Console, event: AlertGroup, changes: list[Change], full
     if len(shown) < len(changes):
         show(console, text(f"  and {len(changes) - len(shown):,} more. --full shows them", "dim"))
     altered = dict.fromkeys(
-        f"{one.name} {one.before or 'none'} → {one.after or 'none'}" for change in changes for one in change.environment
+        f"{setting.name} {setting.before or 'none'} → {setting.after or 'none'}"
+        for change in changes
+        for setting in change.environment
     )
     if altered:
-        rest = f"; and {len(altered) - _ALTERED_SHOWN} more" * (not full and len(altered) > _ALTERED_SHOWN)
+        rest = f"; and {len(altered) - _ALTERED_SHOWN} more" if not full and len(altered) > _ALTERED_SHOWN else ""
         show(console, "  changed too: ", "; ".join(itertools.islice(altered, None if full else _ALTERED_SHOWN)) + rest)
     lead = changes[0]
     if lead.good and lead.good != lead.bad:
@@ -66,8 +69,8 @@ def _show_event(console: Console, event: AlertGroup, changes: list[Change], full
 def _row(change: Change, names_hardware: bool) -> list[Cell]:
     sizes = [format_value(value, change.unit or "") for value in (change.before, change.after) if value is not None]
     remarks = [
-        change.hardware * names_hardware,
-        "the workload was edited" * change.edited,
+        change.hardware if names_hardware else "",
+        "the workload was edited" if change.edited else "",
         change.fixed_by and f"by {change.fixed_by[:10]}",
         change.reason,
         change.note and f"note: {change.note}",

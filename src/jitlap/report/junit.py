@@ -15,9 +15,9 @@ def junit(outline: Outline) -> str:
     record, counts = outline.record, Counter(_TAGS.get(finding.level) for finding in outline.findings)
     name = printable(".".join(filter(None, ["jitlap", record.suite, record.kind])))
     totals = {"tests": len(outline.findings), "failures": counts["failure"], "errors": counts["error"]}
-    told = {key: str(number) for key, number in (totals | {"skipped": counts["skipped"]}).items()}
-    told |= {"name": name, "time": f"{sum(finding.seconds for finding in outline.findings):.3f}"}
-    suite = SubElement(top := Element("testsuites", told), "testsuite", told)
+    attributes = {key: str(number) for key, number in (totals | {"skipped": counts["skipped"]}).items()}
+    attributes |= {"name": name, "time": f"{sum(finding.seconds for finding in outline.findings):.3f}"}
+    suite = SubElement(top := Element("testsuites", attributes), "testsuite", attributes)
     suite.set("hostname", printable(record.machine.host or "localhost"))
     if record.started:
         suite.set("timestamp", f"{record.started:%Y-%m-%dT%H:%M:%S}")
@@ -43,4 +43,6 @@ def _details(finding: CaseFinding, whole: str | None) -> str:
     lines = [f"{finding.word}: {finding.said}", *finding.notices]
     lines += [f"To reproduce: {again}"] if finding.level != "fine" and (again := finding.reproduce or whole) else []
     diff = "".join(change.diff for change in finding.changes)
-    return printable_lines("\n".join([*lines, diff[:_LONGEST_DIFF] + "..." * (len(diff) > _LONGEST_DIFF)]).rstrip())
+    return printable_lines(
+        "\n".join([*lines, diff[:_LONGEST_DIFF] + ("..." if len(diff) > _LONGEST_DIFF else "")]).rstrip()
+    )

@@ -17,9 +17,9 @@ _WIDEST = 150
 _STYLES = {"@": "cyan", "-": "red", "+": "green"}
 
 
-def show_changes(console: Console, found: Difference, full: bool, whole: str) -> None:
+def show_changes(console: Console, difference: Difference, full: bool, whole: str) -> None:
     """`whole` says where to see what was folded."""
-    if not (changes := found.changes):
+    if not (changes := difference.changes):
         return
     is_timed = changes[0].base_seconds is not None
     heading = ["", *(["change", "base", "head"] if is_timed else []), "launches", "lines", "kernel"]
@@ -56,7 +56,7 @@ def _row(change: KernelChange, is_timed: bool) -> list[Cell]:
     signs = Counter(line[:1] for line in change.diff.split("\n")[2:] if not line[1:].startswith("launches: "))
     names = words.kernel(change)
     what = "added" if change.base is None else "removed" if change.head is None else ""
-    remark = "  ".join(filter(None, [what, "library call" * (change.kind == "library"), change.layer]))
+    remark = "  ".join(filter(None, [what, "library call" if change.kind == "library" else "", change.layer]))
     lines = " ".join(f"{sign}{signs[sign]}" for sign in "-+" if signs[sign])
     return [f"  {change.rank}", *times, "→".join(counts), lines, Text.assemble(text(names), "  ", text(remark, "dim"))]
 
@@ -79,7 +79,7 @@ def _folded(lines: list[str]) -> list[str]:
             lines[start:end] if end - start <= room + 1 else [*lines[start : start + room], _more(end - start - room)]
         )
         start = end
-    return kept + [_more(len(lines) - start)] * (start < len(lines))
+    return [*kept, _more(len(lines) - start)] if start < len(lines) else kept
 
 
 def _more(count: int) -> str:
@@ -90,11 +90,11 @@ def _cropped(lines: list[str]) -> list[str]:
     """A long line keeps the place where it parts from the most similar line on the other side."""
     from rapidfuzz.distance import Prefix  # only now, since every command imports this module
 
-    found = []
+    cropped = []
     for line in lines:
         if len(line) > _WIDEST:
             others = [other[1:] for other in lines if {other[:1], line[:1]} == {"-", "+"}]
             shared = max((Prefix.similarity(line[1:], other) for other in others), default=0)
             line = f"{line[:40]}…{line[shared - 30 :]}" if shared > _WIDEST - 40 else line
-        found.append(line if len(line) <= _WIDEST else f"{line[: _WIDEST - 1]}…")
-    return found
+        cropped.append(line if len(line) <= _WIDEST else f"{line[: _WIDEST - 1]}…")
+    return cropped

@@ -19,7 +19,9 @@ class Remarks:
         self._numbers: dict[str, int] = {}
 
     def marks(self, notices: Sequence[str]) -> str:
-        return "".join(f"[{self._numbers.setdefault(one, len(self._numbers) + 1)}]" for one in dict.fromkeys(notices))
+        return "".join(
+            f"[{self._numbers.setdefault(notice, len(self._numbers) + 1)}]" for notice in dict.fromkeys(notices)
+        )
 
     def show(self, console: Console, notes: Sequence[str]) -> None:
         """`notes` are about the whole table."""

@@ -86,15 +86,19 @@ def _table(headings: Sequence[str], findings: list[CaseFinding], room: int) -> s
         figures = [row.figures[at] if at < len(row.figures) else "" for at in used]
         cells = [f"{'🚀' if row.word == 'faster' else SIGNS[finding.level]}&nbsp;{row.word}", code(finding.case)]
         cells += [text if _FIGURE.fullmatch(text) else code(text) for text in figures]
-        return f"| {' | '.join(cells + [code(row.reason or '')] * has_reasons)} |\n"
+        if has_reasons:
+            cells.append(code(row.reason or ""))
+        return f"| {' | '.join(cells)} |\n"
 
-    names = ["", "case", *(headings[at] for at in used), *[""] * has_reasons]
+    names = ["", "case", *(headings[at] for at in used), *([""] if has_reasons else [])]
     top = f"| {' | '.join(names)} |\n|{'|'.join('--:' if name in headings[-4:] else ':--' for name in names)}|\n"
     lines = ("".join(line(finding, row) for row in finding.rows[:_MOST_NOTES]) for finding in findings)
     kept = list(_fitting(lines, room - _size(top) - _SLACK))
     left = len(findings) - len(kept)
-    more = f"\nThe run's record has {words.count(left, 'more case')}, for which there is no room here.\n" * bool(left)
-    return top * bool(kept) + "".join(kept) + more
+    table = top + "".join(kept) if kept else ""
+    if left:
+        table += f"\nThe run's record has {words.count(left, 'more case')}, for which there is no room here.\n"
+    return table
 
 
 def _reproduce(outline: Outline, changed: list[CaseFinding], room: int) -> str:
@@ -102,7 +106,7 @@ def _reproduce(outline: Outline, changed: list[CaseFinding], room: int) -> str:
     own = list(dict.fromkeys(finding.reproduce for finding in changed if finding.reproduce))
     whole = [outline.record.reproduce] if outline.record.reproduce else []
     commands = own if 0 < len(own) <= _MOST_COMMANDS else [*whole, *own[:1]]
-    kept = list(_fitting((printable(one) for one in commands if len(one) <= _LONGEST_COMMAND), room // 3))
+    kept = list(_fitting((printable(command) for command in commands if len(command) <= _LONGEST_COMMAND), room // 3))
     return f"To reproduce:\n\n{_fenced('sh', kept)}" if kept else ""
 
 
@@ -113,8 +117,8 @@ def _diffs(findings: list[CaseFinding], room: int) -> str:
             lines = change.diff.removesuffix("\n").split("\n")
             title = " ".join(filter(None, [code(words.kernel(change)), words.kernel_times(change)]))
             blocks.append(f"{title}\n\n{_fenced('diff', shortened(lines[2:]))}")
-        rest = len(finding.changes) - len(blocks)
-        blocks += [f"And {words.count(rest, 'more kernel')}.\n"] * bool(rest)
+        if rest := len(finding.changes) - len(blocks):
+            blocks.append(f"And {words.count(rest, 'more kernel')}.\n")
         name = re.sub(r"[^A-Za-z0-9 .,=()\[\]-]", _entity, printable(finding.case[:_LONGEST_TEXT]))
         return _folded(
             f"{words.count(len(finding.changes), 'changed kernel')} in <code>{name}</code>", "\n".join(blocks)
@@ -122,8 +126,9 @@ def _diffs(findings: list[CaseFinding], room: int) -> str:
 
     changed = [finding for finding in findings if finding.changes]
     kept = list(_fitting((of(finding) + "\n" for finding in changed), room - _SLACK))
-    left = len(changed) - len(kept)
-    return "".join(kept) + f"The run's folder has the diffs of {words.count(left, 'more case')}.\n" * bool(left)
+    if left := len(changed) - len(kept):
+        kept.append(f"The run's folder has the diffs of {words.count(left, 'more case')}.\n")
+    return "".join(kept)
 
 
 def _fitting(parts: Iterable[str], room: int) -> Iterator[str]:

@@ -47,10 +47,12 @@ def hardware(described: Machine) -> str:
 
 def machines(own: Machine, results: Iterable[Result]) -> list[str]:
     """Those that measured, which in a cluster are not the record's own."""
-    found = dict.fromkeys(
-        f"{one.machine.host}: {machine(one.machine)}" for one in results if one.machine and one.machine.host
+    hosts = dict.fromkeys(
+        f"{result.machine.host}: {machine(result.machine)}"
+        for result in results
+        if result.machine and result.machine.host
     )
-    return list(found) or [machine(own)]
+    return list(hosts) or [machine(own)]
 
 
 def source(described: Source) -> str | None:
@@ -62,7 +64,7 @@ def source(described: Source) -> str | None:
 
 
 def compiler(described: Compiler) -> str:
-    version = (described.version or "").partition("-releases/")[0]  # OpenVINO appends its branch
+    version = (described.version or "").partition("-releases/")[0]  # a version may end in its branch
     return f"{described.name} {version}".strip()
 
 
@@ -71,27 +73,30 @@ def compilers(results: Iterable[Result]) -> str:
 
 
 def side(given: Settings, results: list[Result], origin: str | None = None) -> str:
-    commits = dict.fromkeys(f"commit {one.build.commit[:10]}" for one in results if one.build and one.build.commit)
-    found = ", ".join(filter(None, [*commits, compilers(results)]))
+    commits = dict.fromkeys(
+        f"commit {result.build.commit[:10]}" for result in results if result.build and result.build.commit
+    )
+    builds = ", ".join(filter(None, [*commits, compilers(results)]))
     named = origin or settings(given) or "as it is here"
-    return f"{named} ({found})" if found else named
+    return f"{named} ({builds})" if builds else named
 
 
 def notices(sides: Mapping[str, Result]) -> list[str]:
-    found = []
+    lines = []
     for name, result in sides.items():
-        found += [f"warning: {name and f'{name}: '}{warning}" for warning in result.warnings]
-        found += [f"note: {note}" for note in result.notes]
-        found += [f"note: unchecked, since {result.reason}"] * (result.status == "unchecked")
+        lines += [f"warning: {name and f'{name}: '}{warning}" for warning in result.warnings]
+        lines += [f"note: {note}" for note in result.notes]
+        if result.status == "unchecked":
+            lines.append(f"note: unchecked, since {result.reason}")
         if result.known_failure and result.status not in RAN:
-            found.append(f"note: known failure: {result.known_failure}")
-    return found
+            lines.append(f"note: known failure: {result.known_failure}")
+    return lines
 
 
 def overall(rows: Iterable[Comparison]) -> Verdict:
     """A case's worst verdict. A secondary metric does not make it unsure."""
-    found = {row.verdict for row in rows if row.primary or row.verdict == "slower"}
-    return next((one for one in _WORST_FIRST if one in found), "broken")
+    verdicts = {row.verdict for row in rows if row.primary or row.verdict == "slower"}
+    return next((verdict for verdict in _WORST_FIRST if verdict in verdicts), "broken")
 
 
 def tally(cases: Counter[str]) -> str:
@@ -115,7 +120,7 @@ def figures(result: Result) -> str:
 
 
 def settings(given: Settings) -> str:
-    return " ".join(f"{key}={spell(one)}" for key, one in given.items())
+    return " ".join(f"{key}={spell(setting)}" for key, setting in given.items())
 
 
 def shell(*arguments: str) -> str:
@@ -138,7 +143,7 @@ def kernel(change: KernelChange) -> str:
 
 def kernel_times(change: KernelChange) -> str:
     seconds = (change.base_seconds, change.head_seconds)
-    return " → ".join(format_seconds(one) if one else "0" for one in seconds) if any(seconds) else ""
+    return " → ".join(format_seconds(time) if time else "0" for time in seconds) if any(seconds) else ""
 
 
 def outcome(result: Result) -> str:

@@ -1,6 +1,5 @@
 """The kernels that `replay --save` keeps: one file for each name and commit. docs/records.md describes it."""
 
-import fcntl
 import gzip
 import json
 import re
@@ -8,6 +7,8 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote, unquote
+
+from filelock import FileLock
 
 from jitlap.errors import InputError
 from jitlap.record.kinds import check_format
@@ -35,9 +36,8 @@ class References:
     def save(self, reference: KernelReference) -> None:
         """Other cases that were saved at that commit stay, so several jobs can each save a part of a suite."""
         home = self._home(reference.name, "--save")
-        path = home / f"{reference.commit or 'none'}{'-dirty' * reference.dirty}{_SUFFIX}"
-        with (home / ".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        path = home / f"{reference.commit or 'none'}{'-dirty' if reference.dirty else ''}{_SUFFIX}"
+        with FileLock(home / ".lock"):
             if path.exists():
                 keys = {case.key for case in reference.cases}
                 others = [case for case in _earlier(path) if case.key not in keys]

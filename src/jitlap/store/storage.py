@@ -64,10 +64,10 @@ def keep(where: Places, folder: RunFolder, record: Stored) -> None:
     except (HistoryError, InputError) as error:
         record.history_error = f"{error}. The run's folder is whole, and `jitlap sync` stores it later"
     try:
-        if found := open_artifacts(where.artifacts):
+        if artifact_store := open_artifacts(where.artifacts):
             from jitlap.store.artifacts.transfer import push_run
 
-            push_run(found, folder, record)
+            push_run(artifact_store, folder, record)
     except (ArtifactError, InputError, OSError) as error:
         record.artifacts_error = f"{error}. The run's folder is whole, and `jitlap sync` pushes it later"
     if record.history_error or record.artifacts_error:

@@ -60,7 +60,6 @@ class Board:
             self.timeline = timeline = timelines.timeline_of(connection, view.branch, view.any_hardware)
             accepted, self._others = acceptances.read(connection), columns.other_jobs(connection)
             self._runs = browse.runs(connection, None, slice(None))
-        self.arranged = timeline
         all_series = timeline.series()
         self._alerts = alerts.find(timeline, all_series, view.margin, accepted)
         self.changes = changes.answer(timeline, all_series, self._alerts)

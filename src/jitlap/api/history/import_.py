@@ -16,9 +16,8 @@ from typing import Any, overload
 from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
 from jitlap.formats.common import files, recognise
-from jitlap.formats.common.draft import RunDraft as Draft
-from jitlap.formats.common.files import InputFile as Entry
-from jitlap.formats.common.files import Walk
+from jitlap.formats.common.draft import RunDraft
+from jitlap.formats.common.files import InputFile, Walk
 from jitlap.formats.common.format import Format, Hints
 from jitlap.record.base import Record
 from jitlap.record.kinds import Stored
@@ -35,7 +34,7 @@ _MOST_PROBLEMS = 20
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
-class File(Record):
+class ImportedFile(Record):
     file: str
     format: str
     runs: int = 0
@@ -71,7 +70,7 @@ class Runs(Sequence[Stored]):
 @dataclass
 class Imported:
     runs: Runs
-    files: list[File] = field(default_factory=list)
+    files: list[ImportedFile] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     history: str | None = None
@@ -121,23 +120,25 @@ def import_files(
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         readers += _read(os.fspath(path), known, hints, answer, problems)
     if problems:
-        more = [f"and {len(problems) - _MOST_PROBLEMS:,} more"] * (len(problems) > _MOST_PROBLEMS)
+        more = [f"and {len(problems) - _MOST_PROBLEMS:,} more"] if len(problems) > _MOST_PROBLEMS else []
         raise InputError(*problems[:_MOST_PROBLEMS], *more)
 
-    sources: list[File] = []
+    sources: list[ImportedFile] = []
     for kind, reader in readers:
         answer.notes += _apply({flag: value for flag, value in given.items() if value}, reader)
-        answer.files.append(file := File(file=reader.file, format=kind, runs=len(reader.runs) + len(reader.records)))
+        answer.files.append(
+            file := ImportedFile(file=reader.file, format=kind, runs=len(reader.runs) + len(reader.records))
+        )
         answer.runs.makers += [functools.partial(draft.streamed, kind, reader.file) for draft in reader.runs]
         answer.runs.makers += [functools.partial(StreamedRecord, record) for record in reader.records]
         sources += [file] * file.runs
     ids: list[str] = []
-    parcels = _counted(answer, sources, ids)
+    counted = _counted(answer, sources, ids)
     if dry_run:
-        for _ in parcels:
+        for _ in counted:
             pass
     else:
-        answer.history, are_new = str(place), storage.store(place, parcels)
+        answer.history, are_new = str(place), storage.store(place, counted)
         answer.stored = [id_ for id_, is_new in zip(ids, are_new, strict=True) if is_new]
     answer.notes = list(dict.fromkeys(answer.notes))
     return answer
@@ -161,7 +162,7 @@ def _read(
     except InputError as error:
         problems += error.problems
         return []
-    covered = {posixpath.join(posixpath.dirname(one.file), name) for _, one in readers for name in one.covers}
+    covered = {posixpath.join(posixpath.dirname(reader.file), name) for _, reader in readers for name in reader.covers}
 
     def counts(name: str) -> bool:
         return name not in covered and not any(name[: at + 1] in covered for at, sign in enumerate(name) if sign == "/")
@@ -177,7 +178,7 @@ def _read(
     return [(kind, reader) for kind, reader in readers if counts(reader.file)]
 
 
-def _read_entry(entry: Entry, known: recognise.Formats, hints: Hints, notes: list[str]) -> list[tuple[str, Format]]:
+def _read_entry(entry: InputFile, known: recognise.Formats, hints: Hints, notes: list[str]) -> list[tuple[str, Format]]:
     if entry.stream is None:
         raise recognise.Unrecognised(entry.remark)
     with files.reading(entry.name):
@@ -199,11 +200,11 @@ def _apply(given: dict[str, Any], reader: Format) -> list[str]:
     return notes
 
 
-def _home(draft: Draft, flag: str) -> tuple[object, str]:
+def _home(draft: RunDraft, flag: str) -> tuple[object, str]:
     return {"time": (draft, "time"), "machine": (draft.machine, "host")}.get(flag, (draft.source, flag))
 
 
-def _counted(answer: Imported, sources: list[File], ids: list[str]) -> Iterator[StreamedRecord]:
+def _counted(answer: Imported, sources: list[ImportedFile], ids: list[str]) -> Iterator[StreamedRecord]:
     """Fills in the answer as each run passes."""
     seen: dict[tuple[object, ...], tuple[str, str]] = {}
     for make, file in zip(answer.runs.makers, sources, strict=True):

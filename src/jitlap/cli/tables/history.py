@@ -4,8 +4,7 @@ from collections import Counter
 
 from rich.console import Console
 
-from jitlap.record.changes import Compared, Contrast, Course, History, Listed, Point
-from jitlap.record.changes import ComparedSide as Side
+from jitlap.record.changes import Compared, ComparedSide, Contrast, Course, History, Listed, Point
 from jitlap.record.units import format_value
 from jitlap.report import words
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text
@@ -39,12 +38,17 @@ def show_history(console: Console, answer: History, full: bool) -> None:
 
 
 def _folded(console: Console, count: int, full: bool, noun: str) -> None:
-    rest = f", of which these are the newest {_ROWS_SHOWN}. --full shows all" * (count > _ROWS_SHOWN and not full)
+    rest = (
+        f", of which these are the newest {_ROWS_SHOWN}. --full shows all" if count > _ROWS_SHOWN and not full else ""
+    )
     show(console, "", text(words.count(count, noun) + rest, "dim"))
 
 
 def _run(run: Listed) -> list[Cell]:
-    time, commit = f"{run.time:%Y-%m-%d %H:%M}" if run.time else "", (run.commit or "")[:10] + "+" * run.dirty
+    time, commit = (
+        f"{run.time:%Y-%m-%d %H:%M}" if run.time else "",
+        (run.commit or "")[:10] + ("+" if run.dirty else ""),
+    )
     return [run.id, time, commit, run.branch or "", run.machine or "", words.tally(Counter(run.statuses))]
 
 
@@ -54,8 +58,8 @@ def _points(course: Course, points: list[Point]) -> list[list[Cell]]:
     for before, point in zip([None, *points], points, strict=False):
         remarks = [
             point.build if before is None or before.build != point.build else None,
-            "the workload was edited" * point.edited,
-            words.count(len(point.runs), "run") * (len(point.runs) > 1),
+            "the workload was edited" if point.edited else "",
+            words.count(len(point.runs), "run") if len(point.runs) > 1 else "",
             point.reason,
         ]
         value: Cell = text(point.status, words.status_style(point.status))
@@ -72,7 +76,7 @@ def _line(course: Course, names_hardware: bool) -> list[Cell]:
     points = course.points[-_WIDTH:]
     values = [point.value for point in points if point.value is not None] or [0]
     low, span = min(values), max(max(values) - min(values), abs(max(values)) * _LEAST_SPAN) or 1
-    bars = "".join("×" if one.value is None else _BARS[round((one.value - low) / span * 7)] for one in points)
+    bars = "".join("×" if point.value is None else _BARS[round((point.value - low) / span * 7)] for point in points)
     newest = points[-1].status if points[-1].value is None else format_value(points[-1].value, course.unit)
     return [
         course.case,
@@ -80,7 +84,7 @@ def _line(course: Course, names_hardware: bool) -> list[Cell]:
         words.count(len(course.points), "point"),
         newest,
         bars,
-        course.hardware * names_hardware,
+        course.hardware if names_hardware else "",
     ]
 
 
@@ -97,9 +101,9 @@ def show_compared(console: Console, answer: Compared, full: bool) -> None:
     if shown:
         show_columns(console, [heading, *(_contrast(row, names_hardware, remarks) for row in shown)], right=(2, 3, 4))
         more = f"and {words.count(len(judged) - len(shown), 'row')}. --full shows them"
-        show(console, text(more * (len(shown) < len(judged)), "dim"))
+        show(console, text(more if len(shown) < len(judged) else "", "dim"))
     still = [row for row in answer.comparisons if row.verdict == "broken"]
-    changed = {(one.case, one.hardware) for one in (*answer.new_failures, *answer.mended)}
+    changed = {(turn.case, turn.hardware) for turn in (*answer.new_failures, *answer.mended)}
     lists = {
         "new failure": answer.new_failures,
         "vanished": answer.vanished,
@@ -107,8 +111,8 @@ def show_compared(console: Console, answer: Compared, full: bool) -> None:
         "new": answer.added,
     }
     for label, turned in lists.items():
-        for one in turned[: None if full else _ROWS_SHOWN]:
-            said = ": ".join(filter(None, [one.case, one.head, one.reason if label != "mended" else None]))
+        for turn in turned[: None if full else _ROWS_SHOWN]:
+            said = ": ".join(filter(None, [turn.case, turn.head, turn.reason if label != "mended" else None]))
             show(console, text(f"{label}: ", "bold red" if label == "new failure" else "bold"), said)
         if not full and len(turned) > _ROWS_SHOWN:
             show(console, text(f"and {len(turned) - _ROWS_SHOWN:,} more. --full shows them", "dim"))
@@ -116,19 +120,20 @@ def show_compared(console: Console, answer: Compared, full: bool) -> None:
         show(console, "broken on both sides: ", f"{row.case}: {row.reason}")
     remarks.show(console, answer.notes)
     counts = [f"{number:,} {verdict}" for verdict, number in answer.summary.verdicts.items()]
-    counts += [f"{len(answer.vanished):,} vanished"] * bool(answer.vanished)
+    if answer.vanished:
+        counts.append(f"{len(answer.vanished):,} vanished")
     show(console, "", text(", ".join(counts) or "The sides have no case in common", "bold"))
 
 
-def _side(side: Side) -> str:
+def _side(side: ComparedSide) -> str:
     runs = f"run {side.runs[0]}" if len(side.runs) == 1 else words.count(len(side.runs), "run")
     return ", ".join(dict.fromkeys(filter(None, [side.name, side.commit and f"commit {side.commit[:10]}", runs])))
 
 
 def _contrast(row: Contrast, names_hardware: bool, remarks: Remarks) -> list[Cell]:
     return [
-        row.case + f" on {row.hardware}" * names_hardware,
-        row.metric + " (higher is better)" * (row.better == "higher"),
+        row.case + (f" on {row.hardware}" if names_hardware else ""),
+        row.metric + (" (higher is better)" if row.better == "higher" else ""),
         *(format_value(value or 0, row.unit or "") for value in (row.base, row.head)),
         words.change(row.ratio) if row.ratio else "",
         words.interval(row.low, row.high) if row.low and row.high else "",

@@ -19,18 +19,22 @@ def show_synced(console: Console, answer: Synced) -> None:
         advice = "`jitlap import` takes its folder as it is"
         show(console, "", text(f"not stored: run {name} is unfinished. {advice}", "yellow"))
     if answer.artifacts:
-        bundles = f" and {words.count(len(answer.pushed_bundles), 'bundle')}" * bool(answer.pushed_bundles)
-        fetched = f", and {words.count(len(answer.fetched_bundles), 'bundle')} fetched" * bool(answer.fetched_bundles)
+        bundles = f" and {words.count(len(answer.pushed_bundles), 'bundle')}" if answer.pushed_bundles else ""
+        fetched = (
+            f", and {words.count(len(answer.fetched_bundles), 'bundle')} fetched" if answer.fetched_bundles else ""
+        )
         show(console, "", f"{words.count(len(answer.pushed), 'run')}{bundles} pushed to {answer.artifacts}{fetched}")
     stored = f"{words.count(len(answer.stored), 'run')} stored in {answer.history}"
     show(console, "", text(f"{stored}, and {len(answer.present):,} of this folder there already", "bold"))
 
 
 def show_collected(console: Console, answer: Collected) -> None:
-    for one in filter(None, (answer.folders, answer.artifacts)):
-        gone = f"{len(one.removed):,} {'would go' if answer.dry_run else 'removed'} ({format_bytes(one.freed_bytes)})"
-        show(console, text(f"{one.place}: {gone}, {one.kept:,} kept ({format_bytes(one.kept_bytes)})", "bold"))
-        _show_names(console, one.removed)
+    for freed in filter(None, (answer.folders, answer.artifacts)):
+        gone = (
+            f"{len(freed.removed):,} {'would go' if answer.dry_run else 'removed'} ({format_bytes(freed.freed_bytes)})"
+        )
+        show(console, text(f"{freed.place}: {gone}, {freed.kept:,} kept ({format_bytes(freed.kept_bytes)})", "bold"))
+        _show_names(console, freed.removed)
     Remarks().show(console, answer.notes)
 
 

@@ -26,11 +26,11 @@ def explain(
     def reporter(side: str) -> Callable[[str], None]:
         return lambda doing: on_step(f"explaining ({side}): {doing}")
 
-    takers = {
+    capturers = {
         side: functools.partial(capture.take, context, case, log.with_suffix(f".{side}.kernels.log"), reporter(side))
         for side, case in cases.items()
     }
-    taken: dict[str, CapturedSide] = {}
+    captured: dict[str, CapturedSide] = {}
     times: dict[str, Seconds] = {}
     with context.holding(list(cases.values()), on_step) as held, contextlib.ExitStack() as holds:
         trials = {
@@ -45,11 +45,13 @@ def explain(
                     trials[side].equip(context.builds)
                     profilers[side] = workers.enter_context(Profiler.start(trials[side]))
                 take_turns(list(profilers.values()))
-                for side, one in profilers.items():
-                    taken[side] = CapturedSide(trials[side].result([one.finish()]), one.capture, takers[side])
-                    times[side] = ops.kernel_seconds(one.capture, one.sittings)
-    base, head = (taken.get(side) or takers[side]() for side in cases)
-    found = capture.contrast(base, head, (times["base"], times["head"]) if len(times) == len(cases) else None)
-    if found.changes and (fault := next((trial.fault for trial in trials.values() if trial.fault), None)):
-        found.reason = "; ".join(filter(None, [found.reason, f"not ranked by time: {fault.message}"]))
-    return found
+                for side, profiler in profilers.items():
+                    captured[side] = CapturedSide(
+                        trials[side].result([profiler.finish()]), profiler.capture, capturers[side]
+                    )
+                    times[side] = ops.kernel_seconds(profiler.capture, profiler.sittings)
+    base, head = (captured.get(side) or capturers[side]() for side in cases)
+    explanation = capture.contrast(base, head, (times["base"], times["head"]) if len(times) == len(cases) else None)
+    if explanation.changes and (fault := next((trial.fault for trial in trials.values() if trial.fault), None)):
+        explanation.reason = "; ".join(filter(None, [explanation.reason, f"not ranked by time: {fault.message}"]))
+    return explanation

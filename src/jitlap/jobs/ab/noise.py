@@ -1,6 +1,5 @@
 """Says what size of change this machine can resolve, by comparing identical code with itself."""
 
-import importlib.util
 import math
 from dataclasses import replace
 
@@ -17,10 +16,12 @@ from jitlap.pipeline import job
 from jitlap.pipeline.choice import Names, choice, listed
 from jitlap.record.ab import Comparison
 from jitlap.record.base import Record
+from jitlap.record.case import BASELINE
 from jitlap.record.machine import Machine
 from jitlap.record.progress import CaseProgress, Progress
-from jitlap.suite import sides as siding
+from jitlap.suite import registry
 from jitlap.suite.flags import Given
+from jitlap.suite.sides import make
 from jitlap.worker.clock import LATENCY
 
 _CHANGES = (0.10, 0.05, 0.03, 0.02, 0.01, 0.005)
@@ -56,10 +57,10 @@ def noise(
     By default it runs the workload `encoder` with one thread, on ONNX Runtime or else in eager mode.
     """
     job.check_positive(budget=budget)
-    usual = "onnxruntime" if importlib.util.find_spec("onnxruntime") else "eager"
+    usual = name if registry.is_installed(name := registry.default_backend("onnx")) else BASELINE
     given = {"workload": "encoder", "threads": 1, **(settings or {})}
-    plan = siding.make(choice(None, (), listed(backends) or usual, given, ()), usable_cores(), {}, {}, ("", ""))
-    cache, found = job.cache(), []
+    plan = make(choice(None, (), listed(backends) or usual, given, ()), usable_cores(), {}, {}, ("", ""))
+    cache, cases = job.cache(), []
     terms = AbOptions(DEFAULT_MARGIN, verdicts.ERROR_RATE, budget, stops_early=False)
     with RunContext.open(cache) as context:
         for index, pair in enumerate(plan.cases):
@@ -67,20 +68,20 @@ def noise(
             sides, rows = measure_sides(
                 replace(context, is_filed=False), pair, terms, cache.root / "doctor" / f"noise-{index + 1}.log", on_step
             )
-            found.append(one := CaseNoise(case=pair.name, comparison=rows[0]))
+            cases.append(case := CaseNoise(case=pair.name, comparison=rows[0]))
             if rows[0].low is not None:
                 evidence = Evidence(pair.name, sides.base.metrics, sides.head.metrics, sides.rounds, 0)
-                _estimate(one, comparing.log_ratios(evidence, rows[0].metric), evidence.pairs, sides.seconds)
-    return Noise(machine=machine(), noise=found)
+                _estimate(case, comparing.log_ratios(evidence, rows[0].metric), evidence.pairs, sides.seconds)
+    return Noise(machine=machine(), noise=cases)
 
 
-def _estimate(found: CaseNoise, values: list[float], pairs: int, seconds: float) -> None:
+def _estimate(case: CaseNoise, values: list[float], pairs: int, seconds: float) -> None:
     """What it takes to find each change nine times in ten. Disturbed pairs count in the time."""
-    found.pairs, found.pair_seconds, found.spread = pairs, seconds / pairs, verdicts.deviation(values)
+    case.pairs, case.pair_seconds, case.spread = pairs, seconds / pairs, verdicts.deviation(values)
     error_rate = Rule(DEFAULT_MARGIN, verdicts.ERROR_RATE, [LATENCY], ["others"]).error_rate_of(LATENCY)
     for change in _CHANGES:
         margin = DEFAULT_MARGIN if change > DEFAULT_MARGIN else change / 2
-        needed = verdicts.pairs_needed(math.log1p(change), found.spread, margin, error_rate, bad_luck=_ONE_TIME_IN_TEN)
-        found.resolves.append(
+        needed = verdicts.pairs_needed(math.log1p(change), case.spread, margin, error_rate, bad_luck=_ONE_TIME_IN_TEN)
+        case.resolves.append(
             Reach(change=change, margin=margin, pairs=needed, seconds=needed and needed * seconds / len(values))
         )

@@ -95,12 +95,12 @@ def _lanes(rows: list[_Row]) -> list[int]:
     """Each result holds the leftmost free lane until its last use."""
     last_use = {source: index for index, row in enumerate(rows) for source in row.inputs}
     busy_until = [0] * _MOST_LANES
-    found = []
+    lanes = []
     for index in range(len(rows)):
-        found.append(lane := next((lane for lane, end in enumerate(busy_until) if end <= index), _MOST_LANES))
+        lanes.append(lane := next((lane for lane, end in enumerate(busy_until) if end <= index), _MOST_LANES))
         if lane < _MOST_LANES:
             busy_until[lane] = last_use.get(index, index)
-    return found
+    return lanes
 
 
 def _edge(lane: int, source: int, to_lane: int, target: int) -> str:

@@ -32,7 +32,9 @@ class CapturedSide:
         again, self.again = self.again, None
         if again and self.capture.autotunes:
             repeats = (again().capture for _ in range(_RECOMPILES))
-            self.capture.varies = any(not one or kernel_diff.difference(self.capture, one).changes for one in repeats)
+            self.capture.varies = any(
+                not repeat or kernel_diff.difference(self.capture, repeat).changes for repeat in repeats
+            )
         return self.capture.varies
 
 
@@ -47,7 +49,8 @@ def take(context: RunContext, case: Case, log: Path, on_step: Callable[[str], No
             timed = [trial.capture()]
         capture = trial.facts.capture
         result = trial.result(timed)
-        result.notes += [_UNCOUNTED] * trial.is_command
+        if trial.is_command:
+            result.notes.append(_UNCOUNTED)
         return CapturedSide(result, capture if capture and capture.kernels else None, again)
 
 
@@ -55,17 +58,17 @@ def contrast(base: CapturedSide, head: CapturedSide, times: tuple[Seconds, Secon
     sides = {"base": base, "head": head}
     if base.capture is None or head.capture is None:
         return Explanation(verdict="broken", reason=faults(sides))
-    found = kernel_diff.difference(base.capture, head.capture, times)
-    if found.changes and (unsteady := next((name for name, side in sides.items() if side.varies()), None)):
-        kernel_diff.excuse(found, unsteady)
-    found.reason = "; ".join(filter(None, [faults(sides), found.reason])) or None
-    return found
+    difference = kernel_diff.difference(base.capture, head.capture, times)
+    if difference.changes and (unsteady := next((name for name, side in sides.items() if side.varies()), None)):
+        kernel_diff.excuse(difference, unsteady)
+    difference.reason = "; ".join(filter(None, [faults(sides), difference.reason])) or None
+    return difference
 
 
 def faults(sides: dict[str, CapturedSide]) -> str:
     """One that both sides share is told once."""
-    found: dict[str, str] = {}
-    for name, one in ((name, side.result) for name, side in sides.items() if side.result.status not in RAN):
-        cause = str(one.cause or one.reason)
-        found[cause] = f"{'each side' if cause in found else name} is {one.status}: {one.reason}"
-    return "; ".join(found.values())
+    by_cause: dict[str, str] = {}
+    for name, result in ((name, side.result) for name, side in sides.items() if side.result.status not in RAN):
+        cause = str(result.cause or result.reason)
+        by_cause[cause] = f"{'each side' if cause in by_cause else name} is {result.status}: {result.reason}"
+    return "; ".join(by_cause.values())

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from jitlap.analysis.timing import median_metric, merged
+from jitlap.analysis.timing import measured, merged
 from jitlap.host import slots
 from jitlap.host.slots import Slot, SlotLease
 from jitlap.measure.context import RunContext
@@ -53,16 +53,13 @@ def run(
 
 
 def _joined(copies: list[Result], where: str) -> Result:
-    if failed := next((one for one in copies if one.status not in RAN), None):
+    if failed := next((copy for copy in copies if copy.status not in RAN), None):
         return failed.model_copy(update={"reason": f"on {failed.slot}, beside its copies: {failed.reason}"})
-    metrics = merged([one.metrics for one in copies])
-    if LATENCY in metrics and metrics[LATENCY].unit == "s" and all(one.metrics[LATENCY].value > 0 for one in copies):
-        rate = metrics["joint_throughput"] = median_metric(
-            [[sum(1 / one.metrics[LATENCY].value for one in copies)]], "1/s"
-        )
-        rate.better = "higher"
+    metrics = merged([copy.metrics for copy in copies])
+    if LATENCY in metrics and metrics[LATENCY].unit == "s" and all(copy.metrics[LATENCY].value > 0 for copy in copies):
+        metrics |= measured({"joint_throughput": [sum(1 / copy.metrics[LATENCY].value for copy in copies)]})
     joined: dict[str, object] = {"metrics": metrics, "slot": where, "beside": [copies[0].case, *copies[0].beside]}
-    joined["processes"] = [process for one in copies for process in one.processes]
-    joined["warnings"] = list(dict.fromkeys(warning for one in copies for warning in one.warnings))
+    joined["processes"] = [process for copy in copies for process in copy.processes]
+    joined["warnings"] = list(dict.fromkeys(warning for copy in copies for warning in copy.warnings))
     joined["notes"] = [*copies[0].notes, f"{len(copies)} copies ran at once, and each has its own list of samples"]
     return copies[0].model_copy(update=joined)

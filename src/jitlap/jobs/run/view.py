@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 
 from jitlap.analysis.timing import speed_ups
-from jitlap.record.case import is_variant, spell
+from jitlap.record.case import BASELINE, is_variant, spell
 from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, costs, is_latency, shown_in
 from jitlap.record.result import RAN, Metric, Result, Training
 from jitlap.record.run import Run
@@ -22,7 +22,7 @@ from jitlap.report.layout import Cell, Remarks, show, show_columns, text
 from jitlap.report.outline import CHANGED, CaseFinding, Outline, TableRow, level_of, word_of
 from jitlap.worker.clock import LATENCY
 
-_COLUMNS = ("latency", "vs eager", *(spec.heading for spec in costs()))
+_COLUMNS = ("latency", f"vs {BASELINE}", *(spec.heading for spec in costs()))
 _HEADINGS = ("workload", "backend", "settings", "status", "latency", "", *_COLUMNS[1:], "error", "")
 _FIGURES = (4, *range(6, len(_HEADINGS) - 1))
 _BARE = ("device", "precision")
@@ -234,7 +234,7 @@ def _legend(results: list[Result]) -> str:
     if any(gain.ratio != 1 for gain in speed_ups(results).values()):
         processes = max(len(result.metrics[LATENCY].samples) for result in timed)
         sure = f"95% interval from {processes} processes each" if processes > 1 else "one process each"
-        parts.append(f"vs eager: {sure}; `jitlap ab` gives a verdict")
+        parts.append(f"vs {BASELINE}: {sure}; `jitlap ab` gives a verdict")
     return ". ".join(parts) + "."
 
 

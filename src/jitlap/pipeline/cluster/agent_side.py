@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from jitlap.bundle.cache import Cache, key_of
-from jitlap.host import slots as slotting
+from jitlap.host import slots as machine_slots
 from jitlap.host.slots import Slot, SlotLease
 from jitlap.measure.context import RunContext
 from jitlap.pipeline.task import Task
@@ -25,7 +25,7 @@ from jitlap.store.artifacts.artifact_store import blob_of, files_in
 from jitlap.store.run_folder import shown
 from jitlap.vcs import git
 
-HOME = Path("/jitlap-luggage")
+HOME = Path("/jitlap-project")
 """Stands for the agent's folder in the cases that are sent."""
 
 OBJECTS = ".jitlap-objects"
@@ -70,7 +70,7 @@ class _Visit:
 class Host:
     def __init__(self, cache: Cache, slots: Sequence[Slot], machine: Machine) -> None:
         self._cache, self._slots, self._machine = cache, slots, machine
-        self._threads = slotting.threads(slots)
+        self._threads = machine_slots.threads(slots)
         self._visits: dict[str, _Visit] = {}
         self._known: dict[str, Path] = {}  # where a file with each digest was last seen
         self._free, self._changed, self._receiving = list(slots), threading.Condition(), threading.Lock()
@@ -78,12 +78,12 @@ class Host:
     def arrive(self, arrival: Arrival) -> list[str]:
         """Returns the files to send. An earlier run's are used if they are still the same."""
         with self._receiving:
-            for run in [run for run, one in self._visits.items() if not one.tasks][:-_MOST_VISITS]:
+            for run in [run for run, visit in self._visits.items() if not visit.tasks][:-_MOST_VISITS]:
                 self._visits.pop(run).holds.close()
             if arrival.run not in self._visits:
                 holds, key = contextlib.ExitStack(), key_of(arrival.files, arrival.commits)
                 home = self._cache.made(f"files-{key}", holds, Path.mkdir, lambda: None)
-                if not any(one.home == home and one.tasks for one in self._visits.values()):
+                if not any(visit.home == home and visit.tasks for visit in self._visits.values()):
                     _prune(home, arrival)
                 context = holds.enter_context(RunContext.open(self._cache, arrival.pass_env, arrival.max_memory))
                 context = replace(context, slots=self._slots, is_filed=False)
@@ -142,9 +142,8 @@ class Host:
                         files[name] = path.read_bytes()
                 for result in task.results(outcome):
                     result.machine = self._machine
-                    result.warnings += [f"artifacts beyond {_MOST_RETURNED // 10**6} MB were not sent back"] * (
-                        room < 0
-                    )
+                    if room < 0:
+                        result.warnings.append(f"artifacts beyond {_MOST_RETURNED // 10**6} MB were not sent back")
                 return Returned(worker.address, outcome.model_dump_json(), [scratch, shown(Path(scratch))], files)
         except KeyboardInterrupt:  # which would end the whole agent
             return Returned(worker.address)
@@ -173,11 +172,11 @@ class Host:
             return
         with self._changed:
             fitting = self._changed.wait_for(
-                lambda: [one for one in self._free if slotting.suits(one, self._slots, cases)]
+                lambda: [slot for slot in self._free if machine_slots.suits(slot, self._slots, cases)]
             )
             self._free.remove(slot := fitting[0])
         try:
-            with slotting.pinned(slot):
+            with machine_slots.pinned(slot):
                 yield slot
         finally:
             with self._changed:

@@ -22,14 +22,14 @@ def make_certificates(folder: str | os.PathLike[str], *, days: int = 1095) -> li
     from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
     paths = [Path(folder, f"{role}.pem") for role in _ROLES]
-    if taken := next((path for path in paths if os.path.lexists(path)), None):
-        raise InputError(f"{taken}: is already there, and machines may be using it. Give another folder")
+    if existing := next((path for path in paths if os.path.lexists(path)), None):
+        raise InputError(f"{existing}: is already there, and machines may be using it. Give another folder")
     if not 0 < days <= 36_500:
         raise InputError(f"--days is {days}, but it takes 1 to 36500")
     authority, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
 
     def certificate(role: str, key: ec.EllipticCurvePrivateKey) -> bytes:
-        issuer_name, name = (x509.Name.from_rfc4514_string(f"CN=jitlap {one}") for one in ("authority", role))
+        issuer_name, name = (x509.Name.from_rfc4514_string(f"CN=jitlap {subject}") for subject in ("authority", role))
         signs, public = key is authority, key.public_key()
         builder = x509.CertificateBuilder().issuer_name(issuer_name).subject_name(name).public_key(public)
         builder = builder.serial_number(x509.random_serial_number()).not_valid_after(now + timedelta(days=days))

@@ -64,7 +64,7 @@ def agents(client: Any) -> dict[str, dict[str, Any]]:
         workers = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=30)["workers"]
     except (OSError, RuntimeError, AttributeError):  # the client has given up, and dropped its scheduler
         raise _lost() from None
-    return {address: told["jitlap"] for address, told in workers.items() if "jitlap" in told}
+    return {address: worker["jitlap"] for address, worker in workers.items() if "jitlap" in worker}
 
 
 def _lost() -> ClusterError:
@@ -82,10 +82,13 @@ class Dispatcher:
         holds: contextlib.ExitStack,
     ) -> None:
         scratch = Path(holds.enter_context(tempfile.TemporaryDirectory(prefix="jitlap-")))
-        self._client, self._sender = client, Sender([case for one in tasks for case in one.task.cases], scratch)
+        self._client, self._sender = (
+            client,
+            Sender([case for scheduled in tasks for case in scheduled.task.cases], scratch),
+        )
         self._arrival = self._sender.arrival(f"jitlap-{secrets.token_hex(8)}", pass_env, max_memory)
         self._waiting: dict[Needs, deque[ScheduledTask]] = {}
-        offers = [frozenset(told["offers"]) for told in agents(client).values()]
+        offers = [frozenset(agent["offers"]) for agent in agents(client).values()]
         for scheduled in tasks:
             self._waiting.setdefault(resources.needed(scheduled.task.cases, offers), deque()).append(scheduled)
         self._seen = dict.fromkeys(self._waiting if is_resumed else (), time.monotonic())  # when each last had an agent
@@ -105,12 +108,13 @@ class Dispatcher:
                     looked = time.monotonic()
                 self._submit()
                 with contextlib.suppress(queue.Empty):
-                    self._hear(*self._news.get(timeout=_LOOK_S * bool(self._flying or any(self._waiting.values()))))
+                    is_busy = self._flying or any(self._waiting.values())
+                    self._hear(*self._news.get(timeout=_LOOK_S if is_busy else 0))
         finally:
             self._leave()
 
     def _look(self) -> None:
-        self._agents = [(frozenset(told["offers"]), told["slots"]) for told in agents(self._client).values()]
+        self._agents = [(frozenset(agent["offers"]), agent["slots"]) for agent in agents(self._client).values()]
         for needs, waiting in self._waiting.items():
             if self._room(needs):
                 self._seen[needs] = time.monotonic()
@@ -132,8 +136,8 @@ class Dispatcher:
         """What few agents can do goes first. A task leaves room for those that need all of its agents and more."""
         for needs in sorted(self._waiting, key=self._room):
             able = self._able(needs)
-            taken = sum(self._able(own) <= able for _, _, own in self._flying.values())
-            for _ in range(min(self._room(needs) - taken, len(self._waiting[needs]))):
+            busy = sum(self._able(own) <= able for _, _, own in self._flying.values())
+            for _ in range(min(self._room(needs) - busy, len(self._waiting[needs]))):
                 scheduled, key = self._waiting[needs].popleft(), f"case-{secrets.token_hex(16)}"
                 sealed = pickle.dumps(scheduled.task.with_cases(self._sender.moved))
                 call = functools.partial(agent_side.do, key, self._arrival.run, sealed, scheduled.log.name)
@@ -222,7 +226,7 @@ def _unpacked(scheduled: ScheduledTask, returned: Returned) -> Any:
         (path := home / inside(name)).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
     for folder in dict.fromkeys(returned.folders):
-        there, here = (json.dumps(f"{one}/", ensure_ascii=False)[1:-1] for one in (folder, shown(home)))
+        there, here = (json.dumps(f"{path}/", ensure_ascii=False)[1:-1] for path in (folder, shown(home)))
         text = text.replace(there, here)
     outcome = scheduled.task.parse(text)
     for result, case in zip(scheduled.task.results(outcome), scheduled.task.cases, strict=True):

@@ -76,24 +76,24 @@ def endpoint(address: str, tls: str | os.PathLike[str] | None, flag: str) -> End
         if url.scheme not in ("", "tcp", "tls") or not url.hostname or url.path.strip("/"):
             raise ValueError
         file = os.path.abspath(given) if (given := tls or os.environ.get(VARIABLE)) else None
-        found = Endpoint(url.hostname, PORT if url.port is None else url.port, file)
+        parsed = Endpoint(url.hostname, PORT if url.port is None else url.port, file)
     except ValueError:
         raise InputError(f"{flag}: {address!r} is not an address. Write one such as lab.example.com:{PORT}") from None
-    if found.host in ("0.0.0.0", "::"):
-        raise InputError(f"{flag}: {found.host} is no machine's address. Give the one that the others reach it by")
-    if not found.tls and (url.scheme == "tls" or not found.is_loopback):
+    if parsed.host in ("0.0.0.0", "::"):
+        raise InputError(f"{flag}: {parsed.host} is no machine's address. Give the one that the others reach it by")
+    if not parsed.tls and (url.scheme == "tls" or not parsed.is_loopback):
         raise InputError(
-            f"{flag}: {found.host} needs mutual TLS, since whoever can connect can run code on every agent. "
+            f"{flag}: {parsed.host} needs mutual TLS, since whoever can connect can run code on every agent. "
             "Give --tls FILE. `jitlap certificates` makes the files"
         )
-    if found.tls:
+    if parsed.tls:
         try:
-            ssl.create_default_context(cafile=found.tls).load_cert_chain(found.tls)
+            ssl.create_default_context(cafile=parsed.tls).load_cert_chain(parsed.tls)
         except OSError as error:
             cause = "is not a key with its certificates" if isinstance(error, ssl.SSLError) else error.strerror
-            raise InputError(f"--tls: {found.tls}: {cause}. Give a file that `jitlap certificates` wrote") from None
+            raise InputError(f"--tls: {parsed.tls}: {cause}. Give a file that `jitlap certificates` wrote") from None
     require("distributed")
-    return found
+    return parsed
 
 
 def require(module: str) -> None:

@@ -22,8 +22,8 @@ class Sender:
     """Each ref is looked up once, so that every machine measures the same commit."""
 
     def __init__(self, cases: Sequence[Case], scratch: Path) -> None:
-        self._luggage, self._top = project_files.gather(cases), None
-        self._files, self._commits = dict(_frozen(self._luggage.files, scratch)), dict[object, str]()
+        self._project, self._top = project_files.gather(cases), None
+        self._files, self._commits = dict(_frozen(self._project.files, scratch)), dict[object, str]()
         refs = {case.settings["git"] for case in cases if "git" in case.settings}
         if refs:
             self._top = git.top()
@@ -35,17 +35,17 @@ class Sender:
             self._files[OBJECTS] = scratch / OBJECTS
 
     def arrival(self, run: str, pass_env: Sequence[str], max_memory: int | None) -> Arrival:
-        repository = self._luggage.place(self._top, Path()).as_posix() if self._top else None
+        repository = self._project.place(self._top, Path()).as_posix() if self._top else None
         origin = git.ask("remote", "get-url", "origin")  # for submodules, unless it holds a login
         files = {name: listed(path) for name, path in self._files.items()}
         return Arrival(
-            run, pass_env, max_memory, files, repository, self._sent, origin * (conceal("", origin) == origin)
+            run, pass_env, max_memory, files, repository, self._sent, origin if conceal("", origin) == origin else ""
         )
 
     def moved(self, case: Case) -> Case:
         if self._top and "git" in case.settings:
             case = replace(case, carried=Carried(self._top, self._commits.get(case.settings["git"]), str(self._top)))
-        return self._luggage.moved(case, HOME)
+        return self._project.moved(case, HOME)
 
     def send(self, arrival: Arrival, ask: Callable[..., Any]) -> None:
         for batch in self._batches(ask("arrive", arrival)):

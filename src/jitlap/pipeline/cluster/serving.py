@@ -38,7 +38,7 @@ def schedule(endpoint: Endpoint, on_start: Callable[[str], None]) -> None:
 
 
 def attend(
-    endpoint: Endpoint, own: str | None, port: int, host: Host, told: dict[str, Any], on_news: Callable[[str], None]
+    endpoint: Endpoint, own: str | None, port: int, host: Host, offered: dict[str, Any], on_news: Callable[[str], None]
 ) -> None:
     """Joins again whenever the scheduler has been away."""
 
@@ -46,7 +46,7 @@ def attend(
         has_joined = False
         while True:
             try:
-                await _join(endpoint, own or endpoint.own_host(), port, host, told, on_news)
+                await _join(endpoint, own or endpoint.own_host(), port, host, offered, on_news)
                 has_joined = True
                 on_news("lost the scheduler. Waiting for it")
             except (OSError, RuntimeError) as error:
@@ -60,7 +60,7 @@ def attend(
 
 
 async def _join(
-    endpoint: Endpoint, own: str, port: int, host: Host, told: dict[str, Any], on_news: Callable[[str], None]
+    endpoint: Endpoint, own: str, port: int, host: Host, offered: dict[str, Any], on_news: Callable[[str], None]
 ) -> None:
     from distributed import Worker
 
@@ -71,9 +71,9 @@ async def _join(
             port=port,
             protocol=endpoint.protocol,
             security=endpoint.security(),
-            nthreads=told["slots"],
-            resources=dict.fromkeys(told["offers"], _PLENTY),
-            startup_information={"jitlap": lambda _: told},
+            nthreads=offered["slots"],
+            resources=dict.fromkeys(offered["offers"], _PLENTY),
+            startup_information={"jitlap": lambda _: offered},
             metrics={},
             memory_limit=0,
             death_timeout=10,
@@ -84,7 +84,7 @@ async def _join(
         worker.jitlap = host
         try:
             await worker
-            on_news(f"joined {endpoint} as {told['name']}")
+            on_news(f"joined {endpoint} as {offered['name']}")
             await worker.finished()
         finally:
             await worker.close(timeout=5)
@@ -93,7 +93,7 @@ async def _join(
 def _until_interrupted(serve: Callable[[], Coroutine[Any, Any, None]]) -> None:
     async def main() -> None:
         task = asyncio.ensure_future(serve())
-        for number in (signal.SIGINT, signal.SIGTERM) * (threading.current_thread() is threading.main_thread()):
+        for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         with contextlib.suppress(asyncio.CancelledError):
             await task

@@ -83,17 +83,17 @@ def references_for(artifact_store: ArtifactStore, text: str, ancestors: Iterable
     """The parts of the reference that `--against` means, the oldest first."""
     name, _, wanted = text.partition("@")
     by_commit: dict[str, list[str]] = {}
-    for one in artifact_store.names(_reference_folder(name).rpartition("/")[0]):
-        by_commit.setdefault(one.split("/")[2], []).append(one)
+    for part in artifact_store.names(_reference_folder(name).rpartition("/")[0]):
+        by_commit.setdefault(part.split("/")[2], []).append(part)
     if wanted:
         commits = [commit for commit in by_commit if commit.startswith(wanted[:LABELLED])]
     else:
         commits = [commit[:LABELLED] for commit in ancestors if commit[:LABELLED] in by_commit][:1]
         commits = (
-            commits or sorted(by_commit, key=lambda commit: max(one.split("/")[3] for one in by_commit[commit]))[-1:]
+            commits or sorted(by_commit, key=lambda commit: max(part.split("/")[3] for part in by_commit[commit]))[-1:]
         )
-    manifests = filter(None, each(artifact_store.manifest, [one for commit in commits for one in by_commit[commit]]))
-    for manifest in sorted(manifests, key=lambda one: one.time):
+    manifests = filter(None, each(artifact_store.manifest, [part for commit in commits for part in by_commit[commit]]))
+    for manifest in sorted(manifests, key=lambda manifest: manifest.time):
         with tempfile.TemporaryDirectory(prefix="jitlap-") as scratch:
             artifact_store.fetch(manifest.files, Path(scratch))
             yield references.read(Path(scratch, "reference.json"))
@@ -103,11 +103,11 @@ def carry_bundles(artifact_store: ArtifactStore, cache: Cache) -> tuple[list[str
     """Of those that the store's runs used, pushes the parts that only the cache has, and fetches the rest."""
     manifests = filter(None, each(artifact_store.manifest, artifact_store.names("runs")))
     needed = dict.fromkeys(
-        need.partition("/")[2] for one in manifests for need in one.needs if need.startswith("bundles/")
+        need.partition("/")[2] for manifest in manifests for need in manifest.needs if need.startswith("bundles/")
     )
     stored, pushed, fetched = artifact_store.names("bundles"), list[str](), list[str]()
     for name in filter(_BUNDLE.fullmatch, needed):
-        there = {one.rpartition("/")[2]: one for one in stored if one.startswith(f"bundles/{name}/")}
+        there = {part.rpartition("/")[2]: part for part in stored if part.startswith(f"bundles/{name}/")}
         with contextlib.ExitStack() as holds:
             here = _parts(folder) if (folder := cache.hold(name, holds)) else {}
             for part in here.keys() - there.keys():

@@ -42,12 +42,12 @@ class Imports:
 
     @cached_property
     def _by_origin(self) -> dict[tuple[object, ...], dict[int, str]]:
-        found: dict[tuple[object, ...], dict[int, str]] = defaultdict(dict)
+        imports: dict[tuple[object, ...], dict[int, str]] = defaultdict(dict)
         query = sa.select(schema.runs).where(_runs.kind == "run", _runs.name.startswith(schema.IMPORT))
         for row in self._connection.execute(query).all():
             file = None if row.started else json.loads(row.details).get("file") or self._file(row.name)
-            found[row.commit_id, row.started, row.branch, row.suite, row.host, file][row.id] = row.name
-        return found
+            imports[row.commit_id, row.started, row.branch, row.suite, row.host, file][row.id] = row.name
+        return imports
 
     def _file(self, name: str) -> str | None:
         origin = self._record(name).origin()
@@ -64,13 +64,15 @@ class Imports:
 def _holds(longer: Header, shorter: Header) -> bool:
     results = {result.case: result for result in longer.all_results()}
     return (longer.machine.cpu, longer.machine.gpus) == (shorter.machine.cpu, shorter.machine.gpus) and all(
-        (other := results.get(one.case))
-        and other.status == one.status
-        and all(name in other.metrics and _extends(other.metrics[name], own) for name, own in one.metrics.items())
-        for one in shorter.all_results()
+        (other := results.get(result.case))
+        and other.status == result.status
+        and all(name in other.metrics and _extends(other.metrics[name], own) for name, own in result.metrics.items())
+        for result in shorter.all_results()
     )
 
 
 def _extends(longer: Metric, shorter: Metric) -> bool:
-    more, fewer = ([value for part in one.samples for value in part] or [one.value] for one in (longer, shorter))
+    more, fewer = (
+        [value for part in metric.samples for value in part] or [metric.value] for metric in (longer, shorter)
+    )
     return longer.unit == shorter.unit and more[: len(fewer)] == fewer

@@ -92,13 +92,13 @@ class Rows:
         cases = {id_: {"case": name, **dict.fromkeys(MAIN_SETTINGS), **own} for id_, (name, own) in self._cases.items()}
         step = max(1, _ROWS_AT_ONCE // max(len(cases), 1))
         for some in (runs[start : start + step] for start in range(0, len(runs), step)):
-            found: dict[int, list[Any]] = {run.id: [] for run in some}
-            for figure in self._connection.execute(self._query(found, len(some) < len(runs))):
-                found.get(figure[0], []).append(figure)  # another writer may have added a run since
+            figures: dict[int, list[Any]] = {run.id: [] for run in some}
+            for figure in self._connection.execute(self._query(figures, len(some) < len(runs))):
+                figures.get(figure[0], []).append(figure)  # another writer may have added a run since
             for run in some:
                 head = _run_columns(run)
                 kept = _parsed(self._connection, run.id, run.name)["results"] if self._samples else None
-                for _, place, case_id, status, reason, context_id, metric_id, value in found[run.id]:
+                for _, place, case_id, status, reason, context_id, metric_id, value in figures[run.id]:
                     if (metric := self._metrics.get(metric_id)) and case_id in cases:
                         row = {**head, **cases[case_id], "compiler": None, **self._contexts.get(context_id, {})}
                         row |= {"status": status, "reason": reason, **metric, "value": value}
@@ -110,7 +110,7 @@ class Rows:
         joined = schema.results.outerjoin(schema.figures)
         columns = (_results.run_id, _results.place, _results.case_id, _results.status, _results.reason)
         query = sa.select(*columns, _results.context_id, _figures.metric_id, _figures.value).select_from(joined)
-        conditions = [*self._conditions, *[among(_results.run_id, run_ids)] * is_part]
+        conditions = [*self._conditions, among(_results.run_id, run_ids)] if is_part else self._conditions
         return query.where(*conditions).order_by(_results.run_id, _results.place, _figures.metric_id)
 
     def _used(self, table: sa.Table, column: str, *order: Any) -> Sequence[Any]:
@@ -136,8 +136,8 @@ class Rows:
 
 def among(column: Any, ids: Collection[int]) -> sa.ColumnElement[bool]:
     """The ids are written into the statement, since a server takes only so many parameters."""
-    found: sa.ColumnElement[bool] = column.in_(sa.bindparam(None, list(ids), expanding=True, literal_execute=True))
-    return found
+    condition: sa.ColumnElement[bool] = column.in_(sa.bindparam(None, list(ids), expanding=True, literal_execute=True))
+    return condition
 
 
 def _build_columns(context: dict[str, Any]) -> Row:
@@ -150,8 +150,8 @@ def _build_columns(context: dict[str, Any]) -> Row:
 
 def _run_columns(run: Any) -> Row:
     time: datetime | None = run.started and run.started.replace(tzinfo=UTC)
-    found = {"run": run.name, "time": time, "commit": run.commit_id, "branch": run.branch, "dirty": run.dirty}
-    return found | {"suite": run.suite, "machine": run.host, "cpu": run.cpu, "cores": run.cores, "gpu": run.gpu}
+    fields = {"run": run.name, "time": time, "commit": run.commit_id, "branch": run.branch, "dirty": run.dirty}
+    return fields | {"suite": run.suite, "machine": run.host, "cpu": run.cpu, "cores": run.cores, "gpu": run.gpu}
 
 
 def _parsed(connection: sa.Connection, run_id: int, name: str) -> Any:

@@ -77,9 +77,9 @@ class Writer:
         self.flush()
 
     def _id(self, name: str) -> int:
-        found = self.find(name)
-        assert found is not None
-        return found[0]
+        stored = self.find(name)
+        assert stored is not None
+        return stored[0]
 
     def _retire(self, run_id: int, kind: str) -> None:
         for table in (schema.figures, schema.results):
@@ -129,23 +129,26 @@ class Writer:
                     figures.append((run_id, place, metric_id, metric.value))
 
     def _case_ids(self, results: list[Result]) -> list[int]:
-        ids = [known[1] if (known := self._cases.get(one.case)) and known[0] == one.settings else 0 for one in results]
+        ids = [
+            known[1] if (known := self._cases.get(result.case)) and known[0] == result.settings else 0
+            for result in results
+        ]
         new = {place: json.dumps(results[place].settings, sort_keys=True) for place, id_ in enumerate(ids) if not id_}
         keys = {place: digest(results[place].case, settings) for place, settings in new.items()}
-        found = self._look_up(schema.cases, list(keys.values()))
+        stored = self._look_up(schema.cases, list(keys.values()))
         for place, key in keys.items():
-            if key not in found:
-                found[key] = self._new(schema.cases, key, {"name": _text(results[place].case), "settings": new[place]})
-            ids[place] = found[key]
-            self._cases[results[place].case] = results[place].settings, found[key]
+            if key not in stored:
+                stored[key] = self._new(schema.cases, key, {"name": _text(results[place].case), "settings": new[place]})
+            ids[place] = stored[key]
+            self._cases[results[place].case] = results[place].settings, stored[key]
         return ids
 
     def _context_id(self, result: Result) -> int | None:
         if (context := context_of(result)) is None:
             return None
         if (data := json.dumps(vars(context), sort_keys=True)) not in self._contexts:
-            found = self._look_up(schema.contexts, [key := digest(data)]).get(key)
-            self._contexts[data] = found or self._new(schema.contexts, key, {"data": data})
+            stored = self._look_up(schema.contexts, [key := digest(data)]).get(key)
+            self._contexts[data] = stored or self._new(schema.contexts, key, {"data": data})
         return self._contexts[data]
 
     def _metric_id(self, metric: tuple[str, str, str]) -> int:
@@ -154,11 +157,11 @@ class Writer:
         return self._metrics[metric]
 
     def _look_up(self, table: sa.Table, keys: list[str]) -> dict[str, int]:
-        found = {row["digest"]: row["id"] for row in self._waiting[table]} if keys else {}
+        stored = {row["digest"]: row["id"] for row in self._waiting[table]} if keys else {}
         for start in range(0, len(keys), _KEYS_AT_ONCE):
             query = sa.select(table.c.digest, table.c.id).where(table.c.digest.in_(keys[start : start + _KEYS_AT_ONCE]))
-            found |= {key: id_ for key, id_ in self._connection.execute(query)}  # noqa: C416
-        return found
+            stored |= {key: id_ for key, id_ in self._connection.execute(query)}  # noqa: C416
+        return stored
 
     def _new(self, table: sa.Table, key: str, row: dict[str, Any]) -> int:
         self._last[table] += 1
