@@ -31,7 +31,7 @@ def pair(workload, start_script, backend, context, log):
         timing.warm_up(ours, BLOCK_S, 0)
 
         def through_jitlap():
-            return [ns / 1e9 for ns in ours.child.ask("measure", budget_s=BLOCK_S)["latency"]]
+            return [ns / 1e9 for ns in ours.session.measure(BLOCK_S)["latency"]]
 
         count, block_s = len(first := through_jitlap()), sum(first)
         theirs, _ = start_script(backend, trial.facts.bundle.folder)

@@ -162,11 +162,11 @@ def jitlap_verdict(backend, folder):
     bundle, session, scratch = Bundle.read(folder), Session(lambda *_: None), folder.parent / backend
     scratch.mkdir()
     setup = {"device": "cpu", "precision": bundle.recipe.precision, "threads": 1, "options": {}}
-    session.open(BACKENDS[backend], str(scratch), None, **setup)
+    session.open(BACKENDS[backend], setup | {"scratch": str(scratch), "store": None})
     counts = session.compile(str(folder), str(scratch / "first"))["outputs"]
     check, is_held_out = checks.check(bundle, scratch / "first", counts, None), False
     if bundle.held_out and not check.problem:
-        counts = session.check(str(scratch / "second"), held_out=True)["outputs"]
+        counts = session.check(str(scratch / "second"), held_out=True)
         check = checks.worse(check, checks.check(bundle.on_held_out(), scratch / "second", counts, None))
         is_held_out = bool(check.problem)
     verdict = "wrong" if check.problem else "unchecked" if check.doubt else "ok"

@@ -42,7 +42,7 @@ def warm_worker(context, workload, backend, folder):
 
 def resident():
     """Of the one worker that is running."""
-    (worker,) = (one for one in psutil.Process().children(recursive=True) if one.cmdline()[2:3] == [SESSION])
+    (worker,) = (child for child in psutil.Process().children(recursive=True) if child.cmdline()[2:3] == [SESSION])
     return worker.memory_info().rss
 
 
@@ -53,13 +53,13 @@ def pair(context, backend, folder, earlier):
         return by_hand(backend, bundle.recipe.params["model"], bundle.folder, script="decode_by_hand.py")
 
     def through_jitlap():
-        block = ours.child.ask("block", untimed=0, passes=TOKENS_A_TURN, cpu=None)
+        block = ours.session.block(untimed=0, passes=TOKENS_A_TURN)
         return [ns / 1e9 for ns in block["samples"]["latency"]]
 
     started = earlier and script(earlier)
     with warm_worker(context, "gpt2", backend, folder) as ours:
         theirs, tokens = started or script(ours.facts.bundle)
-        assert tokens == ours.child.ask("text"), "the two sides generate other tokens"
+        assert tokens == ours.session.program.text(), "the two sides generate other tokens"
         mine, plain = take_turns(ours, through_jitlap, theirs, TOKENS_A_TURN, ROUNDS)
         memory = resident(), psutil.Process(theirs.pid).memory_info().rss
         theirs.communicate()

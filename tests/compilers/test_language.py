@@ -11,7 +11,7 @@ import pytest
 import sabotage
 from backends import ALL, TINYGRAD, hurried
 
-from jitlap.analysis.correctness.tokens import judge_choice
+from jitlap.drivers.generate.tokens import judge_choice
 from jitlap.worker.errors import Failed, Unsupported
 
 PROMPT, TOKENS = "a b, c d e", 6

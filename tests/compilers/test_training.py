@@ -6,7 +6,7 @@ import pytest
 import sabotage
 from backends import INDUCTOR, TINYGRAD, hurried
 
-from jitlap.worker.training import CHECKED
+from jitlap.drivers.train import CHECKED
 
 SHORT = ("--set", "param.steps=12", "--set", "param.batch=8")
 MNIST, CIFAR = ("-w", "mnist", *SHORT), ("-w", "cifar", *SHORT, "--set", "param.width=4")

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from jitlap.bundle import fingerprints
+from jitlap.bundle.preparer import preparer_for
 from jitlap.bundle.watcher import Watcher
-from jitlap.worker import resources
+from jitlap.worker import resources, revisions
 from jitlap.worker.bundle import HUB_MODELS, Bundle, Recipe
 from jitlap.worker.errors import Unsupported, describe
 from jitlap.worker.protocol import Announce
@@ -43,7 +44,6 @@ class Builder:
             from_onnx.build(steps, Path(folder), self._announce, self._watcher, fp64_bytes)
         else:
             from jitlap.bundle.pytorch import from_torch
-            from jitlap.workloads import revisions
 
             with revisions.renewed():
                 from_torch.build(steps, Path(folder), self._announce, fp64_bytes)
@@ -82,17 +82,10 @@ class Builder:
 
         return evaluators.evaluate(Bundle.read(Path(bundle)), graph, held_out, Path(folder))
 
-    def spell(self, bundle: str, tokens: list[int]) -> str:
-        self._announce("build", "spelling the generated tokens")
-        from jitlap.bundle import text
-
-        return text.spell(Path(bundle), tokens)
-
-    def score(self, bundle: str, folder: str, by_eager: bool) -> float:
-        self._announce("check", "training in eager mode, to compare" if by_eager else "testing the trained weights")
-        from jitlap.bundle import training
-
-        return training.score(Bundle.read(Path(bundle)), Path(folder), by_eager)
+    def load_preparer(self, driver: str) -> None:
+        """For the requests that are a driver's own."""
+        self._announce("build", "loading the driver")
+        self.preparer = preparer_for(driver, self._announce)
 
     def _seal(self, folder: str, texts: Sequence[object] = ()) -> str:
         sources = self._watcher.sources(texts)

@@ -6,7 +6,7 @@ from pathlib import Path
 from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import Bundle
 from jitlap.worker.outputs import Saver
-from jitlap.worker.programs import program_for
+from jitlap.worker.program import program_for
 
 
 def evaluate(bundle: Bundle, graph: str, held_out: bool, folder: Path) -> list[int]:

@@ -9,23 +9,21 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jitlap.analysis.correctness import outputs, vacuity
 from jitlap.bundle import variation
 from jitlap.bundle.variation import Turn
-from jitlap.worker import arrays, drivers, views
+from jitlap.worker import arrays, views
 from jitlap.worker.arrays import Array, ArrayFile
 from jitlap.worker.bundle import SPARES, Bundle, HeldOut, StageSpec
+from jitlap.worker.driver import find_driver
 from jitlap.worker.program import first_readers
 
 Attempt = Callable[[Bundle, Path], list[str]]
 """Runs a pass at the case's precision, saves its outputs in the folder, and gives the stage of each call."""
 
-_TOKENS, _DENOISING_STEPS = 8, 2  # enough to use every stage, and the state that each leaves
-_COUNTERS = {"generate": ("position", drivers.CACHE), "denoise": ("step",)}  # they change from call to call anyway
 _SPARES_S = 2.0
 
 
@@ -64,16 +62,6 @@ def _names(bundle: Bundle, inputs: Iterable[_Input]) -> list[str]:
     return [f"{one.stage.name}.{one.name}" if len(bundle.stages) > 1 else one.name for one in inputs]
 
 
-def _options(bundle: Bundle) -> dict[str, Any]:
-    options = dict(bundle.driver_options)
-    if bundle.generates:
-        along = np.array(options["along"][:_TOKENS])
-        options |= {"tokens": len(along), "along": ((along + 1) % (along.max() + 1)).tolist()}
-    if bundle.driver == "denoise":
-        options["steps"] = min(options["steps"], _DENOISING_STEPS)
-    return options
-
-
 def _free_inputs(bundle: Bundle) -> Iterator[_Input]:
     """Those whose stored values a pass reads."""
     state = {name for stage in bundle.stages for name in stage.state.values()}
@@ -81,7 +69,7 @@ def _free_inputs(bundle: Bundle) -> Iterator[_Input]:
     for stage in bundle.stages:
         for index, name in enumerate(stage.inputs):
             is_read = name not in state or (stage.name, index) in starts
-            is_counter = name.partition(".")[0] in _COUNTERS.get(bundle.driver, ())
+            is_counter = name.partition(".")[0] in bundle.traits.counters
             if is_read and not is_counter and 0 not in ArrayFile(bundle.input_path(stage, index)).shape:
                 yield _Input(stage, index)
 
@@ -91,7 +79,8 @@ class _Search:
         self._bundle, self._attempt = bundle, attempt
         self.inputs = list(_free_inputs(bundle))
         self._first = outputs.saved(bundle, bundle.folder / "eager")
-        bundle.held_out = HeldOut(bundle.reference, _options(bundle), [])
+        options = find_driver(bundle.driver).held_out_options(bundle.driver_options)
+        bundle.held_out = HeldOut(bundle.reference, dict(options), [])
         self._second = bundle.on_held_out()
         with contextlib.suppress(FileNotFoundError):  # there are no inputs
             shutil.copytree(bundle.folder / "inputs", self._second.tensors / "inputs")

@@ -16,8 +16,8 @@ from jitlap.bundle.given import Slot
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array, ArrayFile
 from jitlap.worker.bundle import Bundle, output_path
+from jitlap.worker.precisions import PRECISION_OF_DTYPE
 
-_STORED_IN = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32"}
 _MOST_DECIMALS = 6
 
 
@@ -62,7 +62,7 @@ def _doubt_if_vacuous(bundle: Bundle, lineages: dict[Slot, Lineage]) -> None:
     second = outputs.saved(other := bundle.on_held_out(), other.tensors / "reference") if bundle.held_out else {}
     flaws, named, has_expected = {}, {}, bool(given.expected(bundle.recipe).tensors)
     for slot, files in first.items():
-        name = outputs.subject(bundle, *slot) + f" of {slot[0]}" * bundle.sweeps
+        name = outputs.subject(bundle, *slot) + (f" of {slot[0]}" if bundle.traits.stages_are_shapes else "")
         named[name] = lineages.get(slot, Lineage(is_squashed=True))
         # The user may expect an output that no input moves, such as a shape. With no work behind it, it hides none.
         others = [] if has_expected and not named[name].work else second.get(slot, [])
@@ -107,7 +107,7 @@ def _coarseness(tensor: Array) -> float:
     values = arrays.widen(tensor)
     if tensor.size > 1 and (arrays.narrow(values.round(_MOST_DECIMALS - 1), tensor.dtype) == tensor).all():
         return ceiling_of("fp32")
-    precision = _STORED_IN.get(arrays.dtype_name(tensor.dtype))
+    precision = PRECISION_OF_DTYPE.get(arrays.dtype_name(tensor.dtype))
     return floor_of(precision) if precision else 0
 
 

@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,15 +13,10 @@ from jitlap.analysis.correctness.outputs import ties_path
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.bundle import Bundle
+from jitlap.worker.precisions import PRECISIONS
 
 ORDERS = 4
 """Ties are also broken by the lowest index, by the highest, and twice at random."""
-
-_STORED_AS: dict[str, np.dtype[Any]] = {
-    "fp32": np.dtype(np.float32),
-    "fp16": np.dtype(np.float16),
-    "bf16": arrays.BFLOAT16,
-}
 
 
 @dataclass(frozen=True)
@@ -79,9 +73,9 @@ def save(bundle: Bundle, call: int, index: int, selection: Selection, rows: Arra
         keys, precision = selection.keys, bundle.recipe.precision
         finite = keys[np.isfinite(keys)]
         # Keys that the case's precision cannot hold were computed, so a compiler's own differ by rounding.
-        is_exact = (arrays.widen(arrays.narrow(finite, _STORED_AS[precision])) == finite).all() or not (
-            finite % 1
-        ).any()
+        is_exact = (
+            arrays.widen(arrays.narrow(finite, PRECISIONS[precision].activations.dtype)) == finite
+        ).all() or not (finite % 1).any()
         size = np.median(np.abs(finite)) if finite.size else 0.0
         stored |= {"keys": keys, "slack": np.array(0 if is_exact else floor_of(precision)), "size": np.array(size)}
         stored |= {"is_unordered": np.array(selection.is_unordered)}

@@ -8,7 +8,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ParamSpec, TypeVar, cast
 
 from jitlap.children.process import MemoryUp, Process, TimeUp
 from jitlap.record import secrets
@@ -16,7 +16,10 @@ from jitlap.record.result import Blame, Status
 from jitlap.record.units import format_bytes
 from jitlap.worker import boot
 from jitlap.worker.errors import means_out_of_memory, summarise
-from jitlap.worker.protocol import MARK, STACK_SIGNAL
+from jitlap.worker.protocol import MARK, STACK_SIGNAL, Reply, Request
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _DISK_IS_FULL = re.compile(
     r"No space left on device|Disk quota exceeded|\d+ requested and \d+ written"
@@ -53,6 +56,20 @@ def command(python: str, service: str, packages: dict[str, str]) -> list[str]:
     return [python, boot.__file__, service, json.dumps(packages)]
 
 
+@dataclass(frozen=True)
+class _Remote:
+    """Stands for a child's service, or for an attribute of that. Calling it makes a request and awaits the answer."""
+
+    _child: "Child"
+    _path: tuple[str, ...] = ()
+
+    def __getattr__(self, name: str) -> "_Remote":
+        return _Remote(self._child, (*self._path, name))
+
+    def __call__(self, *positional: Any, **named: Any) -> Any:
+        return self._child.begin(self, *positional, **named)()
+
+
 class Child:
     """`explain` may reword the fault of a module that could not be imported."""
 
@@ -67,20 +84,25 @@ class Child:
         self._phase, self._doing = "start", "starting Python"
         self._has_spoken = False
 
-    def ask(self, do: str, **arguments: Any) -> Any:
-        self.send(do, **arguments)
-        return self.receive()
+    @property
+    def service(self) -> Any:
+        """Give it the type of the child's class, and mypy checks each request and its answer against the method."""
+        return _Remote(self)
 
-    def send(self, do: str, **arguments: Any) -> None:
-        self.process.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
+    def begin(self, method: Callable[P, T], *positional: P.args, **named: P.kwargs) -> Callable[[], T]:
+        """Calls a method of `service` without waiting. Returns the function that waits for the answer."""
+        path = ".".join(cast(_Remote, method)._path)
+        request: Request = {"method": path, "positional": list(positional), "named": named}
+        self.process.write(json.dumps(request).encode() + b"\n")
+        return self._receive
 
-    def receive(self) -> Any:
+    def _receive(self) -> Any:
         with self._waiting() as deadline:
             return self._answer(deadline)
 
     def follow(self, phase: str, doing: str, on_line: Callable[[bytes], None]) -> None:
         """Waits for a program that takes no requests to succeed."""
-        self._enter(phase, doing)
+        self.enter(phase, doing)
         self.process.close_input()
         with self._waiting() as deadline:
             while (line := self.process.read_line(deadline)) is not None:
@@ -114,17 +136,17 @@ class Child:
             if not mark or not text.endswith(b"\n"):
                 continue
             self._has_spoken = True
-            message = json.loads(text)
+            message: Reply = json.loads(text)
             if "value" in message:
                 return message["value"]
             if error := message.get("error"):
                 self.process.linger(0.02)
                 fault = self._fault(error["status"], error["message"], self._gist(error["message"]))
-                raise self._explain(fault, error["module"]) if error.get("module") else fault
-            self._enter(message["phase"], message["doing"])
+                raise self._explain(fault, error["module"]) if error["module"] else fault
+            self.enter(*message["entered"])
         raise self._death()
 
-    def _enter(self, phase: str, doing: str) -> None:
+    def enter(self, phase: str, doing: str) -> None:
         self._phase, self._doing = phase, doing
         self.process.log.say(doing)
         self._on_step(doing)

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import TracebackType
 
@@ -203,14 +203,6 @@ class Process:
             len(self._family) == 1 or sum(map(_proportional_memory, self._family)) > self.most_memory
         ):
             raise MemoryUp
-
-
-def give_turn(process: Process, among: Iterable[Process]) -> None:
-    """Pauses the others before it goes on, so that no two run at once."""
-    for other in among:
-        if other is not process:
-            other.set_paused(True)
-    process.set_paused(False)
 
 
 def _private_memory(process: psutil.Process) -> int:

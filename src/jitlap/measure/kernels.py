@@ -2,7 +2,7 @@
 
 import re
 
-from jitlap.analysis.timing import median_metric
+from jitlap.analysis.timing import measured
 from jitlap.children.child import Fault
 from jitlap.record.case import Settings
 from jitlap.record.kernels import Capture
@@ -39,4 +39,4 @@ def check(settings: Settings, capture: Capture) -> None:
 
 def metrics(capture: Capture) -> dict[str, Metric]:
     size = sum(len(kernel.text.encode()) if kernel.size is None else kernel.size for kernel in capture.kernels)
-    return {"kernel_count": median_metric([[len(capture.kernels)]], ""), "code_size": median_metric([[size]], "B")}
+    return measured({"kernel_count": [len(capture.kernels)], "code_size": [size]})

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from jitlap.analysis.timing import merged
+from jitlap.analysis.timing import measured, merged
 from jitlap.builds import builds
 from jitlap.builds.builds import Builds
 from jitlap.children.child import Allowance, Fault
@@ -14,13 +14,13 @@ from jitlap.children.launch import Launcher
 from jitlap.host.claims import Claim
 from jitlap.measure import kernels, timing
 from jitlap.measure.command import command, script_kernels
-from jitlap.measure.model import blame, worker
+from jitlap.measure.model import blame
 from jitlap.measure.model.bundles import Bundles
-from jitlap.measure.model.worker import PartialResult, Purpose, Worker
+from jitlap.measure.model.worker import PartialResult, Purpose, Worker, start_worker
 from jitlap.measure.timing import ProcessSamples
 from jitlap.record import secrets
 from jitlap.record.case import Case
-from jitlap.record.result import RAN, Metric, Result
+from jitlap.record.result import RAN, Result
 from jitlap.store.run_folder import artifacts_of, shown
 
 
@@ -60,7 +60,7 @@ class Trial:
     def start_worker(
         self, allowance: Allowance, store: Path | None, purpose: Purpose = "time"
     ) -> contextlib.AbstractContextManager[Worker]:
-        return worker.start(self.launcher, self._bundles, allowance, self.facts, store, purpose)
+        return start_worker(self.launcher, self._bundles, allowance, self.facts, store, purpose)
 
     def measure(self, allowance: Allowance, budget: float, store: Path | None = None) -> ProcessSamples:
         """Runs one process by itself, from its start to its last check. The first also has its kernels checked."""
@@ -79,14 +79,14 @@ class Trial:
                 if captures:  # in a run of its own, since the hook costs time
                     self.capture()
                 return command.measure(self.launcher, allowance, self.facts, self._artifacts)
-            with self.start_worker(allowance, store, "capture" if captures else "time") as one:
-                one.begin_compile()
-                one.finish_compile()
-                one.train()
-                timed = timing.time_worker(one, budget)
+            with self.start_worker(allowance, store, "capture" if captures else "time") as worker:
+                worker.begin_compile()
+                worker.finish_compile()
+                worker.supervisor.before_timing(worker)
+                timed = timing.time_worker(worker, budget)
                 if captures:
-                    kernels.check(settings, one.capture())
-                return timing.checked(one, timed)
+                    kernels.check(settings, worker.capture())
+                return timing.checked(worker, timed)
 
     def capture(self, allowance: Allowance | None = None, is_timed: bool = False) -> ProcessSamples:
         """Compiles cold in one process, and leaves the kernels in `facts`, even if its outputs are wrong."""
@@ -95,19 +95,19 @@ class Trial:
             if self.is_command:
                 script_kernels.capture(self.launcher, allowance, self.facts, self._artifacts)
             else:
-                with self.start_worker(allowance, None, "capture") as one:
-                    one.begin_compile()
+                with self.start_worker(allowance, None, "capture") as worker:
+                    worker.begin_compile()
                     try:
-                        one.finish_compile()
+                        worker.finish_compile()
                     except Fault as fault:
                         if fault.status == "wrong":
                             with contextlib.suppress(Fault):
-                                one.capture()
+                                worker.capture()
                         raise
-                    one.capture()
+                    worker.capture()
                     if not self.is_compile_only:
-                        one.check_held_out()
-                    metrics, warnings = timing.compile_metrics(one) if is_timed else {}, one.child.ask("warnings")
+                        worker.check_held_out()
+                    metrics, warnings = timing.compile_metrics(worker) if is_timed else {}, worker.session.warnings()
             assert self.facts.capture is not None
             kernels.check(self.launcher.case.settings, self.facts.capture)
         return ProcessSamples(metrics | kernels.metrics(self.facts.capture), warnings=warnings)
@@ -160,8 +160,8 @@ def _add_fault(result: Result, fault: Fault) -> None:
 def _add_facts(result: Result, facts: PartialResult) -> None:
     result.compiler, result.device, result.environment = facts.compiler, facts.device, facts.environment
     result.output, result.training, result.failing_shapes = facts.text, facts.training, facts.failing_shapes
-    if result.metrics and facts.training and (score := facts.training.test_accuracy) is not None:
-        result.metrics["test_accuracy"] = Metric(value=score, unit="%", better="higher", samples=[[score]])
+    if result.metrics:
+        result.metrics |= measured({name: [score] for name, score in facts.scores.items()})
     result.artifacts, result.workload_digest = [shown(path) for path in facts.artifacts], facts.workload_digest
     if facts.bundle:
         result.bundle, result.notes = facts.bundle.folder.name, [*facts.bundle.notes, *facts.notes]

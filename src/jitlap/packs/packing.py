@@ -81,7 +81,7 @@ class Packer:
         facts.holds = self._holds
         wanted = worker.fetch_bundle(launcher, self._context.bundles, trial.launcher.allowance(), facts)
         assert facts.bundle
-        if wanted.packs and (trial.is_compile_only or launcher.case.device_kind == "cpu"):
+        if wanted["packs"] and (trial.is_compile_only or launcher.case.device_kind == "cpu"):
             (store := self._scratch / f"programs/{key_of(entry.case)}").mkdir(parents=True)
             captures = kernels.are_expected(launcher.case.settings)
             with trial.start_worker(launcher.allowance(), store, "capture" if captures else "time") as one:
@@ -99,8 +99,8 @@ class Packer:
                 f"{entry.program}/{name}": path for name, path in files_in(store).items() if ".dumps/" not in name
             }
         entry.bundle, entry.workload_digest = f"bundles/{facts.bundle.folder.name}", facts.workload_digest
-        self._bundle(facts.bundle, entry, wanted.graph, launcher)
-        return wanted.graph == "module" or facts.bundle.trains
+        self._bundle(facts.bundle, entry, wanted["export"], launcher)
+        return wanted["export"] == "module" or facts.bundle.traits.needs_module
 
     def _bundle(self, bundle: Bundle, entry: PackedCase, graph: str, launcher: Launcher) -> None:
         """With only the graph that the case reads, and with its recipe's paths as they are in the pack."""
@@ -109,7 +109,7 @@ class Packer:
             if top.partition("-")[0] in _GRAPHS:
                 is_needed = not entry.program and top in (graph, bundle.recipe.file_kind)
             else:
-                is_needed = top != "weights" or not entry.program or bundle.trains
+                is_needed = top != "weights" or not entry.program or bundle.traits.needs_module
             if is_needed and path.name not in ("fingerprints.json", HUB_MODELS):
                 self.files[f"{entry.bundle}/{name}"] = path
         if launcher.tree:
@@ -123,7 +123,7 @@ class Packer:
         (home := self._scratch / str(entry.bundle)).mkdir(parents=True, exist_ok=True)
         replace(bundle, folder=home, recipe=recipe).write()
         self.files[f"{entry.bundle}/{MANIFEST}"] = home / MANIFEST
-        if (graph == "module" or bundle.trains) and (listing := bundle.folder / HUB_MODELS).exists():
+        if (graph == "module" or bundle.traits.needs_module) and (listing := bundle.folder / HUB_MODELS).exists():
             for model in map(Path, json.loads(listing.read_bytes())):
                 inside = (path for part in ("refs", "snapshots", ".no_exist") for path in (model / part).rglob("*"))
                 self.files |= {f"{HUB}/{path.relative_to(model.parent)}": path for path in inside if path.is_file()}

@@ -6,10 +6,11 @@ weights/I.npy              each weight once, however many stages use it
 reference/CALL-I.npy       the right outputs of each call in one pass of the driver
 eager/CALL-I.npy           eager's outputs at the case's precision, whose error is the yardstick
 ties/CALL-I.npz            what else an output may be, where a sort or an argmax meets equal values
-data/, starts/             for training: the images, and the states that checked steps start from
 held-out/                  a second set of inputs, which no exporter or compiler sees, with all of the above for it
 onnx/, stablehlo/          exported graphs, one per stage, added when first needed
 mlir/                      a user's .mlir or .hlo file, as MLIR text
+
+A driver's preparer may add folders of its own.
 """
 
 from __future__ import annotations
@@ -21,8 +22,9 @@ from typing import Any
 
 import numpy as np
 
-from jitlap.worker import arrays, drivers
+from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
+from jitlap.worker.driver import Traits, find_driver
 
 MANIFEST = "bundle.json"
 HUB_MODELS = "hub-models.json"
@@ -167,22 +169,13 @@ class Bundle:
         return self.folder / "held-out" if self.is_held_out else self.folder
 
     @property
-    def generates(self) -> bool:
-        return self.driver == "generate"
-
-    @property
-    def trains(self) -> bool:
-        return self.driver == "train"
-
-    @property
-    def sweeps(self) -> bool:
-        """Whether its stages are one graph at many shapes."""
-        return self.driver == "sweep"
+    def traits(self) -> Traits:
+        return find_driver(self.driver).traits
 
     @property
     def pass_calls(self) -> list[str]:
-        """The stage of each call in a pass. Training checks several steps, and times one."""
-        return self.reference.calls[: 1 if self.trains else None]
+        """The stage of each call in a timed pass."""
+        return self.reference.calls[: self.traits.timed_calls]
 
     @property
     def passes_doubles(self) -> bool:
@@ -192,20 +185,14 @@ class Bundle:
         return any(arrays.ArrayFile(path).dtype in (np.float64, np.complex128) for path in paths)
 
     def input_precision(self, precision: str) -> str:
-        """Training keeps its state in fp32 while it computes at half precision."""
-        return "fp32" if self.trains and precision != "fp64" else precision
+        return "fp32" if self.traits.keeps_fp32_inputs and precision != "fp64" else precision
 
     def cache_inputs(self, stage: StageSpec) -> list[int]:
-        """The positions of a language model's KV cache, which is safe to update in place."""
-        return [index for index, name in enumerate(stage.inputs) if self.generates and name.startswith(drivers.CACHE)]
+        """The positions of the state that is safe to update in place, such as a KV cache."""
+        return [index for index, name in enumerate(stage.inputs) if name.partition(".")[0] in self.traits.in_place]
 
     def checks(self, call: int, output: str) -> bool:
-        """A KV cache is checked at the end, when it holds what every call wrote."""
-        if output in self.reference.lacks:
-            return False
-        if not self.generates or output in (drivers.LOGITS, drivers.TOKEN):
-            return True
-        return bool(call == self.driver_options["tokens"] - 1)
+        return output not in self.reference.lacks and find_driver(self.driver).checks(self, call, output)
 
     def output(self, folder: Path, call: int, name: str) -> Path:
         """Where a pass that saved its outputs in `folder` left this one."""

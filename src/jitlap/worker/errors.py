@@ -7,7 +7,7 @@ import os
 import re
 import traceback
 from collections.abc import Iterable
-from typing import Any
+from typing import Literal, TypedDict
 
 from jitlap.worker.sources import is_local
 
@@ -28,7 +28,21 @@ class TooLarge(Exception):
     """It is known beforehand that memory would run out."""
 
 
-_STATUSES = {Unsupported: "unsupported", Unavailable: "unavailable", Failed: "failed", TooLarge: "out_of_memory"}
+ErrorStatus = Literal["unsupported", "unavailable", "failed", "out_of_memory"]
+
+
+class Described(TypedDict):
+    status: ErrorStatus
+    message: str
+    module: str | None  # the one that could not be imported
+
+
+_STATUSES: dict[type[Exception], ErrorStatus] = {
+    Unsupported: "unsupported",
+    Unavailable: "unavailable",
+    Failed: "failed",
+    TooLarge: "out_of_memory",
+}
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|can(no|')t allocate memory|failed to allocate|unable to allocate|bad_alloc|RESOURCE_EXHAUSTED",
     re.IGNORECASE,
@@ -60,19 +74,18 @@ def summarise(text: str) -> str:
 
 def causes(error: BaseException, implicit: bool = False) -> list[BaseException]:
     """The error and those behind it. With `implicit`, also those during whose handling it was raised."""
-    found = [error]
-    while (cause := found[-1].__cause__ or (found[-1].__context__ if implicit else None)) and cause not in found:
-        found.append(cause)
-    return found
+    chain = [error]
+    while (cause := chain[-1].__cause__ or (chain[-1].__context__ if implicit else None)) and cause not in chain:
+        chain.append(cause)
+    return chain
 
 
-def describe(error: BaseException) -> dict[str, Any]:
-    """The status and message for an exception, and the module to install if one was missing."""
+def describe(error: BaseException) -> Described:
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
-            return {"status": status, "message": summarise(str(error))}
+            return {"status": status, "message": summarise(str(error)), "module": None}
     if isinstance(error, SystemExit):
-        return {"status": "failed", "message": f"sys.exit({error.code!r}) was called{_place(error)}"}
+        return {"status": "failed", "message": f"sys.exit({error.code!r}) was called{_place(error)}", "module": None}
     # Exporters wrap the error that matters in pages of general advice.
     root = causes(error)[-1]
     exhausted = any(isinstance(cause, MemoryError) or means_out_of_memory(str(cause)) for cause in causes(error))

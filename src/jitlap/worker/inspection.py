@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.errors import describe
 from jitlap.worker.kernels import Call, Collection, Event, Launch
+from jitlap.worker.messages import Graphs
 
 
 class Inspection:
@@ -22,26 +22,27 @@ class Inspection:
             launches = backend.launches(stage, self._calls[stage.name])
             self.collection.add(launches, self._label(stage), self._count(stage))
 
-    def events(self, passes: int) -> list[list[Any]]:
+    def events(self, passes: int) -> list[tuple[int, float | None, float, int]]:
         """Each stage is profiled by itself, for as many calls as it has in that many passes."""
-        found: list[list[Any]] = []
+        spans: list[tuple[int, float | None, float, int]] = []
         end = 0.0
         for stage in filter(self._count, self._bundle.stages):
             events = self._backend.profile(stage, self._calls[stage.name], passes * self._count(stage))
             origin = min((event.start for event in events if event.start is not None), default=0) - end
             for index, event in self._placed(stage, events):
                 start = None if event.start is None else event.start - origin
-                found.append([index, start, event.seconds, event.thread])
+                spans.append((index, start, event.seconds, event.thread))
                 end = max(end, (start or 0) + event.seconds)
-        return found
+        return spans
 
-    def graphs(self) -> dict[str, Any]:
+    def graphs(self) -> Graphs:
         imported, texts, optimised = Collection(), [], []
         for stage in self._bundle.stages:
             heading = f"// stage {stage.name}\n" if self._label(stage) else ""
-            if found := self._imported(stage):
-                texts += [heading + found[0]] * bool(found[0])
-                imported.add(found[1], self._label(stage))
+            graph_text, ops = self._imported(stage) or ("", [])
+            imported.add(ops, self._label(stage))
+            if graph_text:
+                texts.append(heading + graph_text)
             if text := self._backend.optimised(stage):
                 optimised.append(heading + text)
         return {

@@ -6,21 +6,29 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, ClassVar, cast
 
 from jitlap.worker import views
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
-from jitlap.worker.clock import LATENCY, Samples, time_calls
-from jitlap.worker.drivers import DRIVERS
+from jitlap.worker.clock import LATENCY, Samples
+from jitlap.worker.driver import find_driver
 from jitlap.worker.kernels import Call
+from jitlap.worker.messages import Turn
+from jitlap.worker.sources import import_object
 
 Observer = Callable[[StageSpec, Any, list[Any]], None]
 """Is shown each call's stage, its result, and its inputs as it left them."""
 
 
 class Program:
+    """Also the base class of a driver's half in the worker. A method that a subclass adds is a request that its
+    supervisor may make."""
+
+    compiles_on_request: ClassVar[bool] = False
+    """Whether its supervisor asks for the compiles and the first calls, which are otherwise made at the start."""
+
     def __init__(self, bundle: Bundle, backend: Backend) -> None:
         self._bundle, self._backend = bundle, backend
         self._stages = {stage.name: stage for stage in bundle.stages}
@@ -34,16 +42,12 @@ class Program:
         self._functions: dict[str, Callable[..., Any]] = {}
         self._compile_ns: dict[str, int] = {}
         self._forget_times()
-        self._compile_all()
+        for stage in () if self.compiles_on_request else bundle.stages:
+            self._compile(stage)
 
     @property
     def names(self) -> list[str]:
         return list(self._stages)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether a pass is one call with no state."""
-        return len(self._stages) == 1 and not self._state_names and self._bundle.driver == "call"
 
     def call(self, name: str) -> None:
         """Calls one stage. This is what drivers use."""
@@ -100,14 +104,17 @@ class Program:
 
     def block(self, count: int) -> Samples:
         """Times `count` passes."""
-        if self.is_plain and not self._writes:
-            (name,) = self._stages
-            return {LATENCY: time_calls(self._functions[name], self._inputs[name], self._backend.wait, count)}
         self._forget_times()
         whole = [self._drive() for _ in range(count)]
-        if self.is_plain:
-            return {LATENCY: next(iter(self._times.values()))}
         return {LATENCY: whole, **{f"{name}.{LATENCY}": times for name, times in self._times.items()}}
+
+    def time_apart(self, count: int) -> Samples:
+        """Times, `count` times over, what the timed passes leave out."""
+        return {}
+
+    def time_for_profile(self, take_turn: Callable[[int, int], Turn], passes: int) -> tuple[Turn, int]:
+        """Gives the plain times that stand beside a profile, and how many passes of the loop to profile."""
+        return take_turn(int(passes > 1), passes), passes
 
     def whole_pass(self) -> Samples:
         """Times all that one set of inputs leads to, from its start."""
@@ -126,10 +133,6 @@ class Program:
         """Of the pass that was observed last, named as `block` names them."""
         whole = sum(count * min(self._times[stage.name]) for stage, count in self.timed_calls())
         return {LATENCY: [whole], **{f"{name}.{LATENCY}": times for name, times in self._times.items()}}
-
-    def _compile_all(self) -> None:
-        for stage in self._bundle.stages:
-            self._compile(stage)
 
     def _compile(self, stage: StageSpec) -> None:
         start = perf_counter_ns()
@@ -163,9 +166,9 @@ class Program:
         if self._writes:  # or each call would start from what the last one wrote
             self._backend.reset()
             self._inputs |= {s.name: self._fresh_inputs(s) for s in self._bundle.stages if s.written_inputs}
-        driver = DRIVERS[self._bundle.driver]
+        loop, options = find_driver(self._bundle.driver).loop, self._bundle.driver_options
         start = perf_counter_ns()
-        driver(self, **self._bundle.driver_options)
+        loop(self, options)
         return perf_counter_ns() - start
 
     def _reset_state(self) -> None:
@@ -177,6 +180,10 @@ class Program:
 
     def _upload(self, stage: StageSpec, index: int) -> Any:
         return self._backend.upload(self._bundle.input(stage, index, authors_layout=self._backend.graph == "module"))
+
+
+def program_for(bundle: Bundle, backend: Backend) -> Program:
+    return cast("type[Program]", import_object(find_driver(bundle.driver).program))(bundle, backend)
 
 
 def first_readers(bundle: Bundle) -> Iterator[tuple[str, tuple[StageSpec, int]]]:

@@ -1,8 +1,8 @@
 """How a child process talks to the runner: one JSON object a line.
 
-A request is `{"do": METHOD, ...arguments}`. The child sends any number of `{"phase", "doing"}` messages, then
-`{"value": ...}` or `{"error": ...}`. It takes over the pipes that it was given as stdin and stdout, so nothing
-that a model or a compiler reads or prints can touch them.
+A request calls a method of the child's service, and the method's annotations are the types of both ends. The child
+sends the phases as it enters them, and then the method's value or its error. It takes over the pipes that it was
+given as stdin and stdout, so nothing that a model or a compiler reads or prints can touch them.
 """
 
 from __future__ import annotations
@@ -10,13 +10,14 @@ from __future__ import annotations
 import atexit
 import faulthandler
 import json
+import operator
 import os
 import signal
 import traceback
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypedDict
 
-from jitlap.worker.errors import describe
+from jitlap.worker.errors import Described, describe
 from jitlap.worker.sources import import_object
 
 MARK = b"\x1ejitlap "
@@ -29,6 +30,20 @@ Announce = Callable[[str, str], None]
 """Tells the runner the phase that starts now, and what is being done in words that follow "while"."""
 
 
+class Request(TypedDict):
+    method: str  # dotted, for a method of one of the service's attributes
+    positional: list[Any]
+    named: dict[str, Any]
+
+
+class Reply(TypedDict, total=False):
+    """It has one of these."""
+
+    entered: tuple[str, str]  # what was announced
+    value: Any
+    error: Described
+
+
 def serve(service: str) -> NoReturn:
     """Answers requests with the methods of the class that `service` names, until the runner hangs up."""
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -37,18 +52,19 @@ def serve(service: str) -> NoReturn:
     faulthandler.enable()
     faulthandler.register(STACK_SIGNAL)
 
-    def send(message: dict[str, Any]) -> None:
+    def send(message: Reply) -> None:
         answers.write(MARK + json.dumps(message, default=str).encode() + b"\n")
         answers.flush()
 
     handler = None
     for line in requests:
-        request = json.loads(line)
+        request: Request = json.loads(line)
         try:
             if handler is None:
                 make: Any = import_object(service)
-                handler = make(lambda phase, doing: send({"phase": phase, "doing": doing}))
-            send({"value": getattr(handler, request.pop("do"))(**request)})
+                handler = make(lambda phase, doing: send({"entered": (phase, doing)}))
+            method = operator.attrgetter(request["method"])(handler)
+            send({"value": method(*request["positional"], **request["named"])})
         except BaseException as error:  # a model's sys.exit() is a failure like any other
             traceback.print_exc()
             send({"error": describe(error)})

@@ -19,15 +19,24 @@ from jitlap.worker import clock, memoising, resources
 from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import Bundle
 from jitlap.worker.errors import Failed, Unavailable, Unsupported
-from jitlap.worker.generation import FIRST_TOKEN, Generation
 from jitlap.worker.inspection import Inspection
 from jitlap.worker.kernels import Call
+from jitlap.worker.messages import (
+    Captured,
+    Compiled,
+    CompilerMessage,
+    Graphs,
+    ProfiledTurn,
+    Report,
+    SetupMessage,
+    Started,
+    Turn,
+    Wanted,
+)
 from jitlap.worker.outputs import Saver
-from jitlap.worker.programs import program_for
+from jitlap.worker.program import program_for
 from jitlap.worker.protocol import Announce
 from jitlap.worker.sources import import_object
-from jitlap.worker.sweep import Sweep
-from jitlap.worker.training import Trainer
 
 
 class Session:
@@ -35,11 +44,10 @@ class Session:
         self._announce = announce
         self._cpus: list[int] | None = None
 
-    def wants(self, backend: str, scratch: str, **setup: Any) -> dict[str, Any]:
-        """What a bundle must hold for it, in place of `open`."""
+    def wants(self, backend: str, setup: SetupMessage) -> Wanted:
+        """In place of `open`, with no need of the device."""
         adapter = self._adapter(backend)
-        variant = adapter.variant_for(Setup(scratch=Path(scratch), **setup))
-        return {"graph": adapter.graph, "variant": variant, "files": list(adapter.files), "packs": adapter.packs}
+        return _wanted(adapter, adapter.variant_for(_settings(setup)))
 
     def _adapter(self, backend: str) -> type[Backend]:
         self._announce("start", "starting the compiler")
@@ -48,10 +56,10 @@ class Session:
             raise Failed(f"{backend} is not a subclass of jitlap.Backend")
         return adapter
 
-    def open(self, backend: str, scratch: str, store: str | None, **setup: Any) -> dict[str, Any]:
+    def open(self, backend: str, setup: SetupMessage) -> Started:
         """Imports and starts the compiler."""
         adapter = self._adapter(backend)
-        settings = Setup(scratch=Path(scratch), store=Path(store) if store else None, **setup)
+        settings = _settings(setup)
         kind = settings.kind
         if settings.target and not adapter.has_targets:
             raise Unsupported(
@@ -77,52 +85,37 @@ class Session:
                 "Install that version, or pack it again"
             )
         return {
-            "graph": adapter.graph,
-            "variant": self._backend.variant,
-            "files": list(adapter.files),
+            "wanted": _wanted(adapter, self._backend.variant),
             "is_compiler": adapter.is_compiler,
             "compiler": self._compiler(),
-            "device": device and asdict(device),
+            "device": asdict(device) if device else None,
             "pid": os.getpid(),
         }
 
-    def compile(self, bundle: str, outputs: str) -> dict[str, Any]:
+    def compile(self, bundle: str, outputs: str) -> Compiled:
         """Compiles each stage and, on a device, runs the first pass, whose outputs go to the folder `outputs`."""
         self._announce("build", "building the model in the worker")
         contents = Bundle.read(Path(bundle)).for_graph(self._backend.graph)
         self._backend.load(contents)
         self._announce("compile", "compiling")
-        self._program = program_for(contents, self._backend)
+        self.program = program_for(contents, self._backend)
         counts = None
-        if self._backend.setup.device and not contents.sweeps:
+        if self._backend.setup.device and not self.program.compiles_on_request:
             self._announce("compile", "compiling or running the first call")
             counts = self._save_outputs(contents, Path(outputs))
         return {
             "outputs": counts,
-            "compile_ns": self._program.compile_ns(),
+            "compile_ns": self.program.compile_ns(),
             "compiler": self._compiler(),
             "autotunes": self._backend.autotunes(),
             "notes": self._backend.notes,
         }
 
-    def shape(self, call: int, outputs: str) -> dict[str, Any]:
-        """Compiles one shape of a sweep and, on a device, calls it."""
-        assert isinstance(self._program, Sweep)
-        saver = Saver(self._backend.bundle, self._backend, Path(outputs), call)
-        spent = self._program.add(self._backend.bundle.reference.calls[call], saver)
-        return {"outputs": saver.counts, "compile_ns": spent}
-
-    def train(self, outputs: str) -> list[float]:
-        assert isinstance(self._program, Trainer)
-        self._announce("run", "training")
-        return self._program.train(Path(outputs))
-
     def warm_up(self, limit_s: float, known_s: float) -> None:
         self._announce("run", "running the warm-up calls")
         gc.freeze()  # spares the timed calls a sweep through all that compiling left on the heap
-        if isinstance(self._program, Generation):
-            self._program.first_tokens(2)  # a JIT may trace on its second call and replay from the third
-        warm = clock.warm_up(self._program.block, limit_s, known_s)
+        self.program.time_apart(2)  # a JIT may trace on its second call and replay from the third
+        warm = clock.warm_up(self.program.block, limit_s, known_s)
         threads = self._backend.setup.threads
         if exceeds(warm.busy_cores, threads) and self._cpus is None and (cpus := resources.confine(threads)):
             self._cpus = cpus
@@ -130,7 +123,7 @@ class Session:
                 f"the compiler kept {warm.busy_cores:.1f} cores busy despite threads={threads}, "
                 "so the worker was confined by CPU affinity"
             )
-            again = clock.warm_up(self._program.block, limit_s)
+            again = clock.warm_up(self.program.block, limit_s)
             warm = replace(again, passes=warm.passes + again.passes)
         self._warm, self._compilations = warm, self._backend.compilations()
         self._dropped, self._wall_s, self._cpu_s = 0, 0.0, 0.0
@@ -139,58 +132,48 @@ class Session:
     def measure(self, budget_s: float) -> clock.Samples:
         """Times passes until the budget is spent."""
         with self._accounting():
-            samples, self._dropped = clock.measure(self._program.block, budget_s, self._warm.pass_s)
+            samples, self._dropped = clock.measure(self.program.block, budget_s, self._warm.pass_s)
         return samples
 
-    def first_tokens(self, untimed: int, count: int) -> clock.Samples:
-        assert isinstance(self._program, Generation)
+    def time_apart(self, untimed: int, count: int) -> clock.Samples:
         with self._accounting():
-            self._program.first_tokens(untimed)
-            return self._program.first_tokens(count)
+            self.program.time_apart(untimed)
+            return self.program.time_apart(count)
 
-    def text(self) -> list[int]:
-        assert isinstance(self._program, Generation)
-        return self._program.text()
-
-    def block(self, untimed: int, passes: int, cpu: int | None) -> dict[str, Any]:
-        """Takes one turn. `wait` is the time that its threads queued for a CPU, over the time of the passes."""
+    def block(self, untimed: int, passes: int, cpu: int | None = None) -> Turn:
+        """Takes one turn, starting on that CPU."""
         resources.move_to(cpu)
         with self._accounting():
             delay = resources.Delay()
-            first = self._program.block(untimed)[clock.LATENCY]
+            first = self.program.block(untimed)[clock.LATENCY]
             queued, start = resources.queued_ns(), perf_counter_ns()
-            samples = self._program.block(passes)
+            samples = self.program.block(passes)
             elapsed = perf_counter_ns() - start
             wait = max(resources.queued_ns() - queued, 0) / elapsed
-        return {"samples": samples, "first": first, "wait": wait, "delay": delay.ns(), "cpu": resources.current_cpu()}
+        return {"samples": samples, "untimed": first, "wait": wait, "delay": delay.ns(), "cpu": resources.current_cpu()}
 
-    def kernels(self) -> dict[str, Any]:
+    def kernels(self) -> Captured:
         self._announce("capture", "capturing the kernels")
-        call_of = self._program.lone_call if self._backend.setup.device else lambda _: Call(lambda: None, [])
+        call_of = self.program.lone_call if self._backend.setup.device else lambda _: Call(lambda: None, [])
         self._inspection = Inspection(self._backend, self._backend.bundle, call_of)
-        found = self._inspection.collection
-        return {"kernels": found.kernels, "nodes": found.nodes, "autotunes": self._backend.autotunes()}
+        launches = self._inspection.collection
+        return {"kernels": launches.kernels, "nodes": launches.nodes, "autotunes": self._backend.autotunes()}
 
-    def profile(self, seconds: float, most_passes: int) -> dict[str, Any]:
+    def profile(self, seconds: float, most_passes: int) -> ProfiledTurn:
         """Times some passes, and then profiles as many."""
         self._announce("run", "profiling")
-        if isinstance(program := self._program, Generation):  # one text, with the prompt's time spread over its tokens
-            first, passes = program.first_tokens(1)[FIRST_TOKEN][0], program.length - 1
-            block = self.block(0, passes, None)
-            block["samples"][clock.LATENCY] = [ns + first // passes for ns in block["samples"][clock.LATENCY]]
-            return {**block, "events": self._inspection.events(1)}
         passes = max(1, min(round(seconds / self._warm.pass_s), most_passes))
-        return {**self.block(int(passes > 1), passes, None), "events": self._inspection.events(passes)}
+        turn, passes = self.program.time_for_profile(self.block, passes)
+        return {"turn": turn, "events": self._inspection.events(passes)}
 
-    def graphs(self) -> dict[str, Any]:
+    def graphs(self) -> Graphs:
         self._announce("capture", "capturing the graphs")
         return self._inspection.graphs()
 
     def warnings(self) -> list[str]:
         return self._backend.warnings
 
-    def report(self) -> dict[str, Any]:
-        """The conditions under which the passes were timed."""
+    def report(self) -> Report:
         return {
             "warm_up_calls": self._warm.passes + self._dropped,
             "steady": self._warm.steady,
@@ -207,8 +190,8 @@ class Session:
     def device_times(self, count: int) -> list[float]:
         """The device's own seconds for what the latency times, with each stage called by itself."""
         times = [0.0] * count
-        for stage, calls in self._program.timed_calls():
-            call = self._program.lone_call(stage)
+        for stage, calls in self.program.timed_calls():
+            call = self.program.lone_call(stage)
             for index in range(count):
                 if (seconds := self._backend.device_seconds(stage, call)) is None:
                     return []
@@ -222,24 +205,25 @@ class Session:
         self._wall_s += perf_counter() - start
         self._cpu_s += process_time() - cpu_start
 
-    def check(self, outputs: str, held_out: bool) -> dict[str, Any]:
+    def check(self, outputs: str, held_out: bool) -> list[int]:
+        """Saves a pass in the folder `outputs`, and gives the number of outputs of each call."""
         self._announce("run", f"running the check {'on held-out inputs' if held_out else 'after the timed calls'}")
         bundle = self._backend.bundle
-        return {"outputs": self._save_outputs(bundle.on_held_out() if held_out else bundle, Path(outputs))}
+        return self._save_outputs(bundle.on_held_out() if held_out else bundle, Path(outputs))
 
     def unremembered(self, timed: dict[str, float]) -> clock.Samples | None:
         """Right after the last check. If the timed calls were answered from memory, the times of calls that cannot
         be. `timed` has the median nanoseconds of each series."""
         self._announce("run", "timing calls on inputs that it has not seen")
-        return memoising.unremembered(self._program, self._backend, timed)
+        return memoising.unremembered(self.program, self._backend, timed)
 
     def _save_outputs(self, bundle: Bundle, folder: Path) -> list[int]:
         """Runs one pass and saves what each call gives. Returns the number of outputs of each call."""
         self._backend.reset()
-        self._program.observe(saver := Saver(bundle, self._backend, folder), bundle)
+        self.program.observe(saver := Saver(bundle, self._backend, folder), bundle)
         return saver.counts
 
-    def _compiler(self) -> dict[str, Any]:
+    def _compiler(self) -> CompilerMessage:
         backend = self._backend
         module = importlib.import_module(backend.package)
         return {
@@ -251,6 +235,17 @@ class Session:
             "interpreter": sys.executable,
             "options": backend.options,
         }
+
+
+def _settings(setup: SetupMessage) -> Setup:
+    store = Path(setup["store"]) if setup["store"] else None
+    fields: dict[str, Any] = {**setup, "scratch": Path(setup["scratch"]), "store": store}
+    return Setup(**fields)
+
+
+def _wanted(adapter: type[Backend], variant: str) -> Wanted:
+    export = f"{adapter.graph}-{variant}" if variant else adapter.graph
+    return {"graph": adapter.graph, "export": export, "files": list(adapter.files), "packs": adapter.packs}
 
 
 def exceeds(busy_cores: float, threads: int) -> bool:

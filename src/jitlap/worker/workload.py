@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, NamedTuple
-
-from jitlap.worker.arrays import Array
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -40,38 +38,3 @@ class Workload:
     driver: str = "call"
     options: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class LanguageModel(Workload):
-    """What the driver `generate` runs."""
-
-    own_tokens: Callable[[Any], list[list[int]]]  # for a prompt, by step and sequence, from the library's own loop
-    tokenizer: Any
-    ends: Sequence[int]  # the tokens that end a text
-
-
-@dataclass(frozen=True, kw_only=True)
-class ShapeSweep(Workload):
-    """Stages that differ only in the shapes of their inputs, so that one trace serves them all."""
-
-    driver: str = "sweep"
-
-
-class Split(NamedTuple):
-    images: Array
-    labels: Array
-
-
-class Dataset(NamedTuple):
-    train: Split
-    test: Split | None
-    note: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Training(Workload):
-    """One stage, whose inputs are a batch and then the state. Its module also has `predict(weights, images)`."""
-
-    driver: str = "train"
-    data: Callable[[], Dataset]  # which only the bundle's builder reads

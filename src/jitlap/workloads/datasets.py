@@ -18,9 +18,9 @@ from typing import IO, TypeVar
 
 import numpy as np
 
+from jitlap.drivers.train import Dataset, Split
 from jitlap.worker.arrays import Array
 from jitlap.worker.errors import Failed
-from jitlap.worker.workload import Dataset, Split
 from jitlap.workloads import inert_pickle
 
 _Role = TypeVar("_Role")

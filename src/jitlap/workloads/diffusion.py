@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import torch
 
-from jitlap.worker.drivers import DENOISER, IMAGE, SCHEDULER
+from jitlap.drivers.denoise import DENOISER, IMAGE, SCHEDULER
 from jitlap.worker.errors import Failed, Unsupported
 from jitlap.worker.workload import Stage, Workload
 from jitlap.workloads import pipelines

@@ -7,10 +7,11 @@ import types
 
 import torch
 
+from jitlap.drivers.sweep import ShapeSweep
 from jitlap.text.ranges import parse_range
 from jitlap.worker import resources
 from jitlap.worker.errors import Failed
-from jitlap.worker.workload import ShapeSweep, Stage, Workload
+from jitlap.worker.workload import Stage, Workload
 
 _MOST_SHAPES = 10_000
 

@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
-from jitlap.worker.drivers import CACHE, DECODE, LOGITS, PREFILL, TOKEN
+from jitlap.drivers.generate import CACHE, DECODE, LOGITS, PREFILL, TOKEN, LanguageModel
 from jitlap.worker.errors import Failed, Unsupported
-from jitlap.worker.workload import LanguageModel, Stage
+from jitlap.worker.workload import Stage
 from jitlap.workloads import pretrained
 
 _CACHE_STEP = 64
@@ -111,7 +111,6 @@ def _generating(source: _Source, prompt: str, tokens: int, batch: int, cache: in
     ends = network.generation_config.eos_token_id
     return LanguageModel(
         stages,
-        driver="generate",
         options={"tokens": tokens, "along": []},
         notes=notes,
         own_tokens=own_tokens,

@@ -11,9 +11,8 @@ from unittest import mock
 
 import torch
 
-from jitlap.worker import resources
+from jitlap.worker import resources, revisions
 from jitlap.worker.errors import Failed, causes, means_out_of_memory, summarise
-from jitlap.workloads import revisions
 
 
 def hide_broken_torchvision() -> None:

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from jitlap.worker.drivers import LOSS, STEP, WEIGHTS
-from jitlap.worker.workload import Stage, Training
+from jitlap.drivers.train import LOSS, STEP, WEIGHTS, TrainingWorkload
+from jitlap.worker.workload import Stage
 from jitlap.workloads import datasets
 
 Tensors = dict[str, torch.Tensor]
@@ -23,7 +23,7 @@ _LOSS_SCALE = 256  # keeps fp16 gradients from underflowing. A power of two chan
 _USUAL_STEPS, _USUAL_TARGET = 200, 94.0
 
 
-def mnist(steps: int = 200, batch: int = 64, target: float | None = None, data: str | None = None) -> Training:
+def mnist(steps: int = 200, batch: int = 64, target: float | None = None, data: str | None = None) -> TrainingWorkload:
     """Trains a small CNN on handwritten digits with Adam, to a target accuracy."""
     if target is None and data is None and steps >= _USUAL_STEPS:
         target = _USUAL_TARGET
@@ -32,12 +32,12 @@ def mnist(steps: int = 200, batch: int = 64, target: float | None = None, data: 
 
 def cifar(
     steps: int = 10, batch: int = 64, width: int = 32, target: float | None = None, data: str | None = None
-) -> Training:
+) -> TrainingWorkload:
     """Trains a CNN with batch norm on CIFAR-10 with Nesterov momentum."""
     return _training(_Photos(width), (batch, 3, 32, 32), steps, target, lambda: datasets.cifar(data))
 
 
-def _training(step: _Step, shape: tuple[int, ...], steps: int, target: float | None, data: Any) -> Training:
+def _training(step: _Step, shape: tuple[int, ...], steps: int, target: float | None, data: Any) -> TrainingWorkload:
     weights = step.first_weights()
     inputs = {
         "images": torch.zeros(shape, dtype=torch.uint8),
@@ -46,7 +46,7 @@ def _training(step: _Step, shape: tuple[int, ...], steps: int, target: float | N
         "optimiser": step.first_state(weights),
     }
     stage = Stage(step, inputs, state={WEIGHTS: WEIGHTS, "optimiser": "optimiser"})
-    return Training({STEP: stage}, options={"steps": steps, "target": target}, data=data)
+    return TrainingWorkload({STEP: stage}, options={"steps": steps, "target": target}, data=data)
 
 
 class _Step(torch.nn.Module):

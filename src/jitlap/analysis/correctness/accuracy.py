@@ -8,34 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jitlap.worker.arrays import BFLOAT16, Array, ArrayFile, chunks, dtype_name, is_float, widen
+from jitlap.worker.precisions import F32, PRECISION_OF_DTYPE, PRECISIONS, Limits
 
 Values = Array | ArrayFile
 
-
-@dataclass(frozen=True)
-class _Rule:
-    """Limits on the relative RMS error at one precision."""
-
-    multiple: float  # of eager's error
-    floor: float  # for when eager is exact, or lucky
-    ceiling: float  # holds the limit under the errors that must be caught...
-    least_multiple: float  # ...unless that would fail a compiler as accurate as eager
-    blind: float  # for when there is no eager error to go by
-    useless: float  # a limit from here on proves nothing
-
-
-_FP32_ROUNDOFF = 2.0**-24
-
-# Honest compilers err by up to 3 times eager's error in fp32, and up to 2 times at half precision. Merely rounding
-# an output to fp16 errs by 2e-4, so both the floor and the blind limit of fp32 stay below that.
-_RULES = {
-    # Eager in fp64 is the reference itself, so it is no yardstick. Arithmetic in fp32 errs by at least 1e-8.
-    "fp64": _Rule(multiple=20, floor=1e-10, ceiling=1e-9, least_multiple=4, blind=1e-10, useless=0.02),
-    "fp32": _Rule(multiple=20, floor=256 * _FP32_ROUNDOFF, ceiling=1e-3, least_multiple=4, blind=1e-4, useless=0.02),
-    "fp16": _Rule(multiple=4, floor=4 * 2.0**-11, ceiling=0.07, least_multiple=2, blind=0.02, useless=0.5),
-    "bf16": _Rule(multiple=4, floor=4 * 2.0**-8, ceiling=0.07, least_multiple=2, blind=0.05, useless=0.5),
-}
-_PRECISION_OF = {"float16": "fp16", "bfloat16": "bf16"}
 
 _DOUBLES = ("float64", "complex128")
 _FP32_TAIL, _FP16_TAIL = 29, 42  # the bits of a double that each type lacks
@@ -122,13 +98,15 @@ def judge(
     yardstick = None if eager is None else _errors(eager, reference, scale)
     if yardstick is not None and yardstick.special:
         yardstick = None
-    if dtype_name(expected) in _DOUBLES and yardstick and yardstick.rms < _RULES["fp64"].floor:
+    if dtype_name(expected) in _DOUBLES and yardstick and yardstick.rms < PRECISIONS["fp64"].limits.floor:
         precision = precision if _fits(reference, _FP32_TAIL) else "fp64"  # the model computes in it
     elif precision == "fp32" or (precision == "fp64" and dtype_name(expected) not in _DOUBLES):
-        precision = _PRECISION_OF.get(dtype_name(expected), "fp32")  # a model may round to half precision on purpose
+        precision = PRECISION_OF_DTYPE.get(
+            dtype_name(expected), "fp32"
+        )  # a model may round to half precision on purpose
     if tolerance is None:
         limit, worst_limit = _limits(
-            _RULES[precision], yardstick, 0 if precision == "fp64" else reduction, errors.finite
+            PRECISIONS[precision].limits, yardstick, 0 if precision == "fp64" else reduction, errors.finite
         )
     else:
         limit, worst_limit = tolerance, _PEAK_FACTOR * tolerance
@@ -142,16 +120,16 @@ def judge(
     elif (
         tolerance is None
         and precision == "fp32"
-        and errors.rms > _RULES["fp32"].blind / 2
+        and errors.rms > PRECISIONS["fp32"].limits.blind / 2
         and output.dtype == np.float32
         and math.prod(output.shape) >= 4  # among fewer, it can be chance
         and _fits(output, _FP16_TAIL)
         and not _fits(reference if eager is None else eager, _FP16_TAIL)
     ):
         problem = f"holds only half-precision values, and errs by {errors.rms:.1e}; {errors.worst_element}"
-    if tolerance is None and yardstick and limit >= _RULES[precision].useless:
+    if tolerance is None and yardstick and limit >= PRECISIONS[precision].limits.useless:
         doubt = f"is mostly rounding noise at this precision: eager itself errs by {yardstick.rms:.1e}"
-    elif tolerance is None and yardstick and limit > _RULES[precision].ceiling:
+    elif tolerance is None and yardstick and limit > PRECISIONS[precision].limits.ceiling:
         warning = f"is checked only to {limit:.1e}, because eager itself errs by {yardstick.rms:.1e}"
     return Judgement(
         problem,
@@ -179,20 +157,20 @@ def distance(values: Values, reference: Values) -> float:
 
 def floor_of(precision: str) -> float:
     """The relative error that rounding alone may cause."""
-    return _RULES[precision].floor
+    return PRECISIONS[precision].limits.floor
 
 
 def ceiling_of(precision: str) -> float:
     """The relative error from which a result is another one."""
-    return _RULES[precision].ceiling
+    return PRECISIONS[precision].limits.ceiling
 
 
-def _limits(rule: _Rule, eager: _Errors | None, reduction: int, count: int) -> tuple[float, float]:
+def _limits(rule: Limits, eager: _Errors | None, reduction: int, count: int) -> tuple[float, float]:
     """The limits on the RMS error and on the worst element."""
     # With few elements, eager's error is a draw rather than an average, and so is the compiler's.
     few = 1 + 4 / count
     # Adding n terms one by one in fp32 errs by about sqrt(n) roundoffs. Eager adds pairwise, which errs far less.
-    floor = max(rule.floor, 2 * _FP32_ROUNDOFF * math.sqrt(reduction))
+    floor = max(rule.floor, 2 * F32.roundoff * math.sqrt(reduction))
     if eager is None:
         limit = max(rule.blind, min(floor * few, rule.ceiling))
         return limit, _PEAK_FACTOR * limit

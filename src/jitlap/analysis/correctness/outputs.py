@@ -9,7 +9,7 @@ from jitlap.analysis.correctness import ties
 from jitlap.analysis.correctness.accuracy import Judgement, judge
 from jitlap.worker.arrays import ArrayFile, load
 from jitlap.worker.bundle import WRITTEN, Bundle, output_path
-from jitlap.worker.training import is_weight, start_path
+from jitlap.worker.driver import find_driver
 
 
 def judge_output(bundle: Bundle, path: Path, call: int, index: int, tolerance: float | None = None) -> Judgement:
@@ -24,8 +24,9 @@ def judge_output(bundle: Bundle, path: Path, call: int, index: int, tolerance: f
         tolerance=tolerance,
     )
     got, right, *eager = map(ArrayFile, paths)
-    if bundle.trains and is_update(bundle, name := bundle.stages[0].outputs[index]):
-        start = load(start_path(bundle, call, name))
+    stage = next(stage for stage in bundle.stages if stage.name == reference.calls[call])
+    if before := find_driver(bundle.driver).start_of(bundle, call, stage.outputs[index]):
+        start = load(before)
         if (got.shape, got.dtype) == (start.shape, start.dtype):
             moved, rightly, *eagerly = (load(path) - start for path in paths)
             return plain(moved, rightly, next(iter(eagerly), None))
@@ -35,21 +36,21 @@ def judge_output(bundle: Bundle, path: Path, call: int, index: int, tolerance: f
     return plain(got, right, next(iter(eager), None))
 
 
-def is_update(bundle: Bundle, output: str) -> bool:
-    """A step moves a weight so little that, judged as a whole, even one that had not moved could pass."""
-    return bundle.trains and is_weight(output)
-
-
 def ties_path(bundle: Bundle, call: int, index: int) -> Path:
     return output_path(bundle.tensors / "ties", call, index).with_suffix(".npz")
 
 
+def of_stage(bundle: Bundle, stage: str) -> str:
+    """The words that say which stage is meant, where a sentence needs them."""
+    return f" of stage {stage}" if len(bundle.stages) > 1 and not bundle.traits.stages_are_shapes else ""
+
+
 def subject(bundle: Bundle, stage: str, output: str) -> str:
     """How a sentence names an output."""
-    where = f" of stage {stage}" if len(bundle.stages) > 1 and not bundle.sweeps else ""
+    where = of_stage(bundle, stage)
     if output.startswith(WRITTEN):
         return f"the value written to {output.removeprefix(WRITTEN)}{where}"
-    kind = "the update of" if is_update(bundle, output) else "output"
+    kind = "the update of" if find_driver(bundle.driver).start_of(bundle, 0, output) else "output"
     return ("the output" if output == "output" else f"{kind} {output}") + where
 
 

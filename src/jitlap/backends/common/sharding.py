@@ -35,7 +35,7 @@ class SplitInputs:
 
     def add(self, bundle: Bundle, stage: StageSpec) -> str:
         """Returns a note of what is split."""
-        if bundle.trains:  # its weights are state, and each step has new inputs
+        if bundle.traits.brings_inputs:  # its weights are state, and each step has new inputs
             raise Unsupported("training runs on one device. Remove shard")
         state = {name for other in bundle.stages for name in other.state.values()}
         for index, name in enumerate(stage.inputs):

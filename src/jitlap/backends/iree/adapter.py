@@ -109,7 +109,9 @@ class Iree(Backend):
             flags += capture.flags(Path(dumps)) if self.setup.captures else []
             flags += [f"--iree-parameter-export={shared_weights.SCOPE}={archive}"] if self._weights else []
             if source.endswith(".onnx"):
-                if self.bundle.sweeps:  # it has no weights, and a process for each shape would double the time
+                if (
+                    self.bundle.traits.stages_are_shapes
+                ):  # it has no weights, and a process for each shape would double the time
                     onnx_import.main(source, imported)
                 else:
                     _run([sys.executable, onnx_import.__file__, source, imported])
@@ -152,7 +154,7 @@ class Iree(Backend):
         return self._gpu.described if self._gpu else None
 
     def device_seconds(self, stage: StageSpec, call: Call) -> float | None:
-        if self.bundle.sweeps:  # each shape would take two more processes
+        if self.bundle.traits.stages_are_shapes:  # each shape would take two more processes
             return None
         return self._times.next(stage, lambda count: [event.seconds for event in self.profile(stage, call, count)])
 

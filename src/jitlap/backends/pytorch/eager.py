@@ -51,7 +51,7 @@ class Eager(Backend):
 
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
-        if bundle.trains:
+        if bundle.traits.takes_gradients:
             self.options["inference_mode"] = False
         self.workload = torch_model.rebuild(bundle)
         # Applied after the build, because a workload's file may change these settings too.

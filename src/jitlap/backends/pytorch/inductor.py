@@ -58,7 +58,7 @@ class Inductor(Eager):
             self._note_layers()
 
     def load(self, bundle: Bundle) -> None:
-        if (bundle.shares_weights or bundle.trains) and "freezing" not in self.setup.options:
+        if (bundle.shares_weights or bundle.traits.takes_gradients) and "freezing" not in self.setup.options:
             self.options["freezing"] = False  # each stage would pack a copy of its own, and training has none to pack
         super().load(bundle)
 

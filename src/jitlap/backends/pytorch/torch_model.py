@@ -15,11 +15,11 @@ import torch
 from jitlap.worker import arrays
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.bundle import Bundle, Recipe
-from jitlap.worker.drivers import DRIVERS
-from jitlap.worker.errors import Failed, suggest
+from jitlap.worker.driver import validate_driver
+from jitlap.worker.errors import Failed
 from jitlap.worker.precisions import PRECISIONS
 from jitlap.worker.sources import import_file, import_object
-from jitlap.worker.workload import ShapeSweep, Stage, Training, Workload
+from jitlap.worker.workload import Stage, Workload
 
 DTYPES = {name: getattr(torch, precision.activations.name) for name, precision in PRECISIONS.items()}
 """By precision, the type that a module and its inputs are cast to."""
@@ -250,12 +250,5 @@ def _as_workload(value: object, function: str) -> Workload:
             raise Failed(f"{function} returned {type(stage.module).__name__} as the model. Return a torch.nn.Module")
         if not isinstance(stage.inputs, Sequence | Mapping):
             raise Failed(f"{function} returned {type(stage.inputs).__name__} as the inputs. Return a tuple of tensors")
-    if isinstance(value, ShapeSweep | Training):  # they have loops of their own
-        return value
-    if value.driver not in DRIVERS:
-        raise Failed(f"{function} asks for the unknown driver {value.driver!r}. {suggest(value.driver, DRIVERS)}")
-    try:
-        inspect.signature(DRIVERS[value.driver]).bind(None, **value.options)
-    except TypeError as error:
-        raise Failed(f"{function} gives wrong options to the driver {value.driver!r}: {error}") from None
+    validate_driver(value, function)
     return value

@@ -19,6 +19,7 @@ from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import Bundle, Recipe, Reference, StageSpec
 from jitlap.worker.errors import Failed
 from jitlap.worker.outputs import Saver
+from jitlap.worker.precisions import PRECISION_OF_DTYPE
 from jitlap.worker.program import Program
 from jitlap.worker.protocol import Announce
 
@@ -28,7 +29,6 @@ _SQUASHING = re.compile(r"\.(tanh|logistic|sigmoid|softmax|exponential|exp|clamp
 _NARROW_ARITHMETIC = re.compile(r"^\s*%(?!.*\.(convert|extf|constant)\b).*(f32|f16)\b", re.M)
 _INTEGER_DIVISION = re.compile(r"\.(divide|remainder)\b.*[x<]u?i\d+>|arith\.\w*(div|rem)[su]i")
 _PARAMETER = re.compile(r'#(?:flow|stream)\.parameter\.named<(?:"[^"]*"::)?"([^"]*)"[^>]*> : (tensor<[^>]*>)')
-_PRECISIONS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 _PLAIN_XLA = {"xla_backend_optimization_level": 0, "xla_disable_hlo_passes": "algsimp,fusion"}
 _PLAIN_IREE = {
     "iree-opt-level": "O0",
@@ -143,4 +143,4 @@ def _precision(tensors: list[mlir_file.Tensor]) -> str | None:
     sizes: Counter[str] = Counter()
     for shape, dtype in tensors:
         sizes[arrays.dtype_name(dtype)] += math.prod(shape)
-    return next((_PRECISIONS[name] for name, _ in sizes.most_common() if name in _PRECISIONS), None)
+    return next((PRECISION_OF_DTYPE[name] for name, _ in sizes.most_common() if name in PRECISION_OF_DTYPE), None)

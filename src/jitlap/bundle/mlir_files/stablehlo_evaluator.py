@@ -13,6 +13,7 @@ from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.precisions import BF16, PRECISIONS
 
 _MOST_BYTES = 100_000  # of weights and inputs. It takes microseconds for each multiplication
 
@@ -26,7 +27,10 @@ class Interpreter(Backend):
         """It aborts on an op of another dialect, and NumPy cannot read its bf16."""
         size = bundle.weight_bytes + sum(path.stat().st_size for path in (bundle.folder / "inputs").glob("*"))
         codes = (path.read_bytes() for path in (bundle.folder / "stablehlo").glob(f"*{stablehlo.BYTECODE}"))
-        is_small = size * len(bundle.reference.calls) <= _MOST_BYTES and bundle.recipe.precision != "bf16"
+        is_small = (
+            size * len(bundle.reference.calls) <= _MOST_BYTES
+            and PRECISIONS[bundle.recipe.precision].activations != BF16
+        )
         return is_small and not any(b"custom_call" in code or b"composite" in code for code in codes)
 
     def load(self, bundle: Bundle) -> None:

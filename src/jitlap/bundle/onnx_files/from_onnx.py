@@ -17,9 +17,9 @@ from jitlap.bundle.watcher import Watcher
 from jitlap.worker.arrays import Array, ArrayFile
 from jitlap.worker.bundle import Bundle, Recipe, Reference, StageSpec, output_path
 from jitlap.worker.errors import Failed, Unsupported
+from jitlap.worker.precisions import PRECISION_OF_ONNX
 from jitlap.worker.protocol import Announce
 
-_PRECISIONS = {onnx.TensorProto.FLOAT: "fp32", onnx.TensorProto.FLOAT16: "fp16", onnx.TensorProto.BFLOAT16: "bf16"}
 _PASSED = re.compile(r"FLOAT|DOUBLE|B?FLOAT16|U?INT(8|16|32|64)|BOOL")
 _RANDOM = re.compile(r"Random(Normal|Uniform)(Like)?|Bernoulli|Multinomial")
 _QUANTISING = re.compile(r"[Qq]uantize|^Q[A-Z]|Integer|NBits|Bnb4")
@@ -96,7 +96,7 @@ def precision_of(graph: Any) -> str | None:
     for tensor in graph.initializer:
         sizes[tensor.data_type] += math.prod(tensor.dims)
     kinds = [kind for kind, _ in sizes.most_common()] + [value.type.tensor_type.elem_type for value in graph.input]
-    return next((_PRECISIONS[kind] for kind in kinds if kind in _PRECISIONS), None)
+    return next((PRECISION_OF_ONNX[kind] for kind in kinds if kind in PRECISION_OF_ONNX), None)
 
 
 def _nodes(model: Any) -> Iterator[Any]:

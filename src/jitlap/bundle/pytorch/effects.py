@@ -36,7 +36,7 @@ def discover(modules: Modules, bundle: Bundle, folder: Path) -> None:
                 if name not in names
             ]
         for index, (name, tensor) in enumerate(zip(stage.inputs, inputs, strict=True)):
-            if name in state or bundle.trains:  # whose batches are not the stored inputs
+            if name in state or bundle.traits.brings_inputs:
                 continue
             # A write through .data or NumPy leaves the version alone.
             if tensor._version or _differs(tensor, bundle.input(stage, index)):

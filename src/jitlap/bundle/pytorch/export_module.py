@@ -53,7 +53,7 @@ def exportable(workload: Workload, bundle: Bundle, stage: StageSpec) -> Any:
     The exporters lack most of them, and ONNX's would take batch norm to be in inference mode.
     """
     module = FlatModule(workload, stage)
-    if not bundle.trains:
+    if not bundle.traits.takes_gradients:
         return module
     from torch._decomp import get_decompositions
     from torch.fx.experimental.proxy_tensor import make_fx

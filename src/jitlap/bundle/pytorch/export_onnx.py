@@ -12,6 +12,7 @@ from jitlap.backends.common import onnx_weights
 from jitlap.bundle.pytorch.export_module import example_inputs, exportable
 from jitlap.worker.arrays import ArrayFile
 from jitlap.worker.bundle import Bundle, StageSpec, output_path
+from jitlap.worker.precisions import BF16, PRECISIONS
 from jitlap.worker.workload import Workload
 
 _MOST_INLINE = 256  # bytes. Shapes and axes must stay in the graph
@@ -19,8 +20,9 @@ _ALIGNMENT = 64  # lets a runtime use a mapped weight in place
 
 
 def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
+    traits = bundle.traits
     offsets: dict[object, int] = {}
-    found: dict[str, dict[str, onnx_weights.Weight]] = {}
+    moved_by_stage: dict[str, dict[str, onnx_weights.Weight]] = {}
     with (folder / onnx_weights.DATA).open("wb") as data:
 
         def save(model: Any, name: str) -> dict[str, onnx_weights.Weight]:
@@ -29,16 +31,19 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
             ir.save(model, folder / name, format="protobuf")
             return moved
 
-        if bundle.generates:
+        if traits.stages_are_lengths:
             save(_traced(workload, bundle, bundle.stages[0], any_length=True), onnx_weights.MERGED)
         for call, stage in enumerate(bundle.stages):
-            if not (bundle.sweeps and call):
-                model = _fixed(folder, bundle, stage) if bundle.generates else _traced(workload, bundle, stage)
-            if bundle.sweeps:
+            if not (traits.stages_are_shapes and call):
+                model = _fixed(folder, bundle, stage) if traits.stages_are_lengths else _traced(workload, bundle, stage)
+            if traits.stages_are_shapes:
                 _reshape(model, bundle, call)
-            found[stage.name] = save(model, bundle.graph_path("onnx", stage).name)
-    users = Counter(weight for weights in found.values() for weight in set(weights.values()))
-    shared = {stage: {name: one for name, one in own.items() if users[one] > 1} for stage, own in found.items()}
+            moved_by_stage[stage.name] = save(model, bundle.graph_path("onnx", stage).name)
+    users = Counter(weight for weights in moved_by_stage.values() for weight in set(weights.values()))
+    shared = {
+        stage: {name: weight for name, weight in own.items() if users[weight] > 1}
+        for stage, own in moved_by_stage.items()
+    }
     onnx_weights.write(folder, shared)
 
 
@@ -55,12 +60,12 @@ def _traced(workload: Workload, bundle: Bundle, stage: StageSpec, any_length: bo
             inputs,
             dynamo=True,
             verbose=False,
-            optimize=not bundle.trains,  # it takes Adam's + 1e-8 for + 0
+            optimize=not bundle.traits.takes_gradients,  # it takes Adam's + 1e-8 for + 0
             input_names=[f"jitlap_input_{index}" for index in range(len(inputs))],
             custom_translation_table={torch.ops.aten.copy.default: _copy} if writes else None,
             dynamic_shapes=(lengths,) if any_length else None,
             # Convolution and pooling take bf16 only from opset 22 on.
-            opset_version=22 if bundle.recipe.precision == "bf16" else 20,
+            opset_version=22 if PRECISIONS[bundle.recipe.precision].activations == BF16 else 20,
         ).model
 
 

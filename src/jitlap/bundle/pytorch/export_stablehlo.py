@@ -32,7 +32,7 @@ def export(workload: Workload, bundle: Bundle, folder: Path, platform: str = "cp
     with torch.no_grad():
         programs = [
             torch.export.export(exportable(workload, bundle, stage), example_inputs(bundle, stage))
-            for stage in bundle.stages[: 1 if bundle.sweeps else None]
+            for stage in bundle.stages[: 1 if bundle.traits.stages_are_shapes else None]
         ]
     _import_torchax()  # only now, because importing it changes how PyTorch's own modules run
     from torchax.decompositions import DECOMPOSITIONS

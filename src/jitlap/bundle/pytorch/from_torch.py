@@ -1,5 +1,6 @@
 """Makes the bundle of a PyTorch workload."""
 
+import functools
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -11,15 +12,16 @@ import torch
 
 from jitlap.analysis.correctness.accuracy import judge
 from jitlap.backends.pytorch import torch_model
-from jitlap.bundle import given, held_out, references, rounding, text, training
+from jitlap.bundle import given, references, rounding
 from jitlap.bundle.original import Original
+from jitlap.bundle.preparer import preparer_for
 from jitlap.bundle.pytorch import effects, module_files
 from jitlap.bundle.pytorch.reference import ModuleOracle, Modules
 from jitlap.worker.arrays import Array, ArrayFile
 from jitlap.worker.bundle import Bundle, Recipe, Reference
 from jitlap.worker.errors import Unsupported
 from jitlap.worker.protocol import Announce
-from jitlap.worker.workload import LanguageModel, Training, Workload
+from jitlap.worker.workload import Workload
 
 _CONSTANT = (
     "input {} holds data that compilers see as constant, and may compute ahead of time. "
@@ -31,9 +33,8 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
     torch.set_grad_enabled(True)
     workload = torch_model.build(recipe)
     torch.set_grad_enabled(False)
-    tensors = given.inputs(recipe)
-    if isinstance(workload, Training):
-        workload, tensors = training.with_given_data(workload, tensors)
+    preparer = preparer_for(workload.driver, announce)
+    workload, tensors = preparer.take_inputs(workload, given.inputs(recipe))
     inputs = module_files.inputs_of(workload, tensors)
     bundle = Bundle(
         folder,
@@ -51,15 +52,7 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
     module_files.save_weights(workload, bundle)
     unrounded = module_files.save_inputs(inputs, bundle)
     modules = Modules(workload, bundle)
-
-    if isinstance(workload, Training):
-        announce("build", "reading the training data")
-        training.add_data(workload, bundle)
-        training.add_starts(modules, bundle)
-    if isinstance(workload, LanguageModel):
-        announce("build", "generating the reference's tokens")
-        modules.use("fp32")
-        text.add_reference(workload, bundle)
+    preparer.prepare(modules, bundle)
 
     announce("build", "running the model in eager mode to build its reference")
     _discover(modules, bundle)
@@ -68,11 +61,10 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
         effects.declare(bundle)
         _doubt_if_unsteady(ModuleOracle(modules, announce, fp64_bytes=0), bundle)
         oracle = ModuleOracle(truth, announce, fp64_bytes)
-        references.complete(bundle, oracle, training.held_out_for(modules) if bundle.trains else held_out.add)
+        references.complete(bundle, oracle, functools.partial(preparer.add_held_out, modules))
         if unrounded and not bundle.reference.unchecked:
             _doubt_if_destroyed(oracle, bundle, unrounded)
-    if isinstance(workload, LanguageModel) and not (recipe.reference or recipe.expected):
-        text.check_reference(bundle)
+    preparer.verify(workload, bundle)
     bundle.not_varied = [*(bundle.not_varied or ()), *_constant_inputs(workload)]
     bundle.write()
 

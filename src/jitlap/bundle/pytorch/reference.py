@@ -28,8 +28,7 @@ from jitlap.worker.backend import Setup
 from jitlap.worker.bundle import Bundle, StageSpec, output_path
 from jitlap.worker.errors import Failed, describe
 from jitlap.worker.outputs import all_outputs
-from jitlap.worker.program import Observer
-from jitlap.worker.programs import program_for
+from jitlap.worker.program import Observer, program_for
 from jitlap.worker.protocol import Announce
 from jitlap.worker.workload import Workload
 
@@ -134,8 +133,7 @@ class ModuleOracle:
         return (bundle.tensors / name for name in ("reference", "eager"))
 
     def _refer_in_fp64(self, bundle: Bundle) -> dict[Slot, Lineage]:
-        # A language model's token has a judge of its own, and training's networks are smooth.
-        chosen = None if bundle.generates or bundle.trains else Selections()
+        chosen = Selections() if bundle.traits.allows_ties else None
         mode, lineages, reductions = Fp64Mode(chosen), dict[Slot, Lineage](), list[list[int]]()
         stashed: list[tuple[str, Lineage]] = []
 

@@ -14,10 +14,10 @@ from jitlap.measure.context import RunContext
 from jitlap.measure.trial import Ended
 from jitlap.record.ab import Comparison, Sides
 from jitlap.record.case import Settings
+from jitlap.record.metrics import COMPILE_TIME
 from jitlap.record.result import RAN
 from jitlap.suite.sides import CasePair
 from jitlap.worker.clock import LATENCY
-from jitlap.worker.generation import FIRST_TOKEN
 
 DEFAULT_BUDGET = 60.0
 
@@ -45,7 +45,7 @@ class AbOptions:
 
 
 def measure_sides(
-    context: RunContext, pair: CasePair, terms: AbOptions, log: Path, on_step: Callable[[str], None]
+    context: RunContext, pair: CasePair, options: AbOptions, log: Path, on_step: Callable[[str], None]
 ) -> tuple[Sides, list[Comparison]]:
     rows: list[Comparison] = []
     pairs, start = 0, time.monotonic()
@@ -60,48 +60,52 @@ def measure_sides(
             holds.enter_context(context.trial(case, log.with_suffix(f".{side}.log"), reporter(side)))
             for side, case in (("base", pair.base), ("head", pair.head))
         )
-        duel = PairedSampler(base, head, terms.budget or DEFAULT_BUDGET, terms.compile_time, holds)
+        sampler = PairedSampler(base, head, options.budget or DEFAULT_BUDGET, options.compile_time, holds)
         with contextlib.suppress(Ended):
-            duel.rehearse(context.builds)
-            if (base.is_compile_only or head.is_compile_only) and not terms.compile_time:
+            sampler.prepare(context.builds)
+            if (base.is_compile_only or head.is_compile_only) and not options.compile_time:
                 clash = "a case that is only compiled has no latency. Use --compile-time, or `jitlap replay`"
                 raise Ended
             is_measuring, start = True, time.monotonic()
             while True:
                 on_step(f"measuring pair {pairs + 1}")
-                duel.measure_pair()
+                sampler.measure_pair()
                 pairs, spent = pairs + 1, time.monotonic() - start
-                is_over = terms.is_over(pairs, spent)
+                is_over = options.is_over(pairs, spent)
                 if is_over or pairs == 1 or verdicts.is_planned(pairs):
-                    measured = [merged([process.metrics for process in side]) for side in duel.processes]
-                    evidence = Evidence(pair.name, measured[0], measured[1], duel.rounds, spent / pairs, is_over)
+                    measured = [merged([process.metrics for process in side]) for side in sampler.processes]
+                    evidence = Evidence(pair.name, measured[0], measured[1], sampler.rounds, spent / pairs, is_over)
                     if clash := _clash(evidence):
                         break
-                    rule = _rule(evidence, terms, base.launcher.case.settings | head.launcher.case.settings)
-                    if terms.stops(evidence, rule):
+                    rule = _rule(evidence, options, base.launcher.case.settings | head.launcher.case.settings)
+                    if options.stops(evidence, rule):
                         rows = comparing.compare(evidence, rule)
                         break
-        first, second = duel.results()
+        first, second = sampler.results()
     seconds = round(time.monotonic() - start, 3) if is_measuring else 0
     sides = Sides(
-        case=pair.name, base=first, head=second, rounds=duel.rounds[:pairs], notes=duel.notes, seconds=seconds
+        case=pair.name, base=first, head=second, rounds=sampler.rounds[:pairs], notes=sampler.notes, seconds=seconds
     )
     sides.notes += [
-        f"{name} is right: against {one.accuracy.reference}, its error is {one.accuracy.error or 0:.1e}"
-        for name, one in sides.results.items()
-        if one.status == "ok" and one.accuracy and one.settings.keys() & {"reference", "expected"}
+        f"{name} is right: against {result.accuracy.reference}, its error is {result.accuracy.error or 0:.1e}"
+        for name, result in sides.results.items()
+        if result.status == "ok" and result.accuracy and result.settings.keys() & {"reference", "expected"}
     ]
     for row in rows:
-        row.outputs_differ = duel.outputs_differ
+        row.outputs_differ = sampler.outputs_differ
     if rows:
         return sides, rows
-    faults = [f"{name} is {one.status}: {one.reason}" for name, one in sides.results.items() if one.status not in RAN]
+    faults = [
+        f"{name} is {result.status}: {result.reason}"
+        for name, result in sides.results.items()
+        if result.status not in RAN
+    ]
     reason = "; ".join(faults) or clash or "the sides have no metric in common"
-    return sides, [broken(pair.name, terms, reason)]
+    return sides, [broken(pair.name, options, reason)]
 
 
-def broken(case: str, terms: AbOptions, reason: str) -> Comparison:
-    return Comparison(case=case, metric=LATENCY, verdict="broken", margin=terms.margin, reason=reason)
+def broken(case: str, options: AbOptions, reason: str) -> Comparison:
+    return Comparison(case=case, metric=LATENCY, verdict="broken", margin=options.margin, reason=reason)
 
 
 def _lacks_calm_pairs(evidence: Evidence, rule: Rule) -> bool:
@@ -118,20 +122,6 @@ def _clash(evidence: Evidence) -> str | None:
     return None
 
 
-def _rule(evidence: Evidence, terms: AbOptions, settings: Settings) -> Rule:
-    shared = [name for name in evidence.base if name in evidence.head]
-    if terms.only:
-        return Rule(terms.margin, terms.error_rate, [name for name in shared if name == terms.only])
-    if "format" in settings and (times := [name for name in shared if name.rpartition(".")[2] == LATENCY]):
-        # A format's other figures restate the time, or are no cost at all, as a loss is.
-        named = [name for name in shared if f"metric.{name}" in settings or f"better.{name}" in settings]
-        shared = [name for name in shared if name in (*times, *named, f"{LATENCY}_tail")]
-    if "command" in settings:
-        primary = [name for name in shared if name != f"{LATENCY}_tail" or len(shared) == 1]
-        return Rule(terms.margin, terms.error_rate, primary, [name for name in shared if name not in primary])
-    if LATENCY not in shared:
-        return Rule(terms.margin, terms.error_rate, ["compile_time"])
-    primary = [LATENCY, *(["compile_time"] if terms.compile_time else [])]
-    # A language model's two stages are its latency and its time to the first token over again.
-    stages = [FIRST_TOKEN] if FIRST_TOKEN in shared else [name for name in shared if name.endswith(f".{LATENCY}")]
-    return Rule(terms.margin, terms.error_rate, primary, [f"{LATENCY}_tail", "peak_memory", *stages])
+def _rule(evidence: Evidence, options: AbOptions, settings: Settings) -> Rule:
+    requested = [COMPILE_TIME] if options.compile_time else []
+    return Rule(options.margin, options.error_rate, *comparing.judged(evidence, settings, options.only, requested))

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from jitlap.analysis.paired import pairs
-from jitlap.analysis.timing import median_metric, tail
+from jitlap.analysis.timing import measured, tail
 from jitlap.builds.builds import Builds
-from jitlap.children.process import give_turn
 from jitlap.host.load import LoadMeter
 from jitlap.jobs.ab import sides_outputs
 from jitlap.measure import timing
@@ -20,9 +19,9 @@ from jitlap.measure.model.worker import Worker
 from jitlap.measure.timing import ProcessSamples
 from jitlap.measure.trial import Ended, Trial
 from jitlap.record.ab import Round
+from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, PEAK_MEMORY
 from jitlap.record.result import Result
 from jitlap.worker.clock import LATENCY, MOST_PASSES, Samples
-from jitlap.worker.generation import FIRST_TOKEN
 
 _REHEARSAL_S = 0.05
 _BLOCK_S = 0.002  # the shorter the blocks, the more of the machine's noise both sides share
@@ -65,7 +64,7 @@ class PairedSampler:
     def processes(self) -> list[list[ProcessSamples]]:
         return [side.processes for side in self._sides]
 
-    def rehearse(self, builds: Builds) -> None:
+    def prepare(self, builds: Builds) -> None:
         """Builds, compiles and checks each side by itself. Raises `Ended` if either cannot be measured."""
         for side in self._sides:
             side.trial.facts.first_outputs = side.store.with_name("outputs")
@@ -82,7 +81,7 @@ class PairedSampler:
         self.outputs_differ = sides_outputs.difference(*(trial.facts for trial in trials))
         if any(trial.facts.memoises for trial in trials):
             self.notes.append("a side remembers its inputs, so the sides took turns by process")
-        elif sum(side.known("peak_memory") for side in self._sides) > trials[0].launcher.most_memory():
+        elif sum(side.known(PEAK_MEMORY) for side in self._sides) > trials[0].launcher.most_memory():
             self.notes.append("both sides do not fit in memory at once, so they took turns by process")
         elif not all(trial.facts.can_pause for trial in trials):
             self.notes.append("a worker behind this launcher cannot be paused, so the sides took turns by process")
@@ -104,13 +103,15 @@ class PairedSampler:
             side.processes.append(timed[side])
 
     def results(self) -> list[Result]:
-        found = []
+        results = []
         for side in self._sides:
             rehearsed = [side.rehearsal] if side.rehearsal else []
-            found.append(result := side.trial.result(side.processes or rehearsed, paired=True))
+            results.append(result := side.trial.result(side.processes or rehearsed, paired=True))
             if rehearsed and result.metrics and self._store(side) and not side.trial.is_command:
-                result.metrics |= {n: m for n, m in rehearsed[0].metrics.items() if n.endswith("compile_time")}
-        return found
+                result.metrics |= {
+                    name: metric for name, metric in rehearsed[0].metrics.items() if name.endswith(COMPILE_TIME)
+                }
+        return results
 
     def _store(self, side: _Side) -> Path | None:
         return None if self._cold or side.trial.facts.autotunes else side.store
@@ -125,7 +126,7 @@ class PairedSampler:
 
         @contextlib.contextmanager
         def turn(side: _Side) -> Iterator[Worker]:
-            give_turn(workers[side].child.process, (worker.child.process for worker in workers.values()))
+            workers[side].take_turn(workers.values())
             with side.trial.blamed():
                 yield workers[side]
 
@@ -134,27 +135,28 @@ class PairedSampler:
                 timing.warm_up(worker, _SHORTEST_PAIR_S, side.known(LATENCY))
         meter = LoadMeter()
         samples = self._take_turns(turn, time.monotonic() - start)
-        for _ in range(timing.FIRST_TOKENS):
-            for side in (side for side in self._shuffled() if workers[side].generates):
-                with turn(side) as worker:
-                    untimed = int(side.known(FIRST_TOKEN) <= _SLOW_PASS_S)
-                    _extend(samples[side], worker.child.ask("first_tokens", untimed=untimed, count=1))
+        for _ in range(timing.TIMES_APART):
+            for side in self._shuffled():
+                if series := workers[side].bundle.traits.timed_apart:
+                    with turn(side) as worker:
+                        untimed = int(side.known(series) <= _SLOW_PASS_S)
+                        _extend(samples[side], worker.session.time_apart(untimed, count=1))
         meter.stop()
-        reports = {}
+        usages = {}
         for side in self._sides:
             with turn(side) as worker:
-                reports[side] = timing.report(worker)
+                usages[side] = timing.end_timing(worker)
         for side in self._sides:
-            workers[side].child.process.set_paused(False)
+            workers[side].set_paused(False)
         for side in self._sides:
             with side.trial.blamed():
                 workers[side].check_again()
-                workers[side].child.process.close_input()
-        others = meter.other_cores(sum(report["cpu_s"] for report in reports.values()))
-        timed = {key: timing.timed(workers[key], samples[key], reports[key], others) for key in workers}
+                workers[side].dismiss()
+        others = meter.other_cores(sum(usage.report["cpu_s"] for usage in usages.values()))
+        timed = {key: timing.timed(workers[key], samples[key], usages[key], others) for key in workers}
         for side, process in timed.items():
             calls = pairs.calls_for_the_tail(process.metrics[LATENCY].samples[0], self.rounds[-1], side.name)
-            process.metrics[f"{LATENCY}_tail"] = median_metric([[tail(calls)]], "s")
+            process.metrics.update(measured({LATENCY_TAIL: [tail(calls)]}))
         return timed
 
     def _start_workers(self, stack: contextlib.ExitStack) -> dict[_Side, Worker]:
@@ -163,7 +165,7 @@ class PairedSampler:
         order = self._shuffled()
         for batch in [order] if all(map(self._store, order)) else [[side] for side in order]:
             for waiting in workers.values():
-                waiting.child.process.set_paused(True)
+                waiting.set_paused(True)
             for side in batch:
                 with side.trial.blamed():
                     starting = side.trial.start_worker(side.trial.launcher.allowance(), self._store(side))
@@ -194,11 +196,11 @@ class PairedSampler:
             conditions: dict[str, Any] = {}
             for side in self._shuffled():
                 with turn(side) as worker:
-                    block = worker.child.ask("block", untimed=untimed, passes=passes, cpu=cpu)
+                    block = worker.session.block(untimed, passes, cpu)
                 cpu = block["cpu"]
                 conditions |= {
                     f"{side.name}_wait": round(block["wait"], 3),
-                    f"{side.name}_first": block["first"][0] / 1e9 if untimed else None,
+                    f"{side.name}_first": block["untimed"][0] / 1e9 if untimed else None,
                     f"{side.name}_delay": block["delay"] / 1e9,
                 }
                 _extend(samples[side], block["samples"])

@@ -5,8 +5,7 @@ from jitlap.analysis.correctness.accuracy import Values, distance, floor_of
 from jitlap.measure.model.worker import PartialResult
 from jitlap.worker.arrays import ArrayFile, is_float
 from jitlap.worker.bundle import WRITTEN, Bundle
-
-_NO_LIMIT = {"fp32": 1e-4, "fp16": 0.02, "bf16": 0.05}  # for outputs that were held to none of jitlap's own
+from jitlap.worker.precisions import PRECISIONS
 
 
 def difference(base: PartialResult, head: PartialResult) -> str | None:
@@ -26,12 +25,14 @@ def difference(base: PartialResult, head: PartialResult) -> str | None:
     first, second = outputs.saved(base.bundle, base.first_outputs), outputs.saved(head.bundle, head.first_outputs)
     if first.keys() != second.keys():  # by position, then, and without what only one side writes to
         first, second = (
-            {slot: one for slot, one in side.items() if WRITTEN not in slot[1]} for side in (first, second)
+            {slot: files for slot, files in side.items() if WRITTEN not in slot[1]} for side in (first, second)
         )
         if len(first) != len(second):
             return f"base gives {len(first)} outputs, and head {len(second)}"
         second = dict(zip(first, second.values(), strict=True))
-    allowed = sum(limit or _NO_LIMIT[precision] for limit, precision in zip(limits, precisions, strict=True))
+    allowed = sum(
+        limit or PRECISIONS[precision].limits.blind for limit, precision in zip(limits, precisions, strict=True)
+    )
     for slot, files in first.items():
         for own, other in zip(files, second[slot], strict=False):
             subject = outputs.subject(base.bundle, *slot)

@@ -6,9 +6,10 @@ import statistics
 from dataclasses import replace
 from typing import Any
 
-from jitlap.analysis import direction, timing
+from jitlap.analysis import timing
 from jitlap.children.child import Fault
 from jitlap.record.case import COMMAND_GROUPS, Settings, group
+from jitlap.record.metrics import LATENCY_TAIL, better, is_latency
 from jitlap.record.result import Metric
 from jitlap.record.units import format_value
 from jitlap.text import figures
@@ -53,7 +54,7 @@ class Readings:
         for name, metric in metrics.items():
             self._check_bounds(name, metric, kept[name][0].scale)
         if (latency := metrics.get(LATENCY)) and latency.unit == "s" and len(latency.samples[0]) >= _CALLS_FOR_A_TAIL:
-            metrics.setdefault(f"{LATENCY}_tail", timing.median_metric([[timing.tail(latency.samples[0])]], "s"))
+            metrics.setdefault(LATENCY_TAIL, timing.median_metric([[timing.tail(latency.samples[0])]], "s"))
         return metrics
 
     def _take_formatted(self, formatted: dict[str, Metric]) -> None:
@@ -86,7 +87,7 @@ class Readings:
             kept = [figure if figure.unit else replace(figure, scale=scale, unit=unit) for figure in kept]
         if odd := [figure for figure in kept if not math.isfinite(figure.value)]:
             raise _wrong(f"{name} is not finite", f"{name} is {odd[0].value}")
-        is_time = name.rpartition(".")[2] == LATENCY or (kept[0].unit == "s" and name in self._patterns)
+        is_time = is_latency(name) or (kept[0].unit == "s" and name in self._patterns)
         values = [figure.value for figure in kept]
         if (is_time or kept[0].unit.endswith("/s")) and min(values) < 0:
             raise _failed(
@@ -106,7 +107,7 @@ class Readings:
     def _metric(self, name: str, kept: list[Figure]) -> Metric:
         metric = timing.median_metric([[figure.value for figure in kept]], kept[0].unit)
         is_rate = _RATE_LABEL.search(str(self._settings.get(f"metric.{name}")))
-        usual = self._ways.get(name) or direction.better(name, metric.unit) or ("higher" if is_rate else "lower")
+        usual = self._ways.get(name) or better(name, metric.unit) or ("higher" if is_rate else "lower")
         if self._setting("better", name, usual) == "higher":
             metric.better = "higher"
         if metric.unit == "s" or metric.unit.endswith("/s"):  # other figures may be exact counts

@@ -8,10 +8,11 @@ import sys
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jitlap.bundle import fingerprints
 from jitlap.bundle.cache import Cache, key_of
-from jitlap.children.child import Child, Fault
+from jitlap.children.child import Fault
 from jitlap.children.launch import Launcher
 from jitlap.host import limits
 from jitlap.measure.model import checks
@@ -20,6 +21,10 @@ from jitlap.record.secrets import is_secret
 from jitlap.suite import workloads
 from jitlap.text.decode import encoding_of
 from jitlap.worker.bundle import Bundle, Recipe
+
+if TYPE_CHECKING:
+    from jitlap.bundle.builder import Builder
+    from jitlap.bundle.preparer import Preparer
 
 _BUILDER = "jitlap.bundle.builder:Builder"
 _READERS = {None: ["torch"], "onnx": ["onnx"], "mlir": ["jax", "iree"]}
@@ -58,23 +63,20 @@ class Bundles:
             self._evaluated[key] = None
             with contextlib.suppress(Fault), contextlib.ExitStack() as holds:
                 self.get(launcher, bundle.recipe, graph, holds)  # the compiler's own export may be for a GPU
-                builder = holds.enter_context(self._builder(launcher, bundle.recipe))
-                folder = builder.process.scratch / "evaluated"
-                counts = builder.ask(
-                    "evaluate", bundle=str(bundle.folder), graph=graph, held_out=held_out, folder=str(folder)
-                )
+                builder, scratch = holds.enter_context(self._builder(launcher, bundle.recipe))
+                folder = scratch / "evaluated"
+                counts = builder.evaluate(str(bundle.folder), graph, held_out, str(folder))
                 self._evaluated[key] = checks.check(
                     bundle.on_held_out() if held_out else bundle, folder, counts, key[-1]
                 )
         return self._evaluated[key]
 
-    def spell(self, launcher: Launcher, bundle: Bundle, tokens: list[int]) -> str:
-        with self._builder(launcher, bundle.recipe) as builder:
-            return str(builder.ask("spell", bundle=str(bundle.folder), tokens=tokens))
-
-    def score(self, launcher: Launcher, bundle: Bundle, folder: Path, by_eager: bool) -> float:
-        with self._builder(launcher, bundle.recipe) as builder:
-            return float(builder.ask("score", bundle=str(bundle.folder), folder=str(folder), by_eager=by_eager))
+    @contextlib.contextmanager
+    def preparer(self, launcher: Launcher, bundle: Bundle) -> Iterator["Preparer"]:
+        """The half of the bundle's driver that runs in a builder."""
+        with self._builder(launcher, bundle.recipe) as (builder, _):
+            builder.load_preparer(bundle.driver)
+            yield builder.preparer
 
     @contextlib.contextmanager
     def _turn(self, launcher: Launcher, key: str, part: str) -> Iterator[None]:
@@ -94,9 +96,8 @@ class Bundles:
     def _build(self, launcher: Launcher, recipe: Recipe, key: str, holds: contextlib.ExitStack) -> Path:
         def attempt(fp64_bytes: int) -> Path:
             partial = self._cache.start_partial(holds)
-            with self._builder(launcher, recipe) as builder:
-                asked = {"recipe": asdict(recipe), "folder": str(partial), "encoding": _encoding(recipe)}
-                digest = builder.ask("build", **asked, fp64_bytes=fp64_bytes)
+            with self._builder(launcher, recipe) as (builder, _):
+                digest = builder.build(asdict(recipe), str(partial), fp64_bytes, _encoding(recipe))
             self._cache.publish(partial, folder := self._cache.bundle_path(key, digest))
             return folder
 
@@ -111,16 +112,18 @@ class Bundles:
     def _export(self, launcher: Launcher, recipe: Recipe, bundle: Path, graph: str) -> None:
         with contextlib.ExitStack() as holds:
             partial = self._cache.start_partial(holds)
-            with self._builder(launcher, recipe) as builder:
-                builder.ask("export", bundle=str(bundle), graph=graph, folder=str(partial))
+            with self._builder(launcher, recipe) as (builder, _):
+                builder.export(str(bundle), graph, str(partial))
             self._cache.publish(partial, bundle / graph)
 
     @contextlib.contextmanager
-    def _builder(self, launcher: Launcher, recipe: Recipe) -> Iterator[Child]:
+    def _builder(self, launcher: Launcher, recipe: Recipe) -> Iterator[tuple["Builder", Path]]:
+        """A builder, and its scratch folder."""
         python, launcher = _builders_python(launcher, recipe), _builders_launcher(launcher, recipe)
-        with launcher.start(_BUILDER, python, limits.usable_cores(), plugins(recipe), launcher.allowance()) as builder:
-            builder.ask("watch", cache=str(self._cache.root), memory=builder.process.most_memory)
-            yield builder
+        with launcher.start(_BUILDER, python, limits.usable_cores(), plugins(recipe), launcher.allowance()) as child:
+            builder: Builder = child.service
+            builder.watch(str(self._cache.root), child.process.most_memory)
+            yield builder, child.process.scratch
 
 
 def refuse_unexportable(bundle: Bundle, graph: str) -> None:

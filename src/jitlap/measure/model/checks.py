@@ -4,13 +4,11 @@ import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jitlap.analysis.correctness.accuracy import Judgement, judge
-from jitlap.analysis.correctness.outputs import judge_output, subject
-from jitlap.analysis.correctness.tokens import judge_choice
+from jitlap.analysis.correctness.accuracy import Judgement
+from jitlap.analysis.correctness.outputs import of_stage, subject
+from jitlap.measure.model.supervisor import supervisor_for
 from jitlap.record.result import Accuracy, OutputAccuracy
-from jitlap.worker.arrays import ArrayFile, load, stack
-from jitlap.worker.bundle import Bundle, output_path
-from jitlap.worker.drivers import LOGITS, TOKEN
+from jitlap.worker.bundle import Bundle
 
 _QUANTISED = "the file quantises, and the limits for floating point do not hold for that. A tolerance sets one"
 
@@ -33,29 +31,20 @@ def check(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | No
         return Check(accuracy, None, unchecked, [])
     problems, doubts, warnings = [], [], []
     shown: dict[tuple[str, str], OutputAccuracy] = {}
-    logits = _judge_logits(bundle, folder, counts, tolerance) if bundle.generates else {}
+    judge_output = supervisor_for(bundle).judge_of(bundle, folder, counts, tolerance)
     wrong_stages: dict[str, str] = {}
     for call, count in zip(range(len(reference.calls)) if only is None else [only], counts, strict=True):
         name = reference.calls[call]
         outputs = stages[name].outputs
         when = f" in call {call + 1}" if reference.calls.count(name) > 1 else ""
         if count != len(outputs):
-            where = f" of stage {name}" if len(stages) > 1 and not bundle.sweeps else ""
+            where = of_stage(bundle, name)
             problems.append(f"the number of outputs{where}{when} is {count}, expected {len(outputs)}")
             wrong_stages.setdefault(name, problems[-1])
             continue
         for index, output in enumerate(outputs):
-            if not bundle.checks(call, output):
+            if not bundle.checks(call, output) or (judgement := judge_output(call, index, output)) is None:
                 continue
-            if bundle.generates and output == TOKEN:
-                wanted = [(folder, TOKEN), (folder, LOGITS), (bundle.tensors / "reference", LOGITS)]
-                judgement = judge_choice(*(load(bundle.output(place, call, key)) for place, key in wanted))
-            elif logits and output == LOGITS:
-                if call not in logits:
-                    continue
-                judgement = logits[call]
-            else:
-                judgement = judge_output(bundle, output_path(folder, call, index), call, index, tolerance)
             named = subject(bundle, name, output) + when
             if judgement.problem:
                 problems.append(f"{named} {judgement.problem}")
@@ -99,7 +88,7 @@ def _some(names: list[str]) -> str:
 
 
 def joined(bundle: Bundle, parts: list[Check]) -> Check:
-    """The checks of a sweep's shapes as one."""
+    """The checks of single calls as one."""
     accuracy = parts[0].accuracy.model_copy()
     _fill(accuracy, [entry for part in parts for entry in part.accuracy.outputs], bundle)
     return Check(
@@ -112,37 +101,13 @@ def joined(bundle: Bundle, parts: list[Check]) -> Check:
 
 
 def _fill(accuracy: Accuracy, entries: list[OutputAccuracy], bundle: Bundle) -> None:
-    """Of a sweep, the record keeps the wrong shapes and the worst one."""
-    worst = max((entry for entry in entries if entry.error is not None), key=lambda one: one.error or 0, default=None)
+    """Where the stages are shapes, the record keeps the wrong ones and the worst one."""
+    worst = max(
+        (entry for entry in entries if entry.error is not None), key=lambda entry: entry.error or 0, default=None
+    )
     accuracy.error = worst.error if worst else None
-    accuracy.outputs = [entry for entry in entries if not bundle.sweeps or not entry.passed or entry is worst]
-
-
-def departure(bundle: Bundle, folder: Path) -> int | None:
-    """The first call in which a language model chose another token than the reference for its first sequence."""
-    along = bundle.driver_options["along"]
-    others = (call for call, step in enumerate(along) if load(bundle.output(folder, call, TOKEN)).flat[0] != step[0])
-    return next(others, None)
-
-
-def _judge_logits(bundle: Bundle, folder: Path, counts: list[int], tolerance: float | None) -> dict[int, Judgement]:
-    """Judges a whole text's logits as one output, as those of a forward pass over it would be.
-
-    One token's error is a single draw, for eager as for the compiler, because all its logits come from one short
-    vector. The judgement goes to the call with the worst element and, if it is a pass, to both stages. There is none
-    where the calls' outputs differ in number, shape or type, which judging them one by one reports.
-    """
-    if set(counts) != {len(bundle.stages[0].outputs)}:
-        return {}
-    places = [folder, bundle.tensors / "reference", *[bundle.tensors / "eager"] * bundle.reference.has_eager]
-    parts = [[ArrayFile(bundle.output(place, call, LOGITS)) for call in range(len(counts))] for place in places]
-    if len({(part.shape, part.dtype) for part in parts[0]}) > 1 or parts[0][0].shape != parts[1][0].shape:
-        return {}
-    got, expected, *eager = (stack(one, folder / f"logits-{index}.npy") for index, one in enumerate(parts))
-    longest = max((call[bundle.stages[0].outputs.index(LOGITS)] for call in bundle.reference.reductions), default=1)
-    whole = judge(got, expected, next(iter(eager), None), bundle.recipe.precision, longest, tolerance)
-    worst = whole.worst_index[0] if whole.worst_index else 0
-    return {worst: whole} | ({} if whole.problem else {int(not worst): replace(whole, warning=None, doubt=None)})
+    keeps_all = not bundle.traits.stages_are_shapes
+    accuracy.outputs = [entry for entry in entries if keeps_all or not entry.passed or entry is worst]
 
 
 def _first(messages: list[str]) -> str | None:

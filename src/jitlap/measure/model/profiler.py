@@ -4,35 +4,33 @@ import contextlib
 import random
 import statistics
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from jitlap.analysis.kernels.ops import ProfileRound, Span
 from jitlap.children.child import Fault
-from jitlap.children.process import give_turn
 from jitlap.measure import kernels, timing
 from jitlap.measure.model.worker import Worker
 from jitlap.measure.timing import ProcessSamples
 from jitlap.measure.trial import Trial
 from jitlap.record.kernels import Capture
 from jitlap.worker.clock import LATENCY
+from jitlap.worker.messages import Graphs
 
-_SITTINGS = 5
-_SLOW_SITTINGS = 3  # where one pass takes longer than a sitting should
-_SITTING_S = 0.2
+_ROUNDS = 5
+_SLOW_ROUNDS = 3  # where one pass takes longer than a round should
+_ROUND_S = 0.2
 _MOST_PASSES = 20
 _BUSY = 0.25
 
 
 class Profiler:
     def __init__(self, trial: Trial, worker: Worker) -> None:
-        self._trial, self._worker = trial, worker
-        self.process = worker.child.process
+        self._trial, self.worker = trial, worker
         self.capture: Capture = worker.capture()
         kernels.check(trial.launcher.case.settings, self.capture)
         self.latencies: list[float] = []
         self.sittings: list[ProfileRound] = []
         self._waits: list[float] = []
-        timing.warm_up(worker, _SITTING_S, 0)
+        timing.warm_up(worker, _ROUND_S, 0)
 
     @classmethod
     @contextlib.contextmanager
@@ -55,30 +53,28 @@ class Profiler:
 
     @property
     def is_done(self) -> bool:
-        return len(self.sittings) >= (_SLOW_SITTINGS if self.latencies and self.latency > _SITTING_S else _SITTINGS)
+        return len(self.sittings) >= (_SLOW_ROUNDS if self.latencies and self.latency > _ROUND_S else _ROUNDS)
 
-    def sit(self) -> None:
+    def take_round(self) -> None:
         with self._trial.blamed():
-            answer = self._worker.child.ask("profile", seconds=_SITTING_S, most_passes=_MOST_PASSES)
-            if not answer["events"]:
-                raise Fault("failed", "the profiler recorded nothing", "run", "profiling")
-        self.latencies += [ns / 1e9 for ns in answer["samples"][LATENCY]]
-        self._waits.append(answer["wait"])
-        self.sittings.append(
-            ProfileRound(len(answer["samples"][LATENCY]), [Span(*event) for event in answer["events"]])
-        )
+            profiled = self.worker.session.profile(_ROUND_S, _MOST_PASSES)
+            if not profiled["events"]:
+                raise Fault("failed", "the profiler recorded nothing", "run", "profiling", symptom="no events")
+        times = profiled["turn"]["samples"][LATENCY]
+        self.latencies += [ns / 1e9 for ns in times]
+        self._waits.append(profiled["turn"]["wait"])
+        self.sittings.append(ProfileRound(len(times), [Span(*event) for event in profiled["events"]]))
 
-    def graphs(self) -> dict[str, Any]:
+    def graphs(self) -> Graphs:
         with self._trial.blamed():
-            found: dict[str, Any] = self._worker.child.ask("graphs")
-        return found
+            return self.worker.session.graphs()
 
     def finish(self) -> ProcessSamples:
         with self._trial.blamed():
-            self._worker.check_again()
-            if self._worker.unremembered({LATENCY: [round(self.latency * 1e9)]}):
+            self.worker.check_again()
+            if self.worker.unremembered({LATENCY: [round(self.latency * 1e9)]}):
                 raise Fault("unsupported", "it remembers its inputs, so a profile would not show its work")
-            warnings = self._worker.child.ask("warnings")
+            warnings = self.worker.session.warnings()
         if (wait := statistics.median(self._waits)) > _BUSY:
             warnings.append(f"its threads queued for a CPU for {wait:.0%} of the time, which the ops' times include")
         return ProcessSamples({}, warnings=warnings)
@@ -89,8 +85,8 @@ def take_turns(profilers: Sequence[Profiler]) -> None:
     try:
         while not all(profiler.is_done for profiler in profilers):
             for profiler in random.sample(profilers, len(profilers)):
-                give_turn(profiler.process, (other.process for other in profilers))
-                profiler.sit()
+                profiler.worker.take_turn(other.worker for other in profilers)
+                profiler.take_round()
     finally:
         for profiler in profilers:
-            profiler.process.set_paused(False)
+            profiler.worker.set_paused(False)

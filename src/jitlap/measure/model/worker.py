@@ -4,10 +4,10 @@ import contextlib
 import functools
 import shutil
 import statistics
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 from jitlap.builds import import_roots
 from jitlap.bundle import fingerprints
@@ -15,19 +15,19 @@ from jitlap.children.child import Allowance, Child, Fault
 from jitlap.children.launch import Launcher
 from jitlap.host.gpu_meter import GpuMeter
 from jitlap.measure import workload_digest
-from jitlap.measure.model import blame, bundles, checks, image, sweep, training
+from jitlap.measure.model import blame, bundles, checks
 from jitlap.measure.model.bundles import Bundles
 from jitlap.measure.model.checks import Check
+from jitlap.measure.model.supervisor import Supervisor, supervisor_for
 from jitlap.record.case import group
 from jitlap.record.kernels import Capture
 from jitlap.record.result import Compiler, Device, FailingShape, Training
 from jitlap.record.units import format_seconds
-from jitlap.store.run_folder import artifacts_of
 from jitlap.suite import registry
-from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle, Recipe
 from jitlap.worker.clock import Samples
-from jitlap.worker.drivers import IMAGE
+from jitlap.worker.messages import Compiled, SetupMessage, Started, Wanted
+from jitlap.worker.session import Session
 
 Purpose = Literal["time", "capture", "profile"]
 """What a worker will be asked for. Each includes those before it."""
@@ -66,6 +66,7 @@ class PartialResult:
     text: str | None = None  # what a language model generated
     training: Training | None = None
     failing_shapes: list[FailingShape] = field(default_factory=list)
+    scores: dict[str, float] = field(default_factory=dict)  # the metrics that are measured once for a case
     notes: list[str] = field(default_factory=list)
 
 
@@ -76,70 +77,98 @@ class Worker:
     source: Bundles
     facts: PartialResult
     another: Callable[[], contextlib.AbstractContextManager["Worker"]]
+    _started: Callable[[], Started]
+    _compiled: Callable[[], Compiled] = field(init=False)
     compile_ns: dict[str, int] = field(default_factory=dict)
     pid: int | None = None  # unknown in a container
     gpu: GpuMeter | None = None
 
     @property
-    def generates(self) -> bool:
-        return self.facts.bundle is not None and self.facts.bundle.generates
+    def session(self) -> Session:
+        """Its methods run in the worker."""
+        session: Session = self.child.service
+        return session
+
+    @property
+    def bundle(self) -> Bundle:
+        assert self.facts.bundle is not None
+        return self.facts.bundle
+
+    @property
+    def supervisor(self) -> Supervisor:
+        return supervisor_for(self.bundle)
+
+    @property
+    def outputs(self) -> Path:
+        """Where a checked pass leaves them."""
+        return self.child.process.scratch / "jitlap-outputs"
+
+    @property
+    def has_ended(self) -> bool:
+        return self.child.process.status is not None
+
+    def announce(self, phase: str, doing: str) -> None:
+        self.child.enter(phase, doing)
+
+    def set_paused(self, paused: bool) -> None:
+        self.child.process.set_paused(paused)
+
+    def take_turn(self, among: Iterable["Worker"]) -> None:
+        """Pauses the others before it goes on, so that no two run at once."""
+        for other in among:
+            if other is not self:
+                other.set_paused(True)
+        self.set_paused(False)
+
+    def dismiss(self) -> None:
+        """Lets it exit, without waiting for that."""
+        self.child.process.close_input()
 
     def begin_compile(self) -> None:
         """Does not wait, so that two workers can get ready side by side."""
-        facts, opened = self.facts, self.child.receive()
-        facts.compiler, facts.can_pause = Compiler(**opened["compiler"]), self.child.process.can_pause(opened["pid"])
-        facts.device = opened["device"] and Device(**opened["device"])
-        facts.graph, facts.is_compiled = opened["graph"], opened["is_compiler"]
-        self.pid = opened["pid"] if facts.can_pause else None
+        facts, started = self.facts, self._started()
+        facts.compiler, facts.can_pause = Compiler(**started["compiler"]), self.child.process.can_pause(started["pid"])
+        facts.device = Device(**started["device"]) if started["device"] else None
+        facts.graph, facts.is_compiled = started["wanted"]["graph"], started["is_compiler"]
+        self.pid = started["pid"] if facts.can_pause else None
         if facts.bundle is None:  # made only now, so that a missing compiler costs no export
             if not self.launcher.packed and (why := import_roots.mislabelled(self.launcher, facts.compiler)):
                 raise Fault("unavailable", why, REFUSED)
-            _fetch(self.launcher, self.source, facts, _graph(opened), opened["files"])
-            assert facts.bundle
+            _fetch(self.launcher, self.source, facts, started["wanted"])
             if not self.launcher.packed:
-                _refuse_idle_checkout(self.launcher, facts.compiler, facts.bundle)
-        self.child.send("compile", bundle=str(facts.bundle.folder), outputs=str(self._outputs))
+                _refuse_idle_checkout(self.launcher, facts.compiler, self.bundle)
+        self._compiled = self.child.begin(self.session.compile, str(self.bundle.folder), str(self.outputs))
+
+    def await_compile(self) -> list[int] | None:
+        """Gives the number of outputs of each call of the first pass, if one was made."""
+        compiled = self._compiled()
+        self.facts.compiler, self.facts.autotunes = Compiler(**compiled["compiler"]), compiled["autotunes"]
+        self.compile_ns = compiled["compile_ns"]
+        self.facts.notes += compiled["notes"]
+        return compiled["outputs"]
 
     def finish_compile(self) -> None:
-        answer = self.child.receive()
-        self.facts.compiler, self.facts.autotunes = Compiler(**answer["compiler"]), answer["autotunes"]
-        self.compile_ns = answer["compile_ns"]
-        self.facts.notes += answer["notes"]
-        if self._bundle.sweeps:
-            self._try_shapes()
-        elif answer["outputs"] is not None:
-            self._judge(self._bundle, answer, "")
-
-    def train(self) -> None:
-        """Once for a case."""
-        if self._bundle.trains and self.facts.training is None:
-            score = functools.partial(self.source.score, self.launcher, self._bundle, self._outputs)
-            self.facts.training, fault = training.train(self._bundle, self.child, self._outputs, score)
-            if fault:
-                is_own = fault.status == "wrong" and self.facts.is_compiled
-                raise replace(fault, blame="compiler" if is_own else "workload")
+        self.supervisor.check_first(self, self.await_compile())
 
     def capture(self) -> Capture:
-        self.facts.capture = Capture.model_validate(self.child.ask("kernels"))
+        self.facts.capture = Capture.model_validate(self.session.kernels())
         return self.facts.capture
 
     def check_again(self) -> None:
         """After the timed calls: on their inputs, and on those that it has never seen."""
-        answer = self.child.ask("check", outputs=str(self._outputs), held_out=False)
-        self._judge(self._bundle, answer, "right at first, but after the timed calls ")
+        counts = self.session.check(str(self.outputs), held_out=False)
+        self.judge(self.bundle, counts, "right at first, but after the timed calls ")
         self.check_held_out()
 
     def check_held_out(self) -> None:
-        if self._bundle.held_out:
-            answer = self.child.ask("check", outputs=str(self._outputs), held_out=True)
-            self._judge(
-                self._bundle.on_held_out(), answer, "right on the inputs that it was given first, but on others "
-            )
+        if self.bundle.held_out:
+            counts = self.session.check(str(self.outputs), held_out=True)
+            self.judge(self.bundle.on_held_out(), counts, "right on the inputs that it was given first, but on others ")
 
     def unremembered(self, timed: Samples) -> Samples | None:
         """Right after `check_again`. If the timed calls were answered from memory, times that were not."""
         medians = {series: statistics.median(times) for series, times in timed.items()}
-        samples: Samples | None = self.child.ask("unremembered", timed=medians)
+        samples = self.session.unremembered(medians)
         if samples:
             series = max(samples.keys() & medians, key=lambda name: statistics.median(samples[name]) / medians[name])
             quick, slow = (format_seconds(ns / 1e9) for ns in (medians[series], statistics.median(samples[series])))
@@ -149,52 +178,22 @@ class Worker:
             )
         return samples
 
-    @property
-    def _outputs(self) -> Path:
-        return sweep.outputs_of(self.child)
+    def judge(self, bundle: Bundle, counts: list[int], preface: str) -> None:
+        """Checks the pass in `outputs`. `preface` starts the message if it is wrong."""
+        check = checks.check(bundle, self.outputs, counts, self.launcher.case.tolerance)
+        if self.facts.check is None:
+            self.supervisor.keep(self, check)
+        self.conclude(bundle, check, self.supervisor.fault_of(self, check, preface))
 
-    @property
-    def _bundle(self) -> Bundle:
-        assert self.facts.bundle is not None
-        return self.facts.bundle
-
-    def _try_shapes(self) -> None:
-        @contextlib.contextmanager
-        def again() -> Iterator[Child]:
-            with self.another() as worker:
-                worker.begin_compile()
-                worker.child.receive()
-                yield worker.child
-
-        tried = sweep.try_shapes(self._bundle, self.child, again, self.launcher.case.tolerance)
-        self.compile_ns, self.facts.failing_shapes = tried.compile_ns, tried.failing
-        check = checks.joined(self._bundle, tried.checks) if tried.checks else None
-        self._conclude(self._bundle, check, "", tried.untried)
-
-    def _judge(self, bundle: Bundle, answer: dict[str, Any], preface: str) -> None:
-        check = checks.check(bundle, self._outputs, answer["outputs"], self.launcher.case.tolerance)
-        if self.facts.check is None and self._bundle.driver == "denoise":
-            self._keep_image(self._bundle)
-        elif self.facts.check is None and self._bundle.generates and not check.problem:
-            self._keep_text(self._bundle)
-        self._conclude(bundle, check, preface)
-
-    def _conclude(self, bundle: Bundle, check: Check | None, preface: str, untried: int = 0) -> None:
+    def conclude(self, bundle: Bundle, check: Check | None, fault: Fault | None) -> None:
         """Keeps the worst check so far, and raises the fault if there is one."""
-        earlier, failing = self.facts.check, self.facts.failing_shapes
-        if self.facts.first_outputs and earlier is None and self._outputs.exists():
-            shutil.move(self._outputs, self.facts.first_outputs)
-        shutil.rmtree(self._outputs, ignore_errors=True)
+        earlier = self.facts.check
+        if self.facts.first_outputs and earlier is None and self.outputs.exists():
+            shutil.move(self.outputs, self.facts.first_outputs)
+        shutil.rmtree(self.outputs, ignore_errors=True)
         if check:
             self.facts.check = checks.worse(earlier, check) if earlier else check
-        if check and bundle.sweeps:
-            failing += [FailingShape(shape=key, status="wrong", reason=why) for key, why in check.wrong_stages.items()]
-            failing.sort(key=lambda one: bundle.reference.calls.index(one.shape))
-        if failing:
-            fault = sweep.fault_of(failing, len(bundle.stages), untried, preface)
-        elif check and check.problem:
-            fault = Fault("wrong", preface + check.problem, "check")
-        else:
+        if fault is None:
             return
         if fault.status != "wrong":
             raise fault
@@ -202,29 +201,13 @@ class Worker:
         def evaluate(graph: str) -> Check | None:
             if self.launcher.packed:  # whose machine may have nothing to evaluate with
                 return None
-            return self.source.evaluate(self.launcher, self._bundle, graph, bundle.is_held_out)
+            return self.source.evaluate(self.launcher, self.bundle, graph, bundle.is_held_out)
 
         raise blame.of_wrong(fault, bundle.recipe, self.facts.graph, self.facts.is_compiled, evaluate)
 
-    def _keep_image(self, bundle: Bundle) -> None:
-        """A wrong one too, since it often shows what went wrong."""
-        made = bundle.output(self._outputs, len(bundle.reference.calls) - 1, IMAGE)
-        if made.exists() and (images := arrays.load(made)).ndim == 4 and images.shape[1] == 3:
-            image.write(path := artifacts_of(self.launcher.log.path) / "image.png", images)
-            self.facts.artifacts.append(path)
-
-    def _keep_text(self, bundle: Bundle) -> None:
-        self.facts.text = bundle.text
-        if (call := checks.departure(bundle, self._outputs)) is not None:
-            # A pack's machine may have nothing to spell the tokens with.
-            self.facts.text = (
-                None if self.launcher.packed else self.source.spell(self.launcher, bundle, self.child.ask("text"))
-            )
-            self.facts.notes.append(f"at token {call + 1}, a near tie, the text leaves that of transformers in fp32")
-
 
 @contextlib.contextmanager
-def start(
+def start_worker(
     launcher: Launcher,
     source: Bundles,
     allowance: Allowance,
@@ -233,14 +216,15 @@ def start(
     purpose: Purpose,
 ) -> Iterator[Worker]:
     """Workers with the same `store` reuse one compile. With none, the compile is cold."""
-    program = launcher.packed and launcher.packed.program
-    with _child(launcher, allowance, facts) as (child, setup):
-        setup |= {"store": (program or store) and str(program or store), "captures": purpose != "time"}
-        compiler = launcher.packed.entry.compiler if launcher.packed and program else None
-        child.send("open", **setup, profiles=purpose == "profile", packed_by=compiler and (compiler.version or ""))
-        worker = Worker(
-            child, launcher, source, facts, functools.partial(start, launcher, source, allowance, facts, store, purpose)
-        )
+    with _child(launcher, allowance, facts) as (child, backend, setup):
+        if (packed := launcher.packed) and packed.program:
+            setup["packed_by"] = (packed.entry.compiler.version or "") if packed.entry.compiler else None
+        kept_in = (packed and packed.program) or store
+        setup["store"] = str(kept_in) if kept_in else None
+        setup["captures"], setup["profiles"] = purpose != "time", purpose == "profile"
+        session: Session = child.service
+        another = functools.partial(start_worker, launcher, source, allowance, facts, store, purpose)
+        worker = Worker(child, launcher, source, facts, another, child.begin(session.open, backend, setup))
         try:
             yield worker
         finally:
@@ -248,21 +232,18 @@ def start(
                 worker.gpu.stop()
 
 
-class Wanted(NamedTuple):
-    graph: str
-    packs: bool
-
-
 def fetch_bundle(launcher: Launcher, source: Bundles, allowance: Allowance, facts: PartialResult) -> Wanted:
     """Leaves the case's bundle in `facts`, with no need of its device."""
-    with _child(launcher, allowance, facts) as (child, setup):
-        told = child.ask("wants", **setup)
-    _fetch(launcher, source, facts, _graph(told), told["files"])
-    return Wanted(_graph(told), told["packs"])
+    with _child(launcher, allowance, facts) as (child, backend, setup):
+        session: Session = child.service
+        wanted = session.wants(backend, setup)
+    _fetch(launcher, source, facts, wanted)
+    return wanted
 
 
 @contextlib.contextmanager
-def _child(launcher: Launcher, allowance: Allowance, facts: PartialResult) -> Iterator[tuple[Child, dict[str, Any]]]:
+def _child(launcher: Launcher, allowance: Allowance, facts: PartialResult) -> Iterator[tuple[Child, str, SetupMessage]]:
+    """A worker that has been asked nothing, the backend to ask it for, and the setup of a cold compile."""
     settings, python = launcher.case.settings, launcher.python
     if packed := launcher.packed:
         facts.recipe = packed.bundle.recipe
@@ -272,26 +253,26 @@ def _child(launcher: Launcher, allowance: Allowance, facts: PartialResult) -> It
     threads = int(settings["threads"])
     facts.environment = launcher.environment(python, threads).recorded
     with launcher.start(_SESSION, python, threads, [plugin.target, *bundles.plugins(recipe)], allowance) as child:
-        setup = {"backend": plugin.target, "scratch": str(child.process.scratch), "threads": threads}
-        setup |= {"device": settings.get("device", ""), "shard": settings.get("shard", 1)}
-        yield (
-            child,
-            {
-                **setup,
-                "target": settings.get("target"),
-                "precision": settings["precision"],
-                "options": group(settings, "opt"),
-            },
+        setup = SetupMessage(
+            device=str(settings.get("device", "")),
+            precision=str(settings["precision"]),
+            threads=threads,
+            options=group(settings, "opt"),
+            scratch=str(child.process.scratch),
+            store=None,
+            target=str(settings["target"]) if "target" in settings else None,
+            captures=False,
+            profiles=False,
+            shard=int(settings.get("shard", 1)),
+            packed_by=None,
         )
+        yield child, plugin.target, setup
 
 
-def _graph(told: dict[str, Any]) -> str:
-    return "-".join(filter(None, [told["graph"], told["variant"]]))
-
-
-def _fetch(launcher: Launcher, source: Bundles, facts: PartialResult, graph: str, files: list[str]) -> None:
+def _fetch(launcher: Launcher, source: Bundles, facts: PartialResult, wanted: Wanted) -> None:
     assert facts.recipe is not None
-    if (kind := facts.recipe.file_kind) not in (None, graph.partition("-")[0], *files):
+    graph = wanted["export"]
+    if (kind := facts.recipe.file_kind) not in (None, wanted["graph"], *wanted["files"]):
         raise Fault("unsupported", f"this backend cannot take {_FILES[str(kind)]}")
     if packed := launcher.packed:
         facts.bundle, facts.workload_digest = packed.bundle, packed.entry.workload_digest

@@ -7,39 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from jitlap.drivers.train import CHECKED, LOSS, RESTARTS, STEP, data_path, is_weight, order_path, start_path
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.clock import LATENCY, Samples
-from jitlap.worker.drivers import LOSS, STEP, WEIGHTS
 from jitlap.worker.program import Program
 
-RESTARTS = (3, 6, 9)
-"""The first checked calls start from the reference's state after this many steps. By the third, a JIT replays."""
-CHECKED = (*RESTARTS, 10, 11)
-"""The step of each checked call. The last ones go on from the compiler's own state, as training does."""
 
-
-def start_path(bundle: Bundle, call: int, name: str) -> Path:
-    """The reference's state from which a checked call descends."""
-    return bundle.tensors / "starts" / f"{min(call, len(RESTARTS) - 1)}-{name}.npy"
-
-
-def data_path(bundle: Bundle, name: str) -> Path:
-    return bundle.folder / "data" / f"{name}.npy"
-
-
-def order_path(bundle: Bundle) -> Path:
-    """The rows of the data that each step takes."""
-    return bundle.tensors / "data" / "order.npy"
-
-
-def is_weight(name: str) -> bool:
-    return name.startswith(f"{WEIGHTS}.")
-
-
-class Trainer(Program):
+class TrainProgram(Program):
     """A batch is on the device before its step's clock starts."""
 
     def __init__(self, bundle: Bundle, backend: Backend) -> None:
@@ -65,7 +42,7 @@ class Trainer(Program):
                 self._run = self.steps(self._steps)
         return {LATENCY: self._times[STEP]}
 
-    def train(self, folder: Path) -> list[float]:
+    def train(self, folder: str) -> list[float]:
         """Returns each step's loss, and leaves the last weights in `folder`."""
         losses: list[float] = []
 
@@ -77,7 +54,7 @@ class Trainer(Program):
             for _ in self.steps(self._steps):
                 pass
         for name in filter(is_weight, self._state):
-            arrays.save(folder / f"{name}.npy", self.read(name))
+            arrays.save(Path(folder, f"{name}.npy"), self.read(name))
         return losses
 
     def steps(self, count: int) -> Iterator[None]:

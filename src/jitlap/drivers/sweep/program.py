@@ -1,24 +1,33 @@
-"""One graph at many shapes. Each is compiled on request, so that a failure costs only its own shape."""
+"""Compiles each shape on request, and times them all."""
 
 from __future__ import annotations
 
+from pathlib import Path
+from typing import TypedDict
+
 from jitlap.worker.clock import LATENCY, Samples
-from jitlap.worker.program import Observer, Program
+from jitlap.worker.outputs import Saver
+from jitlap.worker.program import Program
 
 
-class Sweep(Program):
-    def _compile_all(self) -> None:
-        """Left to `add`."""
+class AddedShape(TypedDict):
+    outputs: list[int]  # how many its call gave, or empty with no device
+    compile_ns: int  # from the graph to the first result
 
-    def add(self, name: str, observer: Observer) -> int:
-        """Returns the nanoseconds from the graph to the first result."""
+
+class SweepProgram(Program):
+    compiles_on_request = True
+
+    def add(self, call: int, outputs: str) -> AddedShape:
+        """Compiles the shape of one call and, on a device, saves what it gives in the folder `outputs`."""
+        name, saver = self._bundle.reference.calls[call], Saver(self._bundle, self._backend, Path(outputs), call)
         self._compile(stage := self._stages[name])
         self._times[name] = []
         if self._backend.setup.device:
             self._inputs[name] = self._fresh_inputs(stage)
-            with self._observed(observer):
+            with self._observed(saver):
                 self.call(name)
-        return self._compile_ns[name] + sum(self._times[name])
+        return {"outputs": saver.counts, "compile_ns": self._compile_ns[name] + sum(self._times[name])}
 
     def block(self, count: int) -> Samples:
         """A pass takes the sum of its calls, since a tiny product can be quicker than the loop around it."""

@@ -1,0 +1,41 @@
+"""The base class of a driver's half in the builder."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, cast
+
+from jitlap.bundle import held_out
+from jitlap.bundle.given import Given
+from jitlap.worker.bundle import Bundle
+from jitlap.worker.driver import find_driver
+from jitlap.worker.protocol import Announce
+from jitlap.worker.sources import import_object
+from jitlap.worker.workload import Workload
+
+if TYPE_CHECKING:
+    from jitlap.bundle.pytorch.reference import Modules
+
+
+class Preparer:
+    """Its hooks are called in this order. A method that a subclass adds is a request that its supervisor may make."""
+
+    def __init__(self, announce: Announce) -> None:
+        self.announce = announce
+
+    def take_inputs(self, workload: Workload, given: Given) -> tuple[Workload, Given]:
+        """May take some of the user's tensors for itself. Those that it returns replace the stages' inputs."""
+        return workload, given
+
+    def prepare(self, modules: Modules, bundle: Bundle) -> None:
+        """Adds what a pass needs beyond the weights and the inputs, which are saved by now."""
+
+    def add_held_out(self, modules: Modules, bundle: Bundle, attempt: held_out.Attempt) -> None:
+        """Adds the second set of inputs, and eager's outputs for it."""
+        held_out.add(bundle, attempt)
+
+    def verify(self, workload: Workload, bundle: Bundle) -> None:
+        """Raises if the finished reference is not to be trusted."""
+
+
+def preparer_for(driver: str, announce: Announce) -> Preparer:
+    return cast("type[Preparer]", import_object(find_driver(driver).preparer))(announce)
