@@ -64,7 +64,7 @@ def node_tests():
         tests = collect_testcases(None)
     for test in tests:
         ((inputs, outputs),) = test.data_sets
-        sides = [[as_array(one) for one in side] for side in (inputs, outputs)]
+        sides = [[as_array(value) for value in side] for side in (inputs, outputs)]
         values = [*test.model.graph.input, *test.model.graph.output]
         if all(value.type.HasField("tensor_type") for value in values) and all(
             PLAIN.fullmatch(array.dtype.name) for side in sides for array in side
@@ -91,25 +91,28 @@ def save(folder, test, inputs, outputs):
 def by_openvino(path, inputs, precision):
     hint = {"INFERENCE_PRECISION_HINT": {"fp32": "f32", "fp16": "f16"}.get(precision, precision)}
     request = openvino.Core().compile_model(path, "CPU", hint).create_infer_request()
-    request.infer([openvino.Tensor(one, one.shape, openvino.Type.bf16) if is_bf16 else one for one, is_bf16 in inputs])
+    request.infer(
+        [openvino.Tensor(value, value.shape, openvino.Type.bf16) if is_bf16 else value for value, is_bf16 in inputs]
+    )
     tensors = request.output_tensors
     return [
-        one.data.view(bfloat16).copy() if one.element_type == openvino.Type.bf16 else one.data.copy() for one in tensors
+        value.data.view(bfloat16).copy() if value.element_type == openvino.Type.bf16 else value.data.copy()
+        for value in tensors
     ]
 
 
 def by_onnxruntime(path, inputs, _):
     session, make = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]), onnxruntime.OrtValue
     values = (
-        make.ortvalue_from_numpy_with_onnx_type(one, BF16) if is_bf16 else make.ortvalue_from_numpy(one)
-        for one, is_bf16 in inputs
+        make.ortvalue_from_numpy_with_onnx_type(value, BF16) if is_bf16 else make.ortvalue_from_numpy(value)
+        for value, is_bf16 in inputs
     )
     feed = {declared.name: value for declared, value in zip(session.get_inputs(), values, strict=True)}
     return [
-        np.frombuffer(ctypes.string_at(one.data_ptr(), one.tensor_size_in_bytes()), bfloat16).reshape(one.shape())
-        if one.element_type() == BF16
-        else one.numpy().copy()
-        for one in session.run_with_ort_values(None, feed)
+        np.frombuffer(ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes()), bfloat16).reshape(value.shape())
+        if value.element_type() == BF16
+        else value.numpy().copy()
+        for value in session.run_with_ort_values(None, feed)
     ]
 
 
@@ -128,7 +131,9 @@ def roundoffs(right):
 
 
 def onnx_verdict(backend, path, test, inputs, expected, precision):
-    inputs = [(np.array(one.view(np.uint16) if (b := one.dtype == bfloat16) else one, order="C"), b) for one in inputs]
+    inputs = [
+        (np.array(value.view(np.uint16) if (b := value.dtype == bfloat16) else value, order="C"), b) for value in inputs
+    ]
     outputs = {"openvino": by_openvino, "onnxruntime": by_onnxruntime}[backend](path, inputs, precision)
     pairs = list(zip(outputs, expected, strict=True))
     return {
@@ -147,7 +152,7 @@ def held_out(folder, expected):
     bundle = Bundle.read(folder).on_held_out()
     inputs = [arrays.untag(bundle.input(stage, index)) for stage in bundle.stages for index in range(len(stage.inputs))]
     outputs = (arrays.load(output_path(bundle.tensors / "reference", 0, index)) for index in range(len(expected)))
-    return inputs, [arrays.untag(one).astype(like.dtype) for one, like in zip(outputs, expected, strict=True)]
+    return inputs, [arrays.untag(value).astype(like.dtype) for value, like in zip(outputs, expected, strict=True)]
 
 
 def build(recipe, folder):
@@ -228,7 +233,7 @@ def main():
     parser.add_argument("--sample", type=int, help="only this many, by a seeded draw")
     parser.add_argument("--list", action="store_true", help="name each test on which the verdicts differ")
     options = parser.parse_args()
-    tests = [one for one in node_tests() if re.search(options.pattern, one[0].name)]
+    tests = [test for test in node_tests() if re.search(options.pattern, test[0].name)]
     TESTS.extend(random.Random(0).sample(tests, options.sample) if options.sample else tests)
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
         rows = [row for rows in pool.map(compare, range(len(TESTS))) for row in rows]

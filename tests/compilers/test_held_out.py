@@ -46,7 +46,7 @@ def test_the_record_names_an_input_that_has_no_other_valid_value(regular):
 )
 def test_a_candidate_has_the_shape_and_type_of_its_input_and_other_values(array, is_mask):
     for number in range(3):
-        turn = variation.Turn(np.random.default_rng(0), narrows=number > 0, reorders=number > 1)
+        turn = variation.Draw(np.random.default_rng(0), narrows=number > 0, reorders=number > 1)
         for other in variation.candidates(array, is_mask, turn):
             assert (other.shape, other.dtype) == (array.shape, array.dtype) and other.tobytes() != array.tobytes()
 

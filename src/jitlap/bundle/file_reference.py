@@ -8,7 +8,7 @@ import numpy as np
 
 from jitlap.analysis.correctness import outputs
 from jitlap.bundle import given, references, rounding
-from jitlap.bundle.given import Given, Slot
+from jitlap.bundle.given import TensorKey, UserTensors
 from jitlap.bundle.references import Oracle
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
@@ -24,7 +24,7 @@ def require_precision(own: str | None, recipe: Recipe, kind: str) -> None:
         raise Unsupported(f"{kind} file runs at its own precision, and this one's is {own}. Set precision to that")
 
 
-def save_inputs(bundle: Bundle, seeded: Sequence[Array], tensors: Given, own: dict[Slot, Array]) -> None:
+def save_inputs(bundle: Bundle, seeded: Sequence[Array], tensors: UserTensors, own: dict[TensorKey, Array]) -> None:
     """The user's `own` tensors take the places of seeded ones, whose shapes and types they must fit."""
     (stage,) = bundle.stages
     for index, (name, array) in enumerate(zip(stage.inputs, map(arrays.tag, seeded), strict=True)):
@@ -35,9 +35,8 @@ def save_inputs(bundle: Bundle, seeded: Sequence[Array], tensors: Given, own: di
                 references.doubt(bundle, rounding.complaint(name, original, array))
         arrays.save(bundle.input_path(stage, index), array)
     if own and (rest := [name for name in stage.inputs if (stage.name, name) not in own]):
-        bundle.notes.append(
-            f"{tensors.source} lacks {', '.join(rest[:5])}{', ...' * (len(rest) > 5)}, so seeded values stand in"
-        )
+        names = ", ".join(rest[:5]) + (", ..." if len(rest) > 5 else "")
+        bundle.notes.append(f"{tensors.source} lacks {names}, so seeded values stand in")
 
 
 def complete(bundle: Bundle, own: Callable[[], Oracle], announce: Announce, fp64_bytes: int) -> None:

@@ -16,7 +16,7 @@ from jitlap.worker.bundle import Recipe
 from jitlap.worker.errors import Failed, suggest, summarise
 from jitlap.worker.sources import READS
 
-Slot = tuple[str, str]
+TensorKey = tuple[str, str]
 """A stage, and the name of one of its inputs or outputs."""
 
 _NUMBERED = re.compile(r"(?:arr|input|output)_(\d+)")  # as np.savez and ONNX number them
@@ -25,19 +25,19 @@ _SAFETENSORS |= {f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "FIU
 
 
 @dataclass(frozen=True)
-class Given:
+class UserTensors:
     source: str = ""  # the file's name, for messages
     tensors: dict[str, Array] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)  # the names inside numbered files
 
-    def assign(self, slots: Sequence[Slot], kind: str) -> dict[Slot, Array]:
+    def assign(self, slots: Sequence[TensorKey], kind: str) -> dict[TensorKey, Array]:
         """A tensor goes to every slot of its name, or to the one that `STAGE.NAME` or its number says."""
-        known: dict[str, list[Slot]] = {}
+        known: dict[str, list[TensorKey]] = {}
         for stage, name in slots:
             known.setdefault(name, []).append((stage, name))
             known.setdefault(f"{stage}.{name}", []).append((stage, name))
         is_labelled = len(set(self.labels.values()) & known.keys()) == len(self.labels)
-        assigned: dict[Slot, Array] = {}
+        assigned: dict[TensorKey, Array] = {}
         for key, tensor in self.tensors.items():
             name, number = self.labels.get(key, key) if is_labelled else key, _NUMBERED.fullmatch(key)
             if name in known and (is_labelled or key not in self.labels):
@@ -66,21 +66,21 @@ class Given:
         return Failed(f"{name} in {self.source} has shape {list(tensor.shape)}, but must be [{wanted}]. Save it so")
 
 
-def inputs(recipe: Recipe) -> Given:
+def inputs(recipe: Recipe) -> UserTensors:
     return _read(recipe.inputs, recipe.expected, "input")
 
 
-def expected(recipe: Recipe) -> Given:
+def expected(recipe: Recipe) -> UserTensors:
     return _read(recipe.expected, None if recipe.reference else recipe.inputs, "output")
 
 
-def _read(own: str | None, other: str | None, kind: str) -> Given:
+def _read(own: str | None, other: str | None, kind: str) -> UserTensors:
     """A folder that one setting names also serves the other."""
     if own is None and not (other and Path(other).is_dir()):
-        return Given()
+        return UserTensors()
     path = Path(own or str(other))
     try:
-        given = _folder(path, kind) if path.is_dir() else Given(path.name, _file(path))
+        given = _folder(path, kind) if path.is_dir() else UserTensors(path.name, _file(path))
     except (ImportError, MemoryError):
         raise
     except Exception as error:  # each library has errors of its own
@@ -109,11 +109,11 @@ def _file(path: Path) -> dict[str, Array]:
         return {name: np.asarray(archive[name]) for name in archive.files}
 
 
-def _folder(path: Path, kind: str) -> Given:
+def _folder(path: Path, kind: str) -> UserTensors:
     import onnx
 
     sys.audit(READS, str(path))
-    given = Given(path.name)
+    given = UserTensors(path.name)
     for file in sorted(path.glob(f"{kind}_*.pb")):
         sys.audit(READS, str(file))
         tensor = onnx.load_tensor(str(file), format="protobuf")

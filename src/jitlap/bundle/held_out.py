@@ -14,7 +14,7 @@ import numpy as np
 
 from jitlap.analysis.correctness import outputs, vacuity
 from jitlap.bundle import variation
-from jitlap.bundle.variation import Turn
+from jitlap.bundle.variation import Draw
 from jitlap.worker import arrays, views
 from jitlap.worker.arrays import Array, ArrayFile
 from jitlap.worker.bundle import SPARES, Bundle, HeldOut, StageSpec
@@ -42,11 +42,11 @@ def add(bundle: Bundle, attempt: Attempt) -> None:
     search = _Search(bundle, attempt)
     # A coincidence, such as the same argmax, can leave the outputs where they were. Then bolder values are tried.
     for number in range(3):
-        chosen = search.settle(Turn(np.random.default_rng(number), narrows=number > 0, reorders=number > 1))
+        chosen = search.settle(Draw(np.random.default_rng(number), narrows=number > 0, reorders=number > 1))
         if not chosen or search.has_moved():
             break
     if chosen:
-        bundle.not_varied = _names(bundle, (one for one in search.inputs if one not in chosen))
+        bundle.not_varied = _names(bundle, (free for free in search.inputs if free not in chosen))
         search.add_spares(chosen)
     else:
         drop(bundle)
@@ -59,7 +59,7 @@ def drop(bundle: Bundle) -> None:
 
 
 def _names(bundle: Bundle, inputs: Iterable[_Input]) -> list[str]:
-    return [f"{one.stage.name}.{one.name}" if len(bundle.stages) > 1 else one.name for one in inputs]
+    return [f"{free.stage.name}.{free.name}" if len(bundle.stages) > 1 else free.name for free in inputs]
 
 
 def _free_inputs(bundle: Bundle) -> Iterator[_Input]:
@@ -85,9 +85,9 @@ class _Search:
         with contextlib.suppress(FileNotFoundError):  # there are no inputs
             shutil.copytree(bundle.folder / "inputs", self._second.tensors / "inputs")
 
-    def settle(self, turn: Turn) -> dict[_Input, int]:
+    def settle(self, draw: Draw) -> dict[_Input, int]:
         """Gives each input the boldest values that are valid beside the others'. Returns their ranks."""
-        self._turn, self._seed = turn, int(turn.random.integers(1 << 30))
+        self._draw, self._seed = draw, int(draw.random.integers(1 << 30))
         self._chosen, self._stored = dict[_Input, int](), dict[_Input, int | None]()
         self._is_current = False
         self._try(self.inputs)
@@ -101,15 +101,15 @@ class _Search:
 
     def add_spares(self, chosen: dict[_Input, int]) -> None:
         """Of the inputs that cannot simply be scaled. A slow model gets fewer, as its times need no averaging."""
-        scaled = [one for one in chosen if variation.is_continuous(self._second.input(one.stage, one.index))]
-        paths = [self._second.input_path(one.stage, one.index).name for one in scaled]
+        scaled = [free for free in chosen if variation.is_continuous(self._second.input(free.stage, free.index))]
+        paths = [self._second.input_path(free.stage, free.index).name for free in scaled]
         self._bundle.held_out = HeldOut(self._second.reference, self._second.driver_options, paths)
         deadline = time.monotonic() + _SPARES_S
         for number in range(1, SPARES + 1) if len(scaled) < len(chosen) else ():
-            spare, turn = self._bundle.on_held_out(number), replace(self._turn, number=number + 1)
-            for one in chosen.keys() - set(scaled):
-                if (values := self._candidate(one, chosen[one], turn)) is not None:
-                    arrays.save(spare.spare_path(one.stage, one.index), values)
+            spare, draw = self._bundle.on_held_out(number), replace(self._draw, number=number + 1)
+            for free in chosen.keys() - set(scaled):
+                if (values := self._candidate(free, chosen[free], draw)) is not None:
+                    arrays.save(spare.spare_path(free.stage, free.index), values)
             if not self._is_valid(spare, scratch := spare.tensors / "scratch"):
                 shutil.rmtree(spare.tensors / f"spare-{number}", ignore_errors=True)
             shutil.rmtree(scratch, ignore_errors=True)
@@ -119,45 +119,47 @@ class _Search:
     def _try(self, inputs: list[_Input]) -> None:
         """All at once, which is one pass for most models. Where that is not valid, by halves."""
         if len(inputs) > 1:
-            boldest = {one: 0 for one in inputs if self._store(one, 0)}
+            boldest = {free: 0 for free in inputs if self._store(free, 0)}
             if boldest and self._holds(self._chosen | boldest):
                 self._chosen |= boldest
             elif boldest:
                 self._try(inputs[: len(inputs) // 2])
                 self._try(inputs[len(inputs) // 2 :])
             return
-        for one in inputs:
-            for rank in itertools.takewhile(lambda rank: self._store(one, rank), itertools.count()):  # noqa: B023
-                if self._holds(self._chosen | {one: rank}):
-                    self._chosen[one] = rank
+        for free in inputs:
+            for rank in itertools.takewhile(lambda rank: self._store(free, rank), itertools.count()):  # noqa: B023
+                if self._holds(self._chosen | {free: rank}):
+                    self._chosen[free] = rank
                     break
 
-    def _candidate(self, one: _Input, rank: int, turn: Turn) -> Array | None:
+    def _candidate(self, free: _Input, rank: int, draw: Draw) -> Array | None:
         """Seeded by the input's name, so that stages which read the same values go on doing so."""
-        turn = replace(turn, random=np.random.default_rng([self._seed, turn.number, zlib.crc32(one.name.encode())]))
-        others = variation.candidates(self._bundle.input(one.stage, one.index), "mask" in one.name.lower(), turn)
+        draw = replace(draw, random=np.random.default_rng([self._seed, draw.number, zlib.crc32(free.name.encode())]))
+        others = variation.candidates(self._bundle.input(free.stage, free.index), "mask" in free.name.lower(), draw)
         return next(itertools.islice(others, rank, None), None)
 
-    def _store(self, one: _Input, rank: int | None) -> bool:
+    def _store(self, free: _Input, rank: int | None) -> bool:
         """Whether the input has a candidate of that rank. With no rank, it gets its first values back."""
-        if self._stored.get(one, -1) != rank:
+        if self._stored.get(free, -1) != rank:
             values = (
-                self._bundle.input(one.stage, one.index) if rank is None else self._candidate(one, rank, self._turn)
+                self._bundle.input(free.stage, free.index) if rank is None else self._candidate(free, rank, self._draw)
             )
             if values is None:
                 return False
-            arrays.save(self._second.input_path(one.stage, one.index), values)
-            self._stored[one], self._is_current = rank, False
+            arrays.save(self._second.input_path(free.stage, free.index), values)
+            self._stored[free], self._is_current = rank, False
         return True
 
     def _holds(self, ranks: dict[_Input, int]) -> bool:
-        for one in self.inputs:
-            self._store(one, ranks.get(one))
+        for free in self.inputs:
+            self._store(free, ranks.get(free))
         for stage in self._bundle.stages:  # inputs that share memory must agree on it
             for _, inside in views.storages(self._second, stage):
                 for index, values in inside.items():
                     arrays.save(self._second.input_path(stage, index), values)
-                    self._stored.pop(next(o for o in self.inputs if o.stage is stage and o.index == index), None)
+                    self._stored.pop(
+                        next(free for free in self.inputs if free.stage is stage and free.index == index), None
+                    )
         self._is_current = self._is_valid(self._second, self._second.tensors / "eager")
         return self._is_current
 

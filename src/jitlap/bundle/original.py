@@ -67,14 +67,14 @@ class Original(Modules):
         stages = [replace(deepcopy(stage), written_inputs=[], written_weights=[]) for stage in bundle.stages]
         effects.discover(self, seen := replace(bundle, stages=stages), scratch / "outputs")
         lacks = []
-        for stage, found, returned in zip(bundle.stages, stages, self._returned, strict=True):
-            if len(found.outputs) != len(returned):
-                counts = f"{len(found.outputs)} outputs, and the workload {len(returned)}"
+        for stage, traced, returned in zip(bundle.stages, stages, self._returned, strict=True):
+            if len(traced.outputs) != len(returned):
+                counts = f"{len(traced.outputs)} outputs, and the workload {len(returned)}"
                 raise Failed(f"the reference {self.name} returns {counts}. Return the same ones from both")
-            if found.written_inputs and bundle.recipe.file_kind:
+            if traced.written_inputs and bundle.recipe.file_kind:
                 raise Failed(f"the reference {self.name} writes to its input, which a file cannot. Return that instead")
             stage.written_inputs[:] = [
-                one for one in stage.inputs if one in stage.written_inputs + found.written_inputs
+                name for name in stage.inputs if name in stage.written_inputs + traced.written_inputs
             ]
             lacks += [
                 WRITTEN + name.partition(".")[2] for name in stage.written_weights if name not in self.bundle.weights

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, cast
 
 from jitlap.bundle import held_out
-from jitlap.bundle.given import Given
+from jitlap.bundle.given import UserTensors
 from jitlap.worker.bundle import Bundle
 from jitlap.worker.driver import find_driver
 from jitlap.worker.protocol import Announce
@@ -22,7 +22,7 @@ class Preparer:
     def __init__(self, announce: Announce) -> None:
         self.announce = announce
 
-    def take_inputs(self, workload: Workload, given: Given) -> tuple[Workload, Given]:
+    def take_inputs(self, workload: Workload, given: UserTensors) -> tuple[Workload, UserTensors]:
         """May take some of the user's tensors for itself. Those that it returns replace the stages' inputs."""
         return workload, given
 

@@ -12,7 +12,7 @@ from jitlap.analysis.correctness import outputs, vacuity
 from jitlap.analysis.correctness.accuracy import ceiling_of, distance, floor_of
 from jitlap.analysis.correctness.vacuity import Lineage
 from jitlap.bundle import given, held_out
-from jitlap.bundle.given import Slot
+from jitlap.bundle.given import TensorKey
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array, ArrayFile
 from jitlap.worker.bundle import Bundle, output_path
@@ -27,7 +27,7 @@ class Oracle(Protocol):
     def attempt(self, bundle: Bundle, folder: Path) -> list[str]:
         """Saves a pass at the case's precision, and gives the stage of each call. Raises on invalid inputs."""
 
-    def refer(self, bundle: Bundle) -> dict[Slot, Lineage]:
+    def refer(self, bundle: Bundle) -> dict[TensorKey, Lineage]:
         """With that pass in `eager/`, fills `reference/` and brings `bundle.reference` up to date."""
 
 
@@ -57,7 +57,7 @@ def doubt(bundle: Bundle, why: str | None) -> None:
     bundle.reference = replace(bundle.reference, doubt=bundle.reference.doubt or why)
 
 
-def _doubt_if_vacuous(bundle: Bundle, lineages: dict[Slot, Lineage]) -> None:
+def _doubt_if_vacuous(bundle: Bundle, lineages: dict[TensorKey, Lineage]) -> None:
     first = outputs.saved(bundle, bundle.folder / "reference")
     second = outputs.saved(other := bundle.on_held_out(), other.tensors / "reference") if bundle.held_out else {}
     flaws, named, has_expected = {}, {}, bool(given.expected(bundle.recipe).tensors)

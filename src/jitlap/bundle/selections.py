@@ -73,9 +73,8 @@ def save(bundle: Bundle, call: int, index: int, selection: Selection, rows: Arra
         keys, precision = selection.keys, bundle.recipe.precision
         finite = keys[np.isfinite(keys)]
         # Keys that the case's precision cannot hold were computed, so a compiler's own differ by rounding.
-        is_exact = (
-            arrays.widen(arrays.narrow(finite, PRECISIONS[precision].activations.dtype)) == finite
-        ).all() or not (finite % 1).any()
+        rounded = arrays.narrow(finite, PRECISIONS[precision].activations.dtype)
+        is_exact = (arrays.widen(rounded) == finite).all() or not (finite % 1).any()
         size = np.median(np.abs(finite)) if finite.size else 0.0
         stored |= {"keys": keys, "slack": np.array(0 if is_exact else floor_of(precision)), "size": np.array(size)}
         stored |= {"is_unordered": np.array(selection.is_unordered)}

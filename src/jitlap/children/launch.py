@@ -70,10 +70,9 @@ class Launcher:
         own = (self.seat.slot.variables if self.seat.slot else {}) | (self.packed.variables if self.packed else {})
         return environment.of_case(self.case, self.pass_env, threads, python == sys.executable, roots, own)
 
-    def meet(self) -> None:
-        """Waits for the case's other copies, if it has any."""
-        if self.seat.meet:
-            self.seat.meet()
+    def await_copies(self) -> None:
+        if self.seat.barrier:
+            self.seat.barrier()
 
     def prefixed(self, command: Sequence[str], variables: dict[str, str]) -> list[str]:
         """A launcher such as `docker run` passes no variables on, so they are also named behind it."""

@@ -13,7 +13,7 @@ import pynvml
 
 from jitlap.host.gpus import kfd_nodes
 from jitlap.host.limits import read_or_empty
-from jitlap.record.result import Device, GpuConditions
+from jitlap.record.result import DeviceInfo, GpuConditions
 
 _INTERVAL_S = 0.1
 # NVML's reasons for a low clock, without an idle GPU and the clocks that a user has set.
@@ -37,7 +37,7 @@ class Reading:
 class GpuMeter:
     """Reads from its start until `stop`, in a thread of the main process. `pid` is the worker's, if known."""
 
-    def __init__(self, device: Device | None, pid: int | None, sysfs: Path = Path("/sys")) -> None:
+    def __init__(self, device: DeviceInfo | None, pid: int | None, sysfs: Path = Path("/sys")) -> None:
         self._pid, self._readings, self._stopped = pid, list[Reading](), threading.Event()
         self._sensor = _sensor(device, sysfs) if device and not device.is_emulated else None
         self._thread = threading.Thread(target=self._watch, daemon=True)
@@ -144,7 +144,7 @@ class Amd:
         return None
 
 
-def _sensor(device: Device, sysfs: Path) -> Nvidia | Amd | None:
+def _sensor(device: DeviceInfo, sysfs: Path) -> Nvidia | Amd | None:
     address = re.fullmatch(r"[0-9a-f]*([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", (device.pci_bus_id or "").lower())
     if address and (sysfs / "bus/pci/devices" / address[1] / "driver").resolve().name == "amdgpu":
         return Amd(sysfs, address[1])

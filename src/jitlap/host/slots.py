@@ -50,11 +50,11 @@ class Slot:
 
 @dataclass(frozen=True)
 class SlotLease:
-    """Where one case runs, and what it hears from outside. Copies of a case `meet` around their timed calls."""
+    """Where one case runs, and what it hears from outside. Copies of a case wait at `barrier` for each other."""
 
     slot: Slot | None = None
     is_stopped: Callable[[], bool] = lambda: False
-    meet: Callable[[], object] | None = None
+    barrier: Callable[[], object] | None = None
 
 
 def parse(text: str | int | None) -> list[Slot]:

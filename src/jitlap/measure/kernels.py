@@ -7,6 +7,7 @@ from jitlap.children.child import Fault
 from jitlap.record.case import Settings
 from jitlap.record.kernels import Capture
 from jitlap.record.result import Metric
+from jitlap.suite import registry
 from jitlap.worker.errors import summarise
 
 _DOING = "checking the kernels"
@@ -21,8 +22,8 @@ def check(settings: Settings, capture: Capture) -> None:
         cause = "no kernel was captured, so nothing can be said of the kernels"
         if "command" in settings:
             cause += (
-                ". The command must run tinygrad, Inductor or JAX in Python, without -I, -E or -S. "
-                "A script that sets PYTHONPATH must keep what was in it"
+                f". Kernels are captured from {registry.backends_that(lambda backend: backend.script_hooks)}, "
+                "in a Python that runs without -I, -E or -S. A script that sets PYTHONPATH must keep what was in it"
             )
         raise Fault("failed", cause, "capture", _DOING, symptom="no kernel")
     for pattern in str(settings.get("expect_kernel", "")).splitlines():

@@ -11,7 +11,7 @@ from jitlap.host import load
 from jitlap.host.gpu_meter import GpuMeter
 from jitlap.measure.model.worker import Worker
 from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, PEAK_MEMORY, is_latency
-from jitlap.record.result import GpuConditions, Metric, Process
+from jitlap.record.result import GpuConditions, Metric, ProcessConditions
 from jitlap.worker.clock import LATENCY, Samples
 from jitlap.worker.messages import Report
 from jitlap.worker.resources import allowed_cpus
@@ -29,7 +29,7 @@ class ProcessSamples:
     """What one process measured."""
 
     metrics: dict[str, Metric]
-    conditions: Process | None = None
+    conditions: ProcessConditions | None = None
     warnings: Sequence[str] = ()
     samples: Samples = field(default_factory=dict)
 
@@ -59,13 +59,13 @@ def end_timing(worker: Worker) -> Usage:
 
 def time_worker(worker: Worker, budget: float) -> ProcessSamples:
     warm_up(worker, budget, 0)
-    worker.launcher.meet()
+    worker.launcher.await_copies()
     meter = load.LoadMeter()
     samples = worker.session.measure(budget)
     if worker.bundle.traits.timed_apart:
         samples = worker.session.time_apart(untimed=0, count=TIMES_APART) | samples
     meter.stop()
-    worker.launcher.meet()
+    worker.launcher.await_copies()
     usage = end_timing(worker)
     return timed(worker, samples, usage, meter.other_cores(usage.report["cpu_s"]))
 
@@ -95,7 +95,7 @@ def timed(worker: Worker, samples: Samples, usage: Usage, other_cores: float) ->
     metrics |= timing.measured(
         {PEAK_MEMORY: [report["peak_memory"]], "device_time": usage.device_times, "device_memory": device_memory}
     )
-    conditions = Process(
+    conditions = ProcessConditions(
         busy_cores=round(report["cpu_s"] / report["wall_s"], 2),
         other_busy_cores=round(other_cores, 2),
         load_average=round(os.getloadavg()[0], 2),
@@ -139,22 +139,22 @@ def warnings(processes: list[ProcessSamples], threads: int, paired: bool) -> lis
     messages = [warning for process in processes for warning in process.warnings]
     if not (conditions := [process.conditions for process in processes if process.conditions]):
         return messages
-    if not paired and load.is_busy(others := max(c.other_busy_cores for c in conditions), threads):
+    if not paired and load.is_busy(others := max(process.other_busy_cores for process in conditions), threads):
         # Rounded, so that the cases of one run share one warning. The record has the figure.
         share = {0: "part of a core", 1: "about 1 core"}.get(round(others), f"about {round(others)} cores")
         messages.append(f"the machine was busy: other work took {share} during the timed calls")
-    if recompiles := sum(c.recompiles for c in conditions):
+    if recompiles := sum(process.recompiles for process in conditions):
         messages.append(
             f"the compiler recompiled during the timed calls ({recompiles} times), so they hold compile time"
         )
-    gpus = [c.gpu for c in conditions if c.gpu]
+    gpus = [process.gpu for process in conditions if process.gpu]
     if causes := sorted({cause for gpu in gpus for cause in gpu.throttling or []}):
         messages.append(f"the GPU was throttled during the timed calls: {', '.join(causes)}")
     if not paired and any(gpu.other_processes for gpu in gpus):
         messages.append("other processes were on the GPU during the timed calls")
-    if not all(c.steady for c in conditions):
+    if not all(process.steady for process in conditions):
         messages.append("calls were still getting faster when warm-up ended. Raise --budget")
-    if exceeds(busy := max(c.busy_cores for c in conditions), threads):
+    if exceeds(busy := max(process.busy_cores for process in conditions), threads):
         messages.append(f"the compiler kept {busy:.1f} cores busy despite threads={threads}")
     if threads > len(allowed_cpus()):
         messages.append(f"threads={threads} is more than the {len(allowed_cpus())} CPUs that jitlap may use here")

@@ -1,6 +1,7 @@
 """A digest of a case's workload that is the same on every machine, and changes when someone edits the workload."""
 
 import contextlib
+import functools
 import re
 from pathlib import Path
 
@@ -22,7 +23,9 @@ def of_bundle(bundle: Bundle) -> str:
     own = [Path(text).resolve() for text in (recipe.file, *recipe.args[:1]) if text and Path(text).is_absolute()]
     folders = {path if path.is_dir() else path.parent for path in own}
     read = fingerprints.digests(bundle.folder) if folders else {}  # there are thousands, and a built-in owns none
-    files = sorted((path.name, read[path]) for path in read if path.resolve().parent in folders and path.is_file())
+    resolve = functools.cache(Path.resolve)
+    homes = {path: path.resolve().parent if path.is_symlink() else resolve(path.parent) for path in read}
+    files = sorted((path.name, read[path]) for path in read if homes[path] in folders and path.is_file())
     if recipe.inputs:
         given = fingerprints.digests(bundle.folder).items()
         files += sorted((path.name, digest) for path, digest in given if path.is_relative_to(recipe.inputs))

@@ -108,11 +108,11 @@ def pack(
             artifact_store.push(stored, {path.name: path}, contents.made)
         cases = [
             CaseInPack(
-                **one.model_dump(include={"case", "status", "reason"}),
-                is_compiled=bool(one.program),
-                known_failure=one.known_failure[0] if one.known_failure else None,
+                **entry.model_dump(include={"case", "status", "reason"}),
+                is_compiled=bool(entry.program),
+                known_failure=entry.known_failure[0] if entry.known_failure else None,
             )
-            for one in contents.cases
+            for entry in contents.cases
         ]
         return Pack(pack=f"{STORED}{name}" if artifact_store else str(path), size=path.stat().st_size, cases=cases)
 

@@ -17,7 +17,7 @@ from jitlap.children.packed import HUB
 from jitlap.host import machine
 from jitlap.measure import kernels
 from jitlap.measure.context import RunContext
-from jitlap.measure.model import worker
+from jitlap.measure.model.worker import fetch_bundle
 from jitlap.measure.trial import Ended, Trial
 from jitlap.record.case import DATA_KEYS, WORKING_TREE, Carried, Case
 from jitlap.record.pack import PackedCase
@@ -32,10 +32,10 @@ class Packer:
 
     def __init__(self, context: RunContext, cases: Sequence[Case], scratch: Path, holds: contextlib.ExitStack) -> None:
         self._context, self._scratch, self._holds = context, scratch.resolve(), holds
-        self._luggage = project_files.gather(cases)
+        self._project = project_files.gather(cases)
         self._once = Once()
-        self._roots = {self._luggage.root: "files"}
-        self._with_luggage: set[str] = set()
+        self._roots = {self._project.root: "files"}
+        self._with_project: set[str] = set()
         self.files: dict[str, Path] = {}
 
     def add(self, case: Case, log: Path, on_step: Callable[[str], None]) -> PackedCase:
@@ -43,7 +43,7 @@ class Packer:
         entry = PackedCase(case=case.name, settings=case.settings, implied=sorted(case.implied), known_failure=known)
         if builds_here := "build" in case.settings and case.settings.get("git", WORKING_TREE) == WORKING_TREE:
             top = project_files.top_of(case.folder)
-            case = self._luggage.moved(replace(case, carried=Carried(top, None, str(top))), self._copy(case))
+            case = self._project.moved(replace(case, carried=Carried(top, None, str(top))), self._copy(case))
         if "target" in case.settings:  # this machine need not have the device
             case = replace(case, settings={key: value for key, value in case.settings.items() if key != "device"})
         case = replace(case, settings={key: value for key, value in case.settings.items() if key != "copies"})
@@ -65,7 +65,7 @@ class Packer:
         if not (home := self._scratch / (name := f"trees/{key_of(case.settings['build'])}")).exists():
             home.mkdir(parents=True)
             self._roots = {home: name} | self._roots
-            for name, path in self._luggage.files.items():
+            for name, path in self._project.files.items():
                 (home / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(path, home / name)
         return home
@@ -79,22 +79,21 @@ class Packer:
         """Returns whether the case runs the model's own code."""
         launcher, facts = trial.launcher, trial.facts
         facts.holds = self._holds
-        wanted = worker.fetch_bundle(launcher, self._context.bundles, trial.launcher.allowance(), facts)
+        wanted = fetch_bundle(launcher, self._context.bundles, trial.launcher.allowance(), facts)
         assert facts.bundle
         if wanted["packs"] and (trial.is_compile_only or launcher.case.device_kind == "cpu"):
             (store := self._scratch / f"programs/{key_of(entry.case)}").mkdir(parents=True)
             captures = kernels.are_expected(launcher.case.settings)
-            with trial.start_worker(launcher.allowance(), store, "capture" if captures else "time") as one:
-                one.begin_compile()
-                one.finish_compile()
+            with trial.start_worker(launcher.allowance(), store, "capture" if captures else "time") as worker:
+                worker.begin_compile()
+                worker.finish_compile()
                 if captures:
-                    kernels.check(launcher.case.settings, one.capture())
+                    kernels.check(launcher.case.settings, worker.capture())
             entry.program = store.relative_to(self._scratch).as_posix()
-            entry.compiler, entry.compile_ns = facts.compiler, one.compile_ns
+            entry.compiler, entry.compile_ns = facts.compiler, worker.compile_ns
             if not trial.is_compile_only:
-                entry.cpu_features = (
-                    machine.cpu_features() * ("host" in facts.compiler.options.values()) if facts.compiler else []
-                )
+                is_for_host = facts.compiler and "host" in facts.compiler.options.values()
+                entry.cpu_features = machine.cpu_features() if is_for_host else []
             self.files |= {
                 f"{entry.program}/{name}": path for name, path in files_in(store).items() if ".dumps/" not in name
             }
@@ -139,19 +138,19 @@ class Packer:
         home = next(
             (name for root, name in self._roots.items() if case.carried and case.folder.is_relative_to(root)), "files"
         )
-        if (is_code or names_files or (tree and not tree.commit)) and home not in self._with_luggage:
-            self._with_luggage.add(home)
-            self.files = {f"{home}/{name}": path for name, path in self._luggage.files.items()} | self.files
+        if (is_code or names_files or (tree and not tree.commit)) and home not in self._with_project:
+            self._with_project.add(home)
+            self.files = {f"{home}/{name}": path for name, path in self._project.files.items()} | self.files
         entry.folder = self._inside(launcher.folder)
         top = tree.root if tree else case.carried.repository if case.carried else project_files.top_of(case.folder)
         for pattern in str(case.settings.get("build_outputs", "")).splitlines():
             matches = [top / name for name in glob.glob(pattern, root_dir=top, recursive=True)]
-            found = [path for match in matches for path in (match, *match.rglob("*")) if path.is_file()]
-            if not found or ".." in Path(pattern).parts or Path(pattern).is_absolute():
+            built = [path for match in matches for path in (match, *match.rglob("*")) if path.is_file()]
+            if not built or ".." in Path(pattern).parts or Path(pattern).is_absolute():
                 raise Fault(
                     "failed", f"the build left no {pattern} inside its folder. Correct build_outputs", "checkout"
                 )
-            self.files |= {f"{self._inside(top)}/{path.relative_to(top).as_posix()}": path for path in found}
+            self.files |= {f"{self._inside(top)}/{path.relative_to(top).as_posix()}": path for path in built}
 
     def _root_of(self, launcher: Launcher) -> str:
         assert launcher.tree

@@ -20,7 +20,7 @@ from jitlap.record.machine import Source
 from jitlap.record.pack import Contents, PackedCase
 from jitlap.store import packs, storage
 from jitlap.store.artifacts.location import Location
-from jitlap.suite import flags, matrix
+from jitlap.suite import flags, matrix, registry
 from jitlap.suite.draft import Problems
 from jitlap.suite.plan import Choice, Plan
 from jitlap.suite.settings import RUN_SETTINGS
@@ -28,7 +28,7 @@ from jitlap.worker.bundle import Bundle
 from jitlap.worker.errors import suggest
 
 
-class Opened(NamedTuple):
+class OpenedPack(NamedTuple):
     plan: Plan
     packed: dict[str, Packed]
     source: Source
@@ -38,7 +38,9 @@ def is_pack(suite: str | os.PathLike[str] | None) -> bool:
     return suite is not None and (os.fspath(suite).startswith(STORED) or packs.is_pack(suite))
 
 
-def unpack(choice: Choice, threads: int, cache: Cache, place: Location | None, holds: contextlib.ExitStack) -> Opened:
+def unpack(
+    choice: Choice, threads: int, cache: Cache, place: Location | None, holds: contextlib.ExitStack
+) -> OpenedPack:
     """Afresh for each run, so that all of it is checked and no earlier command has changed it."""
     called, home = str(choice.suite), cache.start_partial(holds).resolve()
     path = (
@@ -52,7 +54,7 @@ def unpack(choice: Choice, threads: int, cache: Cache, place: Location | None, h
     chosen = {case.name: (case, entry) for case, entry in _cases(contents, choice, threads, home)}
     if not chosen:
         raise InputError(f"{called}: has no case that these flags pick. Names look like {contents.cases[0].case!r}")
-    if problems := dict.fromkeys(one for pair in chosen.values() for one in _mismatches(contents, *pair)):
+    if problems := dict.fromkeys(problem for pair in chosen.values() for problem in _mismatches(contents, *pair)):
         raise InputError(*(f"{called}: {problem}" for problem in problems))
     for case, _ in chosen.values():
         case.folder.mkdir(parents=True, exist_ok=True)
@@ -66,14 +68,14 @@ def unpack(choice: Choice, threads: int, cache: Cache, place: Location | None, h
     ]
     plan = Plan(cases, pass_env, contents.suite, [*contents.arguments, *given], [called, *given, *picks])
     packed = {name: Packed(home, entry, contents.machine) for name, (_, entry) in chosen.items()}
-    return Opened(plan, packed, contents.source)
+    return OpenedPack(plan, packed, contents.source)
 
 
 def _fetched(name: str, place: Location | None, folder: Path) -> Path:
     if not (artifact_store := storage.open_artifacts(place)):
         raise InputError(f"{STORED}{name} is in an artifact store. Give --artifacts, or set JITLAP_ARTIFACTS")
     if not (manifest := artifact_store.manifest(stored_name(name))) or not manifest.files:
-        known = [one.partition("/")[2] for one in artifact_store.names("packs")]
+        known = [stored.partition("/")[2] for stored in artifact_store.names("packs")]
         raise InputError(
             f"{place} has no pack {name!r}. {suggest(name, known) if known else '`jitlap pack` stores one'}"
         )
@@ -106,7 +108,7 @@ def _cases(contents: Contents, choice: Choice, threads: int, home: Path) -> Iter
         is_picked = all(not own or entry.settings[key] in own for key, own in picks)
         for row in matrix.product(axes, "--set") if is_picked else ():
             settings = entry.settings | ({"threads": threads} if "threads" in entry.implied else {})
-            settings |= {key: one.value for key, one in row.items()}
+            settings |= {key: given.value for key, given in row.items()}
             if os.sep in str(settings.get("python")) and "python" in row:
                 settings["python"] = os.path.abspath(str(settings["python"]))
             known = KnownFailure(*entry.known_failure) if entry.known_failure else None
@@ -124,10 +126,9 @@ def _mismatches(contents: Contents, case: Case, entry: PackedCase) -> Iterator[s
     if built != here and (is_for_cpu or "build_outputs" in case.settings):
         yield f"was built for {built}, and this is {here}. Pack it on a machine like this one"
     elif lacking := sorted(set(entry.cpu_features or ()) - set(machine.cpu_features())):
-        yield (
-            f"was compiled for a CPU with {', '.join(lacking[:5])}, which this one lacks. "
-            "Pack it with opt.iree-llvmcpu-target-cpu set to a CPU that both have, such as x86-64-v3"
-        )
+        option = registry.declared(str(case.settings["backend"])).cpu_option
+        advice = f". Pack it with opt.{option} set to a CPU that both have, such as x86-64-v3" if option else ""
+        yield f"was compiled for a CPU with {', '.join(lacking[:5])}, which this one lacks{advice}"
     if entry.program and kind and (kind == "cpu") != is_for_cpu:
         yield f"{entry.case} was compiled for {'the CPU' if is_for_cpu else target}, not for {kind}. Pack it for that"
     chips = (

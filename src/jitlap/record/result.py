@@ -62,7 +62,7 @@ class Build(Record):
     packages: list[str] = []
 
 
-class Device(Record):
+class DeviceInfo(Record):
     """What a case ran on, unless that is the plain CPU."""
 
     name: str
@@ -81,7 +81,7 @@ class GpuConditions(Record):
     other_processes: int | None = None
 
 
-class Process(Record):
+class ProcessConditions(Record):
     """The conditions under which one worker was timed."""
 
     warm_up_calls: int
@@ -126,14 +126,14 @@ class Result(Record):
     failing_shapes: list[FailingShape] = []
     metrics: dict[str, Metric] = {}
     compiler: Compiler | None = None
-    device: Device | None = None
+    device: DeviceInfo | None = None
     build: Build | None = None
     machine: Machine | None = None
     compiled_on: Machine | None = None
     slot: str | None = None
     beside: list[str] = []
     environment: dict[str, str] = {}
-    processes: list[Process] = []
+    processes: list[ProcessConditions] = []
     bundle: str | None = None
     revisions: dict[str, str] = {}
     workload_digest: str | None = None

@@ -13,7 +13,7 @@ import sys
 from importlib.machinery import ModuleSpec
 
 
-class _Packages:
+class Packages:
     def __init__(self, origins: dict[str, str]) -> None:
         self._origins = origins
 
@@ -33,7 +33,7 @@ def main() -> None:
     sys.path[:] = [folder for folder in sys.path if os.path.realpath(folder) != here]
     service, origins = sys.argv[1:]
     del sys.argv[1:]  # a workload file may parse the arguments when it is imported
-    sys.meta_path.insert(0, _Packages(json.loads(origins)))
+    sys.meta_path.insert(0, Packages(json.loads(origins)))
 
     from jitlap.worker.protocol import serve
 

@@ -22,4 +22,4 @@ def absent(device: str, shard: int, count: int, compiler: str) -> Unavailable:
     kind, _, index = device.partition(":")
     asked = f"shard={shard} from {kind}:{index or 0} on" if shard > 1 else device
     mend = "Lower the index or shard" if shard > 1 else "Choose a lower index"
-    return Unavailable(f"{compiler} sees {count} {kind} device{'s' * (count != 1)}, too few for {asked}. {mend}")
+    return Unavailable(f"{compiler} sees {count} {kind} device{'' if count == 1 else 's'}, too few for {asked}. {mend}")

@@ -81,12 +81,12 @@ def _tell(lifeline: int, *numbers: int) -> None:
 
 def _reap(child: int) -> int | None:
     """Collects every process that has ended. Gives the child's exit status if it is among them."""
-    found = None
+    status = None
     with contextlib.suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == child:
-                found = os.waitstatus_to_exitcode(ended[1])
-    return found
+                status = os.waitstatus_to_exitcode(ended[1])
+    return status
 
 
 def _kill_all(child: int) -> None:
@@ -102,13 +102,13 @@ def _kill_all(child: int) -> None:
 
 
 def _children() -> list[int]:
-    found = []
+    pids = []
     for name in os.listdir("/proc") if sys.platform == "linux" else []:
         if name.isdigit():
             with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
                 if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                    found.append(int(name))
-    return found
+                    pids.append(int(name))
+    return pids
 
 
 def _remove(folder: str) -> None:

@@ -65,7 +65,7 @@ def move_to(cpu: int | None) -> None:
 
 def queued_ns() -> int:
     """How long this process's threads have waited for a CPU. Zero where the system does not tell."""
-    return sum(_queued_ns(f"self/task/{one}") for one in os.listdir("/proc/self/task")) if _LIBC else 0
+    return sum(_queued_ns(f"self/task/{thread}") for thread in os.listdir("/proc/self/task")) if _LIBC else 0
 
 
 def _queued_ns(thread: str) -> int:

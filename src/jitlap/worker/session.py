@@ -56,15 +56,13 @@ class Session:
             raise Failed(f"{backend} is not a subclass of jitlap.Backend")
         return adapter
 
-    def open(self, backend: str, setup: SetupMessage) -> Started:
-        """Imports and starts the compiler."""
+    def open(self, backend: str, setup: SetupMessage, able: str = "another") -> Started:
+        """Imports and starts the compiler. `able` names the backends that take this setup's target and shard."""
         adapter = self._adapter(backend)
         settings = _settings(setup)
         kind = settings.kind
         if settings.target and not adapter.has_targets:
-            raise Unsupported(
-                "this backend compiles only for the device that it runs on. IREE and tinygrad take a target"
-            )
+            raise Unsupported(f"this backend compiles only for the device that it runs on. {able} can take a target")
         if settings.target and kind == "cpu":
             raise Unsupported(
                 f"code for {settings.target} cannot run on {settings.device}. Remove device to only compile"
@@ -74,7 +72,7 @@ class Session:
                 f"this backend does not run on {settings.device}. Set device to one of: {', '.join(adapter.devices)}"
             )
         if settings.shard > 1 and not adapter.shards:
-            raise Unsupported("this backend runs on one device. tinygrad and JAX take shard")
+            raise Unsupported(f"this backend runs on one device. {able} can take shard")
         if not adapter.sets_threads:
             self._cpus = resources.confine(settings.threads)
         self._backend = adapter(settings)

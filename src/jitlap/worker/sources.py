@@ -61,7 +61,7 @@ def _find_local(folder: str) -> machinery.FileFinder:
 
 def import_file(path: Path) -> ModuleType:
     """Imports a file so that it finds its neighbours, the package around it and the working directory."""
-    if known := next((one for one in _imported if one.__file__ == str(path)), None):
+    if known := next((module for module in _imported if module.__file__ == str(path)), None):
         return known  # a second import would define its custom ops twice
     sys.path_hooks.insert(0, _find_local)
     sys.path_importer_cache.clear()

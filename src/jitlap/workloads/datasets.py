@@ -39,12 +39,16 @@ def mnist(data: str | None) -> Dataset:
     if data is None:
         return _mlxtend()
     place = _existing(data)
-    found = {path: _IDX.fullmatch(path.name) for path in _files(place.parent if _IDX.fullmatch(place.name) else place)}
-    if not any(found.values()):
-        archives = [path for path in found if path.suffix.lower() == ".npz"]
+    matches = {
+        path: _IDX.fullmatch(path.name) for path in _files(place.parent if _IDX.fullmatch(place.name) else place)
+    }
+    if not any(matches.values()):
+        archives = [path for path in matches if path.suffix.lower() == ".npz"]
         if len(archives) == 1:
             return _npz(archives[0])
-    paths = _of_one_folder({p: (m[1].lower() == "train", m[2].lower()) for p, m in found.items() if m}, data)
+    paths = _of_one_folder(
+        {path: (match[1].lower() == "train", match[2].lower()) for path, match in matches.items() if match}, data
+    )
     splits = []
     for is_train, start in ((True, "train"), (False, "t10k")):
         for kind, name in (("images", f"{start}-images-idx3-ubyte"), ("labels", f"{start}-labels-idx1-ubyte")):
@@ -167,8 +171,8 @@ def _batch(file: IO[bytes], name: str) -> Split:
     with _reading(name):
         _check_size(len(content := file.read(_MOST_BYTES + 1)))
         if content[:1] in (b"\x80", b"(", b"}"):  # how a pickle starts. The binary version starts with a label
-            found = inert_pickle.arrays(content, ("data", "labels"))
-            return _split(found["data"], found["labels"], _PHOTO, name)
+            batch = inert_pickle.arrays(content, ("data", "labels"))
+            return _split(batch["data"], batch["labels"], _PHOTO, name)
         if len(content) % (record := 1 + math.prod(_PHOTO)):
             raise ValueError(f"its {len(content):,} bytes are not whole records of {record:,}")
         rows = np.frombuffer(content, np.uint8).reshape(-1, record)

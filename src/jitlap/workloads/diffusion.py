@@ -88,7 +88,7 @@ def _workload(loaded: pipelines.Loaded, prompt: str, steps: int, batch: int, see
 def _encoders(family: str, pipeline: Any, prompt: str, notes: list[str]) -> list[tuple[str, Stage]]:
     """Each reads the empty prompt too, for guidance, unless the pipeline takes zeros for that."""
     texts = [prompt] if pipeline.config.get("force_zeros_for_empty_prompt") else ["", prompt]
-    found = []
+    encoders = []
     for suffix in ("", "_2", "_3"):
         if (network := getattr(pipeline, name := f"text_encoder{suffix}", None)) is None:
             continue
@@ -99,8 +99,8 @@ def _encoders(family: str, pipeline: Any, prompt: str, notes: list[str]) -> list
         ids = tokenizer(texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt").input_ids
         encoder = _TextEncoder(network, is_last=family == "sd" or suffix == "_3")
         state = {output: f"{output}{suffix}" for output in encoder.zeros(ids)}
-        found.append((name, Stage(encoder, (ids,), state=state)))
-    return found
+        encoders.append((name, Stage(encoder, (ids,), state=state)))
+    return encoders
 
 
 class _Schedule:
@@ -131,9 +131,9 @@ class _TextEncoder(torch.nn.Module):
         self._pools = hasattr(network, "text_projection")
 
     def forward(self, ids: torch.Tensor) -> dict[str, torch.Tensor]:
-        found = self.network(ids, output_hidden_states=not self._is_last)
-        text = found.last_hidden_state if self._is_last else found.hidden_states[-2]
-        return {"text": text} | ({"pooled": found.text_embeds} if self._pools else {})
+        encoded = self.network(ids, output_hidden_states=not self._is_last)
+        text = encoded.last_hidden_state if self._is_last else encoded.hidden_states[-2]
+        return {"text": text} | ({"pooled": encoded.text_embeds} if self._pools else {})
 
     def zeros(self, ids: torch.Tensor) -> dict[str, torch.Tensor]:
         """In the shapes of its outputs."""
@@ -160,7 +160,8 @@ class _Denoiser(torch.nn.Module):
             return torch.cat([empty] * len(latents) + [rows[-1:]] * len(latents))
 
         both, time = torch.cat([latents * self.scale[step]] * 2), self.times[step].expand(2 * len(latents))
-        plain, prompted = self.predict(both, time, **{key: for_batch(one) for key, one in encoded.items()}).chunk(2)
+        conditions = {key: for_batch(tensor) for key, tensor in encoded.items()}
+        plain, prompted = self.predict(both, time, **conditions).chunk(2)
         return {"prediction": plain + self.guidance * (prompted - plain)}
 
 

@@ -38,8 +38,8 @@ class _Unpickler(pickle.Unpickler):
 def arrays(content: bytes, keys: Sequence[str]) -> dict[str, Array]:
     """Raises ValueError."""
     try:
-        found = {_text(key): value for key, value in _Unpickler(io.BytesIO(content), encoding="bytes").load().items()}
-        return {key: _array(found[key]) for key in keys}
+        entries = {_text(key): value for key, value in _Unpickler(io.BytesIO(content), encoding="bytes").load().items()}
+        return {key: _array(entries[key]) for key in keys}
     except KeyError as error:
         raise ValueError(f"it has no entry {error}") from None
     except (pickle.UnpicklingError, AttributeError, TypeError, IndexError, OverflowError, MemoryError) as error:

@@ -83,7 +83,9 @@ def _text_encoder(name: str, title: str, kind: str, variant: str | None) -> Any:
 def _whole(pipeline: Any, name: str) -> Any:
     """diffusers only warns of a weight that it did not find."""
     for title, part in pipeline.components.items():
-        _refuse_missing(name, title, [key for key, one in getattr(part, "named_parameters", tuple)() if one.is_meta])
+        _refuse_missing(
+            name, title, [key for key, weight in getattr(part, "named_parameters", tuple)() if weight.is_meta]
+        )
         if title.startswith("tokenizer") and part is not None and not pretrained.has_words(part):
             raise Failed(f"the {title} of {name} has no vocabulary. Check that all its files are there")
     return pipeline

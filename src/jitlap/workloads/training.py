@@ -82,11 +82,11 @@ class _Digits(_Step):
         }
         return {f"{key}_{name}": w.detach() for key, layer in layers.items() for name, w in layer.named_parameters()}
 
-    def logits(self, weights: Tensors, x: torch.Tensor) -> torch.Tensor:
+    def logits(self, weights: Tensors, features: torch.Tensor) -> torch.Tensor:
         for layer in ("conv1", "conv2"):
-            x = functional.conv2d(x, weights[f"{layer}_weight"], weights[f"{layer}_bias"])
-            x = functional.avg_pool2d(functional.silu(x), 2)
-        return functional.linear(x.flatten(1), weights["head_weight"], weights["head_bias"])
+            features = functional.conv2d(features, weights[f"{layer}_weight"], weights[f"{layer}_bias"])
+            features = functional.avg_pool2d(functional.silu(features), 2)
+        return functional.linear(features.flatten(1), weights["head_weight"], weights["head_bias"])
 
     def first_state(self, weights: Tensors) -> dict[str, Any]:
         return {"mean": _zeros(weights), "square": _zeros(weights), "decays": torch.ones(2)}
@@ -115,13 +115,15 @@ class _Photos(_Step):
             weights[f"norm{index}_weight"], weights[f"norm{index}_bias"] = torch.ones(after), torch.zeros(after)
         return weights | {"head_weight": torch.nn.Linear(4 * self._widths[-1], _CLASSES).weight.detach()}
 
-    def logits(self, weights: Tensors, x: torch.Tensor) -> torch.Tensor:
-        x = x - 2
+    def logits(self, weights: Tensors, features: torch.Tensor) -> torch.Tensor:
+        features = features - 2
         for index in range(1, len(self._widths)):
-            x = functional.conv2d(x, weights[f"conv{index}_weight"], padding=1)
+            features = functional.conv2d(features, weights[f"conv{index}_weight"], padding=1)
             norm = weights[f"norm{index}_weight"], weights[f"norm{index}_bias"]
-            x = functional.avg_pool2d(functional.silu(functional.batch_norm(x, None, None, *norm, training=True)), 2)
-        return functional.linear(functional.avg_pool2d(x, 2).flatten(1), weights["head_weight"])
+            features = functional.avg_pool2d(
+                functional.silu(functional.batch_norm(features, None, None, *norm, training=True)), 2
+            )
+        return functional.linear(functional.avg_pool2d(features, 2).flatten(1), weights["head_weight"])
 
     def first_state(self, weights: Tensors) -> dict[str, Any]:
         return {"momentum": _zeros(weights)}

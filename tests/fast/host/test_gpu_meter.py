@@ -8,7 +8,7 @@ import pynvml
 import pytest
 
 from jitlap.host.gpu_meter import GpuMeter
-from jitlap.record.result import Device
+from jitlap.record.result import DeviceInfo
 
 WORKER = 41
 
@@ -30,7 +30,7 @@ def test_an_amd_gpu_is_found_by_its_address(user):
     for pid, held in {WORKER: (0, 5000), 42: (0, 7), 43: (9, 0), 44: (9, 0)}.items():
         for node, size in enumerate(held, 1):
             user.write(f"class/kfd/kfd/proc/{pid}/vram_{node}00", f"{size}\n")
-    meter = GpuMeter(Device(name="MI210", pci_bus_id="00000000:C1:00.0"), WORKER, user.folder)
+    meter = GpuMeter(DeviceInfo(name="MI210", pci_bus_id="00000000:C1:00.0"), WORKER, user.folder)
     assert meter.stop().model_dump() == {
         "core_clock": (1.7e9, 1.7e9),
         "memory_clock": (1.6e9, 1.6e9),
@@ -45,7 +45,7 @@ def test_an_amd_gpu_is_found_by_its_address(user):
 def test_throttling_that_amd_does_not_tell_is_unknown_and_not_absent(user, table):
     amd_card(user, "0000:03:00.0", 1, 800, 0)
     (user.folder / "bus/pci/devices/0000:03:00.0/gpu_metrics").write_bytes(table)
-    found = GpuMeter(Device(name="MI300", pci_bus_id="0000:03:00.0"), WORKER, user.folder).stop()
+    found = GpuMeter(DeviceInfo(name="MI300", pci_bus_id="0000:03:00.0"), WORKER, user.folder).stop()
     assert (found.core_clock, found.throttling) == ((8e8, 8e8), None)
 
 
@@ -90,7 +90,7 @@ def nvml(monkeypatch):
 
 @pytest.mark.parametrize("identity", [{"uuid": "GPU-b"}, {"uuid": "MIG-b", "pci_bus_id": "0000:02:00.0"}])
 def test_an_nvidia_gpu_is_watched_until_the_meter_stops(nvml, tmp_path, identity):
-    meter = GpuMeter(Device(name="H100", **identity), WORKER, tmp_path)
+    meter = GpuMeter(DeviceInfo(name="H100", **identity), WORKER, tmp_path)
     assert nvml.slowed.wait(60)
     assert meter.stop().model_dump() == {
         "core_clock": (1.4e9, 1.98e9),
@@ -104,12 +104,12 @@ def test_an_nvidia_gpu_is_watched_until_the_meter_stops(nvml, tmp_path, identity
 
 
 def test_an_idle_gpu_is_not_throttled_and_a_worker_in_a_container_is_no_other_process(nvml, tmp_path):
-    meter = GpuMeter(Device(name="H100", uuid="GPU-a"), None, tmp_path)
+    meter = GpuMeter(DeviceInfo(name="H100", uuid="GPU-a"), None, tmp_path)
     found = meter.stop()
     assert (found.throttling, found.other_processes, meter.memory) == ([], 0, None)
 
 
-@pytest.mark.parametrize("device", [None, Device(name="x", uuid="GPU-c"), Device(name="x", is_emulated=True)])
+@pytest.mark.parametrize("device", [None, DeviceInfo(name="x", uuid="GPU-c"), DeviceInfo(name="x", is_emulated=True)])
 def test_no_other_gpu_stands_in_for_one_that_is_not_found(nvml, tmp_path, device):
     assert GpuMeter(device, WORKER, tmp_path).stop() is None
     assert nvml.users == 0

@@ -49,7 +49,10 @@ class _Element:
         return f"at {list(self.index)} it is {got}, expected {expected}"
 
     def _spelled(self, digits: int) -> list[str]:
-        return [f"{v:.{digits}g}" if isinstance(v, float | complex) else str(v) for v in (self.got, self.expected)]
+        return [
+            f"{value:.{digits}g}" if isinstance(value, float | complex) else str(value)
+            for value in (self.got, self.expected)
+        ]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from jitlap.analysis.correctness.vacuity import Lineage
 from jitlap.bundle import file_reference, given, references
-from jitlap.bundle.given import Given, Slot
+from jitlap.bundle.given import TensorKey, UserTensors
 from jitlap.bundle.mlir_files import mlir_file
 from jitlap.worker import arrays, resources
 from jitlap.worker.backend import Backend, Setup
@@ -62,7 +62,7 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int, enc
     if module.donated:
         bundle.notes.append("the file's arguments are not donated, so an update in place becomes a copy")
     text, tensors = _with_parameters(module.text, given.inputs(recipe))
-    tensors = replace(tensors, tensors={module.aliases.get(key, key): one for key, one in tensors.tensors.items()})
+    tensors = replace(tensors, tensors={module.aliases.get(key, key): array for key, array in tensors.tensors.items()})
     own, generator, seeded = (
         tensors.assign([(stage.name, name) for name in stage.inputs], "input"),
         np.random.default_rng(0),
@@ -103,7 +103,7 @@ class _Oracle:
         self._program.observe(Saver(bundle, self._backend, folder), bundle)
         return [stage.name]
 
-    def refer(self, bundle: Bundle) -> dict[Slot, Lineage]:
+    def refer(self, bundle: Bundle) -> dict[TensorKey, Lineage]:
         references.adopt(bundle)
         (stage,), lineage = bundle.stages, Lineage(is_squashed=bool(_SQUASHING.search(self._text)))
         return {(stage.name, name): lineage for name in stage.outputs}
@@ -121,7 +121,7 @@ def unoptimised(bundle: Bundle, scratch: Path) -> Backend:
     return Xla(Setup("cpu", precision, threads, _PLAIN_XLA, scratch))
 
 
-def _with_parameters(text: str, tensors: Given) -> tuple[str, Given]:
+def _with_parameters(text: str, tensors: UserTensors) -> tuple[str, UserTensors]:
     """IREE's exporters leave weights out of a module, as named parameters. The user's tensors become its constants."""
     used = set()
 
@@ -135,7 +135,7 @@ def _with_parameters(text: str, tensors: Given) -> tuple[str, Given]:
         return f'dense<"0x{tensors.typed(name, tensor, dtype).tobytes().hex()}"> : {match[2]}'
 
     text = _PARAMETER.sub(filled, text)
-    return text, replace(tensors, tensors={name: one for name, one in tensors.tensors.items() if name not in used})
+    return text, replace(tensors, tensors={name: array for name, array in tensors.tensors.items() if name not in used})
 
 
 def _precision(tensors: list[mlir_file.Tensor]) -> str | None:

@@ -43,7 +43,7 @@ def read(path: Path, encoding: str | None = None) -> Module:
         entry = _entry(ir, path, module)
         kind = ir.FunctionType(ir.TypeAttr(entry.attributes["function_type"]).value)
         inputs, outputs = (
-            [_tensor(ir, one, f"{side} {index} of {path.name}") for index, one in enumerate(types)]
+            [_tensor(ir, kind, f"{side} {index} of {path.name}") for index, kind in enumerate(types)]
             for side, types in (("argument", kind.inputs), ("result", kind.results))
         )
         if not outputs:
@@ -133,8 +133,8 @@ def _entry(ir: Any, path: Path, module: Any) -> Any:
         if str(ir.SymbolTable.get_visibility(op) if "sym_visibility" in op.attributes else "") != '"private"'
     ]
     if "main" not in functions and len(public) != 1:
-        found = f"the public functions {', '.join(public)}" if public else "no public function"
-        raise Failed(f"{path.name} has {found}. Name the one to run @main")
+        held = f"the public functions {', '.join(public)}" if public else "no public function"
+        raise Failed(f"{path.name} has {held}. Name the one to run @main")
     entry = functions["main" if "main" in functions else public[0]]
     entry.attributes["sym_name"], entry.attributes["sym_visibility"] = map(ir.StringAttr.get, ("main", "public"))
     return entry
@@ -142,25 +142,27 @@ def _entry(ir: Any, path: Path, module: Any) -> Any:
 
 def _stop_donating(ir: Any, module: Any, entry: Any) -> bool:
     """Every timed call gets the same arguments."""
-    found = [name for name in _DONATIONS if name in module.operation.attributes]
-    for name in found:
+    donations = [name for name in _DONATIONS if name in module.operation.attributes]
+    for name in donations:
         del module.operation.attributes[name]
     if "arg_attrs" in entry.attributes:
-        arguments = [{one.name: one.attr for one in ir.DictAttr(own)} for own in entry.attributes["arg_attrs"]]
-        found += [own.pop(name) for own in arguments for name in _DONATIONS if name in own]
+        arguments = [
+            {attribute.name: attribute.attr for attribute in ir.DictAttr(own)} for own in entry.attributes["arg_attrs"]
+        ]
+        donations += [own.pop(name) for own in arguments for name in _DONATIONS if name in own]
         entry.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(own) for own in arguments])
-    return bool(found)
+    return bool(donations)
 
 
 def _dialects(ir: Any, module: Any) -> set[str]:
-    found = set()
+    dialects = set()
 
     def note(op: Any) -> Any:
-        found.add(op.name.partition(".")[0])
+        dialects.add(op.name.partition(".")[0])
         return ir.WalkResult.ADVANCE
 
     module.operation.walk(note)
-    return found
+    return dialects
 
 
 def _tensor(ir: Any, kind: Any, what: str) -> Tensor:

@@ -44,8 +44,10 @@ class Interpreter(Backend):
 
         def call(*inputs: Array) -> list[Array]:
             with context, mlir.ir.Location.unknown():
-                given = (np.asarray(one, jax.dtypes.canonicalize_dtype(one.dtype), "C") for one in (*weights, *inputs))
-                results = dialect.eval_module(module, [mlir.ir.DenseElementsAttr.get(one) for one in given])
+                given = (
+                    np.asarray(array, jax.dtypes.canonicalize_dtype(array.dtype), "C") for array in (*weights, *inputs)
+                )
+                results = dialect.eval_module(module, [mlir.ir.DenseElementsAttr.get(array) for array in given])
                 return [np.array(mlir.ir.DenseElementsAttr(result)) for result in results]
 
         return call

@@ -80,8 +80,8 @@ class Evaluator:
         return self._seen
 
     def _run_node(self, node: Any, run: Callable[..., Any], *inputs: Any, **named: Any) -> Any:
-        narrow = [one.dtype for one in inputs if self._is_narrow(one)] if "Bit" not in node.op_type else []
-        wide = [one.astype(np.float64) if narrow and self._is_narrow(one) else one for one in inputs]
+        narrow = [value.dtype for value in inputs if self._is_narrow(value)] if "Bit" not in node.op_type else []
+        wide = [value.astype(np.float64) if narrow and self._is_narrow(value) else value for value in inputs]
         if node.op_type == "CastLike":
             wide[1] = inputs[1]
         self._depth += 1
@@ -89,12 +89,16 @@ class Evaluator:
             outputs = list(self._compute(node, run, wide, named))
         finally:
             self._depth -= 1
-        self._seen.has_halves |= any(self._is_narrow(one) and one.dtype.name in _HALVES for one in (*inputs, *outputs))
+        self._seen.has_halves |= any(
+            self._is_narrow(value) and value.dtype.name in _HALVES for value in (*inputs, *outputs)
+        )
         if node.op_type in ("Cast", "CastLike"):
             if self._is_wide and self._is_narrow(outputs[0]) and wide[0].dtype.kind in "fiub":
                 outputs = [wide[0].astype(np.float64)]
         elif narrow and not self._is_wide:
-            outputs = [one.astype(narrow[0]) if getattr(one, "dtype", None) == np.float64 else one for one in outputs]
+            outputs = [
+                value.astype(narrow[0]) if getattr(value, "dtype", None) == np.float64 else value for value in outputs
+            ]
         if not self._depth:
             self._follow(node, run, wide, outputs)
         self._trace(node, wide, outputs)
@@ -106,7 +110,7 @@ class Evaluator:
     def _compute(self, node: Any, run: Callable[..., Any], inputs: list[Any], named: dict[str, Any]) -> Any:
         if node.op_type == "Erf":  # onnx.reference has it in fp32 only
             return [np.vectorize(math.erf, [inputs[0].dtype])(inputs[0])]
-        if _LOOPING.search(node.op_type) and sum(np.size(one) for one in inputs) > _LARGE and not named:
+        if _LOOPING.search(node.op_type) and sum(np.size(value) for value in inputs) > _LARGE and not named:
             with contextlib.suppress(Exception):
                 return _by_onnxruntime(node, inputs, self._model, np.float64)
             with contextlib.suppress(Exception):
@@ -118,7 +122,7 @@ class Evaluator:
         if _ONLY_SHAPED_BY.fullmatch(kind):
             return
         own = Lineage(_length(kind, inputs, outputs), 1 << next(self._work) if _WORK.search(kind) else 0)
-        inner = [value.name for one in node.attribute if one.HasField("g") for value in one.g.output]
+        inner = [value.name for attribute in node.attribute if attribute.HasField("g") for value in attribute.g.output]
         lineage = functools.reduce(operator.or_, (known.get(name, own) for name in (*node.input, *inner)), own)
         for name, output in zip(node.output, outputs, strict=False):
             is_float = isinstance(output, np.ndarray) and output.dtype.kind not in "iub"
@@ -182,7 +186,7 @@ def as_declared(model: Any, outputs: list[Array]) -> list[Array]:
 
 def _length(kind: str, inputs: list[Any], outputs: list[Any]) -> int:
     """How many terms a node adds up for one element of its result."""
-    shapes = [np.shape(one) for one in inputs if isinstance(one, np.ndarray)]
+    shapes = [np.shape(value) for value in inputs if isinstance(value, np.ndarray)]
     if not (shapes and shapes[0] and isinstance(outputs[0], np.ndarray) and outputs[0].size):
         return 1
     if kind == "MatMul" or kind.endswith(("Softmax", "Normalization")):
@@ -199,9 +203,9 @@ def _length(kind: str, inputs: list[Any], outputs: list[Any]) -> int:
 def _by_onnxruntime(node: Any, inputs: list[Any], model: Any, dtype: type) -> list[Array]:
     import onnxruntime
 
-    feed = {name: one for name, one in zip(node.input, inputs, strict=True) if name}
+    feed = {name: value for name, value in zip(node.input, inputs, strict=True) if name}
     is_wide = inputs[0].dtype == np.float64
-    feed = {name: np.asarray(one, dtype if one.dtype == np.float64 else None) for name, one in feed.items()}
+    feed = {name: np.asarray(value, dtype if value.dtype == np.float64 else None) for name, value in feed.items()}
     declared = [
         helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), None) for n, a in feed.items()
     ]
@@ -211,4 +215,6 @@ def _by_onnxruntime(node: Any, inputs: list[Any], model: Any, dtype: type) -> li
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(alone.SerializeToString(), options, ["CPUExecutionProvider"])
-    return [one.astype(np.float64) if is_wide and one.dtype == dtype else one for one in session.run(None, feed)]
+    return [
+        value.astype(np.float64) if is_wide and value.dtype == dtype else value for value in session.run(None, feed)
+    ]

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import onnx
 
-from jitlap.bundle.given import Given
+from jitlap.bundle.given import UserTensors
 from jitlap.worker.arrays import Array
 from jitlap.worker.errors import Failed, suggest
 
 _LENGTHS = re.compile(r"(^|[_.])(len|lens|length|lengths)$|Lengths?$")
 
 
-def fix_dimensions(graph: Any, params: dict[str, Any], given: Given, own: dict[str, Array]) -> list[str]:
+def fix_dimensions(graph: Any, params: dict[str, Any], given: UserTensors, own: dict[str, Array]) -> list[str]:
     """Sizes each symbolic dimension by the user's `own` tensors or its param. Returns notes on any default."""
     open_dimensions: dict[str, list[Any]] = {}
     batches, measured = set(), dict[object, int]()
@@ -27,7 +27,7 @@ def fix_dimensions(graph: Any, params: dict[str, Any], given: Given, own: dict[s
             value.CopyFrom(onnx.helper.make_tensor_value_info(value.name, kind.elem_type, tensor.shape))
         dimensions = value.type.tensor_type.shape.dim
         if tensor is not None and tensor.ndim != len(dimensions):
-            raise given.misshapen(value.name, tensor, [one.dim_param or one.dim_value or "?" for one in dimensions])
+            raise given.misshapen(value.name, tensor, [axis.dim_param or axis.dim_value or "?" for axis in dimensions])
         for axis, dimension in enumerate(dimensions):
             if not dimension.HasField("dim_value") or dimension.dim_value < 0:
                 name = dimension.dim_param or f"{value.name}_{axis}"

@@ -13,7 +13,7 @@ from typing import Any
 from jitlap.analysis.correctness.accuracy import ceiling_of, distance, judge
 from jitlap.analysis.correctness.vacuity import Lineage
 from jitlap.bundle import file_reference, given, references, selections
-from jitlap.bundle.given import Slot
+from jitlap.bundle.given import TensorKey
 from jitlap.bundle.onnx_files.onnx_evaluator import Evaluated, Evaluator, as_declared
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
@@ -56,7 +56,7 @@ class OnnxOracle:
             raise Failed("ONNX Runtime and onnx.reference disagree, as they may where ONNX leaves a result open")
         return [bundle.stages[0].name]
 
-    def refer(self, bundle: Bundle) -> dict[Slot, Lineage]:
+    def refer(self, bundle: Bundle) -> dict[TensorKey, Lineage]:
         (stage,), seen = bundle.stages, self._run(self._truth, bundle)
         lineages = [seen.lineages.get(name, Lineage(is_squashed=self._truth == RUNTIME)) for name in stage.outputs]
         bundle.reference = replace(bundle.reference, reductions=[[lineage.reduction for lineage in lineages]])
@@ -80,7 +80,7 @@ class OnnxOracle:
         self._announce("reference", "building the fp64 reference")
         wide = self._try(WIDE) if fits else None
         self._announce("build", "running the file to build its reference")
-        is_fp32 = runtime and all(one.dtype.kind != "f" or one.dtype.name == "float32" for one in runtime.outputs)
+        is_fp32 = runtime and all(array.dtype.kind != "f" or array.dtype.name == "float32" for array in runtime.outputs)
         if wide and runtime and is_fp32 and not wide.has_halves:
             rounded = as_declared(self._model, wide.outputs)
             if not self._problems(runtime.outputs, wide, rounded):
@@ -163,7 +163,9 @@ class OnnxOracle:
         backend = OnnxRuntime(Setup("cpu", self._bundle.recipe.precision, 0, options, self._bundle.folder))
         backend.load(self._bundle)
         function = backend.compile(self._bundle.stages[0])
-        return lambda inputs: [backend.download(one) for one in backend.unpack(function(*map(backend.upload, inputs)))]
+        return lambda inputs: [
+            backend.download(tensor) for tensor in backend.unpack(function(*map(backend.upload, inputs)))
+        ]
 
     def _failure(self) -> Exception:
         error = self._errors[PLAIN]

@@ -58,7 +58,9 @@ def discover(modules: Modules, bundle: Bundle, folder: Path) -> None:
     for stage in bundle.stages:
         own = torch_model.weights(Workload({"": modules.workload.stages[stage.name]})).values()
         stage.written_inputs[:] = [name for name in stage.inputs if name in written[stage.name]]
-        stage.written_weights[:] = [name for name in store.written if any(modules.weight(name) is one for one in own)]
+        stage.written_weights[:] = [
+            name for name in store.written if any(modules.weight(name) is weight for weight in own)
+        ]
     bundle.reference = replace(bundle.reference, calls=calls)
 
 
@@ -67,7 +69,7 @@ def declare(bundle: Bundle) -> None:
     for stage in bundle.stages:
         weights = [name.partition(".")[2] for name in stage.written_weights]
         stage.outputs.extend(WRITTEN + name for name in stage.written_inputs)
-        stage.outputs.extend(WRITTEN + "self." * (name in stage.inputs) + name for name in weights)
+        stage.outputs.extend(WRITTEN + (f"self.{name}" if name in stage.inputs else name) for name in weights)
         if not stage.outputs:
             raise Failed(
                 "the model returns nothing and writes to nothing, so there is nothing to check. Return its outputs"
@@ -78,7 +80,9 @@ def declare(bundle: Bundle) -> None:
 def _why_unexportable(bundle: Bundle, stage: StageSpec) -> str | None:
     """A graph returns what the module writes, which serves as long as nothing else was to read it there."""
     calls = bundle.reference.calls
-    carried = stage.written_inputs * (calls.count(stage.name) > 1) + stage.written_weights * (len(calls) > 1)
+    carried = list(stage.written_inputs) if calls.count(stage.name) > 1 else []
+    if len(calls) > 1:
+        carried += stage.written_weights
     if carried:
         return f"the model writes to {carried[0]} for a later call, which an exported graph cannot. Make that state"
     for _, inside in views.storages(bundle, stage):

@@ -34,8 +34,10 @@ class FlatModule(torch.nn.Module):
         self._weights = [names[id(weights[name])].removeprefix(".") for name in spec.written_weights]
 
     def forward(self, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        inputs = [one.clone() if index in self._written else one for index, one in enumerate(given[: self._count])]
-        weights = {name: one.clone() for name, one in zip(self._weights, given[self._count :], strict=True)}
+        inputs = [
+            tensor.clone() if index in self._written else tensor for index, tensor in enumerate(given[: self._count])
+        ]
+        weights = {name: tensor.clone() for name, tensor in zip(self._weights, given[self._count :], strict=True)}
         with _reparametrize_module(self.model, weights, tie_weights=True) if weights else contextlib.nullcontext():
             results = [tensor for _, tensor in torch_model.outputs(self._call(*inputs))]
             left = [operator.attrgetter(name)(self.model) for name in weights]

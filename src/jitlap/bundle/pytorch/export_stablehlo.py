@@ -49,7 +49,9 @@ def export(workload: Workload, bundle: Bundle, folder: Path, platform: str = "cp
         jax.config.update("jax_default_matmul_precision", "highest")
 
     used, results = {}, {}
-    lowered = [_as_jax(one.run_decompositions().run_decompositions(DECOMPOSITIONS), index_of) for one in programs]
+    lowered = [
+        _as_jax(program.run_decompositions().run_decompositions(DECOMPOSITIONS), index_of) for program in programs
+    ]
     for stage, examples, (function, weights) in zip(bundle.stages, inputs, itertools.cycle(lowered)):
         used[stage.name] = [index_of[_identity(weight)] for weight in weights]
         donated = [len(weights) + index for index in bundle.cache_inputs(stage)]

@@ -87,11 +87,11 @@ def epsilons_of(dtype: torch.dtype) -> Iterator[None]:
     finfo, rms_norm = torch.finfo, torch.rms_norm
 
     def narrow_finfo(*given: Any, **named: Any) -> Any:
-        found = finfo(*given, **named)
-        if found.bits != 64:
-            return found
+        info = finfo(*given, **named)
+        if info.bits != 64:
+            return info
         small = {name: getattr(finfo(dtype), name) for name in ("eps", "tiny", "smallest_normal", "resolution")}
-        return SimpleNamespace(min=found.min, max=found.max, bits=found.bits, dtype=found.dtype, **small)
+        return SimpleNamespace(min=info.min, max=info.max, bits=info.bits, dtype=info.dtype, **small)
 
     def narrow_rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Any:
         return rms_norm(input, normalized_shape, weight, finfo(torch.float32).eps if eps is None else eps)

@@ -7,7 +7,7 @@ import torch
 
 from jitlap.backends.pytorch import torch_model
 from jitlap.bundle import rounding
-from jitlap.bundle.given import Given
+from jitlap.bundle.given import UserTensors
 from jitlap.worker import arrays, resources
 from jitlap.worker.arrays import Array
 from jitlap.worker.bundle import Bundle, StageSpec
@@ -27,7 +27,7 @@ def save_weights(workload: Workload, bundle: Bundle) -> None:
         bundle.weight_bytes += rounded.nbytes
 
 
-def inputs_of(workload: Workload, given: Given) -> Inputs:
+def inputs_of(workload: Workload, given: UserTensors) -> Inputs:
     """The workload's own, with the user's in their places. Of the same shape, those keep the layout."""
     inputs = {name: dict(torch_model.input_tensors(stage)) for name, stage in workload.stages.items()}
     slots = [(stage, name) for stage, tensors in inputs.items() for name in tensors]
@@ -90,5 +90,7 @@ def _views(tensors: dict[str, torch.Tensor]) -> dict[str, list[int]]:
     for number, group in enumerate(groups.values()):
         if len(group) > 1 or not all(tensor.permute(tensor.dim_order()).is_contiguous() for tensor in group.values()):
             start = min(tensor.storage_offset() for tensor in group.values())
-            places |= {name: [number, one.storage_offset() - start, *one.stride()] for name, one in group.items()}
+            places |= {
+                name: [number, tensor.storage_offset() - start, *tensor.stride()] for name, tensor in group.items()
+            }
     return places

@@ -19,7 +19,7 @@ from jitlap.analysis.correctness.vacuity import Lineage
 from jitlap.backends.pytorch import torch_model
 from jitlap.backends.pytorch.eager import Eager
 from jitlap.bundle import references, selections
-from jitlap.bundle.given import Slot
+from jitlap.bundle.given import TensorKey
 from jitlap.bundle.pytorch.fp64_mode import Fp64Mode, epsilons_of
 from jitlap.bundle.pytorch.torch_selections import Selections
 from jitlap.worker import arrays
@@ -90,7 +90,7 @@ class ModuleOracle:
             self._refuse_broken_hints(bundle, folder)
         return calls
 
-    def refer(self, bundle: Bundle) -> dict[Slot, Lineage]:
+    def refer(self, bundle: Bundle) -> dict[TensorKey, Lineage]:
         if not self._why_not:
             self._announce("reference", "building the fp64 reference")
             try:
@@ -132,13 +132,13 @@ class ModuleOracle:
     def _folders(self, bundle: Bundle) -> Iterator[Path]:
         return (bundle.tensors / name for name in ("reference", "eager"))
 
-    def _refer_in_fp64(self, bundle: Bundle) -> dict[Slot, Lineage]:
+    def _refer_in_fp64(self, bundle: Bundle) -> dict[TensorKey, Lineage]:
         chosen = Selections() if bundle.traits.allows_ties else None
-        mode, lineages, reductions = Fp64Mode(chosen), dict[Slot, Lineage](), list[list[int]]()
+        mode, lineages, reductions = Fp64Mode(chosen), dict[TensorKey, Lineage](), list[list[int]]()
         stashed: list[tuple[str, Lineage]] = []
 
         def trace(stage: StageSpec, call: int, tensors: list[torch.Tensor]) -> None:
-            stashed.extend(("an argument", mode.lineage(one)) for one in _held_by(self._modules.arguments))
+            stashed.extend(("an argument", mode.lineage(tensor)) for tensor in _held_by(self._modules.arguments))
             reductions.append([mode.lineage(tensor).reduction for tensor in tensors])
             for index, (name, tensor) in enumerate(zip(stage.outputs, tensors, strict=True)):
                 lineages[stage.name, name] = mode.lineage(tensor) | lineages.get((stage.name, name), Lineage())
@@ -147,14 +147,18 @@ class ModuleOracle:
 
         self._save(bundle, "fp64", bundle.tensors / "reference", mode, trace)
         right, eager = (outputs.saved(bundle, folder) for folder in self._folders(bundle))
-        if any(a.shape != b.shape for slot in right for a, b in zip(right[slot], eager[slot], strict=True)):
+        if any(
+            exact.shape != rounded.shape
+            for slot in right
+            for exact, rounded in zip(right[slot], eager[slot], strict=True)
+        ):
             raise Failed("its outputs have other shapes in fp64")
         if chosen and chosen.has_consequences:
             selections.save_consequences(
                 bundle, lambda order, folder: self._save(bundle, "fp64", folder, Fp64Mode(Selections(order)))
             )
         bundle.reference = replace(bundle.reference, precision="fp64", has_eager=True, reductions=reductions)
-        stashed += [(name, mode.lineage(one)) for name, one in _attributes(self._modules.workload)]
+        stashed += [(name, mode.lineage(tensor)) for name, tensor in _attributes(self._modules.workload)]
         self._doubt_if_stashed(bundle, stashed, lineages.values())
         return lineages
 

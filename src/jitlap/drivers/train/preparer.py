@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from jitlap.backends.pytorch import torch_model
-from jitlap.bundle.given import Given
+from jitlap.bundle.given import UserTensors
 from jitlap.bundle.held_out import Attempt
 from jitlap.bundle.preparer import Preparer
 from jitlap.bundle.pytorch.export_module import example_inputs
@@ -25,7 +25,7 @@ _TEST_BATCH = 1000
 
 
 class TrainPreparer(Preparer):
-    def take_inputs(self, workload: Workload, given: Given) -> tuple[Workload, Given]:
+    def take_inputs(self, workload: Workload, given: UserTensors) -> tuple[Workload, UserTensors]:
         """The user's images and labels are the data to train on, of any length. Others replace inputs as usual."""
         assert isinstance(workload, TrainingWorkload)
         rest = dict(given.tensors)

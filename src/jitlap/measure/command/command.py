@@ -68,9 +68,9 @@ def measure(launcher: Launcher, allowance: Allowance, facts: PartialResult, keep
             if keeps_output:
                 output.write(line)
 
-        launcher.meet()
+        launcher.await_copies()
         seconds = run("command", "run", "running the command", allowance, take)
-        launcher.meet()
+        launcher.await_copies()
         written = {
             name: [p for p, at in now.items() if before[name].get(p) != at]
             for name, now in _matches(settings, folder).items()

@@ -9,7 +9,7 @@ from jitlap.formats.common import recognise
 from jitlap.formats.common.format import Hints
 from jitlap.record.case import Settings, group
 from jitlap.record.result import RAN, Metric
-from jitlap.record.run import Header, Run
+from jitlap.record.run import Header
 
 _DOING = "reading the command's results"
 
@@ -33,17 +33,18 @@ def read(settings: Settings, name: str, stream: IO[bytes]) -> Formatted:
         raise _failed("no results", f"{name} has no results in the format {kind}") from None
     except InputError as error:
         raise _failed("unreadable", str(error)) from None
-    if len(records) > 1 or not isinstance(run := records[0], Run):
+    if len(records) > 1 or (results := records[0].series_results()) is None:
         raise _failed("several runs", f"{name} must hold one run. To store a history, use `jitlap import`")
-    if bad := [result for result in run.results if result.status not in RAN]:
+    if bad := [result for result in results if result.status not in RAN]:
         more = f" (and {len(bad) - 1} more)" if len(bad) > 1 else ""
         raise Fault(bad[0].status, f"{bad[0].case}: {bad[0].reason}{more}", "check", _DOING, symptom=bad[0].case)
-    formatted = Formatted(is_validated=all(result.status == "ok" for result in run.results))
-    for result in run.results:
-        prefix = f"{result.case}." if len(run.results) > 1 else ""
+    formatted = Formatted(is_validated=all(result.status == "ok" for result in results))
+    for result in results:
+        prefix = f"{result.case}." if len(results) > 1 else ""
         formatted.metrics |= {prefix + metric: figures for metric, figures in result.metrics.items()}
         formatted.warnings += result.warnings
-    formatted.warnings += [note for note in run.notes if "--" not in note]  # the others are about flags of `import`
+    about_flags = {note for reader in readers for note in reader.flag_notes}  # which only `import` has
+    formatted.warnings += [note for note in records[0].notes if note not in about_flags]
     return formatted
 
 

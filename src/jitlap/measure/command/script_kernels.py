@@ -19,7 +19,7 @@ from jitlap.worker.kernels import Collection, Launch
 _FOLDER = "JITLAP_KERNELS"
 _ASSIGNMENT = re.compile(r"(?<![^\s;&|('\"])PYTHONPATH=")
 
-# It runs in any Python, makes jitlap alone importable, and then hands over to the module whose name it has taken.
+# It runs in any Python, makes jitlap and the hooks importable, and then hands over to the module of the same name.
 _SITE = """
 import importlib.machinery, importlib.util, os, sys
 here = os.path.dirname(os.path.abspath(__file__))
@@ -28,7 +28,8 @@ if sys.version_info >= (3, 10):
     spec = importlib.util.spec_from_file_location("jitlap", {origin!r})
     sys.modules["jitlap"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["jitlap"])
-    importlib.import_module("jitlap.backends.common.script_hook").install(here)
+    sys.meta_path.append(importlib.import_module("jitlap.worker.boot").Packages({origins!r}))
+    importlib.import_module("jitlap.backends.common.script_hook").install(here, {hooks!r})
 if importlib.machinery.PathFinder.find_spec("sitecustomize"):
     del sys.modules["sitecustomize"]
     import sitecustomize
@@ -39,7 +40,11 @@ def capture(launcher: Launcher, allowance: Allowance, facts: PartialResult, keep
     """Sets `facts.capture`, also where the command then gives a wrong answer."""
     with tempfile.TemporaryDirectory(prefix="jitlap-") as name:
         folder = Path(name)
-        (folder / "sitecustomize.py").write_text(_SITE.format(origin=registry.origins()["jitlap"]), "utf-8")
+        backends = map(registry.declared, registry.backends())
+        hooks = {module: hook for backend in backends for module, hook in backend.script_hooks.items()}
+        origins = registry.origins(*hooks.values())
+        site = _SITE.format(origin=origins["jitlap"], origins=origins, hooks=hooks)
+        (folder / "sitecustomize.py").write_text(site, "utf-8")
         try:
             command.measure(_hooked(launcher, folder), allowance, facts, keep_in)
         except Fault as fault:
@@ -49,12 +54,9 @@ def capture(launcher: Launcher, allowance: Allowance, facts: PartialResult, keep
 
 
 def _hooked(launcher: Launcher, folder: Path) -> Launcher:
-    """Many lines start with `PYTHONPATH=.`, which would drop the hook. tinygrad's cache would remember BEAM's picks."""
+    """Many lines start with `PYTHONPATH=.`, which would drop the hook."""
     line = _ASSIGNMENT.sub(f'PYTHONPATH="${_FOLDER}"{os.pathsep}', str(launcher.case.settings["command"]))
-    start = (
-        f'export PYTHONPATH="${_FOLDER}${{PYTHONPATH:+{os.pathsep}$PYTHONPATH}}" '
-        f'CACHEDB="${{CACHEDB:-${_FOLDER}/tinygrad.db}}"; '
-    )
+    start = f'export PYTHONPATH="${_FOLDER}${{PYTHONPATH:+{os.pathsep}$PYTHONPATH}}"; '
     settings = launcher.case.settings | {"command": start + line, f"env.{_FOLDER}": str(folder)}
     return replace(launcher, case=replace(launcher.case, settings=settings))
 

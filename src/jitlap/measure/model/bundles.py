@@ -18,7 +18,7 @@ from jitlap.host import limits
 from jitlap.measure.model import checks
 from jitlap.measure.model.checks import Check
 from jitlap.record.secrets import is_secret
-from jitlap.suite import workloads
+from jitlap.suite import registry, workloads
 from jitlap.text.decode import encoding_of
 from jitlap.worker.bundle import Bundle, Recipe
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from jitlap.bundle.preparer import Preparer
 
 _BUILDER = "jitlap.bundle.builder:Builder"
-_READERS = {None: ["torch"], "onnx": ["onnx"], "mlir": ["jax", "iree"]}
 _OF_THE_HUB = re.compile(r"(?!.*_OFFLINE)(HF_|HUGGING_?FACE_|TRANSFORMERS_|TORCH_HOME).*")
 _FP64_SHARE = 0.6  # of the memory that a builder may have; the rest is for activations
 
@@ -168,7 +167,12 @@ def _builders_launcher(launcher: Launcher, recipe: Recipe) -> Launcher:
 
 def _builders_python(launcher: Launcher, recipe: Recipe) -> str:
     """Our own where it can, so that every build of a compiler gets the same bytes."""
-    return sys.executable if any(map(importlib.util.find_spec, _READERS[recipe.file_kind])) else launcher.python
+    if (kind := recipe.file_kind) == "mlir":  # which only the compilers themselves can read
+        readers = (name for name, backend in registry.declarations().items() if kind in backend.files)
+        can_read = any(map(registry.is_installed, readers))
+    else:
+        can_read = importlib.util.find_spec("onnx" if kind else "torch") is not None
+    return sys.executable if can_read else launcher.python
 
 
 def _key(launcher: Launcher, recipe: Recipe) -> str:

@@ -21,7 +21,7 @@ from jitlap.measure.model.checks import Check
 from jitlap.measure.model.supervisor import Supervisor, supervisor_for
 from jitlap.record.case import group
 from jitlap.record.kernels import Capture
-from jitlap.record.result import Compiler, Device, FailingShape, Training
+from jitlap.record.result import Compiler, DeviceInfo, FailingShape, Training
 from jitlap.record.units import format_seconds
 from jitlap.suite import registry
 from jitlap.worker.bundle import Bundle, Recipe
@@ -36,10 +36,7 @@ REFUSED = "refused"
 """The phase of a case whose `git` setting had no effect."""
 
 _SESSION = "jitlap.worker.session:Session"
-_FILES = {
-    "onnx": "an ONNX file. onnxruntime, openvino, iree and tinygrad can",
-    "mlir": "a .mlir or .hlo file. xla and iree can",
-}
+_FILES = {"onnx": "an ONNX file", "mlir": "a .mlir or .hlo file"}
 
 
 @dataclass
@@ -48,7 +45,7 @@ class PartialResult:
 
     holds: contextlib.ExitStack  # keeps the bundle in the cache
     compiler: Compiler | None = None
-    device: Device | None = None
+    device: DeviceInfo | None = None
     environment: dict[str, str] = field(default_factory=dict)
     recipe: Recipe | None = None
     bundle: Bundle | None = None
@@ -128,7 +125,7 @@ class Worker:
         """Does not wait, so that two workers can get ready side by side."""
         facts, started = self.facts, self._started()
         facts.compiler, facts.can_pause = Compiler(**started["compiler"]), self.child.process.can_pause(started["pid"])
-        facts.device = Device(**started["device"]) if started["device"] else None
+        facts.device = DeviceInfo(**started["device"]) if started["device"] else None
         facts.graph, facts.is_compiled = started["wanted"]["graph"], started["is_compiler"]
         self.pid = started["pid"] if facts.can_pause else None
         if facts.bundle is None:  # made only now, so that a missing compiler costs no export
@@ -224,12 +221,23 @@ def start_worker(
         setup["captures"], setup["profiles"] = purpose != "time", purpose == "profile"
         session: Session = child.service
         another = functools.partial(start_worker, launcher, source, allowance, facts, store, purpose)
-        worker = Worker(child, launcher, source, facts, another, child.begin(session.open, backend, setup))
+        started = child.begin(session.open, backend, setup, _able_backends(setup))
+        worker = Worker(child, launcher, source, facts, another, started)
         try:
             yield worker
         finally:
             if worker.gpu:
                 worker.gpu.stop()
+
+
+def _able_backends(setup: SetupMessage) -> str:
+    """Telling them means reading every adapter's source, so it is done only for a case that some would refuse."""
+    target, shards = setup["target"], setup["shard"] > 1
+    if not (target or shards):
+        return ""
+    return registry.backends_that(
+        lambda backend: (backend.has_targets or not target) and (backend.shards or not shards)
+    )
 
 
 def fetch_bundle(launcher: Launcher, source: Bundles, allowance: Allowance, facts: PartialResult) -> Wanted:
@@ -273,7 +281,8 @@ def _fetch(launcher: Launcher, source: Bundles, facts: PartialResult, wanted: Wa
     assert facts.recipe is not None
     graph = wanted["export"]
     if (kind := facts.recipe.file_kind) not in (None, wanted["graph"], *wanted["files"]):
-        raise Fault("unsupported", f"this backend cannot take {_FILES[str(kind)]}")
+        able = registry.backends_that(lambda backend: kind in (backend.graph, *backend.files))
+        raise Fault("unsupported", f"this backend cannot take {_FILES[str(kind)]}. {able} can")
     if packed := launcher.packed:
         facts.bundle, facts.workload_digest = packed.bundle, packed.entry.workload_digest
         if not (packed.program or kind or graph == "module" or (facts.bundle.folder / graph).is_dir()):
