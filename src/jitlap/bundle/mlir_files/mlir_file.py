@@ -43,7 +43,7 @@ def read(path: Path, encoding: str | None = None) -> Module:
         entry = _entry(ir, path, module)
         kind = ir.FunctionType(ir.TypeAttr(entry.attributes["function_type"]).value)
         inputs, outputs = (
-            [_tensor(ir, kind, f"{side} {index} of {path.name}") for index, kind in enumerate(types)]
+            [_tensor(ir, tensor, f"{side} {index} of {path.name}") for index, tensor in enumerate(types)]
             for side, types in (("argument", kind.inputs), ("result", kind.results))
         )
         if not outputs:
