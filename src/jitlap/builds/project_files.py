@@ -1,9 +1,13 @@
 """The user's files that some cases need, for when they run on another machine."""
 
 import contextlib
+import functools
+import json
 import mmap
 import os
 import re
+import subprocess
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +17,8 @@ from jitlap.errors import InputError
 from jitlap.record.case import DATA_KEYS, WORKING_TREE, Case, spell
 from jitlap.record.units import format_bytes
 from jitlap.suite import workloads
+from jitlap.suite.resolve import interpreter
+from jitlap.text import extras
 from jitlap.vcs import git
 
 MOST_BYTES = 4_000_000_000
@@ -20,7 +26,24 @@ MOST_FILES = 50_000
 
 _NAMING = ("command", "setup", "build", "launcher", "param", "opt", "env")
 _NEVER = re.compile(r"\..*|__pycache__|node_modules|.*\.(pem|tar\.zst)")  # unless git tracks it, or a setting names it
-_EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")  # in an ONNX file, before a name of that length
+_LOCATION = b"\x08location"  # an ONNX file that lacks this key has no external data, which spares starting Python
+_LIST_LOCATIONS = """
+import sys
+del sys.path[0]
+import json, onnx
+
+def locations(message):
+    if isinstance(message, onnx.TensorProto):
+        return [entry.value for entry in message.external_data if entry.key == "location"]
+    fields = [value for field, value in message.ListFields() if field.message_type]
+    inside = [part for value in fields for part in ([value] if hasattr(value, "ListFields") else value)]
+    return [name for part in inside for name in locations(part)]
+
+try:
+    print(json.dumps(locations(onnx.load(sys.argv[1], format="protobuf", load_external_data=False))))
+except Exception:  # the case will say what is wrong with the file
+    print([])
+"""
 
 
 @dataclass(frozen=True)
@@ -167,7 +190,7 @@ def _named(case: Case) -> Iterator[Path]:
     """What its settings name by a relative path. An absolute one is taken to be on the other machine too."""
     if own := _own(case):
         yield own
-        yield from _files(own.parent / name for name in _external_data(own))
+        yield from _files(own.parent / name for name in _external_data(own, case))
     yield from (path for path, _ in _data(case).values())
     for key, value in case.settings.items():
         is_line, start = (
@@ -183,9 +206,23 @@ def _named(case: Case) -> Iterator[Path]:
                     yield Path(path)
 
 
-def _external_data(path: Path) -> set[str]:
-    if path.suffix.lower() != ".onnx" or not path.stat().st_size:
+def _external_data(path: Path, case: Case) -> set[str]:
+    if path.suffix.lower() != ".onnx" or not (status := path.stat()).st_size:
         return set()
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        names = {os.fsdecode(data[one.end() : one.end() + one[1][0]]) for one in list(_EXTERNAL_DATA.finditer(data))}
+    python = interpreter(str(case.settings["python"]), case.folder) if "python" in case.settings else None
+    names = _locations(path, python, status.st_ctime_ns)
     return {name for name in names if ".." not in name and not os.path.isabs(name)}
+
+
+@functools.cache
+def _locations(path: Path, python: str | None, _version: int) -> list[str]:
+    """Asked of onnx in a child, since this process imports no framework. The case's interpreter may have it."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if data.find(_LOCATION) < 0:
+            return []
+    for program in filter(None, [sys.executable, python]):
+        done = subprocess.run([program, "-c", _LIST_LOCATIONS, path], capture_output=True)
+        if done.returncode == 0:
+            return list(json.loads(done.stdout.splitlines()[-1]))
+    mend = extras.installing(["onnx"], sys.executable)
+    raise InputError(f"{path} keeps its weights in other files, and finding those takes onnx. Run: {mend}")

@@ -59,12 +59,15 @@ class Cache:
     @contextlib.contextmanager
     def building(self, key: str, on_wait: Callable[[], None]) -> Iterator[None]:
         """Keeps other processes from building the same thing at the same time."""
-        with (self.root / "locks" / key).open("a") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                on_wait()
-                fcntl.flock(file, fcntl.LOCK_EX)
+        import filelock  # slow to import, and a run on a warm cache builds nothing
+
+        lock = filelock.FileLock(self.root / "locks" / key)
+        try:
+            held = lock.acquire(blocking=False)
+        except filelock.Timeout:
+            on_wait()
+            held = lock.acquire()
+        with held:
             yield
 
     def find(self, key: str, holds: contextlib.ExitStack) -> Path | None:

@@ -1,9 +1,8 @@
 """Times and sizes as people write them. Records hold only seconds and bytes."""
 
-import re
+from jitlap.text import figures
+from jitlap.text.figures import Figure
 
-_BYTES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
-_SECONDS = {"": 1, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _SCALES: dict[str, list[tuple[float, str]]] = {
     "s": [(1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"), (1, "s")],
     **{
@@ -11,35 +10,48 @@ _SCALES: dict[str, list[tuple[float, str]]] = {
         for unit in ("B", "B/s", "FLOP/s", "FLOP")
     },
 }
-_NUMBER = r"(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*"
+_LONGEST = 30
 
 
 def parse_bytes(text: str) -> int:
-    match = re.fullmatch(_NUMBER + r"([kmgt]i?|)b?", text.strip().lower())
-    if not match or len(text) > 30:
+    if not (size := _read(text, "B")) or size.value < 0:
         raise ValueError(f"{text!r} is not a size. Write one such as 500MB or 20GB")
-    return int(float(match[1]) * _BYTES[match[2]])
+    return int(size.value)
 
 
 def parse_seconds(text: str) -> float:
-    match = re.fullmatch(_NUMBER + r"(ms|s|min|m|h|d|w|)", text.strip().lower())
-    if not match or len(text) > 30 or not float(match[1]) > 0:
+    if not (time := _read(text, "s")) or time.value <= 0:
         raise ValueError(f"{text!r} is not a time above zero. Write seconds, or one such as 500ms or 10m")
-    return float(match[1]) * _SECONDS[match[2]]
+    return time.value
 
 
 def parse_age(text: str) -> float:
     """Beyond which things are deleted, so a unit that may be mistaken is refused."""
-    if re.fullmatch(_NUMBER + "m?", text.strip().lower()):
+    if (age := _read(text, "s")) and (not age.unit or ":" in text or text.strip().lower().endswith("m")):
         raise ValueError(f"{text!r} has no clear unit. Write one such as 90d, 12w, 6h or 30min")
     return parse_seconds(text)
 
 
 def parse_quota(text: str) -> int:
     """Likewise."""
-    if re.fullmatch(_NUMBER, text.strip().lower()):
+    if (quota := _read(text, "B")) and not quota.unit:
         raise ValueError(f"{text!r} has no unit. Write a size such as 500MB or 50GB")
     return parse_bytes(text)
+
+
+def parse_share(text: str) -> float:
+    """A bare number below 0.5 is a fraction. A larger one is more likely a percentage, so it needs its sign."""
+    if not (share := _read(text, "%")) or share.value <= 0 or (not share.unit and share.value >= 0.5):
+        raise ValueError(f"{text!r} is not a percentage above zero. Write one such as 2% or 0.5%")
+    return share.value / (100 if share.unit else 1)
+
+
+def _read(text: str, stored: str) -> Figure | None:
+    try:
+        figure = figures.parse(text, stored)
+    except ValueError:
+        return None
+    return figure if len(text) <= _LONGEST else None
 
 
 def format_seconds(seconds: float) -> str:
@@ -61,14 +73,6 @@ def format_value(value: float, unit: str) -> str:
     if unit == "tokens/s":
         return f"{float(f'{value:.3g}'):g} {unit}"
     return f"{value:.6g}{unit if unit in ('', '%') else f' {unit}'}"
-
-
-def parse_share(text: str) -> float:
-    """A bare number below 0.5 is a fraction. A larger one is more likely a percentage, so it needs its sign."""
-    match = re.fullmatch(_NUMBER + "(%?)", text.strip())
-    if not match or len(text) > 30 or not float(match[1]) > 0 or (not match[2] and float(match[1]) >= 0.5):
-        raise ValueError(f"{text!r} is not a percentage above zero. Write one such as 2% or 0.5%")
-    return float(match[1]) / (100 if match[2] else 1)
 
 
 def _scaled(value: float, units: list[tuple[float, str]]) -> str:

@@ -1,7 +1,8 @@
-"""Finds the figures in a program's output, by patterns such as `ran model in {} ms`."""
+"""Reads numbers with units: those that users write, and by patterns such as `took {} ms` those that programs print."""
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -29,6 +30,8 @@ _TIMES = {
     **dict.fromkeys(["min", "mins", "minutes"], 60.0),
     **dict.fromkeys(["h", "hour", "hours"], 3600.0),
 }
+# Letters that are units in what a user writes, but not in a program's output. By the unit in which they are stored.
+_SHORT: dict[str, Mapping[str, float]] = {"s": {"m": 60, "d": 86_400, "w": 604_800}, "B": _PREFIXES | _BINARY}
 _SIZES = {f"{prefix}b": scale for prefix, scale in (_PREFIXES | _BINARY).items()} | {"bytes": 1}
 _FLOPS = {f"{prefix}flop{end}": scale for prefix, scale in _PREFIXES.items() for end in ("s", "/s", "s/s")}
 _OPERATIONS = {f"{prefix}flop": scale for prefix, scale in _PREFIXES.items()}
@@ -68,20 +71,33 @@ def find(compiled: re.Pattern[str], line: str) -> list[Figure]:
     return [_figure(match) for match in compiled.finditer(line)]
 
 
-def parse(text: str) -> Figure:
-    """A number with an optional unit, such as `97.3` or `50 ms`."""
-    match = re.match(_NUMBER, text.strip())
-    figure = _figure(match) if match else None
-    if not match or not figure or not math.isfinite(figure.value) or (match.string[match.end() :] and not figure.unit):
-        raise ValueError("but it takes a number with an optional unit, such as 97.3 or 50ms")
-    return figure
+def parse(text: str, stored: str | None = None) -> Figure:
+    """A number with an optional unit, such as `97.3`, `50 ms` or `2G`.
+
+    With `stored`, its unit must be one that is stored as that, and nothing may follow. This also settles whether `m`
+    is minutes or megabytes, which otherwise goes by its case.
+    """
+    text = re.sub(r"^(\d+)\.(?!\d)", r"\1", text.strip())
+    if match := re.match(_NUMBER, text):
+        figure, word = _figure(match), text[match.end() :].strip()
+        short = stored or ("s" if word in _SHORT["s"] else "B")
+        if word and word.lower() in _SHORT.get(short, ()):
+            figure = Figure(figure.printed, figure.step, _SHORT[short][word.lower()], short)
+        elif not match["clock"] and _UNIT.fullmatch(word) and (spelt := known_unit(word)):
+            figure = Figure(figure.printed, figure.step, *spelt)
+        elif stored and word != ("s" if match["clock"] and word else ""):
+            figure = Figure(figure.printed, figure.step, 1, "")
+        fits = (figure.unit or not word) and (not stored or figure.unit in ("", stored))
+        if fits and math.isfinite(figure.value):
+            return figure
+    raise ValueError("but it takes a number with an optional unit, such as 97.3 or 50ms")
 
 
 def unit(text: str) -> tuple[float, str]:
     """The scale of a unit such as `ms`, and the unit in which it is stored."""
-    if (found := known_unit(text)) is None:
+    if (known := known_unit(text)) is None:
         raise ValueError("but it takes a unit of time or size, a rate or %, such as ms, MiB or GFLOPS")
-    return found
+    return known
 
 
 def known_unit(text: str) -> tuple[float, str] | None:
@@ -94,7 +110,7 @@ def known_unit(text: str) -> tuple[float, str] | None:
         return _OPERATIONS[word.lower()], "FLOP"
     if word.lower().partition("/")[0] in _SIZES and word.lower().partition("/")[2] not in ("", "op", "iter", *_TIMES):
         return None  # such as B/token
-    return found if (found := _unit(word))[1] else None
+    return known if (known := _unit(word))[1] else None
 
 
 def _figure(match: re.Match[str]) -> Figure:

@@ -15,7 +15,7 @@ from unittest import mock
 
 import numpy as np
 
-from jitlap.backends.common import onnx_file, onnx_ops, onnx_weights, sharding
+from jitlap.backends.common import onnx_ops, onnx_weights, sharding
 from jitlap.backends.common.device_time import DeviceTimes
 from jitlap.backends.tinygrad import capture, devices, env_options, shard, targets
 from jitlap.worker.arrays import BFLOAT16, Array
@@ -99,8 +99,8 @@ class Tinygrad(Backend):
         super().load(bundle)
         if self.setup.shard > 1:
             for stage in bundle.stages:
-                graph = onnx_file.read(self.graph_path(stage))
-                self._axes[stage.name] = shard.weight_axes(graph, self.setup.shard)
+                with self._reading():
+                    self._axes[stage.name] = shard.weight_axes(self._parse(stage), self.setup.shard)
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         tensor_type, runner = self._tiny.Tensor, self._read(stage)
@@ -174,18 +174,24 @@ class Tinygrad(Backend):
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
         return onnx_ops.imported(self.graph_path(stage))
 
+    def _reading(self) -> Any:
+        return self._tiny.Context(DEV="PYTHON") if self.setup.target else contextlib.nullcontext()
+
+    def _parse(self, stage: StageSpec) -> Any:
+        # In 0.13 and 0.14, the parser reads each scalar with item(), which fails on bf16.
+        read_scalar = self._tiny.Tensor.item
+        with mock.patch.object(self._tiny.Tensor, "item", lambda scalar: read_scalar(self._no_bf16(scalar))):
+            return self._onnx.OnnxRunner(self.graph_path(stage))
+
     def _read(self, stage: StageSpec) -> Any:
-        tensor_type, target = self._tiny.Tensor, self.setup.target
-        with self._tiny.Context(DEV="PYTHON") if target else contextlib.nullcontext():
-            # In 0.13 and 0.14, the parser reads each scalar with item(), which fails on bf16.
-            with mock.patch.object(tensor_type, "item", lambda one, item=tensor_type.item: item(self._no_bf16(one))):
-                runner = self._onnx.OnnxRunner(self.graph_path(stage))
+        with self._reading():
+            runner = self._parse(stage)
             if env_options.is_on("WINO"):
                 env_options.allow_winograd(runner, self.warnings)
             values = dict(runner.graph_values)
             # In 0.13 and 0.14, Gather's path for constant indices fails on more than one dimension, as in BERT.
             runner.const_names -= {name for name, value in values.items() if getattr(value, "ndim", 0) > 1}
-            if target:
+            if self.setup.target:
                 # Nothing can be read back from the NULL device. A lazy call here makes the runner cache its shapes.
                 inputs = {name: self._tensor(self.bundle.input(stage, i)) for i, name in enumerate(runner.graph_inputs)}
                 with targets.constants_on_host(self._onnx):

@@ -7,11 +7,9 @@ elementwise ops into the next product, as in an MLP, is split along its outputs,
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
-from typing import NamedTuple
-
-from jitlap.backends.common.onnx_file import Graph, Op
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div", "Pow", "Relu", "Gelu", "Erf", "Sigmoid", "Tanh", "Cast")
 
@@ -21,30 +19,31 @@ class _Axes(NamedTuple):
     outputs: int | None
 
 
-def weight_axes(graph: Graph, count: int) -> dict[str, int]:
-    readers: dict[str, list[Op]] = defaultdict(list)
-    for op in graph.ops:
-        for name in op.inputs:
+def weight_axes(runner: Any, count: int) -> dict[str, int]:
+    """From the graph as tinygrad's `OnnxRunner` has read it."""
+    readers: dict[str, list[Any]] = defaultdict(list)
+    for op in runner.graph_nodes:
+        for name in _read_by(op):
             readers[name].append(op)
 
     products: dict[int, tuple[str, _Axes]] = {}  # by the op's id
-    for name, constant in graph.constants.items():
-        shape = [int(length) for length in re.findall(r"\d+", constant.type.partition("[")[2])]
-        if len(shape) >= 2 and (found := _product(name, shape, readers)) and shape[found[1].summed] % count == 0:
-            op, axes = found
+    for name, weight in runner.graph_values.items():
+        shape = list(getattr(weight, "shape", ()))
+        if len(shape) >= 2 and (use := _product(name, shape, readers)) and shape[use[1].summed] % count == 0:
+            op, axes = use
             is_even = axes.outputs is not None and shape[axes.outputs] % count == 0
             products[id(op)] = name, axes if is_even else axes._replace(outputs=None)
 
     def ends(value: str, seen: set[str]) -> set[int] | None:
         """The products that a value flows into, if it meets only elementwise ops on the way."""
-        if value in graph.outputs:
+        if value in runner.graph_outputs:
             return None
         seen.add(value)
         reached: set[int] = set()
         for op in readers[value]:
-            if id(op) in products and op.kind != "Conv" and value not in op.inputs[1:]:
+            if id(op) in products and op.op != "Conv" and value not in op.inputs[1:]:
                 reached.add(id(op))
-            elif op.kind not in _ELEMENTWISE:
+            elif op.op not in _ELEMENTWISE:
                 return None
             elif op.outputs[0] not in seen:
                 if (further := ends(op.outputs[0], seen)) is None:
@@ -54,7 +53,7 @@ def weight_axes(graph: Graph, count: int) -> dict[str, int]:
 
     chosen: dict[str, int] = {}
     second: set[int] = set()
-    for op in (op for op in graph.ops if id(op) in products):
+    for op in (op for op in runner.graph_nodes if id(op) in products):
         name, axes = products[id(op)]
         chosen[name] = axes.summed
         if axes.outputs is not None and id(op) not in second and (following := ends(op.outputs[0], set())):
@@ -63,18 +62,26 @@ def weight_axes(graph: Graph, count: int) -> dict[str, int]:
     return chosen
 
 
-def _product(name: str, shape: list[int], readers: dict[str, list[Op]]) -> tuple[Op, _Axes] | None:
+def _read_by(op: Any) -> Iterator[str]:
+    """With what its branches read."""
+    yield from op.inputs
+    for branch in (option for option in op.opts.values() if hasattr(option, "graph_nodes")):
+        yield from branch.graph_outputs
+        yield from (name for inner in branch.graph_nodes for name in _read_by(inner))
+
+
+def _product(name: str, shape: list[int], readers: dict[str, list[Any]]) -> tuple[Any, _Axes] | None:
     """The product that is this weight's only use."""
     if len(readers[name]) != 1:
         return None
     (op,) = readers[name]
-    if op.kind == "Transpose" and len(shape) == 2 and re.findall(r"\d", op.attributes.get("perm", "10")) == ["1", "0"]:
-        found = _product(op.outputs[0], shape[::-1], readers)
-        return found and (found[0], _Axes(1 - found[1].summed, found[1].summed))
-    if op.inputs[1:2] != [name]:
+    if op.op == "Transpose" and len(shape) == 2 and tuple(op.opts.get("perm", (1, 0))) == (1, 0):
+        use = _product(op.outputs[0], shape[::-1], readers)
+        return use and (use[0], _Axes(1 - use[1].summed, use[1].summed))
+    if tuple(op.inputs[1:2]) != (name,):
         return None
-    if op.kind == "Conv" and op.attributes.get("group", "1") == "1":
+    if op.op == "Conv" and op.opts.get("group", 1) == 1:
         return op, _Axes(1, None)
-    if op.kind in ("MatMul", "Gemm") and len(shape) == 2 and op.attributes.get("transA", "0") == "0":
-        return op, _Axes(0, 1) if op.attributes.get("transB", "0") == "0" else _Axes(1, 0)
+    if op.op in ("MatMul", "Gemm") and len(shape) == 2 and not op.opts.get("transA"):
+        return op, _Axes(1, 0) if op.opts.get("transB") else _Axes(0, 1)
     return None
