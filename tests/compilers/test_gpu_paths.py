@@ -41,12 +41,14 @@ def pretender(monkeypatch, tmp_path):
     import onnxruntime as ort
 
     from jitlap.backends.common import gpu_drivers
-    from jitlap.backends.onnxruntime.gpu import ASSIGNMENTS, Gpu
+    from jitlap.backends.onnxruntime.gpu import ASSIGNMENTS, GpuProvider
 
     monkeypatch.setattr(ort, "get_available_providers", lambda: ["CUDAExecutionProvider"])
     monkeypatch.setattr(ort, "preload_dlls", lambda: None)
-    monkeypatch.setattr(gpu_drivers, "cuda", lambda: [gpu_drivers.Gpu(name, None) for name in ("first", "second")])
-    gpu = Gpu(Setup("cuda:1", "fp32", 1, {}, tmp_path), tf32=False)
+    monkeypatch.setattr(
+        gpu_drivers, "cuda", lambda: [gpu_drivers.DriverGpu(name, None) for name in ("first", "second")]
+    )
+    gpu = GpuProvider(Setup("cuda:1", "fp32", 1, {}, tmp_path), tf32=False)
     assert (gpu.described, gpu.provider[1], gpu.place) == ("second", {"device_id": 1, "use_tf32": 0}, ("cuda", 1))
     gpu.place = ("cpu", 0)
     model = onnx.parser.parse_model(

@@ -16,7 +16,9 @@ _VARIANTS = ("opt.", "env.", "python", "pip", "git", "launcher", "cwd")
 
 def median_metric(samples: list[list[float]], unit: str) -> Metric:
     """A metric from each process's samples."""
-    return Metric(value=statistics.median(x for process in samples for x in process), unit=unit, samples=samples)
+    return Metric(
+        value=statistics.median(sample for process in samples for sample in process), unit=unit, samples=samples
+    )
 
 
 def measured(samples: Mapping[str, Sequence[float]]) -> dict[str, Metric]:
@@ -32,21 +34,23 @@ def measured(samples: Mapping[str, Sequence[float]]) -> dict[str, Metric]:
 
 def rate_metric(amount: float, seconds: Sequence[float], unit: str) -> Metric:
     """The rate at which one process got through `amount` in each of these times."""
-    metric = median_metric([[amount / one for one in seconds]], unit)
+    metric = median_metric([[amount / time for time in seconds]], unit)
     metric.better = "higher"
     return metric
 
 
 def merged(processes: Sequence[dict[str, Metric]]) -> dict[str, Metric]:
     """The metrics that every process has, with each one's samples."""
-    found = {}
+    joined = {}
     for name, first in processes[0].items():
-        each = [process[name] for process in processes if name in process and process[name].unit == first.unit]
-        if len(each) == len(processes):
-            metric = found[name] = median_metric([one for metric in each for one in metric.samples], first.unit)
+        alike = [process[name] for process in processes if name in process and process[name].unit == first.unit]
+        if len(alike) == len(processes):
+            metric = joined[name] = median_metric(
+                [samples for metric in alike for samples in metric.samples], first.unit
+            )
             metric.better = first.better
-            metric.resolution = min((one.resolution for one in each if one.resolution), default=None)
-    return found
+            metric.resolution = min((own.resolution for own in alike if own.resolution), default=None)
+    return joined
 
 
 def tail(samples: Sequence[float]) -> float:
@@ -56,7 +60,7 @@ def tail(samples: Sequence[float]) -> float:
 
 def spread(metric: Metric) -> float | None:
     """Half the interquartile range of all the samples, as a share of their median."""
-    pooled = [x for process in metric.samples for x in process]
+    pooled = [sample for process in metric.samples for sample in process]
     if len(pooled) < 2:
         return None
     low, _, high = statistics.quantiles(pooled, n=4, method="inclusive")
@@ -89,7 +93,7 @@ def speed_up(baseline: Metric, other: Metric) -> SpeedUp:
     variances = [statistics.variance(side) / len(side) for side in sides]
     half = 0.0
     if total := sum(variances):
-        freedom = total**2 / sum(v**2 / (len(side) - 1) for v, side in zip(variances, sides, strict=True))
+        freedom = total**2 / sum(variance**2 / (len(side) - 1) for variance, side in zip(variances, sides, strict=True))
         half = float(stdtrit(freedom, 0.975)) * math.sqrt(total)
     return SpeedUp(math.exp(centre), (math.exp(centre - half), math.exp(centre + half)))
 
@@ -99,26 +103,28 @@ def speed_ups(results: Sequence[Result]) -> dict[str, SpeedUp]:
 
     def work(result: Result) -> str:
         kept = ("workload", "device", "precision", "threads", "copies")
-        own = sorted(item for item in result.settings.items() if item[0] in kept or item[0].startswith("param."))
+        own = sorted(
+            setting for setting in result.settings.items() if setting[0] in kept or setting[0].startswith("param.")
+        )
         return repr([own, result.machine and (result.machine.cpu, result.machine.usable_cores, result.machine.gpus)])
 
     def extras(result: Result) -> set[tuple[str, object]]:
-        return {item for item in result.settings.items() if item[0].startswith(_VARIANTS)}
+        return {setting for setting in result.settings.items() if setting[0].startswith(_VARIANTS)}
 
     checked = [result for result in results if result.status == "ok" and result.accuracy and result.metrics]
     eagers: dict[str, list[Result]] = {}
     for result in checked:
         if result.settings["backend"] == BASELINE and not any(key.startswith("opt.") for key in result.settings):
             eagers.setdefault(work(result), []).append(result)
-    found = {}
+    gains = {}
     for result in checked:
         # A variable can change the work, so the baseline has none that this case lacks, and as many as it can.
         fitting = [eager for eager in eagers.get(work(result), []) if extras(eager) <= extras(result)]
         if fitting:
             baseline = max(fitting, key=lambda eager: len(extras(eager)))
-            found[result.case] = (
+            gains[result.case] = (
                 SpeedUp(1.0, None)
                 if baseline is result
                 else speed_up(baseline.metrics[LATENCY], result.metrics[LATENCY])
             )
-    return found
+    return gains

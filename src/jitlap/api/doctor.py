@@ -37,7 +37,7 @@ def doctor(backends: Names = (), *, settings: Given | None = None, progress: Pro
     devices = ["cpu", *dict.fromkeys(KINDS[gpu.vendor] for gpu in here.gpus)]
     given = {"device": devices, "timeout": 600, **(settings or {})}
     cases = choose(None, "probe", listed(backends) or list(registry.backends()), given, ()).cases
-    found = []
+    diagnoses = []
     with RunContext.open(cache) as context:
         for index, case in enumerate(cases):
             backend, device = str(case.settings["backend"]), str(case.settings["device"])
@@ -46,5 +46,5 @@ def doctor(backends: Names = (), *, settings: Given | None = None, progress: Pro
                 case, cache.root / "doctor" / f"{index + 1}-{backend}.log", on_step, 1, 0.05
             )
             outcome = {key: getattr(result, key) for key in ("status", "reason", "compiler")}
-            found.append(Diagnosis(backend=backend, device=device, **outcome))
-    return Health(machine=here, backends=found)
+            diagnoses.append(Diagnosis(backend=backend, device=device, **outcome))
+    return Health(machine=here, backends=diagnoses)

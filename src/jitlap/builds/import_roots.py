@@ -18,7 +18,7 @@ _USUAL = ("src", "python", ".")
 _ASK_FOR_PATHS = """
 import json, os, sys
 maps = [getattr(module, "MAPPING", {}) for name, module in sys.modules.items() if name.startswith("__editable__")]
-print(json.dumps(sys.path + [os.path.dirname(path) for one in maps for path in one.values()]))
+print(json.dumps(sys.path + [os.path.dirname(path) for mapping in maps for path in mapping.values()]))
 """
 
 
@@ -38,14 +38,14 @@ def interpreters(launcher: Launcher) -> list[str]:
 
 def searched_by(pythons: Iterable[str]) -> list[Path]:
     """The folders that they import from, where an editable install or PYTHONPATH may put the working tree."""
-    found = []
+    folders = []
     for python in pythons:
         try:
             printed = subprocess.run([python, "-c", _ASK_FOR_PATHS], capture_output=True, timeout=60).stdout
-            found += [Path(path) for path in json.loads(printed.splitlines()[-1]) if path]
+            folders += [Path(path) for path in json.loads(printed.splitlines()[-1]) if path]
         except (OSError, ValueError, IndexError, subprocess.TimeoutExpired):  # the case will say what is wrong with it
             continue
-    return found
+    return folders
 
 
 def mislabelled(launcher: Launcher, compiler: Compiler) -> str | None:

@@ -42,14 +42,14 @@ class Mentions:
 
     def used(self, files: dict[Path, Path], named: Collection[Path]) -> set[Path]:
         """`files` are those of the projects, each with its path there."""
-        found, fresh = set[Path](), set(named)
+        reached, fresh = set[Path](), set(named)
         while True:
             for script in fresh:
                 if _is_script(script) and script.is_file() and script.stat().st_size < _LONGEST_SCRIPT:
                     self._take(script.read_text("latin-1"))
-            found |= fresh
-            if not (fresh := {file for file, inside in files.items() if file not in found and self._has(inside)}):
-                return found
+            reached |= fresh
+            if not (fresh := {file for file, inside in files.items() if file not in reached and self._has(inside)}):
+                return reached
 
     def _take(self, text: str) -> set[str]:
         words = set(re.findall(r"[\w.+-]+", text))

@@ -83,13 +83,13 @@ def gather(cases: Sequence[Case]) -> ProjectFiles:
         builds=any("git" in case.settings or "build" in case.settings for case in cases),
     )
     tracked = (file for top in tops if (top / ".git").exists() for file in tracked_files(top))
-    found, size = list(_bounded(sorted({*tracked, *mentions.used(present, named)}))), 0
-    for file in found:
+    files, size = list(_bounded(sorted({*tracked, *mentions.used(present, named)}))), 0
+    for file in files:
         if (size := size + file.stat().st_size) > MOST_BYTES:
             raise _too_much(file)
-    folders = [*tops, *{case.folder.resolve() for case in cases}, *{file.parent for file in found}]
+    folders = [*tops, *{case.folder.resolve() for case in cases}, *{file.parent for file in files}]
     root = Path(os.path.commonpath(folders))
-    return ProjectFiles(root, {file.relative_to(root).as_posix(): file for file in found})
+    return ProjectFiles(root, {file.relative_to(root).as_posix(): file for file in files})
 
 
 def _bounded(files: Iterable[Path]) -> Iterator[Path]:
@@ -125,8 +125,8 @@ def project_files(top: Path) -> Iterator[Path]:
                 if name.endswith("/")
                 else name
             )
-            kept = (one for one in inside.split("\0") if one and not any(map(_NEVER.fullmatch, Path(one).parts)))
-            yield from _files(top / one for one in kept)
+            kept = (path for path in inside.split("\0") if path and not any(map(_NEVER.fullmatch, Path(path).parts)))
+            yield from _files(top / path for path in kept)
 
 
 def tracked_files(top: Path) -> Iterator[Path]:
@@ -151,8 +151,12 @@ def _files(paths: Iterable[Path]) -> Iterator[Path]:
 
 def _walk(top: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(top):
-        folders[:] = [one for one in folders if not (_NEVER.fullmatch(one) or Path(parent, one, "pyvenv.cfg").exists())]
-        links = [one for one in folders if Path(parent, one).is_symlink()]
+        folders[:] = [
+            folder
+            for folder in folders
+            if not (_NEVER.fullmatch(folder) or Path(parent, folder, "pyvenv.cfg").exists())
+        ]
+        links = [folder for folder in folders if Path(parent, folder).is_symlink()]
         yield from _files(Path(parent, name) for name in (*names, *links) if not _NEVER.fullmatch(name))
 
 
@@ -183,11 +187,11 @@ def _code_folders(case: Case) -> list[Path]:
     is_built = "build" in settings and settings.get("git", WORKING_TREE) == WORKING_TREE
     if code := [file for file in files if file and file.suffix.lower() == ".py"]:
         return [case.folder, *(file.parent for file in code if not file.is_relative_to(case.folder.resolve()))]
-    return [case.folder] * ("command" in settings or "git" in settings or is_built)
+    return [case.folder] if "command" in settings or "git" in settings or is_built else []
 
 
 def _named(case: Case) -> Iterator[Path]:
-    """What its settings name by a relative path. An absolute one is taken to be on the other machine too."""
+    """What its settings name by a relative path. An absolute one is assumed to be on the other machine too."""
     if own := _own(case):
         yield own
         yield from _files(own.parent / name for name in _external_data(own, case))

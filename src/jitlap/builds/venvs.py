@@ -38,14 +38,14 @@ def resolve(launcher: Launcher) -> list[str]:
 
 def local_versions(resolved: list[str]) -> list[int]:
     """The last change to each wheel or folder among them, since those change without a new version."""
-    found = []
+    versions = []
     for path in (unquote(match[1]) for line in resolved if (match := re.search(r"file://([^\s)]+)", line))):
         times = [os.stat(path).st_mtime_ns] if os.path.isfile(path) else []
         for parent, folders, files in os.walk(path):
             folders[:] = [name for name in folders if name not in _NOT_SOURCES and not name.endswith(".egg-info")]
             times += [os.lstat(os.path.join(parent, name)).st_mtime_ns for name in files]
-        found.append(max(times, default=0))
-    return found
+        versions.append(max(times, default=0))
+    return versions
 
 
 def needs(settings: Settings) -> list[str]:
@@ -71,8 +71,8 @@ def make(launcher: Launcher, resolved: list[str], folder: Path) -> None:
 
 
 def packages(folder: Path) -> list[str]:
-    found = importlib.metadata.distributions(path=[str(path) for path in folder.glob("lib/*/site-packages")])
-    return sorted(f"{distribution.name}=={distribution.version}" for distribution in found)
+    installed = importlib.metadata.distributions(path=[str(path) for path in folder.glob("lib/*/site-packages")])
+    return sorted(f"{distribution.name}=={distribution.version}" for distribution in installed)
 
 
 def _like_ours(name: str, launcher: Launcher) -> str:

@@ -86,7 +86,9 @@ def of_case(
     harmless = _matching(_RECORDED) | _tuning()
     unknown = {name: value for name, value in passed.items() if name not in harmless and name not in given}
     hidden = secrets.secret_values(variables) | secrets.secret_values(case.settings)
-    hidden |= {v for v in unknown.values() if len(v) >= _SHORTEST_PASSED_SECRET and not os.path.exists(v)}
+    hidden |= {
+        value for value in unknown.values() if len(value) >= _SHORTEST_PASSED_SECRET and not os.path.exists(value)
+    }
     recorded = {
         name: secrets.HIDDEN if name in unknown else secrets.conceal(name, variables[name])
         for name in sorted(inherited | counts | passed | given)

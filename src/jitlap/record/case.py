@@ -18,7 +18,6 @@ BASELINE = "eager"
 """The backend that runs a model as it is written. It is the default, and speed-ups are over it."""
 
 PROMPT = "param.prompt"
-PRECISION_OF = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 
 COMMAND_KEYS = ("command", "name", "setup", "cwd", "pipefail", "expect", "artifacts", "format", "format_file")
 COMMAND_GROUPS = ("metric", "unit", "skip", "last", "better", "min", "max")
@@ -73,9 +72,9 @@ class Case:
     def model(self) -> str:
         """The same for cases that share a bundle."""
         own = [
-            item
-            for item in self.settings.items()
-            if item[0] in ("workload", "precision", *DATA_KEYS) or item[0].startswith("param.")
+            setting
+            for setting in self.settings.items()
+            if setting[0] in ("workload", "precision", *DATA_KEYS) or setting[0].startswith("param.")
         ]
         return self.name if "command" in self.settings else repr(sorted(own))
 
@@ -99,7 +98,9 @@ class Case:
 
 def concealed(settings: Mapping[str, Value]) -> Settings:
     hidden = long_secrets(settings)
-    return {key: scrub(conceal(key, one), hidden) if isinstance(one, str) else one for key, one in settings.items()}
+    return {
+        key: scrub(conceal(key, value), hidden) if isinstance(value, str) else value for key, value in settings.items()
+    }
 
 
 def named_params(settings: Mapping[str, Value]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from jitlap.record.case import COMMAND_GROUPS, spell
 from jitlap.suite import shell_line
-from jitlap.suite.draft import Entry, Problems
+from jitlap.suite.draft import Problems, WrittenValue
 from jitlap.worker.clock import LATENCY
 from jitlap.worker.errors import suggest
 
@@ -20,7 +20,7 @@ def fillers(settings: Mapping[str, T]) -> dict[str, T]:
     return {key: value for key, value in settings.items() if key.startswith(_FILLERS)}
 
 
-def check(entries: dict[str, Entry], problems: Problems) -> set[str]:
+def check(entries: dict[str, WrittenValue], problems: Problems) -> set[str]:
     """Reports mistakes, and returns the settings that placeholders use."""
     known, used = fillers(entries), set()
     metrics = [key.removeprefix("metric.") for key in entries if key.startswith("metric.")] or [LATENCY]
@@ -31,14 +31,16 @@ def check(entries: dict[str, Entry], problems: Problems) -> set[str]:
         if prefix in COMMAND_GROUPS and name not in metrics and "format" not in entries:  # its metrics show only later
             problems.add(entry.place, f"{key} names no metric of this command. {suggest(name, metrics)}")
         for placeholder in shell_line.placeholders(spell(entry.value)) if key.startswith(_FILLED) else []:
-            if found := shell_line.key_of(placeholder, known):
-                used.add(found)
+            if filled := shell_line.key_of(placeholder, known):
+                used.add(filled)
             elif placeholder.startswith(("param.", "opt.", "env.")):
                 advice = suggest(placeholder, known) if known else f"Set {placeholder}"
                 problems.add(entry.place, f"{key} uses {{{placeholder}}}, which has no value. {advice}")
         if key in ("command", "setup"):
             try:
-                shell_line.fill(spell(entry.value), {"python": ""} | {name: one.value for name, one in known.items()})
+                shell_line.fill(
+                    spell(entry.value), {"python": ""} | {name: setting.value for name, setting in known.items()}
+                )
             except ValueError as error:
                 problems.add(entry.place, f"{key} {error}")
     return used

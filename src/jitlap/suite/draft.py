@@ -13,22 +13,28 @@ from jitlap.suite.settings import lookup
 _LONGEST_SHOWN = 120
 
 
+class PlaceInFile(str):
+    """A place such as `suite.yaml:12` that knows its line, by which mistakes are sorted."""
+
+    line = 0
+
+
 @dataclass(frozen=True)
-class Entry:
+class WrittenValue:
     value: Value
     place: str  # such as `suite.yaml:12` or `--set`
     folder: Path  # where a relative path in the value starts
     valid: bool = True  # a mistake stays in its matrix, so that it causes no second message
 
 
-Axes = dict[str, list[Entry]]
+Axes = dict[str, list[WrittenValue]]
 
 
 @dataclass
-class Draft:
+class UnresolvedCase:
     """A case before its defaults are filled in."""
 
-    entries: dict[str, Entry]
+    entries: dict[str, WrittenValue]
     place: str
     known_failure: KnownFailure | None = None
 
@@ -61,12 +67,12 @@ class Match:
 class Problems:
     """Collects mistakes, so that all of them are reported at once."""
 
-    found: dict[str, None] = field(default_factory=dict)
+    lines: dict[str, int] = field(default_factory=dict)  # for each message, the line of the suite file, or 0
 
     def add(self, place: str, message: str) -> None:
-        self.found[f"{place}: {message}"] = None
+        self.lines[f"{place}: {message}"] = place.line if isinstance(place, PlaceInFile) else 0
 
-    def add_value(self, key: str, entry: Entry, complaint: object) -> None:
+    def add_value(self, key: str, entry: WrittenValue, complaint: object) -> None:
         shown = repr(conceal(key, entry.value)) if isinstance(entry.value, str) else spell(entry.value)
         shown = shown if len(shown) <= _LONGEST_SHOWN else f"{shown[:_LONGEST_SHOWN]}..."
         self.add(entry.place, f"{key} is {shown}, {complaint}")
@@ -79,7 +85,7 @@ class Problems:
             return False
         return True
 
-    def checked(self, key: str, entry: Entry) -> Entry:
+    def checked(self, key: str, entry: WrittenValue) -> WrittenValue:
         """The entry with its value in stored form, or marked as a mistake."""
         try:
             if not isinstance(entry.value, Value):
@@ -88,12 +94,12 @@ class Problems:
                 raise ValueError("which holds a NUL character. Remove it")
             if re.search("[\ud800-\udfff]", spell(entry.value)):  # how Python keeps bytes that it cannot decode
                 raise ValueError("which is not text in this locale. Write it in UTF-8, and set LC_ALL=C.UTF-8")
-            return Entry(lookup(key).check(entry.value), entry.place, entry.folder)
+            return WrittenValue(lookup(key).check(entry.value), entry.place, entry.folder)
         except ValueError as error:
             self.add_value(key, entry, error)
-            return Entry(entry.value, entry.place, entry.folder, valid=False)
+            return WrittenValue(entry.value, entry.place, entry.folder, valid=False)
 
-    def axis(self, key: str, entries: list[Entry]) -> list[Entry]:
+    def axis(self, key: str, entries: list[WrittenValue]) -> list[WrittenValue]:
         """The entries, as one if the setting takes a list."""
         if len(entries) < 2 or not lookup(key).is_list:
             return entries
@@ -101,10 +107,5 @@ class Problems:
         return [replace(entries[0], value=lines, valid=all(entry.valid for entry in entries))]
 
     def raise_any(self) -> None:
-        if self.found:
-            raise InputError(*sorted(self.found, key=_line))
-
-
-def _line(problem: str) -> int:
-    match = re.search(r":(\d+): ", problem)
-    return int(match[1]) if match else 0
+        if self.lines:
+            raise InputError(*sorted(self.lines, key=self.lines.__getitem__))

@@ -9,7 +9,7 @@ from ruamel.yaml.nodes import MappingNode, Node
 
 from jitlap.record.case import KnownFailure
 from jitlap.record.result import FAILURES
-from jitlap.suite.draft import Axes, Entry, Match, Problems
+from jitlap.suite.draft import Axes, Match, Problems, WrittenValue
 from jitlap.suite.matrix import Matrix
 from jitlap.suite.settings import GROUPS, is_typed
 from jitlap.suite.sizes import Sizes
@@ -65,17 +65,17 @@ class _Reader:
             elif key in SUITE_SETTINGS:
                 suite.defaults |= self._axes({key: section})
             elif key == "pass_env":
-                for item in document.items(node):
-                    if (name := document.text(item, "an item of pass_env")) is not None:
-                        check_variable(name, document.place(item), self._problems)
+                for child in document.items(node):
+                    if (name := document.text(child, "an item of pass_env")) is not None:
+                        check_variable(name, document.place(child), self._problems)
                         suite.pass_env.append(name)
             elif key in ("matrix", "cases"):
-                suite.matrices += [one for item in document.items(node) if (one := self._matrix(item, key))]
+                suite.matrices += [made for child in document.items(node) if (made := self._matrix(child, key))]
             elif key == "known_failures":
-                suite.known_failures = [known for item in document.items(node) if (known := self._known(item))]
+                suite.known_failures = [known for child in document.items(node) if (known := self._known(child))]
             elif not key.startswith("x-") and key != "$schema":
                 document.complain(section.key, f"{key!r} is not a section of a suite. {suggest(key, _SECTIONS)}")
-        if not suite.matrices and not self._problems.found and not self._sizes.has_left_out:
+        if not suite.matrices and not self._problems.lines and not self._sizes.has_left_out:
             self._problems.add(str(document.path), "has no `matrix` and no `cases`. `jitlap init` writes an example")
         return suite
 
@@ -86,8 +86,8 @@ class _Reader:
         matrix = Matrix(
             self._axes(fields, _MATRIX_KEYS),
             document.place(node),
-            [self._match(item, "an item of include") for item in (document.items(include.value) if include else [])],
-            [self._match(item, "an item of exclude") for item in (document.items(exclude.value) if exclude else [])],
+            [self._match(child, "an item of include") for child in (document.items(include.value) if include else [])],
+            [self._match(child, "an item of exclude") for child in (document.items(exclude.value) if exclude else [])],
             KnownFailure(self._reason(known, node)) if known else None,
         )
         return matrix if self._sizes.admit(size) else None
@@ -118,38 +118,40 @@ class _Reader:
         return " ".join((text or "").split())
 
     def _match(self, node: Node, what: str) -> Match:
-        before = len(self._problems.found)
+        before = len(self._problems.lines)
         axes = self._axes(self._document.mapping(node, what))
-        if not axes and len(self._problems.found) == before:
+        if not axes and len(self._problems.lines) == before:
             self._document.complain(node, f"{what} is empty. Give it settings, or remove it")
         return Match(axes, self._document.place(node))
 
     def _axes(self, fields: dict[str, Field], also: Sequence[str] = ()) -> Axes:
         """Settings, written as `param.batch: 1` or as `param: {batch: 1}`."""
         flat: list[tuple[str, Field]] = []
-        for key, item in fields.items():
+        for key, written in fields.items():
             if key in GROUPS:
-                flat += [(f"{key}.{name}", inner) for name, inner in self._document.mapping(item.value, key).items()]
+                flat += [(f"{key}.{name}", inner) for name, inner in self._document.mapping(written.value, key).items()]
             else:
-                flat.append((key, item))
+                flat.append((key, written))
         axes: Axes = {}
-        for key, item in flat:
+        for key, written in flat:
             if key in axes:
-                self._document.complain(item.key, f"{key!r} is given twice, first at {axes[key][0].place}. Remove one")
-            elif self._problems.is_setting(key, self._document.place(item.key), also):
-                for node, is_chosen in self._sizes.values(item.value, key):
-                    axis = self._axis(key, Field(item.key, node))  # which reports the mistakes of other sizes too
+                self._document.complain(
+                    written.key, f"{key!r} is given twice, first at {axes[key][0].place}. Remove one"
+                )
+            elif self._problems.is_setting(key, self._document.place(written.key), also):
+                for node, is_chosen in self._sizes.values(written.value, key):
+                    axis = self._axis(key, Field(written.key, node))  # which reports the mistakes of other sizes too
                     axes |= {key: axis} if is_chosen else {}
         return axes
 
-    def _axis(self, key: str, item: Field) -> list[Entry]:
-        if axis := self._problems.axis(key, [self._entry(key, node) for node in self._document.items(item.value)]):
+    def _axis(self, key: str, written: Field) -> list[WrittenValue]:
+        if axis := self._problems.axis(key, [self._entry(key, node) for node in self._document.items(written.value)]):
             return axis
-        self._document.complain(item.key, f"{key} is empty. Give it a value, or remove it")
-        return [Entry("", self._document.place(item.key), self._folder, valid=False)]
+        self._document.complain(written.key, f"{key} is empty. Give it a value, or remove it")
+        return [WrittenValue("", self._document.place(written.key), self._folder, valid=False)]
 
-    def _entry(self, key: str, node: Node) -> Entry:
+    def _entry(self, key: str, node: Node) -> WrittenValue:
         place = self._document.place(node)
         if (text := self._document.text(node, key)) is None:
-            return Entry("", place, self._folder, valid=False)
-        return self._problems.checked(key, Entry(typed(node) if is_typed(key) else text, place, self._folder))
+            return WrittenValue("", place, self._folder, valid=False)
+        return self._problems.checked(key, WrittenValue(typed(node) if is_typed(key) else text, place, self._folder))

@@ -8,7 +8,7 @@ from typing import Any
 from jitlap.errors import InputError
 from jitlap.record.case import PROMPT, Value, spell
 from jitlap.record.secrets import conceal
-from jitlap.suite.draft import Axes, Entry, Problems
+from jitlap.suite.draft import Axes, Problems, WrittenValue
 from jitlap.suite.settings import is_typed, lookup, number_or_text
 
 Given = Mapping[str, Value | Sequence[Value]]
@@ -24,13 +24,13 @@ def split(text: str) -> list[str]:
 
 def names(texts: Iterable[str]) -> list[str]:
     """The names in a flag that repeats and takes comma lists. A file may have a comma in its own name."""
-    found: list[str] = []
+    values: list[str] = []
     for parts in map(split, texts):
         while parts:
             count = next((count for count in range(len(parts), 1, -1) if _is_file(",".join(parts[:count]))), 1)
-            found.append(",".join(parts[:count]).strip())
+            values.append(",".join(parts[:count]).strip())
             del parts[:count]
-    return found
+    return values
 
 
 def assignments(texts: Iterable[str]) -> dict[str, list[Value]]:
@@ -60,30 +60,32 @@ def pairs(texts: Iterable[str], flag: str, form: str) -> list[tuple[str, str]]:
 
 
 def axes(given: Given, place: str, problems: Problems) -> Axes:
-    found: Axes = {}
+    by_key: Axes = {}
     for key, values in given.items():
         listed: list[Any] = list(values) if isinstance(values, list | tuple | range) else [values]
         flag = _OWN_FLAGS.get(key.partition(".")[0], place) if place == "--set" else place
         if listed and problems.is_setting(key, flag):
-            found[key] = problems.axis(key, [problems.checked(key, Entry(v, flag, Path.cwd())) for v in listed])
-    return found
+            by_key[key] = problems.axis(
+                key, [problems.checked(key, WrittenValue(value, flag, Path.cwd())) for value in listed]
+            )
+    return by_key
 
 
 def arguments(given: Axes, picks: bool = False) -> list[str]:
     """The flags that give these settings again, with their secrets hidden. With `picks`, -w and -b are used."""
-    found: list[str] = []
+    words: list[str] = []
     for key, entries in given.items():
         prefix, _, name = key.partition(".")
         values = [conceal(key, spell(entry.value)) for entry in entries]
         for value in values[0].split("\n") if lookup(key).is_list else values:
             escaped = value.replace(",", "\\,")
             if prefix in _OWN_FLAGS:
-                found += [_OWN_FLAGS[prefix], f"{name}={value}" if name else value]
+                words += [_OWN_FLAGS[prefix], f"{name}={value}" if name else value]
             elif picks and key in ("workload", "backend"):
-                found += [f"-{key[0]}", escaped]
+                words += [f"-{key[0]}", escaped]
             else:
-                found += ["--set", f"{key}={escaped}"]
-    return found
+                words += ["--set", f"{key}={escaped}"]
+    return words
 
 
 def passed(variables: Iterable[str]) -> list[str]:

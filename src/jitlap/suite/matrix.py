@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from jitlap.errors import InputError
 from jitlap.record.case import KnownFailure, Settings, spell
-from jitlap.suite.draft import Axes, Draft, Entry, Match, Problems
+from jitlap.suite.draft import Axes, Match, Problems, UnresolvedCase, WrittenValue
 from jitlap.worker.errors import suggest
 
 MOST_CASES = 20_000
@@ -22,7 +22,7 @@ class Matrix:
     known_failure: KnownFailure | None = None
 
 
-def product(axes: Axes, place: str) -> list[dict[str, Entry]]:
+def product(axes: Axes, place: str) -> list[dict[str, WrittenValue]]:
     """Every combination. The workload changes slowest, so that the cases that share a bundle run together."""
     refuse_too_many(math.prod(map(len, axes.values())), place)
     keys = sorted(axes, key=_pace)
@@ -35,8 +35,8 @@ def refuse_too_many(count: int, place: str) -> None:
 
 
 def expand(
-    matrix: Matrix, defaults: Axes, settings_of: Callable[[dict[str, Entry]], Settings], problems: Problems
-) -> list[Draft]:
+    matrix: Matrix, defaults: Axes, settings_of: Callable[[dict[str, WrittenValue]], Settings], problems: Problems
+) -> list[UnresolvedCase]:
     """`settings_of` fills in the built-in defaults, so that a match can name a value that was never written."""
     has_own_cases = bool(matrix.axes) or not matrix.include
     rows = product(defaults | matrix.axes, matrix.place) if has_own_cases else []
@@ -46,13 +46,17 @@ def expand(
     if excludes := [match for match in matrix.exclude if match.axes]:
         rows = [row for row, full in zip(rows, everything, strict=True) if not any(m.holds(full) for m in excludes)]
 
-    drafts = [Draft(row, matrix.place, matrix.known_failure) for row in rows]
+    drafts = [UnresolvedCase(row, matrix.place, matrix.known_failure) for row in rows]
     original = list(drafts)
     for match in matrix.include:
         # The axes that an item names pick cases, and its other settings are added to those cases.
         for picks in product({key: match.axes[key] for key in match.axes if key in matrix.axes}, match.place):
             extra = {key: entries for key, entries in match.axes.items() if key not in picks}
-            picked = [d for d in original if all(spell(d.entries[k].value) == spell(e.value) for k, e in picks.items())]
+            picked = [
+                draft
+                for draft in original
+                if all(spell(draft.entries[key].value) == spell(entry.value) for key, entry in picks.items())
+            ]
             for key, entries in extra.items():
                 if picked and len(entries) > 1:
                     problems.add(match.place, f"{key} is a list, but include adds one value to a case. Make it an axis")
@@ -60,7 +64,7 @@ def expand(
                 draft.entries |= {key: entries[0] for key, entries in extra.items()}
             if not picked:
                 added = product(defaults | extra | {key: [entry] for key, entry in picks.items()}, match.place)
-                drafts += [Draft(row, match.place, matrix.known_failure) for row in added]
+                drafts += [UnresolvedCase(row, match.place, matrix.known_failure) for row in added]
                 refuse_too_many(len(drafts), match.place)
     return drafts
 

@@ -8,7 +8,7 @@ from jitlap.errors import InputError
 from jitlap.record.case import Case, has_keyword, spell
 from jitlap.record.secrets import long_secrets, scrub
 from jitlap.suite import commands, file, flags, matrix
-from jitlap.suite.draft import Axes, Draft, Problems
+from jitlap.suite.draft import Axes, Problems, UnresolvedCase
 from jitlap.suite.resolve import Resolver
 
 
@@ -60,7 +60,7 @@ class Planner:
         self.suite = file.Suite() if choice.suite is None else file.read(choice.suite, choice.size, self.problems)
         self.pass_env = [*self.suite.pass_env, *choice.pass_env]
 
-    def drafts(self, later: Collection[str] = ()) -> list[Draft]:
+    def drafts(self, later: Collection[str] = ()) -> list[UnresolvedCase]:
         """`later` are the settings that the caller will add."""
         picks, overrides = self.picks, self.overrides
         if self._choice.suite is not None:
@@ -68,14 +68,14 @@ class Planner:
         axes = {key: picks.get(key, []) + overrides.get(key, []) for key in picks | overrides}
         if not {"workload", "command"} & {*axes, *later}:
             advice = "Give a suite file, --command, or -w, as in: -w resnet50"
-            raise InputError(*self.problems.found, f"no workload is chosen. {advice}")
-        return [Draft(row, "--command" if "command" in row else "-w") for row in matrix.product(axes, "--set")]
+            raise InputError(*self.problems.lines, f"no workload is chosen. {advice}")
+        return [UnresolvedCase(row, "--command" if "command" in row else "-w") for row in matrix.product(axes, "--set")]
 
     def arguments(self, without: str | None = None) -> list[str]:
         suite, size = self._choice.suite, self._choice.size
         overrides = {key: entries for key, entries in self.overrides.items() if key != without}
         given = self.scrubbed([*flags.arguments(self.picks, picks=True), *flags.arguments(overrides)])
-        return [str(suite)] * (suite is not None) + given + (["--size", size] if size else [])
+        return ([] if suite is None else [str(suite)]) + given + (["--size", size] if size else [])
 
     def scrubbed(self, words: list[str]) -> list[str]:
         """A param may be a secret only by where a case's command puts it."""
@@ -85,14 +85,14 @@ class Planner:
         kept = [word for keyword in self._choice.keywords for word in ("-k", keyword)]
         return [*self.arguments(), *kept, *flags.passed(self._choice.pass_env)]
 
-    def case(self, draft: Draft) -> Case | None:
+    def case(self, draft: UnresolvedCase) -> Case | None:
         if (case := self._resolver.case(draft)) is None:
             return None
         self._secrets |= long_secrets(case.settings)
         known = next((known for match, known in self.suite.known_failures if match.holds(case.settings)), None)
         return replace(case, known_failure=case.known_failure or known)
 
-    def name(self, draft: Draft) -> str:
+    def name(self, draft: UnresolvedCase) -> str:
         """Also of a draft that is no whole case yet."""
         return Case(self._resolver.settings(draft.entries), implied=frozenset({"threads"} - set(draft.entries))).name
 
@@ -100,7 +100,9 @@ class Planner:
         """A case that comes up twice runs once."""
         earlier = cases.setdefault(case.name, case)
         keys = earlier.settings | case.settings
-        if differing := [k for k in keys if spell(earlier.settings.get(k, "")) != spell(case.settings.get(k, ""))]:
+        if differing := [
+            key for key in keys if spell(earlier.settings.get(key, "")) != spell(case.settings.get(key, ""))
+        ]:
             advice = "To change a setting for some cases of a matrix, use `include`"
             self.problems.add(
                 place,
@@ -125,13 +127,13 @@ class Planner:
 
 def _suite_drafts(
     suite: file.Suite, picks: Axes, overrides: Axes, resolver: Resolver, problems: Problems
-) -> list[Draft]:
+) -> list[UnresolvedCase]:
     # The flags also stand in as defaults, for a suite that leaves the workload or the backend open.
     defaults = {key: overrides[key] for key in overrides if key == "workload"} | picks | suite.defaults
-    drafts: list[Draft] = []
-    for one in suite.matrices:
-        drafts += matrix.expand(one, defaults, resolver.settings, problems)
-        matrix.refuse_too_many(len(drafts), one.place)
+    drafts: list[UnresolvedCase] = []
+    for block in suite.matrices:
+        drafts += matrix.expand(block, defaults, resolver.settings, problems)
+        matrix.refuse_too_many(len(drafts), block.place)
     # The whole file is checked, whichever of its cases the flags pick.
     for draft in drafts:
         resolver.case(draft)
@@ -156,7 +158,7 @@ def _suite_drafts(
     return [replace(draft, entries=draft.entries | row) for draft in drafts for row in rows]
 
 
-def _unlabelled(draft: Draft, picks: Axes) -> Draft:
+def _unlabelled(draft: UnresolvedCase, picks: Axes) -> UnresolvedCase:
     """Without the picks that its command has no placeholder for, or its results would pass for that backend's."""
     used = commands.check(draft.entries, Problems())
     kept = {key: entry for key, entry in draft.entries.items() if key in used or entry not in picks.get(key, [])}

@@ -104,7 +104,7 @@ def _plugins(group: str) -> dict[str, Plugin]:
     names = {owner: owner.name if owner else "" for owner in {point.dist for point in points}}  # each is slow to read
     plugins = [Plugin(point.name, f"{point.module}:{point.attr}", names[point.dist]) for point in points]
     # A built-in name always means the built-in, whatever else is installed.
-    return {plugin.name: plugin for plugin in sorted(plugins, key=lambda p: (p.is_built_in, p.name))}
+    return {plugin.name: plugin for plugin in sorted(plugins, key=lambda plugin: (plugin.is_built_in, plugin.name))}
 
 
 def _find(module: str) -> ModuleSpec | None:

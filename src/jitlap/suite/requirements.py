@@ -17,20 +17,20 @@ def split(text: str) -> list[str]:
 
 def anchored(text: str, folder: Path) -> list[str]:
     """The arguments, with the paths among them made absolute. A bare name is a package, even beside such a folder."""
-    found: list[str] = []
+    words: list[str] = []
     for word in split(text):
         is_path = "/" in word or word.startswith(".") or word.endswith((".whl", ".tar.gz", ".zip"))
-        if (is_path or (found and found[-1] in _TAKE_PATHS)) and os.path.exists(folder / os.path.expanduser(word)):
+        if (is_path or (words and words[-1] in _TAKE_PATHS)) and os.path.exists(folder / os.path.expanduser(word)):
             word = os.path.abspath(folder / os.path.expanduser(word))
-        found.append(word)
-    return found
+        words.append(word)
+    return words
 
 
 def are_pinned(arguments: list[str]) -> bool:
     """Whether they name exact releases and nothing else, so that asking an index again would change nothing."""
     return all(
         (requirement := _requirement(word))
-        and any(one.operator in ("==", "===") and "*" not in one.version for one in requirement.specifier)
+        and any(clause.operator in ("==", "===") and "*" not in clause.version for clause in requirement.specifier)
         for word in arguments
     )
 

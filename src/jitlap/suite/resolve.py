@@ -9,9 +9,9 @@ from pathlib import Path
 
 from jitlap.record.case import BASELINE, DATA_KEYS, WORKING_TREE, Case, Settings, Value, is_for_commands, spell
 from jitlap.suite import commands, registry, requirements, workloads
-from jitlap.suite.draft import Draft, Entry, Problems
+from jitlap.suite.draft import Problems, UnresolvedCase, WrittenValue
 from jitlap.suite.settings import DEFAULT_TIMEOUT, flag, number_or_text
-from jitlap.suite.workloads import Origin
+from jitlap.suite.workloads import WorkloadSource
 from jitlap.text.ranges import parse_range
 from jitlap.vcs import git, source
 from jitlap.worker.errors import suggest
@@ -32,12 +32,12 @@ def interpreter(text: str, folder: Path) -> str | None:
 class Resolver:
     def __init__(self, threads: int, problems: Problems) -> None:
         self._threads, self._problems = threads, problems
-        self._origins: dict[Entry, Origin | None] = {}
-        self._taken: set[tuple[str, str]] = set()
+        self._origins: dict[WrittenValue, WorkloadSource | None] = {}
+        self._used: set[tuple[str, str]] = set()
         self._refused: dict[tuple[str, str], str] = {}
         self._refs: set[Value] = set()
 
-    def settings(self, entries: dict[str, Entry]) -> Settings:
+    def settings(self, entries: dict[str, WrittenValue]) -> Settings:
         """The entries' values over the built-in defaults."""
         given = {key: entry.value for key, entry in entries.items()}
         if "command" in given:
@@ -58,7 +58,7 @@ class Resolver:
             defaults |= {f"param.{key}": value for key, value in origin.signature.defaults.items() if value is not None}
         return defaults | given
 
-    def case(self, draft: Draft) -> Case | None:
+    def case(self, draft: UnresolvedCase) -> Case | None:
         """The case, or none after reporting its mistakes."""
         entries = dict(draft.entries)
         self._check_git(entries.get("git"))
@@ -67,7 +67,7 @@ class Resolver:
         self._keep_only(entries, lambda key: not is_for_commands(key), lambda _: "is only for a case with a command")
         self._check_backend(entries.get("backend"))
         if "workload" not in entries:
-            if not self._problems.found:  # the mistake already reported may be a misspelling of this key
+            if not self._problems.lines:  # the mistake already reported may be a misspelling of this key
                 self._problems.add(draft.place, "a case has no workload or command. Add one here, or under `defaults`")
             return None
         folder = entries["workload"].folder
@@ -75,7 +75,7 @@ class Resolver:
         self._check_data(entries, folder)
         if (origin := self._origin(entries["workload"])) is None:
             # The workload that was meant may have these params.
-            self._taken |= {(entry.place, key) for key, entry in entries.items()}
+            self._used |= {(entry.place, key) for key, entry in entries.items()}
             return None
         self._fit_params(entries, origin)
         settings = self.settings(entries)
@@ -89,10 +89,12 @@ class Resolver:
     def finish(self) -> None:
         """A setting is left out of the cases that have no use for it, so one axis can serve all. Some case needs it."""
         for (place, key), complaint in self._refused.items():
-            if (place, key) not in self._taken:
+            if (place, key) not in self._used:
                 self._problems.add(place, f"{key} {complaint}")
 
-    def _keep_only(self, entries: dict[str, Entry], fits: Callable[[str], bool], why: Callable[[str], str]) -> None:
+    def _keep_only(
+        self, entries: dict[str, WrittenValue], fits: Callable[[str], bool], why: Callable[[str], str]
+    ) -> None:
         """Removes the settings that do not fit this case."""
         for key, entry in list(entries.items()):
             if entry.valid and not fits(key):
@@ -100,11 +102,11 @@ class Resolver:
                     self._refused[entry.place, key] = why(key)
                 del entries[key]
 
-    def _case(self, entries: dict[str, Entry], folder: Path, draft: Draft, implied: set[str]) -> Case:
-        self._taken |= {(entry.place, key) for key, entry in entries.items()}
+    def _case(self, entries: dict[str, WrittenValue], folder: Path, draft: UnresolvedCase, implied: set[str]) -> Case:
+        self._used |= {(entry.place, key) for key, entry in entries.items()}
         return Case(self.settings(entries), folder, draft.known_failure, frozenset(implied))
 
-    def _command(self, entries: dict[str, Entry], draft: Draft) -> Case:
+    def _command(self, entries: dict[str, WrittenValue], draft: UnresolvedCase) -> Case:
         folder = entries["command"].folder
         self._anchor(entries, folder)
         self._keep_only(entries, lambda key: key not in DATA_KEYS, lambda _: "is only for a case with a model")
@@ -118,7 +120,7 @@ class Resolver:
             self._keep_only(entries, lambda key: key != "workload", lambda _: "and name both name a command. Keep one")
         return self._case(entries, folder, draft, {"backend"} - set(entries))
 
-    def _check_git(self, entry: Entry | None) -> None:
+    def _check_git(self, entry: WrittenValue | None) -> None:
         if entry and entry.valid and entry.value not in self._refs:
             try:
                 git.top() if entry.value == WORKING_TREE else source.commit(str(entry.value))
@@ -127,7 +129,7 @@ class Resolver:
             else:
                 self._refs.add(entry.value)
 
-    def _origin(self, entry: Entry | None) -> Origin | None:
+    def _origin(self, entry: WrittenValue | None) -> WorkloadSource | None:
         if entry is None or not entry.valid:
             return None
         if entry not in self._origins:
@@ -138,14 +140,14 @@ class Resolver:
                 self._origins[entry] = None
         return self._origins[entry]
 
-    def _check_backend(self, entry: Entry | None) -> None:
+    def _check_backend(self, entry: WrittenValue | None) -> None:
         if entry and entry.valid and entry.value not in registry.backends():
             text = str(entry.value).lower()
             meant = next((name for name in registry.backends() if text in registry.declared(name).aliases), text)
             advice = suggest(meant, registry.backends())
             self._problems.add_value("backend", entry, f"which is unknown. {advice}")
 
-    def _anchor(self, entries: dict[str, Entry], folder: Path) -> None:
+    def _anchor(self, entries: dict[str, WrittenValue], folder: Path) -> None:
         """Checks `python`. Makes paths absolute where they were written in another folder than the case's."""
         if (python := entries.get("python")) and python.valid and "launcher" not in entries:
             path = interpreter(str(python.value), python.folder)
@@ -158,7 +160,7 @@ class Resolver:
             if anchored != requirements.split(str(pip.value)):
                 entries["pip"] = replace(pip, value=shlex.join(anchored))
 
-    def _check_data(self, entries: dict[str, Entry], folder: Path) -> None:
+    def _check_data(self, entries: dict[str, WrittenValue], folder: Path) -> None:
         """A relative path that was written in another folder than the case's is made to start at the case's."""
         for key in DATA_KEYS:
             if (entry := entries.get(key)) and entry.valid:
@@ -170,7 +172,7 @@ class Resolver:
                 if entry.folder != folder and not os.path.isabs(os.path.expanduser(str(entry.value))):
                     entries[key] = replace(entry, value=os.path.relpath(path, folder) + function)
 
-    def _fit_params(self, entries: dict[str, Entry], origin: Origin) -> None:
+    def _fit_params(self, entries: dict[str, WrittenValue], origin: WorkloadSource) -> None:
         signature, workload = origin.signature, entries["workload"]
         self._keep_only(
             entries,
@@ -188,7 +190,7 @@ class Resolver:
                 self._problems.add_value("workload", workload, f"which has no default for {name}. Set param.{name}")
 
 
-def _fit(name: str, value: Value, origin: Origin) -> Value:
+def _fit(name: str, value: Value, origin: WorkloadSource) -> Value:
     default = origin.signature.defaults.get(name)
     if isinstance(default, bool):  # the text "false" would count as true
         return flag(value)

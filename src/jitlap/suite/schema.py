@@ -51,11 +51,13 @@ def schema() -> Schema:
 
 def _settings(**more: Schema) -> Schema:
     hints: dict[str, Schema] = {
-        "workload": {"examples": [name for name, p in registry.workloads().items() if not p.signature.argument]},
+        "workload": {
+            "examples": [name for name, plugin in registry.workloads().items() if not plugin.signature.argument]
+        },
         "backend": {"examples": list(registry.backends())},
     }
-    own = {key: _axis(item.schema | hints.get(key, {}), item.description) for key, item in SETTINGS.items()}
-    groups = {prefix: _axis(item.schema, item.description) for prefix, item in GROUPS.items()}
+    own = {key: _axis(setting.schema | hints.get(key, {}), setting.description) for key, setting in SETTINGS.items()}
+    groups = {prefix: _axis(setting.schema, setting.description) for prefix, setting in GROUPS.items()}
     nested = {prefix: {"type": "object", "additionalProperties": axis} for prefix, axis in groups.items()}
     return {
         "type": "object",
@@ -68,11 +70,11 @@ def _settings(**more: Schema) -> Schema:
     }
 
 
-def _axis(item: Schema, description: str, by_size: bool = True) -> Schema:
-    forms = [item, {"type": "array", "items": item, "minItems": 1}]
-    sized = [{"type": "object", "additionalProperties": {"anyOf": forms}}] * by_size
+def _axis(scalar: Schema, description: str, by_size: bool = True) -> Schema:
+    forms = [scalar, {"type": "array", "items": scalar, "minItems": 1}]
+    sized = [{"type": "object", "additionalProperties": {"anyOf": forms}}] if by_size else []
     return {"description": description, "anyOf": [*forms, *sized]}
 
 
-def _several(item: Schema, description: str) -> Schema:
-    return {"description": description, "anyOf": [item, {"type": ["array", "null"], "items": item}]}
+def _several(scalar: Schema, description: str) -> Schema:
+    return {"description": description, "anyOf": [scalar, {"type": ["array", "null"], "items": scalar}]}

@@ -171,7 +171,7 @@ SETTINGS = {
     ),
     "precision": Setting(
         f"`{'`, `'.join(_PRECISIONS[:-1])}` or `{_PRECISIONS[-1]}`. Default: `fp32`.",
-        lambda v: _choice(v, _PRECISIONS),
+        lambda value: _choice(value, _PRECISIONS),
         {"enum": _PRECISIONS},
     ),
     "threads": Setting(

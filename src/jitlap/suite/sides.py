@@ -7,7 +7,7 @@ from jitlap.record.case import WORKING_TREE, Case, Value, is_variant, spell
 from jitlap.record.rows import MAIN_SETTINGS
 from jitlap.record.run import Part
 from jitlap.suite import flags, parts
-from jitlap.suite.draft import Draft, Entry, Problems
+from jitlap.suite.draft import Problems, UnresolvedCase, WrittenValue
 from jitlap.suite.plan import Choice, Planner
 from jitlap.vcs import source
 
@@ -35,7 +35,7 @@ def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple
     """Raises an InputError with every mistake found."""
     planner = Planner(choice, threads)
     sides = [_entries(side, flag, planner.problems) for side, flag in zip((base, head), flag_names, strict=True)]
-    found: dict[str, CasePair] = {}
+    pairs: dict[str, CasePair] = {}
     named: dict[str, Case] = {}
     for draft in planner.drafts(later=sides[0].keys() & sides[1].keys()):
         first, second = (planner.case(replace(draft, entries=draft.entries | side)) for side in sides)
@@ -50,15 +50,15 @@ def make(choice: Choice, threads: int, base: Side, head: Side, flag_names: tuple
         arguments = planner.scrubbed(arguments) + flags.passed(choice.pass_env)
         if "git" in first.settings | second.settings:
             first, second = (replace(c, settings={"git": WORKING_TREE} | c.settings) for c in (first, second))
-        found.setdefault(both.name, CasePair(both.name, first, second, arguments, planner.name(draft)))
-    chosen = [found[name] for name in planner.finish(found)]
+        pairs.setdefault(both.name, CasePair(both.name, first, second, arguments, planner.name(draft)))
+    chosen = [pairs[name] for name in planner.finish(pairs)]
     return PairedPlan(chosen, planner.pass_env, planner.suite.name, planner.as_given())
 
 
 def part_of(plan: PairedPlan, text: str | None) -> tuple[PairedPlan, Part | None]:
-    if (share := parts.part(text, {one.name: one.head for one in plan.cases})) is None:
+    if (share := parts.part(text, {pair.name: pair.head for pair in plan.cases})) is None:
         return plan, None
-    return replace(plan, cases=[one for one in plan.cases if one.name in share]), share
+    return replace(plan, cases=[pair for pair in plan.cases if pair.name in share]), share
 
 
 def of_pull_request(base: Side | None, head: Side | None) -> Side:
@@ -68,15 +68,15 @@ def of_pull_request(base: Side | None, head: Side | None) -> Side:
 
 def arguments(base: Side, head: Side) -> list[str]:
     """The flags that give these sides again, with each ref as the commit that it is now."""
-    found = []
+    words = []
     for flag, side in (("--base", base), ("--head", head)):
         for key, value in Case(dict(side)).public_settings.items():
             is_ref = key == "git" and value != WORKING_TREE
-            found += [flag, f"{key}={source.commit(spell(value))[:12] if is_ref else spell(value)}"]
-    return found
+            words += [flag, f"{key}={source.commit(spell(value))[:12] if is_ref else spell(value)}"]
+    return words
 
 
-def _entries(side: Side, flag: str, problems: Problems) -> dict[str, Entry]:
+def _entries(side: Side, flag: str, problems: Problems) -> dict[str, WrittenValue]:
     axes = flags.axes(side, flag, problems)
     for key, entries in axes.items():
         if len(entries) > 1:
@@ -84,7 +84,7 @@ def _entries(side: Side, flag: str, problems: Problems) -> dict[str, Entry]:
     return {key: entries[0] for key, entries in axes.items()}
 
 
-def _both(base: Case, head: Case, draft: Draft, sides: list[dict[str, Entry]]) -> Case:
+def _both(base: Case, head: Case, draft: UnresolvedCase, sides: list[dict[str, WrittenValue]]) -> Case:
     """A case that only serves to name the two. What differs in the same way in every case is left out of the name."""
     settings = {}
     implied = set(base.implied & head.implied)

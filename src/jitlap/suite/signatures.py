@@ -68,7 +68,7 @@ def signature(module: ast.Module, name: str) -> Signature:
         {param.arg: _constant(value) for param, value in params},
         tuple(param.arg for param, value in params if value is None),
         takes_any=arguments.kwarg is not None,
-        choices={param.arg: found for param, _ in params if (found := _choices(param.annotation))},
+        choices={param.arg: choices for param, _ in params if (choices := _choices(param.annotation))},
     )
 
 
@@ -88,7 +88,7 @@ def class_literals(path: Path, name: str) -> dict[str, object]:
 def _choices(node: ast.expr | None) -> list[Value]:
     if not (isinstance(node, ast.Subscript) and ast.unparse(node.value) in ("Literal", "typing.Literal")):
         return []
-    values = [_constant(one) for one in getattr(node.slice, "elts", [node.slice])]
+    values = [_constant(element) for element in getattr(node.slice, "elts", [node.slice])]
     return [] if None in values else [value for value in values if value is not None]
 
 

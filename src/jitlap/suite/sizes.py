@@ -10,8 +10,8 @@ from jitlap.worker.errors import suggest
 class Sizes:
     def __init__(self, document: Document, section: Field | None, asked: str | None) -> None:
         self._document = document
-        items = document.items(section.value) if section else []
-        self._names = [name for item in items if (name := document.text(item, "a size")) is not None]
+        nodes = document.items(section.value) if section else []
+        self._names = [name for child in nodes if (name := document.text(child, "a size")) is not None]
         if asked is not None and asked not in self._names:
             advice = suggest(asked, self._names) if self._names else "It has no `sizes`, so leave the flag out"
             raise InputError(f"--size: {asked!r} is not a size of {document.path}. {advice}")
@@ -29,9 +29,9 @@ class Sizes:
         """Whether the item that has this `size` key belongs to the chosen size."""
         if size is None:
             return True
-        items = self._document.items(size.value) or [size.value]
-        names = [(name, item) for item in items if (name := self._document.text(item, "size")) is not None]
-        is_admitted = sum(self._is_chosen(name, item) for name, item in names) > 0
+        nodes = self._document.items(size.value) or [size.value]
+        names = [(name, child) for child in nodes if (name := self._document.text(child, "size")) is not None]
+        is_admitted = sum(self._is_chosen(name, child) for name, child in names) > 0
         self.has_left_out |= not is_admitted
         return is_admitted
 

@@ -15,7 +15,7 @@ _FORMS = "Your own model is FILE.py:FUNCTION, hf:ORG/NAME, timm:NAME, or a .onnx
 
 
 @dataclass(frozen=True)
-class Origin:
+class WorkloadSource:
     """Where a workload comes from. The first three fields are those of its recipe."""
 
     function: str | None
@@ -33,7 +33,7 @@ class Origin:
         return self.is_plugin and (self.function or "").startswith("jitlap.")
 
 
-def resolve(text: str, folder: Path) -> Origin:
+def resolve(text: str, folder: Path) -> WorkloadSource:
     """Raises a ValueError that goes on from "workload is TEXT, "."""
     plugins = registry.workloads()
     name, colon, argument = text.partition(":")
@@ -43,17 +43,17 @@ def resolve(text: str, folder: Path) -> Origin:
             raise ValueError(f"but it needs a {wanted}. Write {name}:{wanted.upper()}")
         if colon and not wanted:
             raise ValueError(f"but {name} takes nothing after a colon. Set its params as param.NAME")
-        return Origin(plugin.target, None, [argument] if colon else [], plugin.signature, is_plugin=True)
+        return WorkloadSource(plugin.target, None, [argument] if colon else [], plugin.signature, is_plugin=True)
 
     suffix = Path(text).suffix.lower()
     if suffix in FILE_KINDS:
-        return Origin(None, str(_file(text, folder)), [], Signature(takes_any=suffix == ".onnx"))
+        return WorkloadSource(None, str(_file(text, folder)), [], Signature(takes_any=suffix == ".onnx"))
     if suffix == ".pt2":
-        return Origin(_PT2_LOADER, None, [str(_file(text, folder))], Signature(takes_any=False))
+        return WorkloadSource(_PT2_LOADER, None, [str(_file(text, folder))], Signature(takes_any=False))
     file, _, function = (text, "", "") if suffix == ".py" else text.rpartition(":")
     if file.lower().endswith(".py"):
         return _function(_file(file, folder), function)
-    names = [f"{key}:{argument or 'NAME'}" if p.signature.argument else key for key, p in plugins.items()]
+    names = [f"{key}:{argument or 'NAME'}" if other.signature.argument else key for key, other in plugins.items()]
     advice = f"Did you mean 'hf:{text}'?" if text.count("/") == 1 and not colon and not suffix else suggest(text, names)
     raise ValueError(f"which is unknown. {advice} {_FORMS}")
 
@@ -111,7 +111,7 @@ def _file(text: str, folder: Path) -> Path:
     raise ValueError(f"but there is no file {path}. {suggest(path.name, beside) if beside else 'Check the path'}")
 
 
-def _function(path: Path, name: str) -> Origin:
+def _function(path: Path, name: str) -> WorkloadSource:
     try:
         module = signatures.parse(path)
     except OSError as error:
@@ -123,7 +123,7 @@ def _function(path: Path, name: str) -> Origin:
         example = next(iter(signatures.functions(module) if module else []), "FUNCTION")
         raise ValueError(f"but it needs the function that returns (module, inputs). Write {path.name}:{example}")
     if module is None:
-        return Origin(name, str(path))
+        return WorkloadSource(name, str(path))
     if not signatures.may_define(module, name):
         raise ValueError(f"but {path.name} has no function {name!r}. {suggest(name, signatures.functions(module))}")
-    return Origin(name, str(path), [], signatures.signature(module, name))
+    return WorkloadSource(name, str(path), [], signatures.signature(module, name))

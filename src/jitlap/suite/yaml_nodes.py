@@ -13,7 +13,7 @@ from ruamel.yaml.reader import ReaderError
 
 from jitlap.errors import InputError
 from jitlap.record.case import Value
-from jitlap.suite.draft import Problems
+from jitlap.suite.draft import PlaceInFile, Problems
 from jitlap.suite.settings import number_or_text
 from jitlap.text.decode import read_text
 
@@ -55,7 +55,9 @@ class Document:
             raise InputError(f"{path}: {cause}. `jitlap init` writes an example of a suite") from None
 
     def place(self, node: Node) -> str:
-        return f"{self.path}:{node.start_mark.line + 1}"
+        place = PlaceInFile(f"{self.path}:{node.start_mark.line + 1}")
+        place.line = node.start_mark.line + 1
+        return place
 
     def complain(self, node: Node, message: str) -> None:
         self.problems.add(self.place(node), message)

@@ -53,10 +53,6 @@ class Rule:
         return metrics.margin_of(metric, self.margin)
 
 
-def margin_of(metric: str, margin: float) -> float:
-    return metrics.margin_of(metric, margin)
-
-
 def judged(
     evidence: Evidence, settings: Settings, only: str | None = None, requested: Collection[str] = ()
 ) -> tuple[list[str], list[str]]:

@@ -20,19 +20,19 @@ def by_process(base: Sequence[Calls], head: Sequence[Calls]) -> list[float]:
 def by_round(base: Sequence[Calls], head: Sequence[Calls], rounds: Sequence[Sequence[Round]]) -> list[float]:
     """The interquartile mean over a pair's calm rounds. A pair with too few of those gives no number."""
     usual_base, usual_head = (
-        _usual([getattr(one, side) for pair in rounds for one in pair]) for side in ("base_wait", "head_wait")
+        _usual([getattr(turn, side) for pair in rounds for turn in pair]) for side in ("base_wait", "head_wait")
     )
-    found = []
+    means = []
     for base_calls, head_calls, pair in zip(base, head, rounds, strict=True):
         ratios = sorted(
             _log_ratio(a, b)
-            for a, b, one in zip(_blocks(base_calls, pair), _blocks(head_calls, pair), pair, strict=True)
-            if one.base_wait <= usual_base + _DISTURBED and one.head_wait <= usual_head + _DISTURBED
+            for a, b, turn in zip(_blocks(base_calls, pair), _blocks(head_calls, pair), pair, strict=True)
+            if turn.base_wait <= usual_base + _DISTURBED and turn.head_wait <= usual_head + _DISTURBED
         )
         if len(ratios) >= min(_FEWEST_CALM_ROUNDS, len(pair) // 2 + 1):
             cut = (len(ratios) + 1) // 4
-            found.append(statistics.fmean(ratios[cut : len(ratios) - cut]))
-    return found
+            means.append(statistics.fmean(ratios[cut : len(ratios) - cut]))
+    return means
 
 
 def calls_for_the_tail(calls: Calls, rounds: Sequence[Round], side: str) -> list[float]:
@@ -41,16 +41,16 @@ def calls_for_the_tail(calls: Calls, rounds: Sequence[Round], side: str) -> list
     Leaving out each block's first call would lose a random share of the stalls, and make the pairs vary widely.
     """
     usual = statistics.median(calls)
-    firsts = [getattr(one, f"{side}_first") for one in rounds]
+    firsts = [getattr(turn, f"{side}_first") for turn in rounds]
     switch = statistics.median([first for first in firsts if first is not None] or [usual]) - usual
-    found = []
-    for block, first, one in zip(_blocks(calls, rounds), firsts, rounds, strict=True):
-        delay = getattr(one, f"{side}_delay")
+    adjusted = []
+    for block, first, turn in zip(_blocks(calls, rounds), firsts, rounds, strict=True):
+        delay = getattr(turn, f"{side}_delay")
         for call in sorted([*block, *([] if first is None else [first - switch])], reverse=True):
-            taken = min(delay, max(call - usual, 0))
-            delay -= taken
-            found.append(call - taken)
-    return found
+            waited = min(delay, max(call - usual, 0))
+            delay -= waited
+            adjusted.append(call - waited)
+    return adjusted
 
 
 def _usual(waits: list[float]) -> float:
@@ -60,7 +60,7 @@ def _usual(waits: list[float]) -> float:
 
 def _blocks(calls: Calls, rounds: Sequence[Round]) -> list[Calls]:
     """A stage may be called several times in each pass."""
-    ends = [0, *itertools.accumulate(one.passes for one in rounds)]
+    ends = [0, *itertools.accumulate(turn.passes for turn in rounds)]
     return [calls[a * len(calls) // ends[-1] : b * len(calls) // ends[-1]] for a, b in itertools.pairwise(ends)]
 
 

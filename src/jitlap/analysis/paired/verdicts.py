@@ -44,11 +44,11 @@ class Look:
 
 def looks(pairs: int, is_over: bool = False) -> list[Look]:
     """At 5, 7, 10, 14, 20, ... pairs. Once the budget is over, the last one takes a larger share."""
-    found, planned, share = [], FEWEST_PAIRS, _SPENT
+    plan, planned, share = [], FEWEST_PAIRS, _SPENT
     while planned < pairs:
-        found.append(Look(planned, share))
+        plan.append(Look(planned, share))
         planned, share = round(planned * _GROWTH), share * (1 - _SPENT)
-    return [*found, Look(pairs, share / _SPENT * _SPENT_LAST if is_over else share)]
+    return [*plan, Look(pairs, share / _SPENT * _SPENT_LAST if is_over else share)]
 
 
 def is_planned(pairs: int) -> bool:
@@ -76,14 +76,14 @@ def t(freedom: int, error_rate: float) -> float:
     return -float(stdtrit(freedom, error_rate / 2))
 
 
-def verdict(found: Interval, margin: float) -> Verdict:
+def verdict(change: Interval, margin: float) -> Verdict:
     """For a metric where lower is better."""
     limit = math.log1p(margin)
-    if found.low > 0 and found.centre > limit:
+    if change.low > 0 and change.centre > limit:
         return "slower"
-    if found.high < 0 and found.centre < -limit:
+    if change.high < 0 and change.centre < -limit:
         return "faster"
-    return "same" if -limit <= found.low and found.high <= limit else "unsure"
+    return "same" if -limit <= change.low and change.high <= limit else "unsure"
 
 
 def deviation(values: Sequence[float]) -> float:
@@ -98,7 +98,7 @@ def pairs_needed(
     for look in looks(_MOST_PAIRS):
         freedom = look.pairs - 2 * int(_TRIMMED * look.pairs) - 1
         error = spread / math.sqrt(look.pairs)
-        found = Interval(centre - bad_luck * error, t(freedom, error_rate * look.share) * error)
-        if look.pairs > more_than and verdict(found, margin) != "unsure":
+        expected = Interval(centre - bad_luck * error, t(freedom, error_rate * look.share) * error)
+        if look.pairs > more_than and verdict(expected, margin) != "unsure":
             return look.pairs
     return None

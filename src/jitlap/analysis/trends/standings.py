@@ -18,12 +18,12 @@ def standings(results: Iterable[Result], hardware: str) -> list[Standings]:
     groups: dict[str, list[Result]] = {}
     for result in results:
         if (settings := result.settings).get("backend", "command") != "command" and "workload" in settings:
-            told = [
+            conditions = [
                 spell(settings[key]) if key in ("device", "precision") else f"{key}={spell(settings[key])}"
                 for key in _CONDITIONS
                 if key in settings
             ]
-            groups.setdefault(" ".join(told), []).append(result)
+            groups.setdefault(" ".join(conditions), []).append(result)
     return [_table(own, hardware, conditions) for conditions, own in groups.items()]
 
 
@@ -35,7 +35,9 @@ def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
         standing = Standing(case=result.case, status=result.status, reason=result.reason, **figures)
         contests.setdefault(name := result.work, Contest(workload=name, backends={})).backends[column] = standing
     names = dict.fromkeys(columns)
-    cells = {name: [one.backends[name] for one in contests.values() if name in one.backends] for name in names}
+    cells = {
+        name: [contest.backends[name] for contest in contests.values() if name in contest.backends] for name in names
+    }
     passed = {name: sum(cell.status in _PASSED for cell in own) for name, own in cells.items()}
     baseline = BASELINE if passed.get(BASELINE) else max(passed, key=passed.__getitem__)
     # One that passes nothing would leave no case for anyone's mean.
@@ -49,7 +51,7 @@ def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
                 checked[name].speed_up = timed[baseline] / latency
     backends = []
     for name in sorted(cells, key=lambda name: name != baseline):
-        shared = [one.backends[name] for one in contests.values() if one.in_means and name in able]
+        shared = [contest.backends[name] for contest in contests.values() if contest.in_means and name in able]
         means = {key: _mean([getattr(cell, key) for cell in shared]) for key in ("speed_up", *costs)}
         tried = sum(cell.status != "unavailable" for cell in cells[name])
         backends.append(Entrant(name=name, passed=passed[name], tried=tried, **means))
@@ -77,8 +79,13 @@ def _columns(results: list[Result]) -> list[str]:
         (backend, word) for (backend, _), sets in rivals.items() for word in set.union(*sets) - set.intersection(*sets)
     }
     return [
-        " ".join([name := str(one.settings["backend"]), *(w for w in variants(one.settings) if (name, w) in telling)])
-        for one in results
+        " ".join(
+            [
+                name := str(result.settings["backend"]),
+                *(word for word in variants(result.settings) if (name, word) in telling),
+            ]
+        )
+        for result in results
     ]
 
 
@@ -89,15 +96,17 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 def _curves(results: list[Result], columns: list[str]) -> Iterator[Curve]:
     """The latency along each param that is a number and has several values."""
-    found: dict[tuple[str, str], dict[str, dict[float, float]]] = {}
+    curves: dict[tuple[str, str], dict[str, dict[float, float]]] = {}
     for result, column in zip(results, columns, strict=True):
         if LATENCY not in result.metrics:
             continue
         for param, value in group(result.settings, "param").items():
             if type(value) in (int, float) and param != "seed":
-                rest = {key: one for key, one in result.settings.items() if key != f"param.{param}"}
-                lines = found.setdefault((result.model_copy(update={"settings": rest}).work, param), {})
+                rest = {key: setting for key, setting in result.settings.items() if key != f"param.{param}"}
+                lines = curves.setdefault((result.model_copy(update={"settings": rest}).work, param), {})
                 lines.setdefault(column, {})[float(value)] = result.metrics[LATENCY].value
-    for (workload, param), lines in found.items():
+    for (workload, param), lines in curves.items():
         if any(len(line) > 1 for line in lines.values()):
-            yield Curve(workload=workload, param=param, lines={n: sorted(line.items()) for n, line in lines.items()})
+            yield Curve(
+                workload=workload, param=param, lines={name: sorted(line.items()) for name, line in lines.items()}
+            )

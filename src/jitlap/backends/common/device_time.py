@@ -24,9 +24,9 @@ class DeviceTimes:
             except Exception:  # profilers often lack a library or a permission, and the latency stands without them
                 traceback.print_exc()
                 return None
-            each, rest = divmod(len(kernels), _CALLS)
-            if rest or not each:
+            per_call, rest = divmod(len(kernels), _CALLS)
+            if rest or not per_call:
                 print(f"no device time: the profiler saw {len(kernels)} kernels in {_CALLS} calls")
                 return None
-            self._left[stage.name] = [sum(kernels[at : at + each]) for at in range(0, len(kernels), each)]
+            self._left[stage.name] = [sum(kernels[at : at + per_call]) for at in range(0, len(kernels), per_call)]
         return self._left[stage.name].pop(0)

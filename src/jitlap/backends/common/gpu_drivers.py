@@ -29,7 +29,7 @@ _TEXT = 256
 _PROPERTIES = 8192  # several times the size of hipDeviceProp_t
 
 
-class Gpu(NamedTuple):
+class DriverGpu(NamedTuple):
     device: Device
     chip: str | None  # such as sm_80 or gfx90a
 
@@ -39,7 +39,7 @@ def missing(kind: str, compiler: str, cause: object = None) -> Unavailable:
     return Unavailable(f"{compiler} finds no {kind} device{detail}. {MEND[kind]}")
 
 
-def find(setup: Setup, compiler: str) -> Gpu:
+def find(setup: Setup, compiler: str) -> DriverGpu:
     """The first of the case's GPUs, if all are there."""
     gpus = {"cuda": cuda, "rocm": hip, "metal": metal}[setup.kind]()
     if not gpus:
@@ -49,11 +49,11 @@ def find(setup: Setup, compiler: str) -> Gpu:
     return gpus[setup.indices.start]
 
 
-def cuda() -> list[Gpu]:
+def cuda() -> list[DriverGpu]:
     driver, count = _library("libcuda.so.1"), ctypes.c_int()
     if driver is None or driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
         return []
-    found = []
+    gpus = []
     for index in range(count.value):
         handle, major, minor, identity = ctypes.c_int(), ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(16)
         driver.cuDeviceGet(ctypes.byref(handle), index)
@@ -65,16 +65,16 @@ def cuda() -> list[Gpu]:
             nvidia_uuid(identity.raw) if is_known else None,
             _text(driver.cuDeviceGetPCIBusId, handle),
         )
-        found.append(Gpu(device, f"sm_{major.value}{minor.value}"))
-    return found
+        gpus.append(DriverGpu(device, f"sm_{major.value}{minor.value}"))
+    return gpus
 
 
-def hip() -> list[Gpu]:
+def hip() -> list[DriverGpu]:
     name, count = "libamdhip64.so", ctypes.c_int()
     driver = _library(*_loaded(name), name, f"{os.environ.get('ROCM_PATH', '/opt/rocm')}/lib/{name}")
     if driver is None or driver.hipGetDeviceCount(ctypes.byref(count)):
         return []
-    found = []
+    gpus = []
     for index in range(count.value):
         # The structure's layout differs between releases, so its gcnArchName is found by what it holds.
         driver.hipGetDeviceProperties(properties := ctypes.create_string_buffer(_PROPERTIES), index)
@@ -82,16 +82,16 @@ def hip() -> list[Gpu]:
         device = Device(
             _text(driver.hipDeviceGetName, index) or "AMD GPU", None, _text(driver.hipDeviceGetPCIBusId, index)
         )
-        found.append(Gpu(device, chip[0].decode() if chip else None))
-    return found
+        gpus.append(DriverGpu(device, chip[0].decode() if chip else None))
+    return gpus
 
 
-def metal() -> list[Gpu]:
+def metal() -> list[DriverGpu]:
     """Apple's GPU is part of its CPU's chip, and has its name."""
     if sys.platform != "darwin":
         return []
     name = subprocess.run(["sysctl", "-n", "machdep.cpu.brand_string"], capture_output=True, text=True).stdout.strip()
-    return [Gpu(Device(name), None)] if name.startswith("Apple") else []
+    return [DriverGpu(Device(name), None)] if name.startswith("Apple") else []
 
 
 def nvidia_uuid(raw: bytes) -> str:

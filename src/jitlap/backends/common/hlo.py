@@ -56,12 +56,14 @@ def launches(
     `digests` stand for the constants that the text leaves out.
     """
     module = _Module(text, inline, digests or {})
-    parameters = [one for one in module.computations[module.entry] if one.opcode == "parameter"]
-    for index, one in enumerate(sorted(parameters, key=lambda one: int(one.operands))[inputs]):
-        launch = Launch(f"input {index}", kind="input", shapes=_plain(one.type))
-        module.flow.add(launch, [], [("", one.name)])
+    parameters = [instruction for instruction in module.computations[module.entry] if instruction.opcode == "parameter"]
+    for index, instruction in enumerate(sorted(parameters, key=lambda instruction: int(instruction.operands))[inputs]):
+        launch = Launch(f"input {index}", kind="input", shapes=_plain(instruction.type))
+        module.flow.add(launch, [], [("", instruction.name)])
     module.walk(module.entry, "", None)
-    return module.flow.returning(("", one.name) for one in module.computations[module.entry] if one.is_root)
+    return module.flow.returning(
+        ("", instruction.name) for instruction in module.computations[module.entry] if instruction.is_root
+    )
 
 
 class _Module:
@@ -86,25 +88,29 @@ class _Module:
     def walk(self, computation: str, scope: str, layer: str | None) -> None:
         """A value is known by its name and by the calls around it."""
         described: dict[str, str] = {}
-        for one in self.computations[computation]:
-            operands = [] if one.opcode == "constant" else _NAME.findall(one.operands)
-            sources, result = [(scope, name) for name in operands], (scope, one.name)
-            described[one.name] = one.type + f" {one.operands}" * (one.opcode == "constant")
-            if one.opcode == "get-tuple-element":
-                described[one.name] += f" at{one.attributes.removeprefix(',')}"
-            if one.opcode in _FREE:
+        for instruction in self.computations[computation]:
+            operands = [] if instruction.opcode == "constant" else _NAME.findall(instruction.operands)
+            sources, result = [(scope, name) for name in operands], (scope, instruction.name)
+            described[instruction.name] = instruction.type
+            if instruction.opcode == "constant":
+                described[instruction.name] += f" {instruction.operands}"
+            if instruction.opcode == "get-tuple-element":
+                described[instruction.name] += f" at{instruction.attributes.removeprefix(',')}"
+            if instruction.opcode in _FREE:
                 self.flow.alias(result, sources)
-            elif one.opcode == "call" and self._inline:
-                callee, inner = _NAME.findall(one.attributes)[0], scope + one.name
+            elif instruction.opcode == "call" and self._inline:
+                callee, inner = _NAME.findall(instruction.attributes)[0], scope + instruction.name
                 for other in self.computations[callee]:
                     if other.opcode == "parameter":
                         self.flow.alias((inner, other.name), [sources[int(other.operands)]])
-                self.walk(callee, inner, one.layer or layer)
+                self.walk(callee, inner, instruction.layer or layer)
                 self.flow.alias(result, [(inner, other.name) for other in self.computations[callee] if other.is_root])
-            elif one.opcode not in ("parameter", "constant"):
-                self.flow.add(self._launch(one, [described[name] for name in operands], layer), sources, [result])
+            elif instruction.opcode not in ("parameter", "constant"):
+                self.flow.add(
+                    self._launch(instruction, [described[name] for name in operands], layer), sources, [result]
+                )
 
-    def _launch(self, one: _Instruction, operands: list[str], layer: str | None) -> Launch:
+    def _launch(self, instruction: _Instruction, operands: list[str], layer: str | None) -> Launch:
         names, counts = {}, Counter[str]()
 
         def local(name: str, kind: str) -> str:
@@ -118,31 +124,37 @@ class _Module:
             return _NAME.sub(lambda match: names.get(match[0], match[0]), text)
 
         lines: list[str] = []
-        for callee in dict.fromkeys(self._callees(one)):
+        for callee in dict.fromkeys(self._callees(instruction)):
             lines.append(f"{local(callee, 'body')} {{")
             for inner in self.computations[callee]:
-                start = f"  {'ROOT ' * inner.is_root}{local(inner.name, inner.opcode)} = {inner.type}"
+                start = f"  {'ROOT ' if inner.is_root else ''}{local(inner.name, inner.opcode)} = {inner.type}"
                 lines.append(f"{start} {inner.opcode}({renamed(inner.operands)}){renamed(inner.attributes)}")
             lines.append("}")
-        attributes = renamed(re.sub(r", control-predecessors=\{[^}]*\}", "", one.attributes))
-        lines.insert(0, f"{one.type} {one.opcode}({', '.join(operands)}){attributes}")
-        used = [*_NAME.findall(one.operands), *names]
-        target = re.search(r'custom_call_target="([^"]+)"', one.attributes)
-        name = target[1] if target else re.sub(r"(\.\d+|\.clone)+$", "", one.name[1:]) if one.opcode == "fusion" else ""
+        attributes = renamed(re.sub(r", control-predecessors=\{[^}]*\}", "", instruction.attributes))
+        lines.insert(0, f"{instruction.type} {instruction.opcode}({', '.join(operands)}){attributes}")
+        used = [*_NAME.findall(instruction.operands), *names]
+        target = re.search(r'custom_call_target="([^"]+)"', instruction.attributes)
+        name = (
+            target[1]
+            if target
+            else re.sub(r"(\.\d+|\.clone)+$", "", instruction.name[1:])
+            if instruction.opcode == "fusion"
+            else ""
+        )
         return Launch(
-            name or one.opcode,
+            name or instruction.opcode,
             "\n".join(lines),
-            "library" if one.opcode in _LIBRARY or "__ynn_fusion" in one.attributes else "kernel",
+            "library" if instruction.opcode in _LIBRARY or "__ynn_fusion" in instruction.attributes else "kernel",
             "ir",
-            shapes=signature(map(_plain, operands), [_plain(one.type)]),
-            layer=one.layer or layer,
+            shapes=signature(map(_plain, operands), [_plain(instruction.type)]),
+            layer=instruction.layer or layer,
             detail=" ".join(self._digests[name] for name in used if name in self._digests),
-            key=one.name[1:],
+            key=instruction.name[1:],
         )
 
-    def _callees(self, one: _Instruction) -> Iterator[str]:
+    def _callees(self, instruction: _Instruction) -> Iterator[str]:
         """Each after those that it calls."""
-        for callee in _NAME.findall(one.attributes):
+        for callee in _NAME.findall(instruction.attributes):
             if callee in self.computations:
                 for inner in self.computations[callee]:
                     yield from self._callees(inner)

@@ -58,8 +58,12 @@ def launches(graph: Graph, layers: Layers) -> list[Launch]:
             op.kind.removeprefix("com.microsoft."),
             layers.of(op.kind.rpartition(".")[2].removeprefix("Fused"), op.name, *op.outputs),
         )
-        weights = " ".join(filter(None, (graph.constants[one].digest for one in op.inputs if one in graph.constants)))
+        weights = " ".join(
+            filter(None, (graph.constants[value].digest for value in op.inputs if value in graph.constants))
+        )
         launch = Launch(name, "\n".join(lines), shapes=shapes, layer=layer, detail=weights, key=position)
         flow.add(launch, op.inputs, op.outputs)
         ports |= {name: f", result {index}" for index, name in enumerate(op.outputs) if index}
-    return flow.returning(graph.outputs, "\n".join(graph.describe(one) + ports.get(one, "") for one in graph.outputs))
+    return flow.returning(
+        graph.outputs, "\n".join(graph.describe(value) + ports.get(value, "") for value in graph.outputs)
+    )

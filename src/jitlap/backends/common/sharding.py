@@ -42,8 +42,8 @@ class SplitInputs:
             if name in state:  # it comes back whole
                 continue
             if (axis := first_axis((array := bundle.input(stage, index)).shape, self._count)) is not None:
-                for one in (array, *(other.input(stage, index) for other in _other_inputs(bundle))):
-                    self._axes.setdefault(one.shape, {})[_digest(one)] = axis
+                for tensor in (array, *(other.input(stage, index) for other in _other_inputs(bundle))):
+                    self._axes.setdefault(tensor.shape, {})[_digest(tensor)] = axis
                 return f"the input {name} is split over {self._count} devices along axis {axis}"
         raise Unsupported(
             f"no weight or input splits evenly over {self._count} devices, so each would do all the work. "

@@ -32,8 +32,8 @@ def flags(folder: Path) -> list[str]:
 
 def program(folder: Path) -> str:
     """That of the entry point. What the compiler ran once on the weights is left out."""
-    found = (sorted(folder.glob(f"program/*/util_func_{name}/*.mlir")) for name in ("main$async", "main"))
-    if not (paths := next(filter(None, found), None)):
+    candidates = (sorted(folder.glob(f"program/*/util_func_{name}/*.mlir")) for name in ("main$async", "main"))
+    if not (paths := next(filter(None, candidates), None)):
         raise Failed("this build of IREE printed no program before iree-stream-schedule-execution")
     return paths[-1].read_text("utf-8", "replace")
 
@@ -58,7 +58,7 @@ def launches(folder: Path) -> list[Launch]:
             inputs += 1
         elif awaited := re.match(r"stream\.timepoint\.await .*=> (.*)", operands):
             for index, source in enumerate(waited := _VALUE.findall(awaited[1])):
-                flow.alias(results[0] + f"#{index}" * (len(waited) > 1), [source])
+                flow.alias(f"{results[0]}#{index}" if len(waited) > 1 else results[0], [source])
         elif move := _MOVES.match(right):
             size = min(map(int, re.findall(r"\{%c(\d+)\}", right)), default="?")
             flow.add(Launch(move[1], f"{move[1]} of {size} bytes", "library", detail=detail), sources, results)
@@ -78,23 +78,23 @@ def launches(folder: Path) -> list[Launch]:
 
 def events(lines: str, calls: int) -> list[Event]:
     """From what `iree-profile dispatch` prints, without the first call. Dispatches that overlap get a thread each."""
-    found: list[Event] = []
+    timed: list[Event] = []
     ends: list[int] = []
-    told = list(map(json.loads, lines.splitlines()))
-    rows = [row for row in told if row["type"] == "host_dispatch_event"]
-    rows = rows or [row for row in told if row["type"] == "dispatch_event" and "duration_ns" in row]
+    entries = list(map(json.loads, lines.splitlines()))
+    rows = [row for row in entries if row["type"] == "host_dispatch_event"]
+    rows = rows or [row for row in entries if row["type"] == "dispatch_event" and "duration_ns" in row]
     cold = {key: count // calls for key, count in Counter(row["key"] for row in rows).items()}
     for row in sorted(rows, key=lambda row: row.get("start_host_time_ns") or row["start_tick"]):
         cold[row["key"]] -= 1
         if cold[row["key"]] >= 0:
             continue
         if (start := row.get("start_host_time_ns")) is None:  # a device's clock counts in ticks of its own
-            found.append(Event(row["key"], row["duration_ns"] / 1e9))
+            timed.append(Event(row["key"], row["duration_ns"] / 1e9))
             continue
         lane = next((lane for lane, end in enumerate(ends) if end <= start), len(ends))
         ends[lane : lane + 1] = [row["end_host_time_ns"]]
-        found.append(Event(row["key"], row["duration_ns"] / 1e9, start / 1e9, lane))
-    return found
+        timed.append(Event(row["key"], row["duration_ns"] / 1e9, start / 1e9, lane))
+    return timed
 
 
 def _dispatch(folder: Path, executable: str, function: str, code: dict[str, str]) -> Launch:
@@ -105,7 +105,9 @@ def _dispatch(folder: Path, executable: str, function: str, code: dict[str, str]
     name = _SERIAL.sub("", function).strip("_") or "dispatch"
     text = _SERIAL.sub("dispatch", f"{source.rstrip()}\n{generated}")
     bound = [(access, _tensor(dims, kind)) for access, dims, kind in _TENSOR.findall(source)]
-    shapes = signature(*([one for access, one in bound if (access == "readonly") == reads] for reads in (True, False)))
+    shapes = signature(
+        *([described for access, described in bound if (access == "readonly") == reads] for reads in (True, False))
+    )
     return Launch(name, text, language="ir", shapes=shapes, key=function)
 
 
@@ -119,16 +121,16 @@ def _symbol(function: str) -> str:
 
 
 def _generated(folder: Path) -> dict[str, str]:
-    found: dict[str, str] = {}
+    texts: dict[str, str] = {}
     for path in folder.glob("*.spirv.mlir"):
         text = path.read_text("utf-8", "replace")
-        found |= {_symbol(name): text for name in re.findall(r"spirv\.func @([\w$]+)", text)}
+        texts |= {_symbol(name): text for name in re.findall(r"spirv\.func @([\w$]+)", text)}
     for path in folder.glob("*.optimized.ll"):
         text = path.read_text("utf-8", "replace")
         groups = dict(re.findall(r"^attributes (#\d+) = (.*)", text, re.MULTILINE))
         for match in re.finditer(r'^define [^@\n]*@"?([\w$]+)"?\(.*?^\}', text, re.MULTILINE | re.DOTALL):
-            found[_symbol(match[1])] = _llvm(match[0], groups)
-    return found
+            texts[_symbol(match[1])] = _llvm(match[0], groups)
+    return texts
 
 
 def _llvm(function: str, groups: dict[str, str]) -> str:

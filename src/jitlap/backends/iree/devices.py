@@ -23,7 +23,7 @@ _NVIDIA = "0x10de"
 _ARITHMETIC, _SHUFFLE = 0x4, 0x10  # VK_SUBGROUP_FEATURE_*_BIT
 
 
-class Opened(NamedTuple):
+class OpenGpu(NamedTuple):
     device: Any
     uri: str  # as IREE's tools name it
     described: Device
@@ -43,7 +43,7 @@ def target_flags(target: str, kind: str = "") -> dict[str, object]:
     return {"iree-hal-target-device": DRIVERS[kind], f"iree-{kind}-target": target, "iree-opt-level": "O2"}
 
 
-def open_gpu(setup: Setup, notes: list[str]) -> Opened:
+def open_gpu(setup: Setup, notes: list[str]) -> OpenGpu:
     name, flags = DRIVERS[setup.kind], target_flags(setup.target, setup.kind) if setup.target else None
     try:
         driver = runtime.get_driver(name)
@@ -61,7 +61,7 @@ def open_gpu(setup: Setup, notes: list[str]) -> Opened:
     else:
         described, chip = gpu_drivers.find(setup, "IREE")
         flags = flags or _chip_flags(setup.kind, chip)
-    return Opened(driver.create_device(chosen), f"{name}://{chosen['path']}", described, flags)
+    return OpenGpu(driver.create_device(chosen), f"{name}://{chosen['path']}", described, flags)
 
 
 def read(device: Any, tensor: Any) -> Array:
@@ -96,8 +96,10 @@ def _vulkan_flags(facts: dict[str, str]) -> dict[str, object]:
     group = {name: int(value, 0) for name, value in re.findall(r"(\w+)=(\d\w*)", facts.get("subgroup", ""))}
     if not has or "size" not in group:  # older runtimes do not tell
         return {"iree-hal-target-device": "vulkan", "iree-opt-level": "O2"}
-    compute = ["fp32", *["fp16"] * ("shaderFloat16" in has), "int64", "int32", "int16"]
-    compute += ["int8"] * ("shaderInt8" in has)
+    compute = ["fp32", "fp16"] if "shaderFloat16" in has else ["fp32"]
+    compute += ["int64", "int32", "int16"]
+    if "shaderInt8" in has:
+        compute.append("int8")
     storage = ["b64", "b32", *(f"b{bits}" for bits in (16, 8) if f"storageBuffer{bits}BitAccess" in has)]
     is_fixed = group.get("minSubgroupSize") == group.get("maxSubgroupSize")
     shuffles = is_fixed and group.get("operations", 0) & (_ARITHMETIC | _SHUFFLE) == _ARITHMETIC | _SHUFFLE

@@ -64,7 +64,9 @@ class Jax(Backend):
 
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
-        self._export = stablehlo.Export(bundle, self.variant, lambda one: _put(one, self._layout.of_weight(one)))
+        self._export = stablehlo.Export(
+            bundle, self.variant, lambda weight: _put(weight, self._layout.of_weight(weight))
+        )
         jax.config.update("jax_enable_x64", self._export.x64)
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:

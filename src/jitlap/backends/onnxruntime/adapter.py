@@ -15,7 +15,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as native
 from jitlap.backends.common import onnx_ops, onnx_weights
 from jitlap.backends.common.device_time import DeviceTimes
 from jitlap.backends.onnxruntime import capture
-from jitlap.backends.onnxruntime.gpu import ASSIGNMENTS, ONNX_BFLOAT16, Gpu
+from jitlap.backends.onnxruntime.gpu import ASSIGNMENTS, ONNX_BFLOAT16, GpuProvider
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend, as_flag, as_number
 from jitlap.worker.bundle import StageSpec
@@ -46,7 +46,7 @@ class OnnxRuntime(Backend):
             **self.options,
         }
         tf32 = self.settle_tf32(self.setup.kind == "cuda")
-        self._gpu, self._times = None if self.setup.kind == "cpu" else Gpu(self.setup, tf32), DeviceTimes()
+        self._gpu, self._times = None if self.setup.kind == "cpu" else GpuProvider(self.setup, tf32), DeviceTimes()
         self._session_options = self._configured()
         self._sessions: dict[Path, Any] = {}
         self._runs: dict[str, Callable[..., Any]] = {}

@@ -17,31 +17,31 @@ _TYPES = {"float": "f32", "double": "f64"}
 
 def runs(trace: Path) -> list[list[dict[str, Any]]]:
     """The ops' events in each run. The file is removed."""
-    found: list[list[dict[str, Any]]] = [[]]
+    by_run: list[list[dict[str, Any]]] = [[]]
     for event in json.loads(trace.read_text("utf-8", "replace")):
         if event["name"] == "model_run":  # an event is written when it ends
-            found.append([])
+            by_run.append([])
         elif event["name"].endswith(_SUFFIX):
             if event["args"]["op_name"] in ("If", "Loop", "Scan"):  # its time includes its body's
-                found[-1] = [one for one in found[-1] if one["ts"] < event["ts"]]
-            found[-1].append(event)
+                by_run[-1] = [earlier for earlier in by_run[-1] if earlier["ts"] < event["ts"]]
+            by_run[-1].append(event)
     trace.unlink()
-    return found[:-1]
+    return by_run[:-1]
 
 
 def events(run: list[dict[str, Any]]) -> list[Event]:
-    return [Event(one["name"], one["dur"] / 1e6, one["ts"] / 1e6, one["tid"]) for one in run]
+    return [Event(event["name"], event["dur"] / 1e6, event["ts"] / 1e6, event["tid"]) for event in run]
 
 
 def gpu_events(trace: Path) -> list[Event]:
     """The kernels after the first run, each under its op's name. An op's own event only times the launch."""
-    told = json.loads(trace.read_text("utf-8", "replace"))
+    traced = json.loads(trace.read_text("utf-8", "replace"))
     trace.unlink()
-    warm = min(one["ts"] + one["dur"] for one in told if one["name"] == "model_run")
+    warm = min(event["ts"] + event["dur"] for event in traced if event["name"] == "model_run")
     return [
-        Event(one["args"].get("parent_name", one["name"]), one["dur"] / 1e6, one["ts"] / 1e6)
-        for one in sorted(told, key=lambda one: one["ts"])
-        if one["cat"] == "Kernel" and one["ts"] >= warm
+        Event(event["args"].get("parent_name", event["name"]), event["dur"] / 1e6, event["ts"] / 1e6)
+        for event in sorted(traced, key=lambda event: event["ts"])
+        if event["cat"] == "Kernel" and event["ts"] >= warm
     ]
 
 
@@ -64,5 +64,5 @@ def launches(imported: Path, optimised: Path, run: list[dict[str, Any]]) -> list
     known = {
         name: described for name, described in graph.types.items() if "?" not in described and "..." not in described
     }
-    found = onnx_ops.launches(replace(graph, types=types | known), onnx_ops.Layers(onnx_file.read(imported)))
-    return [replace(launch, key=keys.get(launch.key)) if isinstance(launch.key, int) else launch for launch in found]
+    listed = onnx_ops.launches(replace(graph, types=types | known), onnx_ops.Layers(onnx_file.read(imported)))
+    return [replace(launch, key=keys.get(launch.key)) if isinstance(launch.key, int) else launch for launch in listed]

@@ -23,7 +23,7 @@ _PACKAGES = {"cuda": "onnxruntime-gpu", "rocm": "AMD's onnxruntime-migraphx"}
 _AMD = 0x1002
 
 
-class Gpu:
+class GpuProvider:
     def __init__(self, setup: Setup, tf32: bool) -> None:
         self._setup, index = setup, setup.indices.start
         name = next((name for name in _PROVIDERS[setup.kind] if name in ort.get_available_providers()), None)

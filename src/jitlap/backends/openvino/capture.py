@@ -23,9 +23,9 @@ def launches(model: Any, compiled: Any, graph: Graph) -> list[Launch]:
     layers, flow, returned = Layers(graph), Flow(), []
     inputs = [op.get_friendly_name() for op in model.get_parameters()]
     outputs_at = {op.get_friendly_name(): index for index, op in enumerate(model.get_results())}
-    told = [(op, {key: value.astype(str) for key, value in op.get_rt_info().items()}) for op in _ops(compiled)]
+    runtime_ops = [(op, {key: value.astype(str) for key, value in op.get_rt_info().items()}) for op in _ops(compiled)]
     results: dict[tuple[str, int], str] = {}
-    for op, info in sorted(told, key=lambda item: int(item[1]["execOrder"])):
+    for op, info in sorted(runtime_ops, key=lambda pair: int(pair[1]["execOrder"])):
         name, kind = op.get_friendly_name(), info["layerType"]
         sources = [(port.get_node().get_friendly_name(), port.get_index()) for port in op.input_values()]
         outputs = [tensor(port.element_type.get_type_name(), port.partial_shape) for port in op.outputs()]
@@ -35,11 +35,18 @@ def launches(model: Any, compiled: Any, graph: Graph) -> list[Launch]:
         elif kind == "Output":
             returned.append((outputs_at.get(name, 0), sources[0][0]))
         elif any(source in flow for source, _ in sources):
-            fused = [one for one in dict.fromkeys(info["originalLayersNames"].split(",")) if _find(originals, one)]
+            fused = [
+                original
+                for original in dict.fromkeys(info["originalLayersNames"].split(","))
+                if _find(originals, original)
+            ]
             lines = [
                 f"{kind} as {info['primitiveType']}",
-                *(f"  in {results.get(one, '?')}{f', result {one[1]}' * bool(one[1])}" for one in sources),
-                *(f"  does {_described(_find(originals, one))}" for one in fused),
+                *(
+                    f"  in {results.get(source, '?')}{f', result {source[1]}' if source[1] else ''}"
+                    for source in sources
+                ),
+                *(f"  does {_described(_find(originals, original))}" for original in fused),
                 f"  out {', '.join(outputs)} laid out {info['outputLayouts']}",
             ]
             shapes = signature((results.get(source, "?") for source in sources), outputs)
@@ -56,7 +63,7 @@ class Counters:
         self._cold = self._infer(1)
 
     def events(self, count: int) -> list[Event]:
-        """With the first call, which is slow, taken out of the means."""
+        """With the first call, which is slow, left out of the means."""
         means = {
             name: max(mean * self._calls - self._cold.get(name, 0), 0) / (self._calls - 1)
             for name, mean in self._infer(count).items()
@@ -68,7 +75,11 @@ class Counters:
             self._request.infer(self._inputs, share_inputs=True, share_outputs=True)
         self._calls += count
         counters = self._request.profiling_info
-        return {one.node_name: one.real_time.total_seconds() for one in counters if one.status.name == "EXECUTED"}
+        return {
+            counter.node_name: counter.real_time.total_seconds()
+            for counter in counters
+            if counter.status.name == "EXECUTED"
+        }
 
 
 def _ops(compiled: Any) -> Any:
@@ -82,9 +93,10 @@ def _find(originals: dict[str, Any], name: str) -> Any:
 
 def _described(op: Any) -> str:
     sources = [port.get_node() for port in op.input_values()]
-    arguments = [_constant(one) if one.get_type_name() == "Constant" else "_" for one in sources]
+    arguments = [_constant(source) if source.get_type_name() == "Constant" else "_" for source in sources]
     attributes = {key: value for key, value in op.get_attributes().items() if " at 0x" not in str(value)}
-    return f"{op.get_type_name()}({', '.join([*arguments, *(f'{k}={v}' for k, v in sorted(attributes.items()))])})"
+    arguments += [f"{key}={value}" for key, value in sorted(attributes.items())]
+    return f"{op.get_type_name()}({', '.join(arguments)})"
 
 
 def _constant(op: Any) -> str:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import torch
 
 from jitlap.backends.pytorch import aten_ops, torch_model
-from jitlap.backends.pytorch.torch_gpu import Gpu
+from jitlap.backends.pytorch.torch_gpu import TorchGpu
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend, as_flag
@@ -42,7 +42,7 @@ class Eager(Backend):
         self._open_device()
 
     def _open_device(self) -> None:
-        self._gpu = None if self.setup.kind == "cpu" else Gpu(self.setup)
+        self._gpu = None if self.setup.kind == "cpu" else TorchGpu(self.setup)
         self._tf32 = self.settle_tf32()
         self._synchronize = self._gpu.synchronize if self._gpu else None
         if self._gpu:
@@ -102,7 +102,9 @@ class Eager(Backend):
     def unpack(self, result: Any) -> Sequence[Any]:
         tensors = [tensor for _, tensor in torch_model.outputs(result)]
         if self._gpu and len(own := torch_model.tensors(result)) < len(tensors):  # numbers are made on the host
-            return [one if any(one is tensor for _, tensor in own) else self._gpu.upload(one) for one in tensors]
+            return [
+                given if any(given is tensor for _, tensor in own) else self._gpu.upload(given) for given in tensors
+            ]
         return tensors
 
     def describe_device(self) -> Device | None:

@@ -91,11 +91,11 @@ class Inductor(Eager):
 
         modules = {module.__file__: module for module in PyCodeCache.modules}
         self._files[stage.name] = inductor_wrapper.files_run(call, set(modules))
-        found: list[Launch] = []
+        launches: list[Launch] = []
         for file in self._files[stage.name]:
             own = inductor_wrapper.launches(Path(file).read_text("utf-8"), modules[file], self._layers.get(file))
-            found += [replace(one, inputs=[index + len(found) for index in one.inputs]) for one in own]
-        return found
+            launches += [replace(launch, inputs=[index + len(launches) for index in launch.inputs]) for launch in own]
+        return launches
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
         with inductor_wrapper.timing(set(self._files[stage.name]), self._synchronize) as events:

@@ -40,7 +40,9 @@ def launches(source: str, module: Any = None, layers: Mapping[str, str] | None =
 class _Wrapper:
     def __init__(self, source: str, module: Any, layers: Mapping[str, str]) -> None:
         self.flow, self._file, self._layers = Flow(), getattr(module, "__file__", ""), layers
-        self._tensors = {n: _Tensor(n, kind, re.findall(r"\d+", dims)) for n, kind, dims in _FROZEN.findall(source)}
+        self._tensors = {
+            name: _Tensor(name, kind, re.findall(r"\d+", dims)) for name, kind, dims in _FROZEN.findall(source)
+        }
         for name, constant in self._tensors.items():
             value = getattr(module, name, None)
             if value is not None and value.numel() <= SMALL and not value.is_mkldnn:
@@ -58,18 +60,22 @@ class _Wrapper:
         # The shape of a library's result, or of an input, is told only after its first use.
         for launch, call, reads, writes, named in self._made:
             launch.shapes = signature(map(str, reads), map(str, writes))
-            launch.detail = "; ".join(f"{one}{one.layout}{one.which}" for one in [*reads, *writes])
+            launch.detail = "; ".join(f"{operand}{operand.layout}{operand.which}" for operand in [*reads, *writes])
             if launch.kind == "output":
                 launch.shapes = None
             elif launch.kind == "input":
                 launch.shapes = str(writes[0])
             elif launch.kind == "library":
                 launch.text = "\n  ".join([ast.unparse(call.func), *_arguments(call, named, True), f"-> {writes[0]}"])
-            elif told := list(_arguments(call, named, False)):
-                launch.text = f"launch({'; '.join(told)})\n{launch.text}"
+            elif spelled := list(_arguments(call, named, False)):
+                launch.text = f"launch({'; '.join(spelled)})\n{launch.text}"
 
     def _define(self, name: str, value: Any) -> None:
-        texts = [one.value for one in value.args if isinstance(one, ast.Constant) and isinstance(one.value, str)]
+        texts = [
+            argument.value
+            for argument in value.args
+            if isinstance(argument, ast.Constant) and isinstance(argument.value, str)
+        ]
         if not texts:
             return
         text = texts[-1].replace(name, _short(name))
@@ -89,7 +95,7 @@ class _Wrapper:
             elif isinstance(statement, ast.Return):
                 returned = list(filter(None, map(self._tensor, getattr(value, "elts", []))))
                 self._made.append(
-                    (self.flow.returning(one.storage for one in returned)[-1], _NO_CALL, returned, [], {})
+                    (self.flow.returning(result.storage for result in returned)[-1], _NO_CALL, returned, [], {})
                 )
             elif isinstance(value, ast.Call):
                 self._call(value, ast.unparse(target) if target else None, statement.lineno)
@@ -117,7 +123,7 @@ class _Wrapper:
 
     def _call(self, call: ast.Call, target: str | None, line: int) -> None:
         function = ast.unparse(call.func).removesuffix(".run")
-        named = {ast.dump(node): found for node in ast.walk(call) if (found := self._tensor(node))}
+        named = {ast.dump(node): operand for node in ast.walk(call) if (operand := self._tensor(node))}
         given = [named.get(ast.dump(node)) for node in call.args]
         if function.startswith("empty_strided") and target:
             dtype = ast.unparse(call.args[-1]).removeprefix("torch.")
@@ -126,17 +132,23 @@ class _Wrapper:
             given[0].shape, given[0].layout = _dims(call.args[1]), f" strides {ast.unparse(call.args[2])}"
         elif function in self._kernels:
             text, language, parameters = self._kernels[function]
-            bound = [(node, one, own) for node, one, own in zip(call.args, given, parameters, strict=False) if one]
-            outs = {ast.unparse(node): one for node, one, own in bound if _is_written(own)}
-            reads = [one for _, one, own in bound if "in_out_ptr" in own or not _is_written(own)]
+            bound = [
+                (node, operand, own)
+                for node, operand, own in zip(call.args, given, parameters, strict=False)
+                if operand
+            ]
+            outs = {ast.unparse(node): operand for node, operand, own in bound if _is_written(own)}
+            reads = [operand for _, operand, own in bound if "in_out_ptr" in own or not _is_written(own)]
             launch = Launch(_short(function), text, language=language)
             self._add(launch, call, line, reads, outs, named)
         elif function.startswith(_LIBRARIES):
             out = next((keyword.value for keyword in call.keywords if keyword.arg == "out"), None)
             written = self._tensor(out)
-            reads = [one for node in call.args for one in _tensors_in(node, named)]
+            reads = [operand for node in call.args for operand in _tensors_in(node, named)]
             if target:
-                self._tensors[target] = written = _Tensor(target, next((one.dtype for one in reads if one.dtype), ""))
+                self._tensors[target] = written = _Tensor(
+                    target, next((operand.dtype for operand in reads if operand.dtype), "")
+                )
             name = function.removeprefix("torch.ops.").removeprefix("extern_kernels.").removesuffix(".default")
             results = {target or ast.unparse(out or call.func): written or next(iter(reads), _Tensor(""))}
             self._add(Launch(name, kind="library"), call, line, reads, results, named)
@@ -153,7 +165,7 @@ class _Wrapper:
         named: dict[str, _Tensor],
     ) -> None:
         launch.key, launch.layer = (self._file, line), next(filter(None, map(self._layers.get, writes)), None)
-        self.flow.add(launch, [one.storage for one in reads], [one.storage for one in writes.values()])
+        self.flow.add(launch, [operand.storage for operand in reads], [operand.storage for operand in writes.values()])
         self._made.append((launch, call, reads, list(writes.values()), named))
 
 
@@ -162,21 +174,23 @@ def _is_written(parameter: str) -> bool:
 
 
 def _tensors_in(node: Any, named: dict[str, _Tensor]) -> list[_Tensor]:
-    if found := named.get(ast.dump(node)):
-        return [found]
-    return [one for part in getattr(node, "elts", []) for one in _tensors_in(part, named)]
+    if operand := named.get(ast.dump(node)):
+        return [operand]
+    return [operand for part in getattr(node, "elts", []) for operand in _tensors_in(part, named)]
 
 
 def _arguments(call: ast.Call, named: dict[str, _Tensor], with_tensors: bool) -> Iterator[str]:
     """Without the names of tensors, which are numbered across the model."""
 
     def spell(node: Any) -> str:
-        if found := named.get(ast.dump(node)):
-            return f"{found}{found.layout}"
+        if operand := named.get(ast.dump(node)):
+            return f"{operand}{operand.layout}"
         return f"[{', '.join(map(spell, node.elts))}]" if isinstance(node, ast.List) else ast.unparse(node)
 
     yield from (spell(node) for node in call.args if with_tensors or ast.dump(node) not in named)
-    yield from (f"{one.arg}={spell(one.value)}" for one in call.keywords if one.arg not in ("stream", "out"))
+    yield from (
+        f"{keyword.arg}={spell(keyword.value)}" for keyword in call.keywords if keyword.arg not in ("stream", "out")
+    )
 
 
 def _dims(node: Any) -> list[str]:
@@ -189,7 +203,7 @@ def _short(name: str) -> str:
 
 def layers_of(graph: Any) -> dict[str, str]:
     """For each buffer of a graph that has been scheduled, the module that it came from."""
-    found = {}
+    layers = {}
     for name, buffer in graph.name_to_buffer.items():
         # Its other origins are those of the views that it reads, which may be from another layer.
         own = getattr(buffer, "fx_node", None) or getattr(buffer, "origin_node", None)
@@ -197,21 +211,21 @@ def layers_of(graph: Any) -> dict[str, str]:
         stacks = [node.meta.get("nn_module_stack") for node in origins]
         if stacks and (stack := stacks[0]) and all(other == stack for other in stacks):
             path = re.sub(r"^L\['\w+'\]\.?|\._modules", "", list(stack.values())[-1][0])
-            found[name] = re.sub(r"\['?(\w+)'?\]", r".\1", path).strip(".")
-    return found
+            layers[name] = re.sub(r"\['?(\w+)'?\]", r".\1", path).strip(".")
+    return layers
 
 
 def files_run(call: Callable[[], None], files: set[str]) -> list[str]:
     """One entry for each time that `call` enters the wrapper in one of these files."""
-    found: list[str] = []
+    wrappers: list[str] = []
 
     def on_call(frame: FrameType, *_: object) -> None:
         if frame.f_code.co_name == "call" and frame.f_code.co_filename in files:
-            found.append(frame.f_code.co_filename)
+            wrappers.append(frame.f_code.co_filename)
 
     with _tracing(on_call):
         call()
-    return found
+    return wrappers
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from jitlap.worker.kernels import Call
 from jitlap.worker.workload import Workload
 
 
-class Gpu:
+class TorchGpu:
     def __init__(self, setup: Setup) -> None:
         self._setup, self._times = setup, DeviceTimes()
         if (built := _built_for()) != setup.kind:
@@ -63,12 +63,12 @@ class Gpu:
     def describe(self) -> Device:
         if self._is_metal:
             return gpu_drivers.find(self._setup, "PyTorch").device
-        found = torch.cuda.get_device_properties(self._device)
+        properties = torch.cuda.get_device_properties(self._device)
         bus = None
-        if hasattr(found, "pci_bus_id"):
-            bus = f"{found.pci_domain_id:04x}:{found.pci_bus_id:02x}:{found.pci_device_id:02x}.0"
-        is_nvidia = self._setup.kind == "cuda" and hasattr(found, "uuid")
-        return Device(found.name, f"GPU-{found.uuid}" if is_nvidia else None, bus)
+        if hasattr(properties, "pci_bus_id"):
+            bus = f"{properties.pci_domain_id:04x}:{properties.pci_bus_id:02x}:{properties.pci_device_id:02x}.0"
+        is_nvidia = self._setup.kind == "cuda" and hasattr(properties, "uuid")
+        return Device(properties.name, f"GPU-{properties.uuid}" if is_nvidia else None, bus)
 
     def seconds(self, stage: StageSpec, call: Call) -> float | None:
         """PyTorch's profiler does not see Metal's kernels."""

@@ -34,7 +34,7 @@ _NUMBERS = {
     (complex,): torch.complex64,
 }
 
-Place = tuple[dict[str, Any], str, torch.Tensor]
+TensorHome = tuple[dict[str, Any], str, torch.Tensor]
 """Where a module keeps a tensor, and the tensor that was there."""
 
 
@@ -103,7 +103,11 @@ def named_inputs(stage: Stage) -> dict[str, Any]:
         parameters = list(inspect.signature(stage.module.forward).parameters.values())
     except (TypeError, ValueError):
         parameters = []
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    names = [
+        parameter.name
+        for parameter in parameters
+        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+    ]
     return {names[i] if i < len(names) else f"arg{i}": value for i, value in enumerate(stage.inputs)}
 
 
@@ -111,8 +115,8 @@ def input_tensors(stage: Stage) -> list[tuple[str, torch.Tensor]]:
     """The tensors among the stage's arguments, in the order that `flat_call` takes them."""
     paths, _ = torch.utils._pytree.tree_flatten_with_path(named_inputs(stage))
     keys = [[getattr(key, "key", getattr(key, "name", getattr(key, "idx", key))) for key in path] for path, _ in paths]
-    found = [(".".join(map(str, key)), leaf) for key, (_, leaf) in zip(keys, paths, strict=True)]
-    return [(name, leaf) for name, leaf in found if isinstance(leaf, torch.Tensor)]
+    named = [(".".join(map(str, key)), leaf) for key, (_, leaf) in zip(keys, paths, strict=True)]
+    return [(name, leaf) for name, leaf in named if isinstance(leaf, torch.Tensor)]
 
 
 def flat_call(stage: Stage, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -166,22 +170,22 @@ def rebuild(bundle: Bundle) -> Workload:
 
 def weights(workload: Workload) -> dict[str, torch.Tensor]:
     """Every parameter, buffer and plain tensor attribute, once, however many modules share it."""
-    found: dict[int, tuple[str, torch.Tensor]] = {}
+    by_identity: dict[int, tuple[str, torch.Tensor]] = {}
     for stage_name, stage in workload.stages.items():
         for prefix, module in stage.module.named_modules(prefix=stage_name):
             for name, value in [*module._parameters.items(), *module._buffers.items(), *vars(module).items()]:
                 if isinstance(value, torch.Tensor) and value.dtype in _STORABLE and value.layout == torch.strided:
-                    found.setdefault(id(value), (f"{prefix}.{name}", value))
-    return dict(found.values())
+                    by_identity.setdefault(id(value), (f"{prefix}.{name}", value))
+    return dict(by_identity.values())
 
 
-def places(workload: Workload) -> list[Place]:
+def places(workload: Workload) -> list[TensorHome]:
     modules = {module for stage in workload.stages.values() for module in stage.module.modules()}
     homes = [home for module in modules for home in (module._parameters, module._buffers, vars(module))]
     return [(home, name, value) for home in homes for name, value in home.items() if isinstance(value, torch.Tensor)]
 
 
-def put_back(originals: Sequence[Place]) -> None:
+def put_back(originals: Sequence[TensorHome]) -> None:
     """Undoes the calls that put another tensor in a weight's place."""
     for home, name, tensor in originals:
         home[name] = tensor

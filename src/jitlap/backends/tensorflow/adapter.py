@@ -73,7 +73,7 @@ class TensorFlow(Backend):
             )
         gpus = tf.config.list_physical_devices("GPU")
         gpu_drivers.find(self.setup, "TensorFlow")
-        if (gpu := next((one for one in gpus if one.name.endswith(f":{index}")), None)) is None:
+        if (gpu := next((listed for listed in gpus if listed.name.endswith(f":{index}")), None)) is None:
             raise Unavailable(f"TensorFlow cannot use {self.setup.device}. Install the libraries that its log names")
         tf.config.set_visible_devices([gpu], "GPU")
         tf.config.experimental.set_memory_growth(gpu, True)
@@ -83,7 +83,7 @@ class TensorFlow(Backend):
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
         self._export = stablehlo.Export(
-            bundle, self.variant, lambda one: tf.Variable(self.upload(one), trainable=False)
+            bundle, self.variant, lambda weight: tf.Variable(self.upload(weight), trainable=False)
         )
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:

@@ -11,7 +11,7 @@ def events(profile: bytes, on_gpu: bool = False) -> list[Event]:
     from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
     lines = [(plane, line) for plane in xplane_pb2.XSpace.FromString(profile).planes for line in plane.lines]
-    found = []
+    timed = []
     for thread, (plane, line) in enumerate(lines):
         if on_gpu and not (plane.name.startswith("/device:GPU:") and line.name.startswith("Stream")):
             continue
@@ -22,8 +22,8 @@ def events(profile: bytes, on_gpu: bool = False) -> list[Event]:
                 name = op.str_value or plane.stat_metadata[op.ref_value].name
             if op is not None or on_gpu:
                 start = line.timestamp_ns / 1e9 + event.offset_ps / 1e12
-                found.append(Event(name, event.duration_ps / 1e12, start, thread))
-    return sorted(found, key=lambda event: event.start or 0)
+                timed.append(Event(name, event.duration_ps / 1e12, start, thread))
+    return sorted(timed, key=lambda event: event.start or 0)
 
 
 def constants(module: bytes) -> dict[str, str]:
@@ -31,5 +31,10 @@ def constants(module: bytes) -> dict[str, str]:
     from tensorflow.compiler.xla.service import hlo_pb2
 
     computations = hlo_pb2.HloModuleProto.FromString(module).computations
-    literals = (one for computation in computations for one in computation.instructions if one.opcode == "constant")
-    return {f"%{one.name}": digest(one.literal.SerializeToString()) for one in literals}
+    literals = (
+        instruction
+        for computation in computations
+        for instruction in computation.instructions
+        if instruction.opcode == "constant"
+    )
+    return {f"%{instruction.name}": digest(instruction.literal.SerializeToString()) for instruction in literals}

@@ -33,7 +33,7 @@ def calls(linear: Any) -> Iterator[Any]:
 def launches(linear: Any, wired: bool = True) -> list[Launch]:
     """A kernel's key is its program's."""
     realize = importlib.import_module(REALIZE)
-    found: list[Launch] = []
+    listed: list[Launch] = []
     writes: dict[object, list[tuple[range, int]]] = defaultdict(list)
     for call in calls(linear):
         if call.src[0].op.name not in ("PROGRAM", "COPY"):
@@ -42,14 +42,16 @@ def launches(linear: Any, wired: bool = True) -> list[Launch]:
         launch = _launch(call.src[0], [arguments[i] for i in ins], [arguments[i] for i in outs])
         for home, span in (_place(arguments[i]) for i in ins if wired):
             if home.op.name == "PARAM" and not writes[home]:
-                writes[home].append((range(1 << 62), len(found)))
-                found.append(Launch(f"input {getattr(home.arg, 'slot', home.arg)}", kind="input", shapes=_type(home)))
+                writes[home].append((range(1 << 62), len(listed)))
+                listed.append(Launch(f"input {getattr(home.arg, 'slot', home.arg)}", kind="input", shapes=_type(home)))
             earlier = reversed(writes[home])
-            launch.inputs += next(([at] for one, at in earlier if one.start < span.stop and span.start < one.stop), [])
+            launch.inputs += next(
+                ([at] for written, at in earlier if written.start < span.stop and span.start < written.stop), []
+            )
         for home, span in (_place(arguments[i]) for i in outs if wired):
-            writes[home].append((span, len(found)))
-        found.append(launch)
-    return found
+            writes[home].append((span, len(listed)))
+        listed.append(launch)
+    return listed
 
 
 def _place(argument: Any) -> tuple[Any, range]:
@@ -89,7 +91,7 @@ def _listing(uops: Any) -> str:
     names = {uop: f"%{index}" for index, uop in enumerate(uops)}
     return "\n".join(
         f"{name} = {uop.op.name} {uop.dtype.name} ({', '.join(names.get(source, '_') for source in uop.src)})"
-        + f" {uop.arg}" * (uop.arg is not None)
+        + ("" if uop.arg is None else f" {uop.arg}")
         for uop, name in names.items()
         if uop.op.name != "SINK"
     )
@@ -149,7 +151,7 @@ def timing(captured: Any, device: str | None = None) -> Iterator[list[Event]]:
         return launch
 
     with contextlib.ExitStack() as patches:
-        watched = {key: timed(key[0], one) for key, one in runtimes.items() if device in (None, key[1])}
+        watched = {key: timed(key[0], runtime) for key, runtime in runtimes.items() if device in (None, key[1])}
         patches.enter_context(mock.patch.dict(runtimes, watched))
         if captured:
             flat = captured.linear.replace(src=tuple(calls(captured.linear)))

@@ -31,17 +31,17 @@ def is_on(name: str) -> bool:
 
 def idle(setup: Setup, renderer: Any) -> list[str]:
     """Warnings. That of Winograd stands until a convolution takes it back."""
-    found = [NO_WINOGRAD] * is_on("WINO")
+    warnings = [NO_WINOGRAD] if is_on("WINO") else []
     if is_on("JITBEAM") and os.environ.get("JIT") == "0":
-        found.append("JITBEAM had no effect, since the JIT is off. Use opt.BEAM")
+        warnings.append("JITBEAM had no effect, since the JIT is off. Use opt.BEAM")
     if (is_on("BEAM") or is_on("JITBEAM")) and not setup.device:
-        found.append("BEAM cannot time its candidates without a device, so its choice is arbitrary")
+        warnings.append("BEAM cannot time its candidates without a device, so its choice is arbitrary")
     if (names := [name for name in ("TC", "TC_OPT", "TC_SELECT") if is_on(name)]) and not renderer.tensor_cores:
-        found.append(f"{' and '.join(names)} had no effect, since tinygrad has no tensor cores on this device")
+        warnings.append(f"{' and '.join(names)} had no effect, since tinygrad has no tensor cores on this device")
     kind = _HALVES.get(setup.types.arithmetic) if hasattr(renderer, "supported_dtypes") else None
     if kind and kind not in {dtype.name for dtype in renderer.supported_dtypes()}:
-        found.append(f"this device lacks {setup.precision}, so tinygrad stores it and computes in fp32")
-    return found
+        warnings.append(f"this device lacks {setup.precision}, so tinygrad stores it and computes in fp32")
+    return warnings
 
 
 def allow_winograd(runner: Any, warnings: list[str]) -> None:

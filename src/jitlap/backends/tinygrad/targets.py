@@ -26,11 +26,11 @@ def variables(target: str, warnings: list[str]) -> dict[str, Any]:
             f"tinygrad has no target {target}. It takes those like sm_80 (CUDA), gfx1100 or rdna3 (HIP), and metal"
         )
     # Its pool of processes would start the real compilers.
-    found: dict[str, Any] = {"DEV": f"NULL:{renderer}:{chip.replace('apple', 'Apple')}", "PARALLEL": 0}
+    chosen: dict[str, Any] = {"DEV": f"NULL:{renderer}:{chip.replace('apple', 'Apple')}", "PARALLEL": 0}
     if renderer == "HIP" and not re.fullmatch(r"gfx1[12]\d\d|gfx942|gfx950", chip):
         warnings.append(f"tinygrad has no tensor cores for {chip} and would use those of rdna3, so they are off")
-        found["TC"] = 0
-    return found
+        chosen["TC"] = 0
+    return chosen
 
 
 def stop_at_source(device: Any) -> None:
@@ -47,4 +47,6 @@ def stop_at_source(device: Any) -> None:
 def constants_on_host(onnx: Any) -> Any:
     """In 0.14, a scalar has no device, and reading it would start the CPU's, which needs clang."""
     read = onnx._to_python_const
-    return mock.patch.object(onnx, "_to_python_const", lambda one: read(one if one.device else one.clone("PYTHON")))
+    return mock.patch.object(
+        onnx, "_to_python_const", lambda tensor: read(tensor if tensor.device else tensor.clone("PYTHON"))
+    )

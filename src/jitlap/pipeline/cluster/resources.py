@@ -19,7 +19,7 @@ _OWN_BUILD = ("python", "pip", "git", "launcher")
 
 
 def offered(machine: Machine, slots: Sequence[Slot], labels: Iterable[str], backends: Sequence[str]) -> list[str]:
-    """Without importing a compiler. A third party's backend is taken to have its own."""
+    """Without importing a compiler. A third party's backend is assumed to have its own."""
     counts = Counter(KINDS[gpu.vendor] for gpu in machine.gpus)
     if any(slot.kind for slot in slots):
         counts = Counter(str(slot.kind) for slot in slots if slot.kind)
@@ -32,28 +32,28 @@ def offered(machine: Machine, slots: Sequence[Slot], labels: Iterable[str], back
         *(f"label {label}" for label in labels),
         *(f"backend {name}" for name in backends or installed),
         *(f"device {kind}:{index}" for kind, count in counts.items() for index in range(count)),
-        *["PyTorch"] * bool(importlib.util.find_spec("torch")),
-        *["several slots"] * (len(slots) > 1),
+        *(["PyTorch"] if importlib.util.find_spec("torch") else []),
+        *(["several slots"] if len(slots) > 1 else []),
     ]
 
 
 def needed(cases: Sequence[Case], agents: Sequence[frozenset[str]]) -> frozenset[str]:
     """A case that names a build may bring its own compiler, so it asks for one only if some agent has that."""
-    found, likely = {VERSION}, set[str]()
+    needs, likely = {VERSION}, set[str]()
     for case in cases:
         settings, kind = case.settings, case.device_kind
-        found |= {f"label {label}" for label in str(settings.get("label", "")).split("+") if label}
-        found |= {"several slots"} if case.is_crowd else set()
+        needs |= {f"label {label}" for label in str(settings.get("label", "")).split("+") if label}
+        needs |= {"several slots"} if case.is_crowd else set()
         if kind:
             last = int(str(settings["device"]).partition(":")[2] or 0) + int(settings.get("shard", 1)) - 1
-            found.add(f"device {kind}:{last if kind in KINDS.values() else 0}")
+            needs.add(f"device {kind}:{last if kind in KINDS.values() else 0}")
         if "command" not in settings:
-            own = {f"backend {settings['backend']}", *["PyTorch"] * bool(workloads.recipe(case).function)}
-            (likely if any(key in settings for key in _OWN_BUILD) else found).update(own)
+            own = {f"backend {settings['backend']}", *(["PyTorch"] if workloads.recipe(case).function else [])}
+            (likely if any(key in settings for key in _OWN_BUILD) else needs).update(own)
     for more in (likely, likely & {"PyTorch"}):
-        if any(found | more <= offers for offers in agents):
-            return frozenset(found | more)
-    return frozenset(found)
+        if any(needs | more <= offers for offers in agents):
+            return frozenset(needs | more)
+    return frozenset(needs)
 
 
 def lack(needs: frozenset[str], agents: Sequence[frozenset[str]]) -> str:
