@@ -1,12 +1,17 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
 
-.PHONY: demo test lint bench
+.PHONY: demo quick install test lint bench
 
 demo: .venv-demo/installed
 	.venv-demo/bin/jitlap run -w resnet50,bert -b eager,onnxruntime,openvino
 
-test: .venv/installed .venv-servers/installed
+quick: .venv-quick/installed
+	.venv-quick/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal tests/fast $(PYTEST_ARGS)
+
+install: .venv/installed .venv-servers/installed
+
+test: install
 	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadscope $(PYTEST_ARGS)
 
 lint: .venv/installed
@@ -28,7 +33,8 @@ bench: .venv/installed .venv-optimum/installed
 
 .venv/installed: EXTRAS = dev
 .venv-demo/installed: EXTRAS = default
-.venv/installed .venv-demo/installed: pyproject.toml constraints.txt
+.venv-quick/installed: EXTRAS = test
+.venv/installed .venv-demo/installed .venv-quick/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jitlap needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'

@@ -1,11 +1,14 @@
 import os
 import shutil
 import signal
+from types import SimpleNamespace
 
 import pytest
+import sqlalchemy as sa
 from hypothesis import settings
 
-pytest.register_assert_rewrite("users")
+pytest_plugins = ["origins"]
+pytest.register_assert_rewrite("users", "every_database", "every_store")
 import tiny  # noqa: E402
 from histories import Lab  # noqa: E402
 from users import User  # noqa: E402
@@ -82,3 +85,11 @@ def lab(tmp_path, monkeypatch):
 def regular(tmp_path_factory):
     """A user whose folder, and so whose bundles, last through one test file."""
     return User(tmp_path_factory.mktemp("regular"))
+
+
+@pytest.fixture
+def history(tmp_path, monkeypatch):
+    """An empty one in SQLite. tests/services has those on servers."""
+    monkeypatch.chdir(tmp_path)
+    url = f"sqlite:///{tmp_path}/a history.db"
+    return SimpleNamespace(url=url, engine=sa.create_engine(url, poolclass=sa.NullPool))

@@ -1,12 +1,16 @@
 """A real scheduler and two agents, on loopback with mutual TLS. Each agent has a folder and a cache of its own."""
 
 import json
+import os
 import signal
 import ssl
 
 import numpy as np
+import onnx_files
 import psutil
 import pytest
+import tiny
+from onnx import TensorProto, helper
 from users import User
 from waiting import gate, started, until
 
@@ -36,9 +40,9 @@ class Cluster:
             if name not in self.processes or self.processes[name].poll() is not None:
                 (home := self.folder / name).mkdir(exist_ok=True)
                 own = {"JITLAP_CACHE": str(home / "cache"), "JITLAP_LOCKS": str(home / "locks"), "OMP_NUM_THREADS": "7"}
-                flags = ("--name", name, "--label", label, "-b", "onnxruntime", *self.tls("agent"))
+                flags = ("--name", name, "--label", label, "-b", "numpy,onnxruntime", *self.tls("agent"))
                 self.processes[name] = User(home).start("agent", self.address, *flags, env=own)
-                for model in home.glob("*.py"):
+                for model in [*home.glob("*.py"), home / "dense.onnx"]:
                     model.unlink()
         until(
             lambda: [one.name for one in jitlap.list_agents(self.address, tls=self.tls("client")[1])] == ["one", "two"]
@@ -115,23 +119,24 @@ def test_an_agent_has_the_project_as_it_was_when_the_run_began_and_nothing_from_
 
 
 def test_a_workloads_files_travel_with_it(user, cluster):
-    user.write("my lib/width.txt", "8")
-    user.write(
-        "my lib/é.py",
-        "import pathlib, zoo\ndef build(): return zoo.mlp(int(pathlib.Path('my lib/width.txt').read_text()))",
-    )
-    result = user.run("-w", f"{user.folder}/my lib/é.py:build", "-b", "onnxruntime", *cluster.flags).ok()
-    assert result["case"].startswith(f"{user.folder}/my lib/é.py:build ") and "exporting" in user.log(result)
+    user.write("my lib/name.txt", "zoo-mlp-fp32")
+    user.write("my lib/helper.py", "import pathlib\nNAME = pathlib.Path('my lib/name.txt').read_text()")
+    user.write("my lib/é.py", "import helper\ndef build(): return helper.NAME")
+    result = user.run("-w", f"{user.folder}/my lib/é.py:build", "-b", "numpy", *cluster.flags).ok()
+    assert result["case"].startswith(f"{user.folder}/my lib/é.py:build ") and "building the model" in user.log(result)
     assert (cluster.folder / result["machine"]["host"] / "cache/bundles" / result["bundle"]).is_dir()
 
 
 def test_the_users_own_data_travels_when_it_is_named_by_an_absolute_path(user, cluster):
-    user.write("relu.py", "import torch\ndef build(): return torch.nn.ReLU(), torch.randn(2, 8)")
+    ends = ([(name, TensorProto.FLOAT, [2, 8])] for name in "xy")
+    onnx_files.save(user.folder / "relu.onnx", [helper.make_node("Relu", ["x"], ["y"])], *ends, {})
     values = np.linspace(-1, 1, 16, dtype=np.float32).reshape(2, 8)
     np.savez(user.folder / "in.npz", values)
     np.savez(user.folder / "out.npz", values.clip(0))
     data = ("--set", f"inputs={user.folder}/in.npz", "--set", f"expected={user.folder}/out.npz")
-    assert user.run("-w", "relu.py:build", "-b", "onnxruntime", *data, *cluster.flags).ok()
+    real_builder = ("--set", f"env.PYTHONPATH={os.devnull}")
+    result = user.run("-w", "relu.onnx", "-b", "onnxruntime", *data, *real_builder, *cluster.flags).ok()
+    assert "out.npz" in result["accuracy"]["reference"]
 
 
 @pytest.mark.needs("git")
@@ -154,8 +159,24 @@ def test_both_sides_of_an_ab_stay_on_one_machine_and_its_commits_travel(user, cl
         assert "took 10" in user.log(sides["base"])
 
 
+def test_replay_saves_and_compares_the_kernels_that_an_agent_captured(user, cluster):
+    flags = (*tiny.DENSE, "--set", "label=big", *cluster.flags)
+    assert user.jitlap("replay", *flags, "--save", "main").json["saved"] == "main"
+    same = user.jitlap("replay", *flags, "--against", "main")
+    assert (same.status, same.case["verdict"], same.case["head"]["machine"]["host"]) == (0, "same", "two")
+    changed = user.jitlap("replay", *flags, "--against", "main", "--head", "opt.tile=4")
+    assert (changed.status, changed.case["verdict"]) == (1, "changed") and "np.concatenate" in changed.out
+
+
+def test_an_agents_profile_comes_back_with_its_trace(user, cluster):
+    done = user.jitlap("profile", *tiny.DENSE, "--set", "label=small", "--set", "opt.pause=0.002", *cluster.flags)
+    assert (done.status, done.case["result"]["machine"]["host"]) == (0, "one")
+    events = json.loads((user.folder / done.case["trace"]).read_bytes())["traceEvents"]
+    assert {"matmul", "tanh"} <= {event["name"] for event in events}
+
+
 def test_the_case_of_a_killed_agent_runs_on_the_other_and_is_stored_once(user, cluster):
-    with user.start("run", "--command", gate(user.folder, "a"), *cluster.flags, "--json", "run.out") as process:
+    with user.fork("run", "--command", gate(user.folder, "a"), *cluster.flags, "--json", "run.out") as process:
         pid = started(user.folder, "a")
         cluster.processes[victim := cluster.agent_of(pid)].kill()
         cluster.processes[victim].communicate()
@@ -167,7 +188,7 @@ def test_the_case_of_a_killed_agent_runs_on_the_other_and_is_stored_once(user, c
 
 
 def test_when_the_only_fitting_agent_dies_its_case_is_unavailable(user, cluster):
-    with user.start("run", "--command", gate(user.folder, "a"), "--set", "label=big", *cluster.flags) as process:
+    with user.fork("run", "--command", gate(user.folder, "a"), "--set", "label=big", *cluster.flags) as process:
         started(user.folder, "a")
         cluster.processes["two"].kill()
         cluster.processes["two"].communicate()
@@ -176,7 +197,7 @@ def test_when_the_only_fitting_agent_dies_its_case_is_unavailable(user, cluster)
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_the_remote_work_ends_with_the_client(user, cluster, how):
-    with user.start("run", "--command", gate(user.folder, "a"), *cluster.flags) as process:
+    with user.fork("run", "--command", gate(user.folder, "a"), *cluster.flags) as process:
         pid = started(user.folder, "a")
         process.send_signal(how)
         assert process.wait(30) == (130 if how == signal.SIGINT else -how)
@@ -185,7 +206,7 @@ def test_the_remote_work_ends_with_the_client(user, cluster, how):
 
 def test_after_the_scheduler_is_killed_the_agents_come_back_and_the_run_resumes(user, cluster):
     first = {"name": "first", "command": f"echo ran >> '{user.folder}/count.out'", "label": "big"}
-    with user.start(
+    with user.fork(
         "run", suite(user, first, {"name": "second", "command": gate(user.folder, "a"), "label": "big"}), *cluster.flags
     ) as process:
         pid = started(user.folder, "a")
@@ -219,11 +240,3 @@ def test_nothing_listens_or_connects_beyond_loopback(cluster):
     for process in cluster.processes.values():
         sockets = psutil.Process(process.pid).net_connections()
         assert {end.ip for one in sockets for end in (one.laddr, one.raddr) if end} == {"127.0.0.1"}
-
-
-def test_beyond_loopback_tls_is_required_before_any_connection():
-    from jitlap.pipeline.cluster.network import endpoint
-
-    with pytest.raises(jitlap.InputError, match="needs mutual TLS"):
-        endpoint("tcp://lab.invalid:8786", None, "--cluster")
-    assert str(endpoint("localhost", None, "--cluster")) == "tcp://localhost:8786"

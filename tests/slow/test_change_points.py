@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jitlap.analysis.trends import change_points as steps
-from jitlap.analysis.trends import series_groups as suites
+from jitlap.analysis.trends import change_points, series_groups
 
 SERIES, POINTS = 36, 150
 
@@ -33,7 +32,7 @@ def noise(kind, seed=0):
     return NOISES[kind](generator, generator.normal(size=(SERIES, POINTS)))
 
 
-def lasting(values, find=steps.together):
+def lasting(values, find=change_points.together):
     found = find(values, np.full(len(values), np.log1p(0.02)))
     return [(row, step) for row, own in enumerate(found) for step in own if step.is_lasting]
 
@@ -50,7 +49,7 @@ def test_steps_of_six_percent_are_found_with_their_place_and_size(kind):
 
 
 @pytest.mark.parametrize("kind", NOISES)
-@pytest.mark.parametrize("find", [steps.alone, steps.together])
+@pytest.mark.parametrize("find", [change_points.alone, change_points.together])
 def test_noise_alone_has_hardly_a_step(kind, find):
     assert sum(len({step.at for _, step in lasting(noise(kind, seed), find)}) for seed in range(3)) <= 1
 
@@ -72,16 +71,18 @@ def test_a_slowdown_of_much_of_the_suite_is_not_taken_for_its_noise(kind, count)
 def test_a_new_step_of_the_suite_has_no_echo_in_its_newest_points(since):
     values = noise("normal")[:12, :45] / 3 + np.random.default_rng(since).normal(0, 0.02, 45)
     values[:, -since:] += 0.2
-    assert [[step.at for step in own] for own in steps.together(values, np.full(12, 0.02))] == [[45 - since]] * 12
+    assert [[step.at for step in own] for own in change_points.together(values, np.full(12, 0.02))] == [
+        [45 - since]
+    ] * 12
 
 
 def test_steps_on_top_of_each_other_last_together():
     values = noise("normal")[:1, :28] / 3 + np.log([1] * 20 + [1.5] * 4 + [2] * 4)
-    assert [step.at for _, step in lasting(values, steps.alone)] == [20]
+    assert [step.at for _, step in lasting(values, change_points.alone)] == [20]
 
 
 def test_a_creep_adds_up():
-    found = lasting(noise("normal")[:1] / 5 + np.linspace(0, 0.1, POINTS), steps.alone)
+    found = lasting(noise("normal")[:1] / 5 + np.linspace(0, 0.1, POINTS), change_points.alone)
     assert 0.06 < sum(step.size for _, step in found) < 0.11
 
 
@@ -90,8 +91,8 @@ def test_a_creep_adds_up():
 )
 def test_any_series_gives_steps_that_lie_within_it(numbers, count):
     values = [np.roll(numbers, shift)[shift % 3 :] for shift in range(count) if len(numbers) > shift % 3]
-    scaled = [suites.Scale.of(one).to(one) for one in values]
-    found = suites.steps_of(
+    scaled = [series_groups.Scale.of(one).to(one) for one in values]
+    found = series_groups.steps_of(
         scaled, [np.arange(len(numbers))[-len(one) :] for one in values], np.full(len(values), 0.02)
     )
     for one, own in zip(values, found, strict=True):

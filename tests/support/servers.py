@@ -18,7 +18,9 @@ import sqlalchemy as sa
 
 PASSWORD = "s3cret/p@ss:w?rd#"
 
-_OWN = [str(Path(__file__).parents[2] / ".venv-servers" / folder) for folder in ("bin", "node_modules/.bin")]
+_OWN = [
+    str(Path(__file__).parents[2] / ".venv-servers" / folder) for folder in ("bin", "node_modules/.bin", "conda/bin")
+]
 _IS_ROOT = os.geteuid() == 0
 _NAMES = (f"history{number}" for number in itertools.count())
 

@@ -15,3 +15,11 @@ def compiler(**defaults):
     files = {f"numpy_compiler/{path.name}": path.read_text() for path in (SITE / "numpy_compiler").glob("*.py")}
     files["numpy_compiler/__init__.py"] += f"\nDEFAULTS = {defaults!r}\n"
     return files
+
+
+def breaking(user, fault, when):
+    """The flags of a case that meets one of the backend's BREAKDOWNS, in the builder or in the worker."""
+    if when != "build":
+        return (*DENSE, "--set", f"opt.fault={fault}", "--set", f"opt.when={when}")
+    user.write("breaks.py", "from numpy_backend import strike\ndef build(fault): strike(fault); return 'zoo-mlp-fp32'")
+    return ("-w", "breaks.py:build", "-b", "numpy", "--set", f"param.fault={fault}")

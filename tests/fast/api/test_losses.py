@@ -2,13 +2,10 @@
 
 import json
 import os
-import ssl
 
 import pytest
-from histories import Lab, commit
 
 import jitlap
-from jitlap.store.history import mysql_tls
 
 STORE = ("--artifacts", "store", "--db", ".jitlap/history.db")
 
@@ -101,21 +98,6 @@ def test_sync_carries_an_acceptance_once_though_both_histories_have_the_runs(lab
     assert jitlap.changes(db="team.db").changes[0].state == "open"
 
 
-def test_a_removed_run_leaves_its_series_and_only_undo_brings_it_back(tmp_path, history):
-    def commits():
-        return [row["commit"] for row in jitlap.rows(db=history.url)]
-
-    lab = Lab(tmp_path, history.url)
-    lab.series([1, "wrong", 1])
-    lab.store()
-    assert jitlap.remove("run1", dry_run=True, db=history.url).runs == ["run1"] and len(commits()) == 3
-    jitlap.remove("run1", db=history.url)
-    jitlap.import_files("runs.json", db=history.url)
-    assert commits() == [commit(0), commit(2)] and lab.changes().changes == []
-    jitlap.remove("run1", undo=True, db=history.url)
-    assert commits() == [commit(0), commit(1), commit(2)]
-
-
 def test_an_import_is_removed_by_its_file_and_sync_brings_nothing_back(user):
     for name in ("bad", "good"):
         user.write(f"{name}.csv", f"commit,case,metric,value,unit\n1,{name},latency,1,s\n2,{name},latency,1,s\n")
@@ -127,25 +109,3 @@ def test_an_import_is_removed_by_its_file_and_sync_brings_nothing_back(user):
     for db in ((), ("--db", "team.db")):
         user.jitlap("sync", *db, *STORE[:2])
         assert len(user.jitlap("history", *db).json["runs"]) == 2
-
-
-@pytest.mark.parametrize(
-    ("options", "checks"),
-    [
-        ({"ssl_capath": "."}, (True, True)),
-        ({"ssl_capath": ".", "ssl_verify_cert": "true", "ssl_verify_identity": "true"}, (True, True)),
-        ({"ssl_verify_identity": "True", "ssl_disabled": "false"}, (True, True)),
-        ({"ssl_capath": ".", "ssl_verify_identity": "false"}, (True, False)),
-        ({"ssl_disabled": "false"}, (False, False)),
-    ],
-)
-def test_mysqls_tls_options_mean_what_they_say(options, checks):
-    context = mysql_tls.arguments(options)["ssl"]
-    assert (context.verify_mode == ssl.CERT_REQUIRED, context.check_hostname) == checks
-
-
-@pytest.mark.parametrize("history", ["mysql"], indirect=True)
-def test_a_mysql_server_without_tls_is_refused_if_the_url_asks_for_it(history):
-    assert jitlap.sync(db=f"{history.url}?ssl_disabled=true").problems == []
-    with pytest.raises(jitlap.HistoryError, match="SSL"):
-        jitlap.sync(db=f"{history.url}?ssl_disabled=false")

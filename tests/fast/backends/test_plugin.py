@@ -3,8 +3,6 @@
 import pytest
 import tiny
 
-import jitlap
-
 SWEEP = [word for axis in "mnk" for word in ("--set", f"param.{axis}=3..4")]
 
 
@@ -20,12 +18,6 @@ def test_it_is_checked_and_timed_on_each_stored_bundle(user, workload):
 def test_its_wrong_answer_is_blamed_on_it(user, workload):
     result = user.run("-w", workload, "-b", "numpy", "--set", "opt.fault=scale").result()
     assert (result["status"], result["blame"]) == ("wrong", "compiler")
-
-
-def test_the_python_function_finds_it(user, monkeypatch):
-    monkeypatch.chdir(user.folder)
-    (result,) = jitlap.run(workloads="dense.onnx", backends="numpy", budget=0.01).results
-    assert result.status == "ok"
 
 
 def test_ab_compares_two_of_its_settings(user):

@@ -1,6 +1,6 @@
 """Machines on which things go wrong. `User` fails any command that shows a traceback."""
 
-import json
+import functools
 import os
 import random
 import resource
@@ -8,18 +8,15 @@ import shutil
 import subprocess
 import sys
 
-import onnx_files
-import psutil
 import pytest
-from users import User
-from waiting import until
+import tiny
 
 import jitlap
 
 
 def no_file_over(size):
     """As a full disk does, this fails a write halfway."""
-    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
+    return {"prepare": functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (size, size))}
 
 
 def test_a_write_that_fails_names_its_file_and_the_run_resumes_with_all_that_it_had(user):
@@ -48,7 +45,7 @@ def test_an_output_that_does_not_fit_is_named_and_its_old_content_stays(user, co
 
 def test_a_full_cache_is_no_finding_about_the_compiler(user):
     user.write("full.py", "import errno, os\ndef build(): raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))")
-    done = user.run("-w", "full.py:build")
+    done = user.run("-w", "full.py:build", "-b", "numpy")
     assert done.status == 3 and "a disk filled up while building the model" in done.result()["reason"]
 
 
@@ -74,49 +71,10 @@ def test_a_history_in_a_folder_that_may_only_be_read_is_read_without_writing_the
 
 
 def test_a_cache_in_which_every_file_is_garbled_is_made_again(user):
-    onnx_files.dense(user.folder / "dense.onnx")
-    user.run("-w", "dense.onnx", env=(own := {"JITLAP_CACHE": "cache"}))
+    user.run(*tiny.DENSE, env=(own := {"JITLAP_CACHE": "cache"}))
     for path in (path for path in user.folder.glob("cache/**/*") if path.is_file()):
         path.write_bytes(b"\xff" * path.stat().st_size)
-    assert user.run("-w", "dense.onnx", env=own).ok()
-
-
-def test_a_run_that_is_killed_at_each_stage_in_turn_leaves_no_process_and_ends_whole(user):
-    stages = [
-        "starting the compiler",
-        "building the model",
-        "exporting",
-        "compiling",
-        "running the timed",
-        "running the check",
-    ]
-    flags = ("run", "-w", "zoo.py:mlp", "-b", "onnxruntime", "--budget", "300ms")
-    for stage in stages:
-        for log in user.folder.glob(".jitlap/runs/*/logs/*"):
-            log.unlink()
-        with user.start(*flags, env={"JITLAP_CACHE": "cache"}) as process:
-            logs = lambda: "".join(path.read_text() for path in user.folder.glob(".jitlap/runs/*/logs/*"))  # noqa: E731
-            until(lambda: f"[jitlap] {stage}" in logs(), pause=0.001)  # noqa: B023
-            family = psutil.Process(process.pid).children(recursive=True)
-            process.kill()
-        assert not psutil.wait_procs(family, 20)[1] or all(
-            one.status() == "zombie" for one in psutil.wait_procs(family, 0)[1]
-        )
-        flags = ("run", "--resume")
-        if not user.jitlap("show").json["pending"]:  # the last stage is so short that it may have ended
-            break
-    else:
-        assert user.jitlap(*flags, env={"JITLAP_CACHE": "cache"}).ok()
-    assert user.jitlap("show").ok() and not list(user.folder.glob("cache/bundles/partial-*"))
-
-
-def test_paths_may_have_spaces_and_accents(tmp_path):
-    (folder := tmp_path / "mes données" / "é x").mkdir(parents=True)
-    user, odd = User(folder), {"JITLAP_CACHE": str(folder / "ca ché"), "TMPDIR": str(folder), "LC_ALL": "C"}
-    onnx_files.dense(folder / "mon modèle.onnx")
-    done = user.run("-w", "mon modèle.onnx", "-b", "onnxruntime,openvino,iree", "--html", "ré sultat.html", env=odd)
-    assert [one["reason"] for one in done.results] == [None] * 3
-    assert "[jitlap] mon modèle.onnx" in (folder / "ré sultat.html").read_text()
+    assert user.run(*tiny.DENSE, env=own).ok()
 
 
 def test_without_git_all_works_that_names_no_commit(user):
@@ -140,30 +98,3 @@ def test_a_working_directory_that_is_gone_is_named(user):
         3,
         "error: the working directory has been removed. Go to another folder\n",
     )
-
-
-AS_ON_A_MAC = """
-import builtins, io, os, sys
-import numpy, psutil, pynvml, scipy.special, sqlalchemy, sysconfig
-sysconfig.get_config_vars()
-sys.platform = "darwin"
-for name in [name for name in dir(os) if name.startswith("sched_")]:
-    delattr(os, name)
-def refuse(event, arguments):
-    is_ours = event == "open" and "psutil" not in sys._getframe(1).f_code.co_filename
-    if is_ours and str(arguments[0]).startswith(("/proc", "/sys")):
-        raise FileNotFoundError(2, "No such file or directory")
-sys.addaudithook(refuse)
-from jitlap.cli.main import main
-main()
-"""
-
-
-@pytest.mark.parametrize("job", ["run", "ab"])
-def test_the_main_process_needs_nothing_that_only_linux_has(user, job):
-    line = [job, "--command", "echo took 1.000 ms", "--metric", "latency=took {} ms", "--html", "a.html", "--json", "-"]
-    done = subprocess.run(
-        [sys.executable, "-c", AS_ON_A_MAC, "--debug", *line], cwd=user.folder, env=os.environ, capture_output=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["machine"]["os"].startswith("macOS")

@@ -1,12 +1,15 @@
 """One machine: who holds a device, and slots."""
 
+import functools
 import json
+import os
 import signal
 import sys
 
 import psutil
 import pytest
-from waiting import gate, started
+import tiny
+from waiting import gate, started, until
 
 from jitlap import InputError
 from jitlap.host import slots
@@ -18,10 +21,10 @@ CPUS = "grep Cpus_allowed_list /proc/self/status"
 
 
 def test_a_waiter_names_the_holder_and_goes_on_when_that_is_killed(user):
-    with user.start("run", "--command", gate(user.folder, "a"), "--set", "name=the first") as holder:
+    with user.fork("run", "--command", gate(user.folder, "a"), "--set", "name=the first") as holder:
         started(user.folder, "a")
-        with user.start("run", "--command", "touch ran") as waiter:
-            said = waiter.stderr.readline()
+        with user.fork("run", "--command", "touch ran") as waiter:
+            said = until(lambda: waiter.err)
             assert "waiting for the first, of " in said and f"process {holder.pid}" in said
             assert not (user.folder / "ran").exists()
             holder.kill()
@@ -29,17 +32,23 @@ def test_a_waiter_names_the_holder_and_goes_on_when_that_is_killed(user):
 
 
 def test_an_export_or_a_compile_that_is_not_timed_waits_too(user):
-    with user.start("run", "--command", gate(user.folder, "a")):
+    with user.fork("run", "--command", gate(user.folder, "a")):
         started(user.folder, "a")
-        with user.start("replay", "-w", "probe", "-b", "onnxruntime", "--save", "x") as waiter:
-            assert "waiting for" in waiter.stderr.readline()
+        with user.fork("replay", *tiny.DENSE, "--save", "x") as waiter:
+            assert "waiting for" in until(lambda: waiter.err)
             waiter.kill()
         user.write("a.go", "")
 
 
 def test_claims_are_open_to_every_user_whatever_the_umask(user):
     locks = user.folder / "locks"
-    with user.start("run", "--command", gate(user.folder, "a"), umask=0o077, env={"JITLAP_LOCKS": str(locks)}):
+    with user.fork(
+        "run",
+        "--command",
+        gate(user.folder, "a"),
+        prepare=functools.partial(os.umask, 0o077),
+        env={"JITLAP_LOCKS": str(locks)},
+    ):
         started(user.folder, "a")
         modes = [path.stat().st_mode & 0o7777 for path in (locks, *locks.iterdir())]
         user.write("a.go", "")
@@ -49,10 +58,10 @@ def test_claims_are_open_to_every_user_whatever_the_umask(user):
 @pytest.mark.parametrize("prefix", ["", "env -i JITLAP_LOCKS=$JITLAP_LOCKS JITLAP_CACHE=$JITLAP_CACHE PATH=$PATH "])
 def test_a_command_that_starts_jitlap_does_not_wait_for_itself_or_for_those_behind_it(user, prefix):
     inner = f"{gate(user.folder, 'a')}; {prefix}{{python}} -m jitlap run --command true"
-    with user.start("run", "--command", inner, "--expect", "1 unchecked", "--set", "timeout=60") as outer:
+    with user.fork("run", "--command", inner, "--expect", "1 unchecked", "--set", "timeout=60") as outer:
         started(user.folder, "a")
-        with user.start("run", "--command", "true") as behind:
-            assert "waiting for" in behind.stderr.readline()
+        with user.fork("run", "--command", "true") as behind:
+            assert "waiting for" in until(lambda: behind.err)
             user.write("a.go", "")
             assert (outer.wait(), behind.wait()) == (0, 0)
 
@@ -96,14 +105,18 @@ def test_a_card_is_one_device_under_any_index_and_a_wide_case_takes_every_slot(m
 
 @two_cores
 def test_a_model_on_all_slots_at_once_has_each_copys_samples_and_their_joint_throughput(user):
-    done = user.run("-w", "probe", "-b", "onnxruntime", "--set", "copies=1,all", "--slots", "2")
+    done = user.run(*tiny.DENSE, "--set", "opt.pause=0.002", "--set", "copies=1,all", "--slots", "2")
     alone, crowd = done.ok("copies=1"), done.ok("copies=all")
     assert [len(one["metrics"]["latency"]["samples"]) for one in (alone, crowd)] == [1, 2]
     assert crowd["metrics"]["joint_throughput"]["value"] == pytest.approx(
         2 / crowd["metrics"]["latency"]["value"], rel=0.6
     )
     assert crowd["settings"]["threads"] == slots.parse(2)[0].cores and crowd["beside"] == [crowd["case"]]
-    assert user.run("-w", "probe", "--set", "copies=all").status == 2
+
+
+def test_copies_need_slots(user):
+    done = user.run(*tiny.DENSE, "--set", "copies=all")
+    assert done.status == 2 and "--slots" in done.err
 
 
 @two_cores
@@ -117,7 +130,7 @@ def test_ctrl_c_stops_every_slot_and_the_run_resumes_on_them(user):
     user.write(
         "suite.yaml", json.dumps({"cases": [{"name": name, "command": gate(user.folder, name)} for name in "ab"]})
     )
-    with user.start("run", "suite.yaml", "--slots", "2") as process:
+    with user.fork("run", "suite.yaml", "--slots", "2") as process:
         pids = [started(user.folder, name) for name in "ab"]
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130 and not any(map(psutil.pid_exists, pids))

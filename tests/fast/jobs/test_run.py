@@ -4,27 +4,21 @@ import json
 import os
 import pty
 import statistics
-import subprocess
-import sys
 from datetime import datetime
 
-import onnx_files
 import pytest
+import tiny
 
 import jitlap
 
-
-@pytest.fixture
-def user(user):
-    onnx_files.dense(user.folder / "dense.onnx")
-    return user
+QUICK = (*tiny.DENSE, "--set", "opt.pause=0.001")
 
 
 @pytest.mark.needs("git")
 def test_the_record_has_the_machine_the_commit_and_raw_samples_by_process(user):
     commit = user.commit("start", {"notes.txt": "one"})
     status = user.git("status", "--porcelain")
-    done = user.run("-w", "dense.onnx", "--processes", "3", "--json", "-")
+    done = user.run(*QUICK, "--processes", "3", "--json", "-")
     record = json.loads(done.out)
     assert record["format"] == 1
     assert datetime.fromisoformat(record["started"]) < datetime.fromisoformat(record["finished"])
@@ -39,11 +33,11 @@ def test_the_record_has_the_machine_the_commit_and_raw_samples_by_process(user):
     assert user.git("status", "--porcelain") == status
 
     user.write("notes.txt", "two")
-    assert user.run("-w", "dense.onnx").json["source"]["dirty"]
+    assert user.run("--command", "true").json["source"]["dirty"]
 
 
 def test_show_prints_the_same_table_from_an_id_or_a_file(user):
-    done = user.run("-w", "dense.onnx", "-b", "onnxruntime,openvino")
+    done = user.run(*QUICK, "--set", "opt.tile=0,4")
     user.write("copy.json", json.dumps(done.json))
     assert user.jitlap("show", done.json["id"]).out == user.jitlap("show", "copy.json").out == done.out
 
@@ -55,21 +49,10 @@ def test_a_record_from_a_newer_jitlap_is_refused(user):
     assert "Upgrade jitlap" in done.err
 
 
-def test_a_busy_machine_gets_a_warning(user):
-    neighbours = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())]
-    try:
-        result = user.run("-w", "dense.onnx", "--set", "threads=1", "--set", "param.batch=2000", "--budget", "1").ok()
-    finally:
-        for neighbour in neighbours:
-            neighbour.kill()
-            neighbour.wait()
-    assert any("the machine was busy" in warning for warning in result["warnings"])
-
-
 @pytest.mark.parametrize(("ci", "is_live"), [("", True), ("true", False)])
 def test_progress_is_live_on_a_terminal_and_plain_in_ci(user, ci, is_live):
     ours, theirs = pty.openpty()
-    with user.start("run", "-w", "dense.onnx", "--budget", "50ms", env={"CI": ci, "TERM": "xterm"}, stderr=theirs):
+    with user.start("run", *QUICK, "--budget", "50ms", env={"CI": ci, "TERM": "xterm"}, stderr=theirs):
         os.close(theirs)
         shown = b""
         try:
@@ -85,7 +68,9 @@ def test_progress_is_live_on_a_terminal_and_plain_in_ci(user, ci, is_live):
 def test_the_python_function_does_what_the_command_does(user, monkeypatch):
     monkeypatch.chdir(user.folder)
     steps = []
-    run = jitlap.run(workloads="dense.onnx", settings={"param.batch": [1, 2]}, budget=0.05, progress=steps.append)
+    run = jitlap.run(
+        workloads="dense.onnx", backends="numpy", settings={"param.batch": [1, 2]}, budget=0.05, progress=steps.append
+    )
     assert [result.status for result in run.results] == ["ok", "ok"]
     assert [step.result for step in steps if step.result] == run.results
     assert jitlap.load_run(run.id) == run

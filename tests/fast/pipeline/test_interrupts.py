@@ -2,28 +2,21 @@
 
 import json
 import signal
-import time
 
-import onnx_files
 import psutil
 import pytest
+import tiny
+from waiting import until
 
 WAITS = """
-import os, time, torch
+import os, time
 
 def build():
     while not os.path.exists("go"):
         open("waiting", "w").close()
         time.sleep(0.05)
-    return torch.nn.Tanh(), (torch.ones(4),)
+    return "zoo-mlp-fp32"
 """
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.parametrize(
@@ -31,9 +24,9 @@ def wait_for(condition):
 )
 def test_no_child_and_no_scratch_folder_outlives_jitlap(user, number, when):
     (scratch := user.folder / "tmp").mkdir()
-    arguments = ("-w", "faults.py:faulty", "--set", "param.fault=family", "--set", f"param.when={when}")
-    with user.start("run", *arguments, env={"TMPDIR": str(scratch)}) as process:
-        wait_for((user.folder / "pids").exists)
+    arguments = tiny.breaking(user, "family", when)
+    with user.fork("run", *arguments, env={"TMPDIR": str(scratch)}) as process:
+        until((user.folder / "pids").exists)
         family = psutil.Process(process.pid).children(recursive=True)
         assert set(map(int, (user.folder / "pids").read_text().split())) <= {member.pid for member in family}
         assert list(scratch.iterdir())
@@ -46,21 +39,22 @@ def test_no_child_and_no_scratch_folder_outlives_jitlap(user, number, when):
         except psutil.NoSuchProcess:
             return True
 
-    wait_for(lambda: all(map(has_ended, family)))
+    until(lambda: all(map(has_ended, family)))
     assert list(scratch.iterdir()) == []
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_what_is_finished_is_kept_and_resume_does_the_rest(user, number):
-    onnx_files.dense(user.folder / "dense.onnx")
     user.write("waits.py", WAITS)
-    with user.start("run", "-w", "dense.onnx,waits.py:build", "--budget", "50ms", "--json", "cut.json") as process:
-        wait_for((user.folder / "waiting").exists)
+    with user.fork(
+        "run", "-w", "dense.onnx,waits.py:build", "-b", "numpy", "--budget", "50ms", "--json", "cut.json"
+    ) as process:
+        until((user.folder / "waiting").exists)
         assert "is still going" in user.jitlap("run", "--resume").err
         process.send_signal(number)
         out, err = process.communicate()
     cut = user.jitlap("show")
-    assert cut.json["pending"] == ["waits.py:build eager cpu fp32"]
+    assert cut.json["pending"] == ["waits.py:build numpy cpu fp32"]
     assert "1 ok, 1 not run" in cut.out
     if number == signal.SIGINT:
         assert process.returncode == 130
@@ -78,7 +72,7 @@ def test_what_is_finished_is_kept_and_resume_does_the_rest(user, number):
 @pytest.mark.needs("git")
 def test_a_run_is_not_resumed_on_code_that_was_edited_since(user):
     user.commit("start", {"bench.sh": "test -e again || { touch again; kill -INT $(cat pid); sleep 60; }"})
-    process = user.start("run", "--command", "until test -s pid; do sleep 0.1; done; sh bench.sh")
+    process = user.fork("run", "--command", "until test -s pid; do sleep 0.1; done; sh bench.sh")
     user.write("pid", str(process.pid))
     process.communicate()
     user.write("bench.sh", "true")

@@ -73,5 +73,14 @@ def test_the_parts_of_an_ab_merge_and_those_of_other_jobs_do_not(user, jobs):
     assert refused.status == 2 and "not parts of one job" in refused.err
 
 
-def test_a_part_with_no_case_is_no_failure_and_a_bad_one_is_refused(user):
-    assert [user.run("--command", "true", "--part", part).status for part in ("2/2", "0/2", "3/2", "2")] == [0, 2, 2, 2]
+def test_a_part_with_no_case_runs_nothing_and_is_no_failure(user):
+    done = user.run("--command", "touch ran", "--part", "2/2")
+    assert (done.status, done.results, done.json["pending"]) == (0, [], [])
+    assert not (user.folder / "ran").exists()
+
+
+@pytest.mark.parametrize("part", ["0/2", "3/2", "2"])
+def test_a_bad_part_is_refused(user, part):
+    done = user.run("--command", "touch ran", "--part", part)
+    assert done.status == 2 and "--part" in done.err and part in done.err
+    assert not (user.folder / "ran").exists() and not (user.folder / ".jitlap/runs").exists()

@@ -1,6 +1,7 @@
 """The commit, the branch and the merge base, in checkouts as CI services make them."""
 
 import pytest
+import tiny
 from github import actions, pull_event
 
 pytestmark = pytest.mark.needs("git")
@@ -78,7 +79,7 @@ def test_outside_ci_merge_base_is_where_the_branch_left_main(origin):
 )
 def test_with_a_tag_changed_kernels_fail_only_if_the_message_or_the_title_has_it(origin, flags, title, status):
     job = origin.check_out(origin.merge)
-    sides = ("-w", "gemm", "-b", "eager", "--set", "param.m=8", "--base", "param.n=8", "--head", "param.n=16")
+    sides = (*tiny.DENSE, "--base", "opt.tile=0", "--head", "opt.tile=4")
     done = job.jitlap("replay", *sides, *flags, env=in_pull_request(job, origin, title=title))
     assert (done.case["verdict"], done.status) == ("changed", status)
     assert ("::error" if status else "::warning") in done.out

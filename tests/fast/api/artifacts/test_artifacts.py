@@ -1,4 +1,4 @@
-"""Runs' files go to a folder or a bucket, come back verified, and are freed without harm to what stays."""
+"""Runs' files go to a store, come back verified, and are freed without harm to what stays."""
 
 import json
 import os
@@ -10,22 +10,12 @@ from types import SimpleNamespace
 
 import pytest
 import zstandard
-from buckets import S3, SECRET, Azure, Gcs
+from every_store import EveryStore, elsewhere, files, run
 
 import jitlap
 from jitlap.record.manifest import Manifest
 from jitlap.store.artifacts import collection, location
 from jitlap.store.artifacts.artifact_store import ArtifactStore
-
-WRITING = "echo said {name}; seq 30000 > shared.txt; seq {name} 20000 > own.txt"
-
-
-@pytest.fixture(params=["folder", "s3", "gs", "az"])
-def store(request, server, tmp_path):
-    if request.param == "folder":
-        return SimpleNamespace(url=str(tmp_path / "a [store]"), env={"JITLAP_ARTIFACTS": str(tmp_path / "a [store]")})
-    own = server({"s3": S3, "gs": Gcs, "az": Azure}[request.param])
-    return SimpleNamespace(url=(url := own.new()), env=own.env | {"JITLAP_ARTIFACTS": url}, server=own)
 
 
 @pytest.fixture
@@ -34,20 +24,6 @@ def folder(user, monkeypatch):
     monkeypatch.setenv("JITLAP_ARTIFACTS", str(path := user.folder / "store"))
     monkeypatch.setenv("JITLAP_DB", ".jitlap/history.db")
     return path
-
-
-def elsewhere(user, name="elsewhere"):
-    (user.folder / name).mkdir()
-    return type(user)(user.folder / name)
-
-
-def run(user, name, **how):
-    return user.run("--command", WRITING.format(name=name), "--set", "artifacts=*.txt", **how)
-
-
-def files(user, run_id):
-    top = user.folder / ".jitlap" / "runs" / run_id
-    return {path.relative_to(top): path.read_bytes() for path in top.rglob("[!.]*") if path.is_file()}
 
 
 def age(store, name, days):
@@ -59,32 +35,10 @@ def blobs(store):
     return {path: zstandard.open(path).read() for path in store.glob("blobs/*/*")}
 
 
-def test_a_run_reaches_another_machine_and_gc_leaves_the_kept_one_whole(user, store):
-    first, second = run(user, 1).json, (done := run(user, 2, env=store.env)).json
-    assert done.status == 0, done.err
-    assert user.jitlap("sync", env=store.env).json["pushed"] == [first["id"]]
-
-    other = elsewhere(user)
-    assert sorted(other.jitlap("sync", env=store.env).json["stored"]) == sorted([first["id"], second["id"]])
-    assert other.jitlap("show", first["id"]).json == first  # from the history alone
-
-    freed = other.jitlap(
-        "gc", "--db", ".jitlap/history.db", "--max-size", "1B", "--keep", second["id"], env=store.env
-    ).json["artifacts"]
-    assert (freed["removed"], freed["kept"]) == ([f"runs/{first['id']}"], 1)
-    assert 0 < freed["freed_bytes"] < freed["kept_bytes"] < sum(map(len, files(user, second["id"]).values())) / 2
-    assert other.jitlap("show", second["id"], env=store.env).json == second
-    assert files(other, second["id"]) == files(user, second["id"])
-    assert "said 2" in other.log(second["results"][0])
-
-
-@pytest.mark.parametrize("store", ["s3", "gs", "az"], indirect=True)
-def test_a_bucket_that_is_not_there_costs_no_result_and_is_not_made(user, store):
-    done = run(user, 1, env=store.env | {"JITLAP_ARTIFACTS": store.url.replace("bucket", "absent")})
-    assert (done.status, done.result()["status"]) == (3, "ok")
-    assert "jitlap sync" in done.json["artifacts_error"]
-    assert SECRET not in done.err
-    assert user.jitlap("sync", env=store.env).json["pushed"] == [done.json["id"]]
+class TestInAFolder(EveryStore):
+    @pytest.fixture
+    def store(self, tmp_path):
+        return SimpleNamespace(env={"JITLAP_ARTIFACTS": str(tmp_path / "a [store]")})
 
 
 def test_a_runner_with_no_database_in_reach_still_pushes(user, folder):
@@ -171,21 +125,25 @@ def test_gc_never_takes_the_only_copy_and_sync_does_not_bring_back_what_it_took(
 
 def test_a_push_and_a_sweep_at_once_lose_nothing(user, folder):
     """The file is garbage when each sweep starts, and the push wants it again."""
-    shelf, shared, now = ArtifactStore(location.find(folder)), {"file": user.write("file", "shared")}, datetime.now(UTC)
+    artifacts, shared, now = (
+        ArtifactStore(location.find(folder)),
+        {"file": user.write("file", "shared")},
+        datetime.now(UTC),
+    )
 
     def sweep():
         return collection.sweep(
-            ArtifactStore(shelf.location), now - timedelta(1), None, {"runs/old", "runs/new"}, dry_run=False
+            ArtifactStore(artifacts.location), now - timedelta(1), None, {"runs/old", "runs/new"}, dry_run=False
         )
 
-    shelf.push("runs/old", shared, now - timedelta(2))
-    write = shelf.write
-    shelf.write = lambda name, manifest: (name == "runs/new" and sweep(), write(name, manifest))
-    shelf.push("runs/new", shared, now - timedelta(2))
-    assert (shelf.names("runs"), list(blobs(folder).values())) == (["runs/new"], [b"shared"])
+    artifacts.push("runs/old", shared, now - timedelta(2))
+    write = artifacts.write
+    artifacts.write = lambda name, manifest: (name == "runs/new" and sweep(), write(name, manifest))
+    artifacts.push("runs/new", shared, now - timedelta(2))
+    assert (artifacts.names("runs"), list(blobs(folder).values())) == (["runs/new"], [b"shared"])
 
-    with shelf.announced("sweeps", Manifest(time=now)):
-        (late := threading.Thread(target=shelf.push, args=("runs/late", shared, now))).start()
+    with artifacts.announced("sweeps", Manifest(time=now)):
+        (late := threading.Thread(target=artifacts.push, args=("runs/late", shared, now))).start()
         late.join(1.5)
         assert late.is_alive()
         shutil.rmtree(folder / "blobs" / next(iter(blobs(folder))).parent.name)
@@ -193,9 +151,9 @@ def test_a_push_and_a_sweep_at_once_lose_nothing(user, folder):
     assert (sweep().removed, list(blobs(folder).values())) == (["runs/new"], [b"shared"])
 
 
-@pytest.mark.needs("clang", "clang-19")
+@pytest.mark.needs("git")
 def test_references_and_bundles_travel_and_stay_while_a_run_needs_them(user, folder):
-    case = ("-w", "zoo.py:mlp", "-b", "tinygrad")
+    case = ("-w", "zoo.py:mlp", "-b", "numpy")
     user.commit("first")
     first = user.jitlap("replay", *case, "--save", "team/main").json
     bundle = first["cases"][0]["head"]["bundle"]

@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from histories import Lab, commit
+from histories import commit
 
 import jitlap
 
@@ -173,19 +173,6 @@ def test_a_pull_requests_detached_runs_are_not_mains(user):
     assert type(user)(user.folder / "clone").jitlap("changes", "--db", "../.jitlap/history.db").json["changes"] == []
 
 
-def test_an_accepted_alert_keeps_its_state_as_the_history_grows(tmp_path, history):
-    lab, note = Lab(tmp_path, history.url), "the price of 😀'; --"
-    lab.series([1.0] * 15 + [1.1] * 6)
-    (first,) = lab.changes().changes
-    assert told(lab.changes(accept=first.event, note=note), "state") == [("accepted",)]
-    lab.series([1.1] * 20 + [1.3] * 6, 21)
-    answer = lab.changes()
-    assert told(answer, "commit", "state", "note") == [(commit(41), "open", None), (commit(15), "accepted", note)]
-    assert answer.changes[1].id == first.id
-    lab.changes(accept=answer.changes[0].id, note="too", reopen=first.id)
-    assert told(lab.changes(), "state") == [("accepted",), ("open",)]
-
-
 def test_an_acceptance_does_not_cover_a_larger_step_right_after_it(lab):
     lab.series([1.0] * 15 + [1.1])
     lab.changes(accept=lab.changes().changes[0].id, note="expected")
@@ -206,11 +193,14 @@ def test_real_runs_give_a_bisect_command_that_finds_the_commit(user, monkeypatch
 
 
 def test_an_edited_workload_is_marked_on_its_series(user):
-    model = "import torch\ndef build():\n    return torch.nn.{}(), (torch.randn(4),)\n"
+    model = "def build():\n    return 'zoo-mlp-fp32'  # {}\n"
     for place, layer in enumerate(["ReLU", "ReLU", "Tanh"]):
         user.write(f"{place}/net.py", model.format(layer))
         user.write(f"{place}/job.sh", f"echo {layer}")
-        user.write(f"{place}/s.yaml", "cases: [{workload: net.py:build, backend: eager}, {command: sh job.sh}]")
+        user.write(
+            f"{place}/s.yaml",
+            "cases: [{workload: net.py:build, backend: numpy, opt.pause: 0.001}, {command: sh job.sh}]",
+        )
         assert user.run(f"{place}/s.yaml").status == 0
     done = user.jitlap("history", "net", "job")
     assert [[point["edited"] for point in one["points"]] for one in done.json["series"]] == [[False, False, True]] * 2

@@ -1,0 +1,55 @@
+"""`ab` on command cases."""
+
+import shlex
+
+import pytest
+
+TOOK = ("--metric", "latency=took {} ms")
+
+
+def test_commands_take_turns_by_process_each_after_its_own_set_up(user):
+    line = "echo took $(cat figure) ms, 500.0 tok/s; cat figure >> order"
+    sides = ("--base", "param.ms=10.00", "--head", "param.ms=11.01", "--set", "setup=printf '%.2f ' {ms} > figure")
+    done = user.jitlap("ab", "--command", line, *TOOK, "--metric", "speed={} tok/s", *sides)
+    row = done.comparison()
+    assert (done.status, row["verdict"], row["pairs"], row["ratio"]) == (1, "slower", 5, pytest.approx(1.101))
+    assert done.comparison("speed")["verdict"] == "same"
+    order = (user.folder / "order").read_text().split()
+    assert [sorted(order[index : index + 2]) for index in range(0, 12, 2)] == [["10.00", "11.01"]] * 6
+
+
+def test_sides_that_print_unlike_units_are_broken(user):
+    metrics = ("--metric", "latency=took {}", "--metric", "count=count {}")
+    done = user.jitlap("ab", "--command", "echo took 10$UNIT, count 1", *metrics, "--base", "env.UNIT=ms")
+    (row,) = done.json["comparisons"]
+    assert (done.status, row["verdict"]) == (3, "broken")
+    assert "latency is in s on base and in no unit on head" in row["reason"]
+
+
+def test_a_count_that_leaves_zero_is_a_finding_and_coarse_figures_end_the_run(user):
+    metrics = ("--metric", "spills=spills {}", "--metric", "latency=took {} s")
+    done = user.jitlap("ab", "--command", "echo spills ${N-0}, took 2 s", *metrics, "--head", "env.N=50")
+    assert (done.status, done.comparison("spills")["verdict"]) == (1, "slower")
+    assert "too few digits" in done.comparison()["reason"]
+    assert done.comparison()["pairs"] < 10
+
+
+def test_the_direction_of_a_metric_follows_its_words_and_is_shown(user):
+    metrics = ("--metric", "error_rate=wrong {}", "--metric", "tokens=tok/s: {}")
+    done = user.jitlap("ab", "--command", "echo wrong ${N-100} tok/s: ${N-100}", *metrics, "--head", "env.N=50")
+    assert [row["verdict"] for row in done.json["comparisons"]] == ["faster", "slower"]
+    assert "tokens (higher is better)" in done.out
+
+
+def test_the_printed_command_repeats_one_case_under_the_same_limit(user):
+    suite = user.write(
+        "s.yaml", "cases: [{name: train, command: 'exit 1'}, {name: train-big, command: 'true 1; false'}]"
+    )
+    command = user.jitlap("ab", suite, "--max-memory", "100MB").json["comparisons"][0]["reproduce"]
+    assert "--max-memory 100000000B" in command
+    assert [sides["case"] for sides in user.jitlap(*shlex.split(command)[1:]).json["cases"]] == ["train"]
+
+
+def test_a_command_that_fails_in_a_later_pair_is_broken(user):
+    done = user.jitlap("ab", "--command", "echo x >> count; test $(wc -l < count) -lt 6")
+    assert (done.status, done.comparison()["verdict"]) == (1, "broken")
