@@ -15,6 +15,7 @@ from users import User
 from waiting import gate, started, until
 
 import jitlap
+from jitlap.pipeline.cluster.network import endpoint
 
 
 class Cluster:
@@ -240,3 +241,7 @@ def test_nothing_listens_or_connects_beyond_loopback(cluster):
     for process in cluster.processes.values():
         sockets = psutil.Process(process.pid).net_connections()
         assert {end.ip for one in sockets for end in (one.laddr, one.raddr) if end} == {"127.0.0.1"}
+
+
+def test_loopback_needs_no_tls():
+    assert str(endpoint("localhost", None, "--cluster")) == "tcp://localhost:8786"

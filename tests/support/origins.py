@@ -18,7 +18,7 @@ def origin(tmp_path):
     origin = User(tmp_path / "origin")
     suite = "cases:\n  - {name: bench, command: sh bench.sh, metric.latency: 'took {} ms', expect: took}\n"
     origin.commit("start", {"bench.sh": "echo took 10.000 ms\n", "suite.yaml": suite})
-    origin.fork = origin.commit("second")
+    origin.branch_point = origin.commit("second")
     origin.git("checkout", "-q", "-b", "topic")
     origin.commit("first try")
     origin.head = origin.commit("slow down [pure]", {"bench.sh": "echo took 20.000 ms\n"})

@@ -9,4 +9,3 @@ from jitlap.pipeline.cluster.network import endpoint
 def test_beyond_loopback_tls_is_required_before_any_connection():
     with pytest.raises(jitlap.InputError, match="needs mutual TLS"):
         endpoint("tcp://lab.invalid:8786", None, "--cluster")
-    assert str(endpoint("localhost", None, "--cluster")) == "tcp://localhost:8786"

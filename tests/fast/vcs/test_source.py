@@ -31,19 +31,24 @@ def test_at_the_pull_requests_own_commit_the_past_is_fetched_up_to_the_fork(orig
         origin.head,
         "pull/main",
         None,
-        origin.fork,
+        origin.branch_point,
     ]
 
 
 @pytest.mark.parametrize("is_merged", [False, True])
 def test_gitlab_is_understood(origin, is_merged):
     job = origin.check_out(checked_out := origin.merge if is_merged else origin.head)
-    asked = {"IID": "7", "SOURCE_BRANCH_NAME": "topic", "TARGET_BRANCH_NAME": "main", "DIFF_BASE_SHA": origin.fork}
+    asked = {
+        "IID": "7",
+        "SOURCE_BRANCH_NAME": "topic",
+        "TARGET_BRANCH_NAME": "main",
+        "DIFF_BASE_SHA": origin.branch_point,
+    }
     asked |= {"SOURCE_BRANCH_SHA": origin.head * is_merged, "TARGET_BRANCH_SHA": origin.main * is_merged}
     told = {"GITLAB_CI": "true", "CI_COMMIT_SHA": checked_out} | {f"CI_MERGE_REQUEST_{k}": v for k, v in asked.items()}
     source = job.run("suite.yaml", env=told).json["source"]
     assert (source["commit"], source["branch"], source["pull_request"]) == (origin.head, "topic", 7)
-    assert source["merge_base"] == (origin.main if is_merged else origin.fork)
+    assert source["merge_base"] == (origin.main if is_merged else origin.branch_point)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +75,7 @@ def test_compare_finds_the_merge_base_in_the_history(origin):
 
 def test_outside_ci_merge_base_is_where_the_branch_left_main(origin):
     origin.git("checkout", "-q", "topic")
-    assert origin.run("suite.yaml", "--set", "git=merge-base").ok()["build"]["commit"] == origin.fork
+    assert origin.run("suite.yaml", "--set", "git=merge-base").ok()["build"]["commit"] == origin.branch_point
 
 
 @pytest.mark.parametrize(
