@@ -34,21 +34,26 @@ def until_usable(browser, path, ready):
     return statistics.median(seconds)
 
 
-with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-    folder = Path(scratch)
-    db, site = ("--db", folder / "history.db"), folder / "site"
-    command_cost("import", write_history(folder / "history.csv", series()), *db)
-    finding, _ = command_cost("changes", *db)
-    building, memory = command_cost("report", "-o", site, *db)
-    size = sum(path.stat().st_size for path in site.rglob("*") if path.is_file())
-    print(f"report: {building:.1f} s, {building / finding:.2f} times `changes`, {memory / 1e6:.0f} MB of memory")
-    print(f"the site: {size / 1e6:.0f} MB")
-    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    (folder / "empty.html").write_text("<p>.")
-    for path, ready in [
-        (folder / "empty.html", "p"),
-        (site / "index.html", "#theme"),
-        (site / "series.html", "form.filters"),
-        (next(site.glob("series/*.html")), "#course .point"),
-    ]:
-        print(f"{path.relative_to(folder)}: {until_usable(browser, path, ready):.2f} s")
+def main():
+    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        folder = Path(scratch)
+        db, site = ("--db", folder / "history.db"), folder / "site"
+        command_cost("import", write_history(folder / "history.csv", series()), *db)
+        finding, _ = command_cost("changes", *db)
+        building, memory = command_cost("report", "-o", site, *db)
+        size = sum(path.stat().st_size for path in site.rglob("*") if path.is_file())
+        print(f"report: {building:.1f} s, {building / finding:.2f} times `changes`, {memory / 1e6:.0f} MB of memory")
+        print(f"the site: {size / 1e6:.0f} MB")
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        (folder / "empty.html").write_text("<p>.")
+        for path, ready in [
+            (folder / "empty.html", "p"),
+            (site / "index.html", "#theme"),
+            (site / "series.html", "form.filters"),
+            (next(site.glob("series/*.html")), "#course .point"),
+        ]:
+            print(f"{path.relative_to(folder)}: {until_usable(browser, path, ready):.2f} s")
+
+
+if __name__ == "__main__":
+    main()

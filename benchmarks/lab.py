@@ -69,11 +69,16 @@ def dispatch(counts):
             )
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--cases", type=int, nargs="*", default=[500, 5000])
-parser.add_argument("--no-slots", action="store_true")
-options = parser.parse_args()
-with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-    if not options.no_slots:
-        slots()
-    dispatch(options.cases)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, nargs="*", default=[500, 5000])
+    parser.add_argument("--no-slots", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        if not options.no_slots:
+            slots()
+        dispatch(options.cases)
+
+
+if __name__ == "__main__":
+    main()

@@ -13,7 +13,7 @@ from jitlap.report import words
 
 def cause(result):
     """Without this machine's paths."""
-    reason = re.sub(r"(?<![\w.])/(?:[\w.@+-]+/)+", "", result.reason.partition(". Log: ")[0])
+    reason = re.sub(r"(?<![\w.])/(?:[\w.@+-]+/)+", "", result.cause or result.reason)
     reason = " ".join(reason.replace("`", "'").split())
     return f"`{reason[:300]}{'...' if len(reason) > 300 else ''}`"
 

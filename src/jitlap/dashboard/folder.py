@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from jitlap.api.history.board import Board, View
+from jitlap.api.history.board import Board, HistoryView
 from jitlap.dashboard import rendering
 from jitlap.dashboard.record_page import file_key
 from jitlap.dashboard.rendering import key
@@ -53,7 +53,7 @@ def write_dashboard(
     job.check_positive(margin=margin, runs=runs)
     top, url = Path(folder or project_folder() / "dashboard"), commit_page(commit_url)
     earlier = _earlier(top)
-    site = Site(Board(View(storage.places(db, artifacts), branch, margin, any_hardware)), url, is_live=False)
+    site = Site(Board(HistoryView(storage.places(db, artifacts), branch, margin, any_hardware)), url, is_live=False)
     if not folder:
         prepare_project_folder()
     at_changes = dict.fromkeys(change.run for change in site.board.changes.changes if change.state == "open")

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from jitlap.api.history.board import Board, Track, View
+from jitlap.api.history.board import Board, HistoryView, Track
 from jitlap.dashboard import rendering
 from jitlap.dashboard.record_page import file_key, is_text
 from jitlap.dashboard.site import TOP_PAGES, Site, commit_page
@@ -47,7 +47,7 @@ def serve(
     `on_start` is told its URL. With `port` 0, the system picks a free one.
     """
     job.check_positive(margin=margin)
-    live = _Live(View(storage.places(db, artifacts), branch, margin, any_hardware), commit_page(commit_url))
+    live = _Live(HistoryView(storage.places(db, artifacts), branch, margin, any_hardware), commit_page(commit_url))
     live.site()
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
@@ -68,7 +68,7 @@ def serve(
 class _Live:
     """Reads the history anew whenever it has changed."""
 
-    def __init__(self, view: View, commit_url: str | None) -> None:
+    def __init__(self, view: HistoryView, commit_url: str | None) -> None:
         self._view, self._commit_url, self._lock = view, commit_url, threading.Lock()
         self._known: tuple[object, Site] | None = None
 

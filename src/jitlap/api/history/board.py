@@ -27,7 +27,7 @@ _ID_DIGITS = 16
 
 
 @dataclass(frozen=True)
-class View:
+class HistoryView:
     """Which history, and how it is judged."""
 
     places: storage.Places
@@ -54,7 +54,7 @@ class Track:
 
 
 class Board:
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: HistoryView) -> None:
         self.view = view
         with opened(view.places.history, writes=False) as connection:
             self.timeline = timeline = timelines.timeline_of(connection, view.branch, view.any_hardware)
