@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,8 +13,11 @@ from jitlap.bundle import fingerprints
 from jitlap.bundle.preparer import preparer_for
 from jitlap.bundle.watcher import Watcher
 from jitlap.worker import resources, revisions
+from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import HUB_MODELS, Bundle, Recipe
 from jitlap.worker.errors import Unsupported, describe
+from jitlap.worker.outputs import Saver
+from jitlap.worker.program import program_for
 from jitlap.worker.protocol import Announce
 
 _EXPORTERS = {"onnx": ("ONNX", "export_onnx"), "stablehlo": ("StableHLO", "export_stablehlo")}
@@ -78,9 +82,13 @@ class Builder:
     def evaluate(self, bundle: str, graph: str, held_out: bool, folder: str) -> list[int]:
         """Saves a pass in `folder` that no compiler under test had a hand in. Gives each call's count of outputs."""
         self._announce("check", "running the model without the compiler, to see whose fault it is")
-        from jitlap.bundle import evaluators
-
-        return evaluators.evaluate(Bundle.read(Path(bundle)), graph, held_out, Path(folder))
+        contents = Bundle.read(Path(bundle)).for_graph(graph)
+        with tempfile.TemporaryDirectory() as scratch:
+            backend = _evaluator(contents, graph, Path(scratch))
+            backend.load(contents)
+            inputs = contents.on_held_out() if held_out else contents
+            program_for(contents, backend).observe(saver := Saver(inputs, backend, Path(folder)), inputs)
+        return saver.counts
 
     def load_preparer(self, driver: str) -> None:
         """For the requests that are a driver's own."""
@@ -90,3 +98,24 @@ class Builder:
     def _seal(self, folder: str, texts: Sequence[object] = ()) -> str:
         sources = self._watcher.sources(texts)
         return fingerprints.write(Path(folder), sources, self._started_ns, self._watcher.hub_refs())
+
+
+def _evaluator(bundle: Bundle, graph: str, scratch: Path) -> Backend:
+    """What runs a workload or an export with no compiler under test. Each needs a framework of its own."""
+    setup = Setup("cpu", bundle.recipe.precision, 1, {}, scratch)
+    if graph == "module":
+        from jitlap.backends.pytorch.eager import Eager
+
+        return Eager(setup)
+    if graph == "onnx":
+        from jitlap.bundle.onnx_files.onnx_evaluator import OnnxReference
+
+        return OnnxReference(setup)
+    if graph == "stablehlo":
+        from jitlap.bundle.mlir_files.stablehlo_evaluator import Interpreter
+
+        if Interpreter.can_take(bundle):
+            return Interpreter(setup)
+    from jitlap.bundle.mlir_files.from_mlir import unoptimised
+
+    return unoptimised(bundle, scratch)

@@ -125,7 +125,13 @@ def _folder(path: Path, kind: str) -> UserTensors:
 def _advice(path: Path) -> str:
     if path.is_dir():
         return "A folder holds input_0.pb, output_0.pb and so on, as ONNX's test_data_set_0 does"
+    return lfs_advice(path) or "Save it again, as with np.savez(FILE, NAME=array)"
+
+
+def lfs_advice(path: Path) -> str | None:
     with path.open("rb") as file:
-        if file.read(40).startswith(b"version https://git-lfs"):
-            return "It is a Git LFS pointer: run git lfs pull"
-    return "Save it again, as with np.savez(FILE, NAME=array)"
+        return (
+            "It is a Git LFS pointer: run git lfs pull"
+            if file.read(40).startswith(b"version https://git-lfs")
+            else None
+        )

@@ -64,7 +64,7 @@ def _names(bundle: Bundle, inputs: Iterable[_Input]) -> list[str]:
 
 def _free_inputs(bundle: Bundle) -> Iterator[_Input]:
     """Those whose stored values a pass reads."""
-    state = {name for stage in bundle.stages for name in stage.state.values()}
+    state = bundle.state_names
     starts = {(stage.name, index) for _, (stage, index) in first_readers(bundle)}
     for stage in bundle.stages:
         for index, name in enumerate(stage.inputs):

@@ -69,10 +69,8 @@ def _doubt_if_vacuous(bundle: Bundle, lineages: dict[TensorKey, Lineage]) -> Non
         flaws[name] = vacuity.flaw(files, others, named[name], bundle.recipe.precision)
     if why := vacuity.doubt(flaws, named):
         is_seeded = bundle.recipe.file_kind and bundle.stages[0].inputs and not given.inputs(bundle.recipe).tensors
-        doubt(
-            bundle,
-            why + (". Seeded inputs may not suit this file: give real ones with inputs=FILE" if is_seeded else ""),
-        )
+        advice = ". Seeded inputs may not suit this file: give real ones with inputs=FILE" if is_seeded else ""
+        doubt(bundle, why + advice)
 
 
 def _expect(bundle: Bundle) -> None:

@@ -130,10 +130,8 @@ class Trial:
             if not self.is_command:
                 result.warnings = timing.warnings(processes, int(case.settings["threads"]), paired)
                 if self.is_compile_only:
-                    result.status, result.reason = (
-                        "compiled",
-                        f"for {case.settings['target']}, with no device to run on",
-                    )
+                    result.status = "compiled"
+                    result.reason = f"for {case.settings['target']}, with no device to run on"
             elif not command.is_checked(case.settings, self.facts):
                 result.status, result.reason = "unchecked", "nothing is expected of the command"
         result.build = builds.describe(self.launcher)

@@ -92,10 +92,8 @@ def pack(
     cache, logs = job.cache(), RunFolder(project_folder() / "packs" / name)
     prepare_project_folder()
     with contextlib.ExitStack() as holds:
-        context, scratch = (
-            holds.enter_context(RunContext.open(cache, plan.pass_env, max_memory)),
-            cache.start_partial(holds),
-        )
+        context = holds.enter_context(RunContext.open(cache, plan.pass_env, max_memory))
+        scratch = cache.start_partial(holds)
         packer = Packer(context, plan.cases, scratch, holds)
         for index, case in enumerate(plan.cases):
             on_step = CaseProgress(progress, case.name, index, len(plan.cases))

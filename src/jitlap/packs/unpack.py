@@ -118,10 +118,8 @@ def _cases(contents: Contents, choice: Choice, threads: int, home: Path) -> Iter
 
 
 def _mismatches(contents: Contents, case: Case, entry: PackedCase) -> Iterator[str]:
-    built, here = (
-        f"{contents.system} on {contents.machine.architecture}",
-        f"{platform.system()} on {platform.machine()}",
-    )
+    built = f"{contents.system} on {contents.machine.architecture}"
+    here = f"{platform.system()} on {platform.machine()}"
     is_for_cpu, kind, target = entry.cpu_features is not None, case.device_kind, str(case.settings.get("target"))
     if built != here and (is_for_cpu or "build_outputs" in case.settings):
         yield f"was built for {built}, and this is {here}. Pack it on a machine like this one"

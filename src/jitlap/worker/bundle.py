@@ -173,6 +173,10 @@ class Bundle:
         return find_driver(self.driver).traits
 
     @property
+    def state_names(self) -> set[str]:
+        return {name for stage in self.stages for name in stage.state.values()}
+
+    @property
     def pass_calls(self) -> list[str]:
         """The stage of each call in a timed pass."""
         return self.reference.calls[: self.traits.timed_calls]
@@ -194,10 +198,12 @@ class Bundle:
     def checks(self, call: int, output: str) -> bool:
         return output not in self.reference.lacks and find_driver(self.driver).checks(self, call, output)
 
+    def stage_of(self, call: int) -> StageSpec:
+        return next(stage for stage in self.stages if stage.name == self.reference.calls[call])
+
     def output(self, folder: Path, call: int, name: str) -> Path:
         """Where a pass that saved its outputs in `folder` left this one."""
-        stage = next(stage for stage in self.stages if stage.name == self.reference.calls[call])
-        return output_path(folder, call, stage.outputs.index(name))
+        return output_path(folder, call, self.stage_of(call).outputs.index(name))
 
     def input_path(self, stage: StageSpec, index: int) -> Path:
         return self.tensors / "inputs" / f"{stage.name}-{index}.npy"
@@ -225,6 +231,9 @@ class Bundle:
         if (axes := stage.layouts.get(name)) and authors_layout:
             return array.transpose(axes).copy().transpose(np.argsort(axes))
         return array
+
+    def inputs(self, stage: StageSpec) -> list[Array]:
+        return [self.input(stage, index) for index in range(len(stage.inputs))]
 
     def first_state(self, stage: StageSpec, output: int) -> Array:
         """The starting value of the state that one of the stage's outputs feeds."""

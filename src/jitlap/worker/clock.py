@@ -55,17 +55,17 @@ def warm_up(block: Block, limit_s: float, known_s: float = 0) -> WarmUp:
     It also ends on reaching `known_s`, the latency at which another process of the same case was steady.
     """
     start, cpu_start = perf_counter(), process_time()
-    medians: list[float] = []
+    windows: list[float] = []
     passes, count = 0, 1
     while True:
         window_start = perf_counter()
-        medians.append(median(block(count)[LATENCY]))
+        windows.append(median(block(count)[LATENCY]))
         now = perf_counter()
         passes += count
         pass_s, elapsed = (now - window_start) / count, now - start
-        steady = len(medians) > 1 and elapsed >= _SHORTEST_WARM_UP_S and medians[-1] >= _STILL_FALLING * medians[-2]
-        steady = steady or (elapsed >= _SHORT_WINDOW_S and medians[-1] <= _AS_FAST * known_s * 1e9)
-        if steady or (elapsed > limit_s and len(medians) >= _WINDOWS_BEFORE_GIVING_UP):
+        steady = len(windows) > 1 and elapsed >= _SHORTEST_WARM_UP_S and windows[-1] >= _STILL_FALLING * windows[-2]
+        steady = steady or (elapsed >= _SHORT_WINDOW_S and windows[-1] <= _AS_FAST * known_s * 1e9)
+        if steady or (elapsed > limit_s and len(windows) >= _WINDOWS_BEFORE_GIVING_UP):
             return WarmUp(passes, steady, pass_s, (process_time() - cpu_start) / elapsed)
         count = _passes_in(_SHORT_WINDOW_S if known_s else _WINDOW_S, pass_s)
 
@@ -78,8 +78,7 @@ def measure(block: Block, budget_s: float, pass_s: float) -> tuple[Samples, int]
     while len(whole) < FEWEST_PASSES or (len(whole) < MOST_PASSES and perf_counter() < deadline):
         start = perf_counter()
         count = min(_passes_in(min(_WINDOW_S, deadline - start), pass_s), MOST_PASSES - len(whole))
-        for series, times in block(count).items():
-            samples.setdefault(series, []).extend(times)
+        extend(samples, block(count))
         pass_s = (perf_counter() - start) / count
 
     # A slow plateau looks steady while it lasts. Only the calls after it show that it was warm-up.
@@ -87,6 +86,15 @@ def measure(block: Block, budget_s: float, pass_s: float) -> tuple[Samples, int]
     while len(whole) - dropped > FEWEST_PASSES and whole[dropped] > slow:
         dropped += 1
     return {series: times[dropped * len(times) // len(whole) :] for series, times in samples.items()}, dropped
+
+
+def extend(samples: Samples, more: Samples) -> None:
+    for series, times in more.items():
+        samples.setdefault(series, []).extend(times)
+
+
+def medians(samples: Samples) -> dict[str, float]:
+    return {series: median(times) for series, times in samples.items()}
 
 
 def _passes_in(seconds: float, pass_s: float) -> int:

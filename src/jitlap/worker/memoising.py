@@ -8,7 +8,7 @@ from time import perf_counter
 
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import SPARES
-from jitlap.worker.clock import LATENCY, Samples
+from jitlap.worker.clock import LATENCY, Samples, extend, medians
 from jitlap.worker.program import Program
 
 _SLOWER = 1.5
@@ -48,13 +48,12 @@ def unremembered(program: Program, backend: Backend, timed: dict[str, float]) ->
             with program.before_feeding(bundle.on_held_out(spare) if bundle.held_out else bundle):
                 before = [program.whole_pass() for _ in range(rewarming)]
             first = program.whole_pass()
-            for repeated in (timed, _repeated(program), *map(_medians, before[-1:])):
+            for repeated in (timed, _repeated(program), *map(medians, before[-1:])):
                 suspects &= slower(first, repeated)
         except Exception:  # scaling has made the inputs invalid, which is no fault of the program
             traceback.print_exc()
             break
-        for series, times in first.items():
-            firsts.setdefault(series, []).extend(times)
+        extend(firsts, first)
     return firsts if suspects and firsts else None
 
 
@@ -62,10 +61,5 @@ def _repeated(program: Program) -> dict[str, float]:
     """The median of each series, on the inputs of the pass before."""
     samples, deadline = Samples(), perf_counter() + _REPEATS_S
     while not samples or perf_counter() < deadline:
-        for series, times in program.whole_pass().items():
-            samples.setdefault(series, []).extend(times)
-    return _medians(samples)
-
-
-def _medians(samples: Samples) -> dict[str, float]:
-    return {series: median(times) for series, times in samples.items()}
+        extend(samples, program.whole_pass())
+    return medians(samples)

@@ -32,7 +32,7 @@ class Program:
     def __init__(self, bundle: Bundle, backend: Backend) -> None:
         self._bundle, self._backend = bundle, backend
         self._stages = {stage.name: stage for stage in bundle.stages}
-        self._state_names = {name for stage in bundle.stages for name in stage.state.values()}
+        self._state_names = bundle.state_names
         self._first_readers = dict(first_readers(bundle))
         self._writes = backend.graph == "module" and any(s.written_inputs or s.written_weights for s in bundle.stages)
         self._inputs: dict[str, list[Any]] = {}
@@ -188,7 +188,7 @@ def program_for(bundle: Bundle, backend: Backend) -> Program:
 
 def first_readers(bundle: Bundle) -> Iterator[tuple[str, tuple[StageSpec, int]]]:
     """The state that is read before any stage has written it, and where. Drivers start the stages in order."""
-    unset = {name for stage in bundle.stages for name in stage.state.values()}
+    unset = bundle.state_names
     for stage in bundle.stages:
         yield from ((name, (stage, index)) for index, name in enumerate(stage.inputs) if name in unset)
         unset -= {*stage.inputs, *stage.state.values()}

@@ -24,8 +24,7 @@ def judge_output(bundle: Bundle, path: Path, call: int, index: int, tolerance: f
         tolerance=tolerance,
     )
     got, right, *eager = map(ArrayFile, paths)
-    stage = next(stage for stage in bundle.stages if stage.name == reference.calls[call])
-    if before := find_driver(bundle.driver).start_of(bundle, call, stage.outputs[index]):
+    if before := find_driver(bundle.driver).start_of(bundle, call, bundle.stage_of(call).outputs[index]):
         start = load(before)
         if (got.shape, got.dtype) == (start.shape, start.dtype):
             moved, rightly, *eagerly = (load(path) - start for path in paths)

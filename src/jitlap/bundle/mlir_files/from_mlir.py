@@ -63,11 +63,8 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int, enc
         bundle.notes.append("the file's arguments are not donated, so an update in place becomes a copy")
     text, tensors = _with_parameters(module.text, given.inputs(recipe))
     tensors = replace(tensors, tensors={module.aliases.get(key, key): array for key, array in tensors.tensors.items()})
-    own, generator, seeded = (
-        tensors.assign([(stage.name, name) for name in stage.inputs], "input"),
-        np.random.default_rng(0),
-        [],
-    )
+    own = tensors.assign([(stage.name, name) for name in stage.inputs], "input")
+    generator, seeded = np.random.default_rng(0), []
     for index, (shape, dtype) in enumerate(module.inputs):
         values = generator.standard_normal(shape) if arrays.is_float(dtype) else generator.integers(0, 2, shape)
         if dtype.kind in "iu" and not shape and (stage.name, stage.inputs[index]) not in own:
@@ -94,9 +91,7 @@ class _Oracle:
     def attempt(self, bundle: Bundle, folder: Path) -> list[str]:
         (stage,) = bundle.stages
         if bundle.is_held_out and _INTEGER_DIVISION.search(self._text):  # by zero, which raises nothing here
-            pairs = (
-                (self._first.input(stage, index), bundle.input(stage, index)) for index in range(len(stage.inputs))
-            )
+            pairs = zip(self._first.inputs(stage), bundle.inputs(stage), strict=True)
             if any(was.dtype.kind in "iu" and was.all() and not now.all() for was, now in pairs):
                 raise Failed("an integer may be a divisor, and has become zero")
         shutil.rmtree(folder, ignore_errors=True)

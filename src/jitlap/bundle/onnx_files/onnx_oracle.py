@@ -71,7 +71,7 @@ class OnnxOracle:
         if seen.has_consequences:
             evaluator = self._evaluator(self._truth)
             selections.save_consequences(
-                bundle, lambda order, folder: _save(folder, evaluator.run(_inputs(bundle), order).outputs)
+                bundle, lambda order, folder: _save(folder, evaluator.run(bundle.inputs(stage), order).outputs)
             )
         return {(stage.name, name): lineage for name, lineage in zip(stage.outputs, lineages, strict=True)}
 
@@ -137,7 +137,7 @@ class OnnxOracle:
             return None
 
     def _run(self, evaluator: str, bundle: Bundle) -> Evaluated:
-        inputs = _inputs(bundle)
+        inputs = bundle.inputs(bundle.stages[0])
         key = evaluator, hash(tuple(array.tobytes() for array in inputs))
         if key not in self._known:
             if len(self._known) > 8:
@@ -175,10 +175,6 @@ class OnnxOracle:
                 return file_reference.invalid_inputs(self._bundle, error)
         said = "; ".join(describe(self._errors[kind])["message"] for kind in (RUNTIME, PLAIN))
         return Unsupported(f"neither ONNX Runtime nor onnx.reference can run this file, so it has no reference: {said}")
-
-
-def _inputs(bundle: Bundle) -> list[Array]:
-    return [bundle.input(bundle.stages[0], index) for index in range(len(bundle.stages[0].inputs))]
 
 
 def _save(folder: Path, outputs: list[Array]) -> None:

@@ -20,7 +20,7 @@ from jitlap.worker.workload import Workload
 
 def discover(modules: Modules, bundle: Bundle, folder: Path) -> None:
     """Fills in each stage's outputs. What the calls return is saved in `folder`."""
-    state = {name for stage in bundle.stages for name in stage.state.values()}
+    state = bundle.state_names
     calls, returned, written = list[str](), dict[str, list[str]](), {stage.name: set[str]() for stage in bundle.stages}
 
     def see(stage: StageSpec, result: Any, inputs: list[Any]) -> None:

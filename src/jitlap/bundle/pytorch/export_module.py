@@ -46,7 +46,7 @@ class FlatModule(torch.nn.Module):
 
 def example_inputs(bundle: Bundle, stage: StageSpec) -> tuple[torch.Tensor, ...]:
     stage = replace(stage, inputs=stage.inputs + stage.written_weights)
-    return tuple(torch_model.from_numpy(bundle.input(stage, index)) for index in range(len(stage.inputs)))
+    return tuple(map(torch_model.from_numpy, bundle.inputs(stage)))
 
 
 def exportable(workload: Workload, bundle: Bundle, stage: StageSpec) -> Any:

@@ -21,7 +21,7 @@ from jitlap.measure.trial import Ended, Trial
 from jitlap.record.ab import Round
 from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, PEAK_MEMORY
 from jitlap.record.result import Result
-from jitlap.worker.clock import LATENCY, MOST_PASSES, Samples
+from jitlap.worker.clock import LATENCY, MOST_PASSES, Samples, extend
 
 _REHEARSAL_S = 0.05
 _BLOCK_S = 0.002  # the shorter the blocks, the more of the machine's noise both sides share
@@ -140,7 +140,7 @@ class PairedSampler:
                 if series := workers[side].bundle.traits.timed_apart:
                     with turn(side) as worker:
                         untimed = int(side.known(series) <= _SLOW_PASS_S)
-                        _extend(samples[side], worker.session.time_apart(untimed, count=1))
+                        extend(samples[side], worker.session.time_apart(untimed, count=1))
         meter.stop()
         usages = {}
         for side in self._sides:
@@ -203,13 +203,8 @@ class PairedSampler:
                     f"{side.name}_first": block["untimed"][0] / 1e9 if untimed else None,
                     f"{side.name}_delay": block["delay"] / 1e9,
                 }
-                _extend(samples[side], block["samples"])
+                extend(samples[side], block["samples"])
             rounds.append(Round(passes=passes, **conditions))
             total += passes
         self.rounds.append(rounds)
         return samples
-
-
-def _extend(samples: Samples, more: Samples) -> None:
-    for name, times in more.items():
-        samples.setdefault(name, []).extend(times)

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import shutil
-import statistics
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,7 +24,7 @@ from jitlap.record.result import Compiler, DeviceInfo, FailingShape, Training
 from jitlap.record.units import format_seconds
 from jitlap.suite import registry
 from jitlap.worker.bundle import Bundle, Recipe
-from jitlap.worker.clock import Samples
+from jitlap.worker.clock import Samples, medians
 from jitlap.worker.messages import Compiled, SetupMessage, Started, Wanted
 from jitlap.worker.session import Session
 
@@ -164,11 +163,11 @@ class Worker:
 
     def unremembered(self, timed: Samples) -> Samples | None:
         """Right after `check_again`. If the timed calls were answered from memory, times that were not."""
-        medians = {series: statistics.median(times) for series, times in timed.items()}
-        samples = self.session.unremembered(medians)
-        if samples:
-            series = max(samples.keys() & medians, key=lambda name: statistics.median(samples[name]) / medians[name])
-            quick, slow = (format_seconds(ns / 1e9) for ns in (medians[series], statistics.median(samples[series])))
+        repeated = medians(timed)
+        if samples := self.session.unremembered(repeated):
+            new = medians(samples)
+            series = max(new.keys() & repeated, key=lambda name: new[name] / repeated[name])
+            quick, slow = (format_seconds(ns / 1e9) for ns in (repeated[series], new[series]))
             self.facts.memoises = (
                 f"it remembers its inputs: {series} is {quick} on repeated ones, and {slow} on new ones. "
                 "So the times are those of a few calls on new inputs"
