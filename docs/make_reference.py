@@ -7,6 +7,7 @@ import click
 
 import jitlap
 from jitlap.cli.main import main
+from jitlap.pipeline.request import JobOptions
 from jitlap.suite.settings import GROUPS, SETTINGS
 
 
@@ -41,7 +42,8 @@ def reference():
     ]
     for name, command in commands():
         parts += [f"### `jitlap {name}`", f"```text\n{command.get_help(click.Context(command, top, name))}\n```"]
-    return "\n\n".join([*parts, "## Python", *map(python_name, jitlap.__all__)]) + "\n"
+    shared = f"### The jobs' `options`\n\n{inspect.getdoc(JobOptions)}"
+    return "\n\n".join([*parts, "## Python", shared, *map(python_name, jitlap.__all__)]) + "\n"
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The errors that a user can mend."""
 
+from typing import Any
+
 
 class InputError(Exception):
     """Bad input, found before anything ran. Each of `problems` gives the place, the cause and the next step."""
@@ -23,3 +25,11 @@ class PublishError(Exception):
 
 class ClusterError(Exception):
     """The scheduler could not be reached, or was lost. What was finished is kept."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a job. `run` is its record, with what was finished."""
+
+    def __init__(self, run: Any) -> None:
+        super().__init__()
+        self.run = run

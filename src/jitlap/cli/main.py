@@ -4,38 +4,14 @@ import errno
 import os
 import signal
 import sys
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 import click
 
 from jitlap import __version__
-from jitlap.cli import (
-    ab,
-    bisect,
-    cache,
-    changes,
-    cluster,
-    compare,
-    doctor,
-    export,
-    gc,
-    history,
-    import_,
-    init,
-    list_,
-    merge,
-    pack,
-    profile,
-    publish,
-    remove,
-    replay,
-    report,
-    run,
-    schema,
-    serve,
-    show,
-    sync,
-)
+from jitlap.cli import commands
 from jitlap.cli.options import WORDS
 from jitlap.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
 from jitlap.text.printable import inert, printable
@@ -87,38 +63,16 @@ def _leave(status: int, *problems: str) -> None:
     sys.exit(status)
 
 
+def _commands() -> list[click.Command]:
+    modules = (import_module(f"{commands.__name__}.{module.name}") for module in iter_modules(commands.__path__))
+    every = [member for module in modules for member in vars(module).values() if isinstance(member, click.Command)]
+    nested = [inner for command in every for inner in getattr(command, "commands", {}).values()]
+    return [command for command in every if command not in nested]
+
+
 @click.group(
     cls=_Jitlap,
-    commands=[
-        run.run,
-        ab.ab,
-        bisect.bisect,
-        replay.replay,
-        profile.profile,
-        show.show,
-        history.history,
-        compare.compare,
-        changes.changes,
-        report.report,
-        serve.serve,
-        publish.publish,
-        import_.import_,
-        export.export,
-        sync.sync,
-        gc.gc,
-        remove.remove,
-        pack.pack,
-        merge.merge,
-        cluster.scheduler,
-        cluster.agent,
-        cluster.agents,
-        cluster.certificates,
-        list_.list_,
-        init.init,
-        schema.schema,
-        doctor.doctor,
-        cache.cache,
-    ],
+    commands=_commands(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="jitlap %(version)s")

@@ -10,11 +10,13 @@ from typing import Any, TypeVar
 import click
 
 from jitlap.cli import completion
+from jitlap.cli.completion import files
+from jitlap.cli.output import REPORTS, Output
 from jitlap.record.units import parse_age, parse_bytes, parse_quota, parse_seconds, parse_share
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-REPORTS, WORDS = "jitlap.reports", "jitlap.words"
+WORDS = "jitlap.words"
 
 
 class _Parsed(click.ParamType[Any]):
@@ -55,14 +57,23 @@ def writable(ctx: click.Context, param: click.Parameter, path: str | None) -> st
     return path
 
 
-json_option = click.option(
-    "--json",
-    "json_file",
-    metavar="FILE",
-    shell_complete=completion.files,
-    callback=writable,
-    help="Also write the answer as JSON. - is stdout.",
-)
+def answers(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --json, and gives the command its `Output` as the first argument."""
+
+    @click.option(
+        "--json",
+        metavar="FILE",
+        shell_complete=files,
+        callback=writable,
+        help="Also write the answer as JSON. - is stdout.",
+    )
+    @functools.wraps(command)
+    def with_output(json: str | None, full: bool = False, **options: Any) -> None:
+        command(Output(json, full), **options)
+
+    return with_output
+
+
 full_option = click.option("--full", is_flag=True, help="Show everything, and fold nothing.")
 db_option = click.option(
     "--db", metavar="URL", help="The history: a URL or a SQLite file.  [default: JITLAP_DB, or .jitlap/history.db]"
@@ -148,7 +159,7 @@ slots_option = click.option(
 tls_option = click.option(
     "--tls",
     metavar="FILE",
-    shell_complete=completion.files,
+    shell_complete=files,
     help="A file of `jitlap certificates`.  [default: JITLAP_TLS]",
 )
 lab_options = _together(
@@ -191,7 +202,7 @@ def _report(name: str, what: str) -> Callable[[Command], Command]:
     return click.option(
         f"--{name}",
         metavar="FILE",
-        shell_complete=completion.files,
+        shell_complete=files,
         callback=keep,
         expose_value=False,
         help=f"Also write {what}.",
@@ -201,13 +212,13 @@ def _report(name: str, what: str) -> Callable[[Command], Command]:
 report_options = _together(
     _report("html", "one page that needs nothing else"), _report("markdown", "Markdown"), _report("junit", "JUnit XML")
 )
-suite_argument = click.argument("suite", shell_complete=completion.files, required=False)
+suite_argument = click.argument("suite", shell_complete=files, required=False)
 job_options = _together(
     child_options,
     place_options,
     click.option("--resume", is_flag=False, flag_value="", metavar="[ID]", help="Go on with an unfinished one."),
     report_options,
-    json_option,
+    answers,
 )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from jitlap import __version__
 from jitlap.children import environment
-from jitlap.errors import ClusterError
+from jitlap.errors import ClusterError, Interrupted
 from jitlap.host.machine import machine
 from jitlap.pipeline import resume
 from jitlap.pipeline.job import Execution, Job, R, cache, check_positive
@@ -18,14 +18,6 @@ from jitlap.record.run import Header, Part
 from jitlap.store import storage
 from jitlap.store.run_folder import RunFolder
 from jitlap.vcs.source import source
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during a job. `run` holds what was finished."""
-
-    def __init__(self, run: Header) -> None:
-        super().__init__()
-        self.run = run
 
 
 def execute(job: Job[R], request: Request) -> R:

@@ -35,7 +35,7 @@ class Job(ABC, Generic[R]):
 
     def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
         """All its cases, of every part. What is in `holds` lasts until the job ends."""
-        return Plan.of(plan.make(request.choice, request.lab.threads))
+        return Plan.of(plan.make(request.choice(), request.lab.threads))
 
     def flags(self, plan: Plan) -> list[str]:
         """Those that the command which does it again needs, beside the ones that choose its cases and its machines."""

@@ -1,9 +1,8 @@
 """The arguments that every job takes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TypedDict
 
 from jitlap.pipeline.choice import Names, SuitePath, choice
 from jitlap.pipeline.lab import Lab, Tls
@@ -15,18 +14,46 @@ from jitlap.suite.plan import Choice
 from jitlap.suite.sides import Side
 
 
+class JobOptions(TypedDict, total=False):
+    """The keyword arguments that `run`, `ab`, `replay`, `profile` and `bisect` share.
+
+    `workloads`, `backends` and `settings` choose cases as `-w`, `-b` and `--set` do, and a list in `settings` is a
+    matrix axis. `keywords` keep the cases that have one of them in their name. `size` is one of the suite's `sizes`,
+    by default its first. Workers may take `max_memory` bytes, and see the variables in `pass_env`.
+    `slots`, `part`, `cluster` and `tls` are as on the command line. A bisection takes none of these four.
+    `resume` goes on with the latest unfinished job of its kind, or the one with that id, with the options that it had.
+    The record is written to `.jitlap/runs/ID/` and the history `db`, and its folder goes to the store `artifacts`, if
+    there is one. If that fails, its `history_error` or `artifacts_error` says why. `progress` is called at each step.
+    """
+
+    workloads: Names
+    backends: Names
+    settings: Given | None
+    keywords: Names
+    size: str | None
+    max_memory: int | None
+    pass_env: Names
+    slots: str | int | None
+    part: str | None
+    cluster: str | None
+    tls: Tls
+    resume: bool | str
+    db: Db
+    artifacts: Db
+    progress: Progress | None
+
+
 @dataclass(frozen=True)
 class Request:
-    suite: SuitePath = None
+    suite: SuitePath
+    sides: tuple[Side | None, Side | None] = (None, None)
     workloads: Names = ()
     backends: Names = ()
     settings: Given | None = None
     keywords: Names = ()
     size: str | None = None
-    base: Side | None = None
-    head: Side | None = None
-    pass_env: Names = ()
     max_memory: int | None = None
+    pass_env: Names = ()
     slots: str | int | None = None
     part: str | None = None
     cluster: str | None = None
@@ -34,23 +61,14 @@ class Request:
     resume: bool | str = False
     db: Db = None
     artifacts: Db = None
-    progress: Progress | None = field(default=None, repr=False)
-
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Self:
-        """Picks its own from those of a job's function."""
-        return cls(**{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments})
+    progress: Progress | None = None
 
     @property
     def chooses_cases(self) -> bool:
-        given = (self.workloads, self.backends, self.settings, self.keywords, self.size, self.base, self.head)
+        given = (self.workloads, self.backends, self.settings, self.keywords, self.size, *self.sides)
         return self.suite is not None or any(given)
 
-    @property
-    def choice(self) -> Choice:
-        return self.choose(takes_pack=False)
-
-    def choose(self, takes_pack: bool) -> Choice:
+    def choice(self, takes_pack: bool = False) -> Choice:
         given = (self.suite, self.workloads, self.backends, self.settings, self.keywords, self.pass_env, self.size)
         return choice(*given, takes_pack)
 

@@ -5,26 +5,22 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from jitlap.analysis.paired.verdicts import ERROR_RATE
 from jitlap.jobs.ab.explain import explain
 from jitlap.jobs.ab.measurement import AbOptions, broken, measure_sides
 from jitlap.jobs.ab.record import Ab, ComparedCase
 from jitlap.measure.context import RunContext
-from jitlap.pipeline.choice import Names, SuitePath
+from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job, check_positive
-from jitlap.pipeline.lab import Tls
 from jitlap.pipeline.plan import Plan, PlannedCase
-from jitlap.pipeline.request import Request
+from jitlap.pipeline.request import JobOptions, Request
 from jitlap.pipeline.task import Task
 from jitlap.record.ab import Comparison, Sides
-from jitlap.record.progress import Progress
 from jitlap.record.result import Result
-from jitlap.store.storage import Db
 from jitlap.suite import sides
-from jitlap.suite.flags import Given
 from jitlap.suite.sides import CasePair, Side
 
 DEFAULT_MARGIN = 0.02
@@ -35,37 +31,21 @@ def ab(
     *,
     base: Side | None = None,
     head: Side | None = None,
-    workloads: Names = (),
-    backends: Names = (),
-    settings: Given | None = None,
-    keywords: Names = (),
-    size: str | None = None,
     margin: float = DEFAULT_MARGIN,
     budget: float | None = None,
     compile_time: bool = False,
     explain: bool = False,
-    max_memory: int | None = None,
-    pass_env: Names = (),
-    slots: str | int | None = None,
-    part: str | None = None,
-    cluster: str | None = None,
-    tls: Tls = None,
-    resume: bool | str = False,
-    db: Db = None,
-    artifacts: Db = None,
-    progress: Progress | None = None,
+    **options: Unpack[JobOptions],
 ) -> Ab:
     """Compares each chosen case under the settings in `base` with the same under those in `head`.
 
     A change within `margin` counts as none. A case is measured until its answer is known or `budget` seconds are
     spent: by default 60, or five pairs if those take longer. With `compile_time`, every process compiles cold and
     that gets a verdict too. `explain` adds the kernels that changed to each case that is slower or faster.
-    `slots`, `part`, `cluster`, `tls` and `resume` are as for `run`. Both sides of a case stay on one slot.
     With neither side, in a CI job of a pull request, the base is its merge base.
-    The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
     check_positive(margin=margin, budget=budget)
-    return execute(AbJob(margin, budget, compile_time, explain), Request.among(locals()))
+    return execute(AbJob(margin, budget, compile_time, explain), Request(suite, (base, head), **options))
 
 
 @dataclass
@@ -78,8 +58,8 @@ class AbJob(Job[Ab]):
     explain: bool
 
     def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
-        base = sides.of_pull_request(request.base, request.head)
-        return Plan.paired(request.choice, request.lab.threads, base, request.head or {})
+        base, head = request.sides
+        return Plan.paired(request.choice(), request.lab.threads, sides.of_pull_request(base, head), head or {})
 
     def flags(self, plan: Plan) -> list[str]:
         switches = {"--compile-time": self.compile_time, "--explain": self.explain}

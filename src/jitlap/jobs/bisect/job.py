@@ -2,7 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from jitlap.analysis.paired.verdicts import ERROR_RATE
 from jitlap.errors import InputError
@@ -11,14 +11,11 @@ from jitlap.jobs.ab.measurement import AbOptions
 from jitlap.jobs.bisect.record import Bisection
 from jitlap.jobs.bisect.search_kernels import KernelSearch
 from jitlap.jobs.bisect.search_results import ResultSearch
-from jitlap.pipeline.choice import Names, SuitePath
+from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job, check_positive
 from jitlap.pipeline.plan import Plan
-from jitlap.pipeline.request import Request
-from jitlap.record.progress import Progress
-from jitlap.store.storage import Db
-from jitlap.suite.flags import Given
+from jitlap.pipeline.request import JobOptions, Request
 from jitlap.vcs import git
 
 
@@ -27,32 +24,24 @@ def bisect(
     *,
     good: str | None = None,
     bad: str = "HEAD",
-    workloads: Names = (),
-    backends: Names = (),
-    settings: Given | None = None,
-    keywords: Names = (),
-    size: str | None = None,
     margin: float = DEFAULT_MARGIN,
     budget: float | None = None,
     kernels: bool = False,
-    max_memory: int | None = None,
-    pass_env: Names = (),
-    resume: bool | str = False,
-    db: Db = None,
-    artifacts: Db = None,
-    progress: Progress | None = None,
+    **options: Unpack[JobOptions],
 ) -> Bisection:
     """Searches the commits from `good` to `bad`, in the repository of the working directory.
 
     Of several cases it follows one: the first that broke, or else the one that slowed most. `margin` and `budget`
     are as in `ab`, for each step. `culprit` is set only for a commit that was confirmed against its parent.
     With `kernels`, nothing is timed, and a commit is bad if its kernels differ from the good end's.
-    `resume` is as for `run`, and only with it may `good` be left out.
+    Only a bisection that is resumed needs no `good`.
     """
     check_positive(margin=margin, budget=budget)
-    if "git" in (settings or {}):
+    if given := [name for name in ("slots", "part", "cluster") if options.get(name)]:
+        raise InputError(f"a bisection takes its steps one by one, on this machine. Leave `{given[0]}` out")
+    if "git" in (options.get("settings") or {}):
         raise InputError("--set: bisect chooses git itself. Give the ends as --good and --bad")
-    return execute(BisectJob(good, bad, margin, budget, kernels), Request.among(locals()))
+    return execute(BisectJob(good, bad, margin, budget, kernels), Request(suite, **options))
 
 
 @dataclass
@@ -71,7 +60,7 @@ class BisectJob(Job[Bisection]):
         if (good := self.good) is None:
             raise InputError("--good is missing. Give a commit from before the change")
         bad = self.bad
-        plan = Plan.paired(request.choice, request.lab.threads, {"git": good}, {"git": bad}, ("--good", "--bad"))
+        plan = Plan.paired(request.choice(), request.lab.threads, {"git": good}, {"git": bad}, ("--good", "--bad"))
         try:
             self.good, self.bad = git.commit(good), git.commit(bad)
         except ValueError:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from jitlap.analysis.kernels import ops
 from jitlap.jobs.profile import chrome_trace, graph_picture, graph_text
@@ -11,49 +11,26 @@ from jitlap.jobs.profile.record import Profile, Profiled
 from jitlap.measure.context import RunContext
 from jitlap.measure.model.profiler import Profiler, take_turns
 from jitlap.measure.trial import Ended
-from jitlap.pipeline.choice import Names, SuitePath
+from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job
-from jitlap.pipeline.lab import Tls
 from jitlap.pipeline.plan import Plan
-from jitlap.pipeline.request import Request
+from jitlap.pipeline.request import JobOptions, Request
 from jitlap.pipeline.task import Task
 from jitlap.record.case import Case
 from jitlap.record.kernels import Capture
-from jitlap.record.progress import Progress
 from jitlap.record.result import Result
 from jitlap.store.run_folder import artifacts_of, shown
-from jitlap.store.storage import Db
-from jitlap.suite.flags import Given
 
 _OVERLAP = 1.1
 
 
-def profile(
-    suite: SuitePath = None,
-    *,
-    workloads: Names = (),
-    backends: Names = (),
-    settings: Given | None = None,
-    keywords: Names = (),
-    size: str | None = None,
-    max_memory: int | None = None,
-    pass_env: Names = (),
-    slots: str | int | None = None,
-    part: str | None = None,
-    cluster: str | None = None,
-    tls: Tls = None,
-    resume: bool | str = False,
-    db: Db = None,
-    artifacts: Db = None,
-    progress: Progress | None = None,
-) -> Profile:
+def profile(suite: SuitePath = None, **options: Unpack[JobOptions]) -> Profile:
     """Checks each chosen case, and gives the time of each op or kernel in one call of the model.
 
     The record, a Chrome trace, and the graphs as text and as pictures are written to `.jitlap/runs/ID/`.
-    `slots`, `part`, `cluster`, `tls` and `resume` are as for `run`.
     """
-    return execute(ProfileJob(), Request.among(locals()))
+    return execute(ProfileJob(), Request(suite, **options))
 
 
 class ProfileJob(Job[Profile]):

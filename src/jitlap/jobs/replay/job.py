@@ -6,23 +6,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from jitlap.errors import ArtifactError, InputError
 from jitlap.host.limits import usable_cores
 from jitlap.jobs.replay.capture import CapturedSide, contrast, faults, take
 from jitlap.jobs.replay.record import Replay, Replayed
 from jitlap.measure.context import RunContext
-from jitlap.pipeline.choice import Names, SuitePath
+from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job, work_file
-from jitlap.pipeline.lab import Tls
 from jitlap.pipeline.plan import Plan, PlannedCase
-from jitlap.pipeline.request import Request
+from jitlap.pipeline.request import JobOptions, Request
 from jitlap.pipeline.task import Task
 from jitlap.record.case import WORKING_TREE, Case
 from jitlap.record.kernels import Capture, Difference
-from jitlap.record.progress import Progress
 from jitlap.record.replay import KernelReference, SavedCase
 from jitlap.record.result import Result
 from jitlap.store import storage
@@ -30,9 +28,7 @@ from jitlap.store.artifacts.location import Location
 from jitlap.store.files import write_whole
 from jitlap.store.references import References
 from jitlap.store.run_folder import artifacts_of, project_folder, shown
-from jitlap.store.storage import Db
 from jitlap.suite import sides
-from jitlap.suite.flags import Given
 from jitlap.suite.sides import Side
 from jitlap.vcs import source
 
@@ -44,25 +40,11 @@ def replay(
     *,
     base: Side | None = None,
     head: Side | None = None,
-    workloads: Names = (),
-    backends: Names = (),
-    settings: Given | None = None,
-    keywords: Names = (),
-    size: str | None = None,
     save: str | None = None,
     against: str | None = None,
     references: str | os.PathLike[str] | None = None,
     tag: str | None = None,
-    max_memory: int | None = None,
-    pass_env: Names = (),
-    slots: str | int | None = None,
-    part: str | None = None,
-    cluster: str | None = None,
-    tls: Tls = None,
-    resume: bool | str = False,
-    db: Db = None,
-    artifacts: Db = None,
-    progress: Progress | None = None,
+    **options: Unpack[JobOptions],
 ) -> Replay:
     """Compiles each chosen case under the settings in `base` and those in `head`, and compares the kernels.
 
@@ -70,15 +52,13 @@ def replay(
     `save` and at most one side, nothing is compared. `references` is their folder: by default `.jitlap/references`.
     They also go to and come from the store `artifacts`, if there is one.
     With a `tag`, changed kernels are a finding only if the commit's message or the pull request's title has it.
-    `slots`, `part`, `cluster`, `tls` and `resume` are as for `run`.
     With neither side nor reference, in a CI job of a pull request, the base is its merge base.
-    The record is also written to `.jitlap/runs/ID/`. Raises `InputError` on bad input.
     """
     if against is not None and base:
         raise InputError("--base and --against both give the base. Keep one")
     has_base = against is None and (save is None or bool(base and head))
     folder = os.path.abspath(references) if references else str(project_folder() / "references")
-    return execute(ReplayJob(has_base, save, against, folder, tag), Request.among(locals()))
+    return execute(ReplayJob(has_base, save, against, folder, tag), Request(suite, (base, head), **options))
 
 
 @dataclass
@@ -97,13 +77,13 @@ class ReplayJob(Job[Replay]):
 
     def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
         """Kernels can depend on the number of threads, so slots leave that as it is."""
-        base, head = request.base, request.head
+        base, head = request.sides
         if self.has_base:
             base, head = sides.of_pull_request(base, head), head or {}
-            plan = Plan.paired(request.choice, usable_cores(), base, head)
+            plan = Plan.paired(request.choice(), usable_cores(), base, head)
         else:
             head = head or base or {}
-            plan = Plan.paired(request.choice, usable_cores(), head, head, ("--head", "--head"))
+            plan = Plan.paired(request.choice(), usable_cores(), head, head, ("--head", "--head"))
             cases = [replace(case, sides=case.sides[1:]) for case in plan.cases]
             plan = replace(plan, cases=cases, sides=[{}, plan.sides[1]], side_arguments=sides.arguments({}, head))
         ref = str(head.get("git", WORKING_TREE))

@@ -4,61 +4,32 @@ import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from jitlap.errors import InputError
 from jitlap.host.slots import chore
 from jitlap.jobs.run import copies
 from jitlap.measure.context import RunContext
 from jitlap.packs import unpack
-from jitlap.pipeline.choice import Names, SuitePath
+from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job, cache, check_positive
-from jitlap.pipeline.lab import Tls
 from jitlap.pipeline.plan import Plan
-from jitlap.pipeline.request import Request
+from jitlap.pipeline.request import JobOptions, Request
 from jitlap.pipeline.task import Task
-from jitlap.record.progress import CaseProgress, Progress
+from jitlap.record.progress import CaseProgress
 from jitlap.record.result import Result
 from jitlap.record.run import Run
-from jitlap.store.storage import Db
-from jitlap.suite.flags import Given
 
 
-def run(
-    suite: SuitePath = None,
-    *,
-    workloads: Names = (),
-    backends: Names = (),
-    settings: Given | None = None,
-    keywords: Names = (),
-    size: str | None = None,
-    processes: int = 1,
-    budget: float = 2.0,
-    max_memory: int | None = None,
-    pass_env: Names = (),
-    slots: str | int | None = None,
-    part: str | None = None,
-    cluster: str | None = None,
-    tls: Tls = None,
-    resume: bool | str = False,
-    db: Db = None,
-    artifacts: Db = None,
-    progress: Progress | None = None,
-) -> Run:
-    """Runs the chosen cases, and returns the record that it also writes to `.jitlap/runs/ID/`.
+def run(suite: SuitePath = None, *, processes: int = 1, budget: float = 2.0, **options: Unpack[JobOptions]) -> Run:
+    """Checks the chosen cases, and times each for `budget` seconds in each of `processes` fresh workers.
 
-    `suite` may be a pack. A list in `settings` is a matrix axis, and `keywords` keep the cases that have one of them
-    in their name. `size` is one of the suite's `sizes`, by default its first.
-    Each case is timed for `budget` seconds in each of `processes` fresh workers, which may take `max_memory` bytes.
-    `slots`, `part`, `cluster` and `tls` are as on the command line.
-    `resume` goes on with the latest unfinished run, or the one with that id, by the method that it began with.
-    The record goes into the history `db` too, and its folder to the store `artifacts`, if there is one.
-    If that fails, its `history_error` or `artifacts_error` says why.
+    `suite` may be a pack.
     Raises `InputError` before anything runs, and `ClusterError` without the scheduler. A case that fails is a result.
     """
     check_positive(processes=processes, budget=budget)
-    return execute(RunJob(processes, budget), Request.among(locals()))
+    return execute(RunJob(processes, budget), Request(suite, **options))
 
 
 @dataclass
@@ -102,7 +73,7 @@ class Timing(Task[Result]):
 def _unpacked(request: Request, holds: contextlib.ExitStack) -> Plan:
     if request.cluster:
         raise InputError("a pack runs on the machine that it is given to. Leave --cluster out")
-    choice, store = request.choose(takes_pack=True), request.places.artifacts
+    choice, store = request.choice(takes_pack=True), request.places.artifacts
     with chore("the unpacking of a pack", CaseProgress(request.progress, str(request.suite), 0, 1)):
         chosen, packed, source = unpack.unpack(choice, request.lab.threads, cache(), store, holds)
     return replace(Plan.of(chosen), packed=packed, source=source)

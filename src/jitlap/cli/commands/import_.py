@@ -3,8 +3,10 @@ from typing import Any
 
 import click
 
+import jitlap
 from jitlap.cli import completion
-from jitlap.cli.options import db_option, full_option, json_option
+from jitlap.cli.options import answers, db_option, full_option
+from jitlap.cli.output import Output
 
 
 def _named(texts: tuple[str, ...]) -> dict[str, Any]:
@@ -27,14 +29,9 @@ def _named(texts: tuple[str, ...]) -> dict[str, Any]:
 @click.option("--encoding", metavar="NAME", help="That of the files, such as shift_jis.  [default: by content]")
 @db_option
 @full_option
-@json_option
+@answers
 def import_(
-    files: tuple[str, ...],
-    units: tuple[str, ...],
-    better: tuple[str, ...],
-    full: bool,
-    json_file: str | None,
-    **options: Any,
+    out: Output, files: tuple[str, ...], units: tuple[str, ...], better: tuple[str, ...], **options: Any
 ) -> None:
     """Store the results of other tools in the history.
 
@@ -45,17 +42,14 @@ def import_(
       jitlap import data.js old-logs.tar.gz
       python bench.py | jitlap import - --commit "$(git rev-parse HEAD)" --machine lab-3
     """
-    from jitlap.api.history.import_ import import_files
-    from jitlap.cli.output import Output
     from jitlap.cli.tables.imports import imported_json, show_imported
 
-    if json_file and (target := Path(json_file).resolve()).is_file():
+    if out.json_file and (target := Path(out.json_file).resolve()).is_file():
         for folder in files:
             if target.is_relative_to(Path(folder).resolve()):
                 raise click.UsageError(
-                    f"--json: {json_file!r} is in {folder!r}, which is being imported. Give another path"
+                    f"--json: {out.json_file!r} is in {folder!r}, which is being imported. Give another path"
                 )
-    answer = import_files(files, units=_named(units), better=_named(better), **options)
-    output = Output(json_file)
-    output.write(imported_json(answer))
-    show_imported(output.console, answer, full)
+    answer = jitlap.import_files(files, units=_named(units), better=_named(better), **options)
+    out.write(imported_json(answer))
+    show_imported(out.console, answer, out.full)

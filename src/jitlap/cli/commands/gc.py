@@ -2,7 +2,9 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import AGE, QUOTA, json_option, place_options
+import jitlap
+from jitlap.cli.options import AGE, QUOTA, answers, place_options
+from jitlap.cli.output import Output
 
 
 @click.command()
@@ -11,8 +13,8 @@ from jitlap.cli.options import AGE, QUOTA, json_option, place_options
 @click.option("--keep", multiple=True, metavar="ID", help="A run that must stay. Repeats.")
 @click.option("--dry-run", is_flag=True, help="Show what would go, and remove nothing.")
 @place_options
-@json_option
-def gc(json_file: str | None, **options: Any) -> None:
+@answers
+def gc(out: Output, **options: Any) -> None:
     """Free the space that old run folders and artifacts take.
 
     The history keeps every figure and sample.
@@ -21,10 +23,7 @@ def gc(json_file: str | None, **options: Any) -> None:
     Example:
       jitlap gc --older-than 90d --max-size 50GB --artifacts s3://lab/jitlap --db history.db
     """
-    from jitlap.api.artifacts.gc import gc as job
-    from jitlap.cli.output import Output
     from jitlap.cli.tables.storage import show_collected
 
-    output, answer = Output(json_file), job(**options)
-    output.json(answer)
-    show_collected(output.console, answer)
+    answer = out.json(jitlap.gc(**options))
+    show_collected(out.console, answer)

@@ -2,13 +2,9 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import (
-    case_options,
-    full_option,
-    job_options,
-    suite_argument,
-    verdict_options,
-)
+import jitlap
+from jitlap.cli.options import case_options, chosen, full_option, job_options, suite_argument, verdict_options
+from jitlap.cli.output import Output
 
 
 @click.command()
@@ -20,7 +16,7 @@ from jitlap.cli.options import (
 @click.option("--kernels", is_flag=True, help="Time nothing, and find the commit that changed the kernels.")
 @full_option
 @job_options
-def bisect(**options: Any) -> None:
+def bisect(out: Output, **options: Any) -> None:
     """Find the commit that made a case slower or wrong, or that changed its kernels.
 
     The exit status is 1 if the bad end is worse, 0 if it is not, and 3 if that could not be found out.
@@ -29,7 +25,4 @@ def bisect(**options: Any) -> None:
     Example:
       jitlap bisect -w bert -b tinygrad --good v1 --bad HEAD
     """
-    from jitlap.cli.output import carry_out
-    from jitlap.jobs.bisect.job import bisect as job
-
-    carry_out(job, **options)
+    out.carry_out(jitlap.bisect, **chosen(options))

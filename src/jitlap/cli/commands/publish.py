@@ -2,8 +2,10 @@ from typing import Any
 
 import click
 
+import jitlap
 from jitlap.cli import completion
-from jitlap.cli.options import json_option
+from jitlap.cli.options import answers, strict_option
+from jitlap.cli.output import Output
 
 
 @click.group()
@@ -29,9 +31,9 @@ def publish() -> None:
     help="In a commit message or title, it makes changed kernels fail.  [default: [run_process_replay]]",
 )
 @click.option("--api-url", metavar="URL", help="[default: GITHUB_API_URL, or github.com's]")
-@click.option("--strict", is_flag=True, help="Count unsure, unchecked and unsupported cases as findings.")
-@json_option
-def github(json_file: str | None, **options: Any) -> None:
+@strict_option("unsure, unchecked and unsupported cases")
+@answers
+def github(out: Output, **options: Any) -> None:
     """Keep one comment for each suite on the pull request, and set commit statuses.
 
     RUN is an id, a JSON file, or a folder with runs in it. The default is the latest run. The token is GITHUB_TOKEN.
@@ -42,17 +44,13 @@ def github(json_file: str | None, **options: Any) -> None:
       jitlap publish github
       jitlap publish github .jitlap/runs --name gpu
     """
-    from jitlap.cli.output import Output
-    from jitlap.publish.github import publish_github
-    from jitlap.report.layout import show
 
-    output = Output(json_file)
-    answer = publish_github(on_wait=lambda why: show(output.progress, why), **options)
-    output.json(answer)
+    answer = jitlap.publish_github(on_wait=lambda why: out.say(why, aside=True), **options)
+    out.json(answer)
     for posted in answer.suites:
         for context, state in posted.statuses.items():
-            show(output.console, f"{context}: {state} on {answer.commit[:10]}")
+            out.say(f"{context}: {state} on {answer.commit[:10]}")
         if posted.comment:
-            show(output.console, f"comment: {posted.comment}")
+            out.say(f"comment: {posted.comment}")
     for note in answer.notes:
-        show(output.console, f"note: {note}")
+        out.say(f"note: {note}")

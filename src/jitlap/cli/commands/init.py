@@ -3,8 +3,10 @@ from typing import Any
 
 import click
 
+import jitlap
 from jitlap.cli import completion
-from jitlap.cli.options import json_option
+from jitlap.cli.options import answers
+from jitlap.cli.output import Output
 
 
 @click.command()
@@ -18,8 +20,8 @@ from jitlap.cli.options import json_option
 @click.option("--pages", is_flag=True, help="Publish the dashboard, with its logs, on GitHub Pages. That is public.")
 @click.option("--requirement", metavar="TEXT", help="Which jitlap, such as '@ git+URL'.  [default: this one's source]")
 @click.option("--force", is_flag=True, help="Replace workflows that are there.")
-@json_option
-def init(suite: str, github: bool, json_file: str | None, **options: Any) -> None:
+@answers
+def init(out: Output, suite: str, github: bool, **options: Any) -> None:
     """Write a starter suite file and its schema for editors, or workflows that run a suite.
 
     \b
@@ -27,25 +29,18 @@ def init(suite: str, github: bool, json_file: str | None, **options: Any) -> Non
       jitlap init nightly.yaml
       jitlap init --github --runner self-hosted,gpu
     """
-    from jitlap.api.starters import init as job
-    from jitlap.api.starters.workflows import init_github
-    from jitlap.cli.output import Output
-    from jitlap.report.layout import show
     from jitlap.suite.flags import names
 
     given = {name: value for name, value in options.items() if value}
     if given and not github:
         raise click.UsageError(f"--{next(iter(given)).replace('_', '-')} is only for --github")
     given |= {"runner": names(given.get("runner", "").split()), "replay": not given.pop("no_replay", False)}
-    output, files = Output(json_file), list(map(str, init_github(suite, **given) if github else job.init(suite)))
-    output.json({"files": files})
+    files = list(map(str, jitlap.init_github(suite, **given) if github else jitlap.init(suite)))
+    out.json({"files": files})
     for file in files:
-        show(output.console, f"Wrote {file}")
+        out.say(f"Wrote {file}")
     if not github:
-        show(output.console, f"Next: jitlap run {shlex.quote(suite)}")
+        out.say(f"Next: jitlap run {shlex.quote(suite)}")
         return
-    show(
-        output.console,
-        f"note: the A/B compares commits, so {suite} must use this repository's compiler, model or script",
-    )
-    show(output.console, "Next: commit them, and open a pull request")
+    out.say(f"note: the A/B compares commits, so {suite} must use this repository's compiler, model or script")
+    out.say("Next: commit them, and open a pull request")

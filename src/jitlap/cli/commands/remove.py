@@ -2,7 +2,9 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import db_option, json_option
+import jitlap
+from jitlap.cli.options import answers, db_option
+from jitlap.cli.output import Output
 
 
 @click.command()
@@ -11,8 +13,8 @@ from jitlap.cli.options import db_option, json_option
 @click.option("--undo", is_flag=True, help="Put them back.")
 @click.option("--dry-run", is_flag=True, help="Show which runs, and change nothing.")
 @db_option
-@json_option
-def remove(json_file: str | None, **options: Any) -> None:
+@answers
+def remove(out: Output, **options: Any) -> None:
     """Take bad runs or imports out of the history.
 
     \b
@@ -20,10 +22,7 @@ def remove(json_file: str | None, **options: Any) -> None:
       jitlap remove 20261226-124254-058f06
       jitlap remove --file old-results.csv --dry-run
     """
-    from jitlap.api.history.remove import remove as job
-    from jitlap.cli.output import Output
     from jitlap.cli.tables.storage import show_removed
 
-    output, answer = Output(json_file), job(**options)
-    output.json(answer)
-    show_removed(output.console, answer)
+    answer = out.json(jitlap.remove(**options))
+    show_removed(out.console, answer)

@@ -3,7 +3,17 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import db_option, full_option, hardware_option, json_option, keyword_option, margin_option
+import jitlap
+from jitlap.cli.options import (
+    answers,
+    db_option,
+    full_option,
+    hardware_option,
+    keyword_option,
+    margin_option,
+    strict_option,
+)
+from jitlap.cli.output import Output
 
 
 @click.command()
@@ -13,9 +23,9 @@ from jitlap.cli.options import db_option, full_option, hardware_option, json_opt
 @hardware_option
 @db_option
 @full_option
-@click.option("--strict", is_flag=True, help="Count unsure and vanished cases as findings.")
-@json_option
-def compare(sides: tuple[str, ...], full: bool, strict: bool, json_file: str | None, **options: Any) -> None:
+@strict_option("unsure and vanished cases")
+@answers
+def compare(out: Output, sides: tuple[str, ...], strict: bool, **options: Any) -> None:
     """Compare two runs, commits or branches of the history.
 
     HEAD is by default what is checked out, and BASE its merge base with the main branch.
@@ -25,13 +35,10 @@ def compare(sides: tuple[str, ...], full: bool, strict: bool, json_file: str | N
       jitlap compare
       jitlap compare v1.2 my-branch
     """
-    from jitlap.api.history.compare import compare as job
-    from jitlap.cli.output import Output
     from jitlap.cli.tables.history import show_compared
 
     if len(sides) > 2:
         raise click.UsageError(f"there are {len(sides)} sides, and a comparison has two")
-    output, answer = Output(json_file), job(*(None, None, *sides)[-2:], **options)
-    output.json(answer)
-    show_compared(output.console, answer, full)
+    answer = out.json(jitlap.compare(*(None, None, *sides)[-2:], **options))
+    show_compared(out.console, answer, out.full)
     sys.exit(answer.exit_status(strict))

@@ -2,14 +2,9 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import (
-    TIME,
-    case_options,
-    job_options,
-    lab_options,
-    strict_option,
-    suite_argument,
-)
+import jitlap
+from jitlap.cli.options import TIME, case_options, chosen, job_options, lab_options, strict_option, suite_argument
+from jitlap.cli.output import Output
 
 
 @click.command()
@@ -20,7 +15,7 @@ from jitlap.cli.options import (
 @lab_options
 @strict_option("unchecked and unsupported cases")
 @job_options
-def run(**options: Any) -> None:
+def run(out: Output, **options: Any) -> None:
     """Check and time models on compilers.
 
     With a SUITE file, -w and -b pick among its cases, and --set replaces its settings.
@@ -32,7 +27,4 @@ def run(**options: Any) -> None:
       jitlap run -w model.py:build -b inductor --set precision=bf16
       jitlap run suite.yaml --json results.json
     """
-    from jitlap.cli.output import carry_out
-    from jitlap.jobs.run.job import run as job
-
-    carry_out(job, **options)
+    out.carry_out(jitlap.run, **chosen(options))

@@ -2,9 +2,11 @@ from typing import Any
 
 import click
 
+import jitlap
 from jitlap.cli import completion
 from jitlap.cli.options import (
     case_options,
+    chosen,
     full_option,
     job_options,
     lab_options,
@@ -12,6 +14,7 @@ from jitlap.cli.options import (
     strict_option,
     suite_argument,
 )
+from jitlap.cli.output import Output
 
 
 @click.command()
@@ -38,7 +41,7 @@ from jitlap.cli.options import (
 @full_option
 @strict_option("unsure, unchecked and unsupported cases")
 @job_options
-def replay(**options: Any) -> None:
+def replay(out: Output, **options: Any) -> None:
     """Show which kernels a change touches, with no timing.
 
     The exit status is 1 if any changed. --tag alone stands for [run_process_replay].
@@ -50,7 +53,4 @@ def replay(**options: Any) -> None:
       jitlap replay suite.yaml --save main
       jitlap replay suite.yaml --against main
     """
-    from jitlap.cli.output import carry_out
-    from jitlap.jobs.replay.job import replay as job
-
-    carry_out(job, **options)
+    out.carry_out(jitlap.replay, **chosen(options))

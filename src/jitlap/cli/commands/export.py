@@ -4,8 +4,10 @@ from typing import Any
 
 import click
 
+import jitlap
 from jitlap.cli import completion
-from jitlap.cli.options import db_option, json_option, keyword_option, writable
+from jitlap.cli.options import answers, db_option, keyword_option, writable
+from jitlap.cli.output import Output
 
 
 @click.command()
@@ -27,8 +29,8 @@ from jitlap.cli.options import db_option, json_option, keyword_option, writable
 @click.option("--better", type=click.Choice(["lower", "higher"]), help="Keep the metrics of one direction.")
 @click.option("--samples", is_flag=True, help="In a CSV, give each sample a row.")
 @db_option
-@json_option
-def export(output: str, json_file: str | None, **options: Any) -> None:
+@answers
+def export(out: Output, output: str, **options: Any) -> None:
     """Write the history as a table, or one run in another tool's format.
 
     \b
@@ -36,19 +38,14 @@ def export(output: str, json_file: str | None, **options: Any) -> None:
       jitlap export -o history.csv -k resnet50 --metric latency
       jitlap export --format github-action-benchmark --better lower -o output.json
     """
-    from jitlap.api.history.export import export as job
-    from jitlap.cli.output import Output
-    from jitlap.report.layout import show
     from jitlap.report.words import count
 
-    if output == json_file == "-":
+    if output == out.json_file == "-":
         raise click.UsageError("the export and --json cannot both go to stdout. Give -o FILE")
     if output == "-" and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
-    answer, shown = job(sys.stdout if output == "-" else output, **options), Output(json_file)
-    shown.json(answer)
-    for line in [
-        *(f"note: {note}" for note in answer.notes),
-        *([f"{count(answer.rows, 'row')} in {output}"] if output != "-" else []),
-    ]:
-        show(shown.progress, line)
+    answer = out.json(jitlap.export(sys.stdout if output == "-" else output, **options))
+    for note in answer.notes:
+        out.say(f"note: {note}", aside=True)
+    if output != "-":
+        out.say(f"{count(answer.rows, 'row')} in {output}", aside=True)

@@ -3,7 +3,17 @@ from typing import Any
 
 import click
 
-from jitlap.cli.options import db_option, full_option, json_option, keyword_option, margin_option, series_options
+import jitlap
+from jitlap.cli.options import (
+    answers,
+    db_option,
+    full_option,
+    keyword_option,
+    margin_option,
+    series_options,
+    strict_option,
+)
+from jitlap.cli.output import Output
 
 
 @click.command()
@@ -15,9 +25,9 @@ from jitlap.cli.options import db_option, full_option, json_option, keyword_opti
 @click.option("--reopen", multiple=True, metavar="ID", help="Take an acceptance back. Repeats.")
 @db_option
 @full_option
-@click.option("--strict", is_flag=True, help="Count suspected changes as findings.")
-@json_option
-def changes(full: bool, strict: bool, json_file: str | None, **options: Any) -> None:
+@strict_option("suspected changes")
+@answers
+def changes(out: Output, strict: bool, **options: Any) -> None:
     """Find where each series in the history changed.
 
     The exit status is 1 if a change for the worse is open.
@@ -27,11 +37,8 @@ def changes(full: bool, strict: bool, json_file: str | None, **options: Any) -> 
       jitlap changes
       jitlap changes --accept 3fa9c1d2e0 --note "the price of the overflow fix"
     """
-    from jitlap.api.history.changes import changes as job
-    from jitlap.cli.output import Output
     from jitlap.report.changes import show_changes
 
-    output, answer = Output(json_file), job(**options)
-    output.json(answer)
-    show_changes(output.console, answer, full)
+    answer = out.json(jitlap.changes(**options))
+    show_changes(out.console, answer, out.full)
     sys.exit(0 if options["accept"] or options["reopen"] else answer.exit_status(strict))

@@ -4,8 +4,10 @@ from typing import Any
 
 import click
 
+import jitlap
 from jitlap.cli import completion
-from jitlap.cli.options import artifacts_option, case_options, child_options, chosen, json_option, writable
+from jitlap.cli.options import answers, artifacts_option, case_options, child_options, chosen, writable
+from jitlap.cli.output import Output
 
 
 @click.command()
@@ -22,8 +24,8 @@ from jitlap.cli.options import artifacts_option, case_options, child_options, ch
 @case_options
 @child_options
 @artifacts_option
-@json_option
-def pack(suite: str | None, json_file: str | None, **options: Any) -> None:
+@answers
+def pack(out: Output, suite: str | None, **options: Any) -> None:
     """Build cases here, to run them on a machine that has only the compiler's runtime.
 
     \b
@@ -31,22 +33,15 @@ def pack(suite: str | None, json_file: str | None, **options: Any) -> None:
       jitlap pack -w resnet50 -b iree --set target=gfx90a --set device=rocm -o mi250.tar.zst
       jitlap run mi250.tar.zst
     """
-    from jitlap.cli.output import Output
-    from jitlap.cli.progress import showing
-    from jitlap.packs.pack import pack as job
     from jitlap.record.units import format_bytes
-    from jitlap.report.layout import show
     from jitlap.report.words import count
 
     if options["output"] == "-":
         raise click.UsageError("a pack cannot go to stdout. Give -o a file")
-    output = Output(json_file)
-    with showing(output.progress) as progress:
-        answer = job(suite, progress=progress, **chosen(options))
-    output.json(answer)
+    answer = out.json(out.following(jitlap.pack, suite, **chosen(options)))
     broken, compiled = sum(case.status != "ok" for case in answer.cases), sum(case.is_compiled for case in answer.cases)
-    what = f"{count(len(answer.cases), 'case')}, {compiled} of them compiled" + (
-        f" and {broken} as failures" if broken else ""
-    )
-    show(output.console, f"Packed {what}, in {format_bytes(answer.size)}. Next: jitlap run {shlex.quote(answer.pack)}")
+    what = f"{count(len(answer.cases), 'case')}, {compiled} of them compiled"
+    if broken:
+        what += f" and {broken} as failures"
+    out.say(f"Packed {what}, in {format_bytes(answer.size)}. Next: jitlap run {shlex.quote(answer.pack)}")
     sys.exit(answer.exit_status())

@@ -2,8 +2,10 @@ from typing import Any
 
 import click
 
+import jitlap
 from jitlap.cli.options import (
     case_options,
+    chosen,
     full_option,
     job_options,
     lab_options,
@@ -12,6 +14,7 @@ from jitlap.cli.options import (
     suite_argument,
     verdict_options,
 )
+from jitlap.cli.output import Output
 
 
 @click.command()
@@ -25,7 +28,7 @@ from jitlap.cli.options import (
 @full_option
 @strict_option("unsure, unchecked and unsupported cases, and changed kernels,")
 @job_options
-def ab(**options: Any) -> None:
+def ab(out: Output, **options: Any) -> None:
     """Say whether a change made each case slower.
 
     Any setting can differ between the sides. A side without git= is the working tree.
@@ -36,7 +39,4 @@ def ab(**options: Any) -> None:
       jitlap ab -w resnet50 -b tinygrad --base pip=tinygrad==0.13.0 --head pip=tinygrad==0.14.0
       jitlap ab --command 'python bench.py' --metric 'latency=took {} ms' --base env.JIT=0
     """
-    from jitlap.cli.output import carry_out
-    from jitlap.jobs.ab.job import ab as job
-
-    carry_out(job, **options)
+    out.carry_out(jitlap.ab, **chosen(options))

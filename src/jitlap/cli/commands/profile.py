@@ -2,14 +2,17 @@ from typing import Any
 
 import click
 
+import jitlap
 from jitlap.cli.options import (
     case_options,
+    chosen,
     full_option,
     job_options,
     lab_options,
     strict_option,
     suite_argument,
 )
+from jitlap.cli.output import Output
 
 
 @click.command()
@@ -19,14 +22,11 @@ from jitlap.cli.options import (
 @full_option
 @strict_option("unchecked and unsupported cases")
 @job_options
-def profile(**options: Any) -> None:
+def profile(out: Output, **options: Any) -> None:
     """Show the time of each op or kernel, and write a trace and the graphs.
 
     \b
     Example:
       jitlap profile -w resnet50 -b onnxruntime,inductor
     """
-    from jitlap.cli.output import carry_out
-    from jitlap.jobs.profile.job import profile as job
-
-    carry_out(job, **options)
+    out.carry_out(jitlap.profile, **chosen(options))
