@@ -12,15 +12,15 @@ from jitlap.errors import ClusterError, Interrupted
 from jitlap.host.machine import machine
 from jitlap.pipeline import resume
 from jitlap.pipeline.job import Execution, Job, R, cache, check_positive
-from jitlap.pipeline.plan import Plan
-from jitlap.pipeline.request import Request
+from jitlap.pipeline.plan import JobPlan
+from jitlap.pipeline.request import JobRequest
 from jitlap.record.run import Header, Part
 from jitlap.store import storage
 from jitlap.store.run_folder import RunFolder
 from jitlap.vcs.source import source
 
 
-def execute(job: Job[R], request: Request) -> R:
+def execute(job: Job[R], request: JobRequest) -> R:
     check_positive(max_memory=request.max_memory)
     places, _ = request.places, request.lab  # a slip in either is refused before any work
     with contextlib.ExitStack() as holds:
@@ -55,7 +55,7 @@ def execute(job: Job[R], request: Request) -> R:
     return record
 
 
-def _header(job: Job[R], request: Request, plan: Plan, part: Part | None, folder: RunFolder) -> dict[str, Any]:
+def _header(job: Job[R], request: JobRequest, plan: JobPlan, part: Part | None, folder: RunFolder) -> dict[str, Any]:
     notes = request.lab.notes(plan.all_sides)
     if part:
         notes.append(part.note)

@@ -14,8 +14,8 @@ from jitlap.bundle.cache import Cache
 from jitlap.errors import InputError
 from jitlap.host import claims
 from jitlap.measure.model.worker import REFUSED
-from jitlap.pipeline.plan import Plan, PlannedCase
-from jitlap.pipeline.request import Request
+from jitlap.pipeline.plan import JobPlan, PlannedCase
+from jitlap.pipeline.request import JobRequest
 from jitlap.pipeline.task import Outcome, ScheduledTask, Task
 from jitlap.record.progress import CaseProgress
 from jitlap.record.result import Result
@@ -33,16 +33,16 @@ class Job(ABC, Generic[R]):
 
     kind: ClassVar[str]
 
-    def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
+    def plan(self, request: JobRequest, holds: contextlib.ExitStack) -> JobPlan:
         """All its cases, of every part. What is in `holds` lasts until the job ends."""
-        return Plan.of(plan.make(request.choice(), request.lab.threads))
+        return JobPlan.of(plan.make(request.choice(), request.lab.threads))
 
-    def flags(self, plan: Plan) -> list[str]:
+    def flags(self, plan: JobPlan) -> list[str]:
         """Those that the command which does it again needs, beside the ones that choose its cases and its machines."""
         return []
 
     @abstractmethod
-    def record(self, plan: Plan, header: dict[str, Any]) -> R:
+    def record(self, plan: JobPlan, header: dict[str, Any]) -> R:
         """Before any work."""
 
     @abstractmethod
@@ -52,8 +52,8 @@ class Job(ABC, Generic[R]):
 
 @dataclass
 class Execution(Generic[R]):
-    request: Request
-    plan: Plan
+    request: JobRequest
+    plan: JobPlan
     record: R
     folder: RunFolder
     dispatch: Callable[[Sequence[ScheduledTask]], None]

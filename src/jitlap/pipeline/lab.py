@@ -14,7 +14,7 @@ from jitlap.host import slots as machine_slots
 from jitlap.host.slots import Slot
 from jitlap.measure.context import RunContext
 from jitlap.pipeline.local import spread
-from jitlap.pipeline.plan import Plan
+from jitlap.pipeline.plan import JobPlan
 from jitlap.pipeline.task import ScheduledTask
 from jitlap.record.case import Case
 
@@ -54,7 +54,7 @@ class Lab:
 
     @contextlib.contextmanager
     def open(
-        self, cache: Cache, plan: Plan, max_memory: int | None, is_resumed: bool = False
+        self, cache: Cache, plan: JobPlan, max_memory: int | None, is_resumed: bool = False
     ) -> Iterator[Callable[[Sequence[ScheduledTask]], None]]:
         """Gives the function that does tasks. A cluster is reached first, so that no run begins without it."""
         with contextlib.ExitStack() as holds:

@@ -27,7 +27,7 @@ class PlannedCase:
 
 
 @dataclass(frozen=True)
-class Plan:
+class JobPlan:
     cases: Sequence[PlannedCase]
     pass_env: Sequence[str]
     suite: str | None

@@ -44,7 +44,7 @@ class JobOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Request:
+class JobRequest:
     suite: SuitePath
     sides: tuple[Side | None, Side | None] = (None, None)
     workloads: Names = ()

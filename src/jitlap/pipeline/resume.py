@@ -8,8 +8,8 @@ from typing import Any
 from jitlap.errors import InputError
 from jitlap.host.machine import machine
 from jitlap.pipeline.job import Job, R
-from jitlap.pipeline.plan import Plan, has_secrets
-from jitlap.pipeline.request import Request
+from jitlap.pipeline.plan import JobPlan, has_secrets
+from jitlap.pipeline.request import JobRequest
 from jitlap.record.run import Header
 from jitlap.store.run_folder import PLAN, RunFolder, runs_folder
 from jitlap.vcs.source import edits, source
@@ -18,13 +18,13 @@ _WHERE = ("max_memory", "slots", "cluster", "tls")
 _HARDWARE = ("cpu", "architecture", "usable_cores", "gpus")
 
 
-def dump(job: Job[R], request: Request, plan: Plan) -> str:
+def dump(job: Job[R], request: JobRequest, plan: JobPlan) -> str:
     method = asdict(job) | {name: getattr(request, name) for name in _WHERE} | {"is_packed": bool(plan.packed)}
     method["tls"] = request.lab.cluster and request.lab.cluster.tls
     return json.dumps(plan.dump() | {"method": method, "edits": None if plan.packed else edits()})
 
 
-def find(kind: str, name: bool | str, given: Plan | None) -> RunFolder:
+def find(kind: str, name: bool | str, given: JobPlan | None) -> RunFolder:
     """The named run, or else the latest unfinished one of this kind. If cases are given, it has those very cases."""
     if isinstance(name, str):
         if (record := (folder := RunFolder.find(name)).load()).kind != kind:
@@ -43,8 +43,8 @@ def find(kind: str, name: bool | str, given: Plan | None) -> RunFolder:
 
 
 def load(
-    folder: RunFolder, record: Header, job: Job[R], request: Request, given: Plan | None
-) -> tuple[Job[R], Request, Plan]:
+    folder: RunFolder, record: Header, job: Job[R], request: JobRequest, given: JobPlan | None
+) -> tuple[Job[R], JobRequest, JobPlan]:
     """The job as it began. Of what is asked for now, only the secrets, the storage and a cluster's address count."""
     stored, plan = _read(folder)
     method = stored["method"]
@@ -75,19 +75,19 @@ def load(
     return replace(job, **options), replace(request, **where), plan.pinned()
 
 
-def _read(folder: RunFolder) -> tuple[dict[str, Any], Plan]:
+def _read(folder: RunFolder) -> tuple[dict[str, Any], JobPlan]:
     try:
         stored = json.loads((folder.path / PLAN).read_bytes())
-        return stored | {"method": dict(stored["method"])}, Plan.load(stored)
+        return stored | {"method": dict(stored["method"])}, JobPlan.load(stored)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder.path / PLAN}: cannot be read ({error}). Start a new run") from None
 
 
-def _is_alike(plan: Plan, given: Plan) -> bool:
+def _is_alike(plan: JobPlan, given: JobPlan) -> bool:
     return set(plan.names) == set(given.names) and list(plan.sides) == list(given.sides)
 
 
-def _refuse_if_changed(record: Header, stored: dict[str, Any], given: Plan | None) -> None:
+def _refuse_if_changed(record: Header, stored: dict[str, Any], given: JobPlan | None) -> None:
     """One record has one source and, outside a cluster, one machine."""
     if not stored["method"].get("cluster"):
         here = machine()

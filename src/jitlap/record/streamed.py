@@ -11,7 +11,7 @@ import pydantic_core
 
 from jitlap.record.run import Header
 
-Packed = list[npt.NDArray[np.float64]]
+SampleArrays = list[npt.NDArray[np.float64]]
 """A metric's samples, with an array for each process. A large log has millions, too many for Python's own floats."""
 
 _AT_ONCE = 1 << 16
@@ -20,7 +20,9 @@ _AT_ONCE = 1 << 16
 @dataclass(frozen=True)
 class StreamedRecord:
     record: Header
-    packed: Mapping[tuple[int, str], Packed] = field(default_factory=dict)  # by the result's position and the metric
+    packed: Mapping[tuple[int, str], SampleArrays] = field(
+        default_factory=dict
+    )  # by the result's position and the metric
 
     def json(self) -> Iterator[bytes]:
         if not self.packed:
@@ -37,7 +39,7 @@ class StreamedRecord:
         return type(self.record).model_validate_json(b"".join(self.json())) if self.packed else self.record
 
 
-def _lists(samples: Packed) -> Iterator[bytes]:
+def _lists(samples: SampleArrays) -> Iterator[bytes]:
     for index, process in enumerate(samples):
         yield b"],[" if index else b"[["
         for start in range(0, len(process), _AT_ONCE):

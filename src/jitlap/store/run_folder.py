@@ -12,8 +12,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from jitlap.errors import InputError
 from jitlap.record.base import Record
 from jitlap.record.kinds import Stored, record_of
@@ -95,6 +93,8 @@ class RunFolder:
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
+        from filelock import FileLock, Timeout  # which is slow to import
+
         try:
             lock = FileLock(self.path / ".lock").acquire(blocking=False)
         except Timeout:

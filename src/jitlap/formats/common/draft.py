@@ -18,7 +18,7 @@ from jitlap.record.machine import Machine, Source
 from jitlap.record.metrics import Better
 from jitlap.record.result import RAN, Status
 from jitlap.record.run import Origin, Run
-from jitlap.record.streamed import Packed, StreamedRecord
+from jitlap.record.streamed import SampleArrays, StreamedRecord
 from jitlap.record.units import format_seconds
 from jitlap.worker.clock import LATENCY
 
@@ -100,7 +100,7 @@ class RunDraft:
             parts = by_case[series.subject].setdefault(series.metric, {})
             parts[series] = array("d", parts[series]) + values if series in parts else values
 
-        results, packed, digests = list[dict[str, Any]](), dict[tuple[int, str], Packed](), list[bytes]()
+        results, packed, digests = list[dict[str, Any]](), dict[tuple[int, str], SampleArrays](), list[bytes]()
         for subject in sorted(by_case, key=lambda case: case.order):
             result = self._result(subject, by_case[subject], file)
             digests.append(_digest(result))
@@ -174,7 +174,7 @@ def _metric(name: str, parts: dict[DraftMetric, Any], warnings: list[str]) -> di
         return metric | {"value": value, "samples": [] if first.is_summary else [[value]]}
 
     has_samples = not all(series.is_summary for series in parts)
-    processes: dict[int, Packed] = defaultdict(list)
+    processes: dict[int, SampleArrays] = defaultdict(list)
     dropped = 0
     for series, values in parts.items():
         if series.is_summary != has_samples:
@@ -196,7 +196,7 @@ def _metric(name: str, parts: dict[DraftMetric, Any], warnings: list[str]) -> di
     return metric | {"samples": [process if is_long else process.tolist() for process in samples if has_samples]}
 
 
-def _joined(parts: Packed) -> Any:
+def _joined(parts: SampleArrays) -> Any:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 

@@ -49,7 +49,7 @@ def explain(
                     captured[side] = CapturedSide(
                         trials[side].result([profiler.finish()]), profiler.capture, capturers[side]
                     )
-                    times[side] = ops.kernel_seconds(profiler.capture, profiler.sittings)
+                    times[side] = ops.kernel_seconds(profiler.capture, profiler.rounds)
     base, head = (captured.get(side) or capturers[side]() for side in cases)
     explanation = capture.contrast(base, head, (times["base"], times["head"]) if len(times) == len(cases) else None)
     if explanation.changes and (fault := next((trial.fault for trial in trials.values() if trial.fault), None)):

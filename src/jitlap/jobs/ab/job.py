@@ -15,8 +15,8 @@ from jitlap.measure.context import RunContext
 from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job, check_positive
-from jitlap.pipeline.plan import Plan, PlannedCase
-from jitlap.pipeline.request import JobOptions, Request
+from jitlap.pipeline.plan import JobPlan, PlannedCase
+from jitlap.pipeline.request import JobOptions, JobRequest
 from jitlap.pipeline.task import Task
 from jitlap.record.ab import Comparison, Sides
 from jitlap.record.result import Result
@@ -45,7 +45,7 @@ def ab(
     With neither side, in a CI job of a pull request, the base is its merge base.
     """
     check_positive(margin=margin, budget=budget)
-    return execute(AbJob(margin, budget, compile_time, explain), Request(suite, (base, head), **options))
+    return execute(AbJob(margin, budget, compile_time, explain), JobRequest(suite, (base, head), **options))
 
 
 @dataclass
@@ -57,16 +57,16 @@ class AbJob(Job[Ab]):
     compile_time: bool
     explain: bool
 
-    def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
+    def plan(self, request: JobRequest, holds: contextlib.ExitStack) -> JobPlan:
         base, head = request.sides
-        return Plan.paired(request.choice(), request.lab.threads, sides.of_pull_request(base, head), head or {})
+        return JobPlan.paired(request.choice(), request.lab.threads, sides.of_pull_request(base, head), head or {})
 
-    def flags(self, plan: Plan) -> list[str]:
+    def flags(self, plan: JobPlan) -> list[str]:
         switches = {"--compile-time": self.compile_time, "--explain": self.explain}
         given = [flag for flag, is_on in switches.items() if is_on]
         return [*plan.side_arguments, *verdict_flags(self.margin, self.budget), *given]
 
-    def record(self, plan: Plan, header: dict[str, Any]) -> Ab:
+    def record(self, plan: JobPlan, header: dict[str, Any]) -> Ab:
         return Ab(**header, base=plan.sides[0], head=plan.sides[1], error_rate=ERROR_RATE)
 
     def work(self, execution: Execution[Ab]) -> None:

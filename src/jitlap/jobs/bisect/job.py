@@ -14,8 +14,8 @@ from jitlap.jobs.bisect.search_results import ResultSearch
 from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job, check_positive
-from jitlap.pipeline.plan import Plan
-from jitlap.pipeline.request import JobOptions, Request
+from jitlap.pipeline.plan import JobPlan
+from jitlap.pipeline.request import JobOptions, JobRequest
 from jitlap.vcs import git
 
 
@@ -41,7 +41,7 @@ def bisect(
         raise InputError(f"a bisection takes its steps one by one, on this machine. Leave `{given[0]}` out")
     if "git" in (options.get("settings") or {}):
         raise InputError("--set: bisect chooses git itself. Give the ends as --good and --bad")
-    return execute(BisectJob(good, bad, margin, budget, kernels), Request(suite, **options))
+    return execute(BisectJob(good, bad, margin, budget, kernels), JobRequest(suite, **options))
 
 
 @dataclass
@@ -56,11 +56,11 @@ class BisectJob(Job[Bisection]):
     budget: float | None
     kernels: bool
 
-    def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
+    def plan(self, request: JobRequest, holds: contextlib.ExitStack) -> JobPlan:
         if (good := self.good) is None:
             raise InputError("--good is missing. Give a commit from before the change")
         bad = self.bad
-        plan = Plan.paired(request.choice(), request.lab.threads, {"git": good}, {"git": bad}, ("--good", "--bad"))
+        plan = JobPlan.paired(request.choice(), request.lab.threads, {"git": good}, {"git": bad}, ("--good", "--bad"))
         try:
             self.good, self.bad = git.commit(good), git.commit(bad)
         except ValueError:
@@ -69,11 +69,11 @@ class BisectJob(Job[Bisection]):
             raise InputError(f"--bad {bad} has no commit that --good {good} lacks. Give the older one as --good")
         return plan
 
-    def flags(self, plan: Plan) -> list[str]:
+    def flags(self, plan: JobPlan) -> list[str]:
         flags = ["--good", str(self.good)[:12], "--bad", self.bad[:12], *verdict_flags(self.margin, self.budget)]
         return [*flags, "--kernels"] if self.kernels else flags
 
-    def record(self, plan: Plan, header: dict[str, Any]) -> Bisection:
+    def record(self, plan: JobPlan, header: dict[str, Any]) -> Bisection:
         del header["pending"]  # its steps are not known beforehand
         return Bisection(**header, good=str(self.good), bad=self.bad, reason="it was interrupted")
 

@@ -14,7 +14,7 @@ from jitlap.pipeline.task import Outcome, Task
 from jitlap.record.case import Case
 from jitlap.vcs import git
 
-Judgement = Literal["good", "bad", "skipped"]
+CommitOutcome = Literal["good", "bad", "skipped"]
 
 
 class Search(ABC):
@@ -72,7 +72,7 @@ class Search(ABC):
         return step
 
 
-def step_of(commit: str, against: str | None, outcome: Judgement, **details: Any) -> BisectStep:
+def step_of(commit: str, against: str | None, outcome: CommitOutcome, **details: Any) -> BisectStep:
     subject = git.subjects([commit]).get(commit, "")
     return BisectStep(commit=commit, subject=subject, against=against, outcome=outcome, **details)
 

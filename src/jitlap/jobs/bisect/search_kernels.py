@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from jitlap.jobs.bisect.record import BisectStep
-from jitlap.jobs.bisect.search import Judgement, Search, at, step_of
+from jitlap.jobs.bisect.search import CommitOutcome, Search, at, step_of
 from jitlap.jobs.replay.capture import CapturedSide, contrast, take
 from jitlap.measure.context import RunContext
 from jitlap.pipeline.plan import PlannedCase
@@ -13,7 +13,7 @@ from jitlap.record.kernels import Difference
 from jitlap.record.replay import SavedCase
 from jitlap.record.result import Result
 
-_OUTCOMES: dict[str, Judgement] = {"same": "good", "changed": "bad"}
+_OUTCOMES: dict[str, CommitOutcome] = {"same": "good", "changed": "bad"}
 
 
 class KernelSearch(Search):

@@ -8,14 +8,14 @@ from jitlap.analysis.paired.verdicts import ERROR_RATE
 from jitlap.jobs.ab.job import Comparing
 from jitlap.jobs.ab.measurement import AbOptions
 from jitlap.jobs.bisect.record import Bisection, BisectStep
-from jitlap.jobs.bisect.search import Judgement, Search, at, step_of
+from jitlap.jobs.bisect.search import CommitOutcome, Search, at, step_of
 from jitlap.jobs.run.job import Timing
 from jitlap.pipeline.job import Execution
 from jitlap.pipeline.plan import PlannedCase
 from jitlap.record.ab import Comparison, Sides
 from jitlap.record.result import FAILURES, RAN
 
-_OUTCOMES: dict[str, Judgement] = {"slower": "bad", "same": "good", "faster": "good"}
+_OUTCOMES: dict[str, CommitOutcome] = {"slower": "bad", "same": "good", "faster": "good"}
 _NOT_BUILT = ("checkout", "setup")
 _CHECK_S = 0.05
 _CONFIRMATIONS = 4  # a failure that comes and goes passes each one at most a quarter of the time
@@ -84,7 +84,7 @@ class ResultSearch(Search):
         result = self._do(Timing(commit[:10], [at(self._case.sides[-1], commit)], 1, _CHECK_S))
         if result.status in RAN:
             return step_of(commit, None, "good")
-        outcome: Judgement = "bad" if result.symptom == self._failure.symptom else "skipped"
+        outcome: CommitOutcome = "bad" if result.symptom == self._failure.symptom else "skipped"
         return step_of(commit, None, outcome, reason=f"{result.status}: {result.reason}")
 
     def _compare(
@@ -97,7 +97,7 @@ class ResultSearch(Search):
         return compared.sides, compared.rows
 
 
-def _step(commit: str, against: str, outcome: Judgement, row: Comparison) -> BisectStep:
+def _step(commit: str, against: str, outcome: CommitOutcome, row: Comparison) -> BisectStep:
     return step_of(commit, against, outcome, reason=row.reason, comparison=row)
 
 

@@ -14,8 +14,8 @@ from jitlap.measure.trial import Ended
 from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job
-from jitlap.pipeline.plan import Plan
-from jitlap.pipeline.request import JobOptions, Request
+from jitlap.pipeline.plan import JobPlan
+from jitlap.pipeline.request import JobOptions, JobRequest
 from jitlap.pipeline.task import Task
 from jitlap.record.case import Case
 from jitlap.record.kernels import Capture
@@ -30,13 +30,13 @@ def profile(suite: SuitePath = None, **options: Unpack[JobOptions]) -> Profile:
 
     The record, a Chrome trace, and the graphs as text and as pictures are written to `.jitlap/runs/ID/`.
     """
-    return execute(ProfileJob(), Request(suite, **options))
+    return execute(ProfileJob(), JobRequest(suite, **options))
 
 
 class ProfileJob(Job[Profile]):
     kind = "profile"
 
-    def record(self, plan: Plan, header: dict[str, Any]) -> Profile:
+    def record(self, plan: JobPlan, header: dict[str, Any]) -> Profile:
         return Profile(**header)
 
     def work(self, execution: Execution[Profile]) -> None:
@@ -65,12 +65,12 @@ def _profile(context: RunContext, case: Case, log: Path, on_step: Callable[[str]
                 result = trial.result([profiler.finish()])
         if trial.fault:
             return Profiled(case=case.name, result=trial.result([]))
-    files["trace.json"] = chrome_trace.trace(case.name, profiler.capture, profiler.sittings[-1])
+    files["trace.json"] = chrome_trace.trace(case.name, profiler.capture, profiler.rounds[-1])
     home.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (home / name).write_text(text, "utf-8", "replace")
     *graphs, trace = (shown(home / name) for name in files)
-    rows = ops.ops(profiler.capture, profiler.sittings, latency := profiler.latency)
+    rows = ops.ops(profiler.capture, profiler.rounds, latency := profiler.latency)
     if (total := sum(op.seconds for op in rows)) > _OVERLAP * latency:
         result.warnings.append(
             f"the ops add up to {total / latency:.0%} of the latency: they overlap, or the profiler slows them"
@@ -87,7 +87,7 @@ def _graphs(case: Case, profiler: Profiler) -> dict[str, str]:
     if (imported := Capture(nodes=told["imported"]["nodes"], kernels=told["imported"]["kernels"])).nodes:
         files["imported.txt"] = told["imported"]["text"] or graph_text.listing(imported)
         files["imported.svg"] = graph_picture.picture(f"{case.name}, as imported", imported.nodes, {})
-    seconds = ops.node_seconds(profiler.sittings)
+    seconds = ops.node_seconds(profiler.rounds)
     files["optimised.txt"] = told["optimised"] or graph_text.listing(capture)
     files["optimised.svg"] = graph_picture.picture(f"{case.name}, as optimised", capture.nodes, seconds)
     return files

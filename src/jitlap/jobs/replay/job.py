@@ -16,8 +16,8 @@ from jitlap.measure.context import RunContext
 from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job, work_file
-from jitlap.pipeline.plan import Plan, PlannedCase
-from jitlap.pipeline.request import JobOptions, Request
+from jitlap.pipeline.plan import JobPlan, PlannedCase
+from jitlap.pipeline.request import JobOptions, JobRequest
 from jitlap.pipeline.task import Task
 from jitlap.record.case import WORKING_TREE, Case
 from jitlap.record.kernels import Capture, Difference
@@ -58,7 +58,7 @@ def replay(
         raise InputError("--base and --against both give the base. Keep one")
     has_base = against is None and (save is None or bool(base and head))
     folder = os.path.abspath(references) if references else str(project_folder() / "references")
-    return execute(ReplayJob(has_base, save, against, folder, tag), Request(suite, (base, head), **options))
+    return execute(ReplayJob(has_base, save, against, folder, tag), JobRequest(suite, (base, head), **options))
 
 
 @dataclass
@@ -75,15 +75,15 @@ class ReplayJob(Job[Replay]):
     commit: str | None = None  # of the head, unless that is the working tree
     notes: Sequence[str] = ()
 
-    def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
+    def plan(self, request: JobRequest, holds: contextlib.ExitStack) -> JobPlan:
         """Kernels can depend on the number of threads, so slots leave that as it is."""
         base, head = request.sides
         if self.has_base:
             base, head = sides.of_pull_request(base, head), head or {}
-            plan = Plan.paired(request.choice(), usable_cores(), base, head)
+            plan = JobPlan.paired(request.choice(), usable_cores(), base, head)
         else:
             head = head or base or {}
-            plan = Plan.paired(request.choice(), usable_cores(), head, head, ("--head", "--head"))
+            plan = JobPlan.paired(request.choice(), usable_cores(), head, head, ("--head", "--head"))
             cases = [replace(case, sides=case.sides[1:]) for case in plan.cases]
             plan = replace(plan, cases=cases, sides=[{}, plan.sides[1]], side_arguments=sides.arguments({}, head))
         ref = str(head.get("git", WORKING_TREE))
@@ -94,10 +94,10 @@ class ReplayJob(Job[Replay]):
             self._saved.prepare(self.save)
         return plan
 
-    def flags(self, plan: Plan) -> list[str]:
+    def flags(self, plan: JobPlan) -> list[str]:
         return [*plan.side_arguments, *(["--against", self.against] if self.against else [])]
 
-    def record(self, plan: Plan, header: dict[str, Any]) -> Replay:
+    def record(self, plan: JobPlan, header: dict[str, Any]) -> Replay:
         advisory = self.tag is not None and not source.has_tag(self.tag)
         base, head = plan.sides
         record = Replay(**header, base=base, head=head, against=self.against, tag=self.tag, advisory=advisory)

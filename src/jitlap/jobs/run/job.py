@@ -14,8 +14,8 @@ from jitlap.packs import unpack
 from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job, cache, check_positive
-from jitlap.pipeline.plan import Plan
-from jitlap.pipeline.request import JobOptions, Request
+from jitlap.pipeline.plan import JobPlan
+from jitlap.pipeline.request import JobOptions, JobRequest
 from jitlap.pipeline.task import Task
 from jitlap.record.progress import CaseProgress
 from jitlap.record.result import Result
@@ -29,7 +29,7 @@ def run(suite: SuitePath = None, *, processes: int = 1, budget: float = 2.0, **o
     Raises `InputError` before anything runs, and `ClusterError` without the scheduler. A case that fails is a result.
     """
     check_positive(processes=processes, budget=budget)
-    return execute(RunJob(processes, budget), Request(suite, **options))
+    return execute(RunJob(processes, budget), JobRequest(suite, **options))
 
 
 @dataclass
@@ -39,14 +39,14 @@ class RunJob(Job[Run]):
     processes: int
     budget: float
 
-    def plan(self, request: Request, holds: contextlib.ExitStack) -> Plan:
+    def plan(self, request: JobRequest, holds: contextlib.ExitStack) -> JobPlan:
         plan = _unpacked(request, holds) if unpack.is_pack(request.suite) else super().plan(request, holds)
         has_one_slot = len(request.lab.slots) < 2 and not (request.cluster or request.resume)
         if has_one_slot and (copied := next((case for case in plan.all_sides if case.is_crowd), None)):
             raise InputError(f"{copied.name}: copies=all runs a case on every slot at once. Give --slots, such as 2")
         return plan
 
-    def record(self, plan: Plan, header: dict[str, Any]) -> Run:
+    def record(self, plan: JobPlan, header: dict[str, Any]) -> Run:
         return Run(**header, arguments=list(plan.at_any_commit))
 
     def work(self, execution: Execution[Run]) -> None:
@@ -70,10 +70,10 @@ class Timing(Task[Result]):
         return [outcome]
 
 
-def _unpacked(request: Request, holds: contextlib.ExitStack) -> Plan:
+def _unpacked(request: JobRequest, holds: contextlib.ExitStack) -> JobPlan:
     if request.cluster:
         raise InputError("a pack runs on the machine that it is given to. Leave --cluster out")
     choice, store = request.choice(takes_pack=True), request.places.artifacts
     with chore("the unpacking of a pack", CaseProgress(request.progress, str(request.suite), 0, 1)):
         chosen, packed, source = unpack.unpack(choice, request.lab.threads, cache(), store, holds)
-    return replace(Plan.of(chosen), packed=packed, source=source)
+    return replace(JobPlan.of(chosen), packed=packed, source=source)

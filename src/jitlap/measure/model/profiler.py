@@ -28,7 +28,7 @@ class Profiler:
         self.capture: Capture = worker.capture()
         kernels.check(trial.launcher.case.settings, self.capture)
         self.latencies: list[float] = []
-        self.sittings: list[ProfileRound] = []
+        self.rounds: list[ProfileRound] = []
         self._waits: list[float] = []
         timing.warm_up(worker, _ROUND_S, 0)
 
@@ -53,7 +53,7 @@ class Profiler:
 
     @property
     def is_done(self) -> bool:
-        return len(self.sittings) >= (_SLOW_ROUNDS if self.latencies and self.latency > _ROUND_S else _ROUNDS)
+        return len(self.rounds) >= (_SLOW_ROUNDS if self.latencies and self.latency > _ROUND_S else _ROUNDS)
 
     def take_round(self) -> None:
         with self._trial.blamed():
@@ -63,7 +63,7 @@ class Profiler:
         times = profiled["turn"]["samples"][LATENCY]
         self.latencies += [ns / 1e9 for ns in times]
         self._waits.append(profiled["turn"]["wait"])
-        self.sittings.append(ProfileRound(len(times), [Span(*event) for event in profiled["events"]]))
+        self.rounds.append(ProfileRound(len(times), [Span(*event) for event in profiled["events"]]))
 
     def graphs(self) -> Graphs:
         with self._trial.blamed():
