@@ -1,12 +1,18 @@
 """Small real models on every compiler."""
 
 import pytest
-from backends import ALL, EXPORTED, hurried
+from backends import ALL, EXPORTED
+
+
+@pytest.fixture(scope="module")
+def newcomer(new_user):
+    """Has no bundle yet, and starts each builder and worker in a new interpreter."""
+    return new_user().cold
 
 
 @pytest.mark.parametrize("backend", ALL)
-def test_nested_outputs_are_checked_and_timed(regular, backend):
-    done = regular.run("-w", "zoo.py:mixed", "-b", backend)
+def test_nested_outputs_are_checked_and_timed(newcomer, backend):
+    done = newcomer.run("-w", "zoo.py:mixed", "-b", backend)
     result = done.ok()
     assert done.status == 0
     assert result["case"] == f"zoo.py:mixed {backend} cpu fp32"
@@ -25,7 +31,7 @@ def test_nested_outputs_are_checked_and_timed(regular, backend):
 
 @pytest.mark.parametrize("backend", ALL)
 def test_state_passes_between_stages_and_steps(regular, backend):
-    result = regular.run("-w", "zoo.py:recurrent", "-b", backend, *hurried(backend)).ok()
+    result = regular.run("-w", "zoo.py:recurrent", "-b", backend).ok()
     checked = {(output["stage"], output["name"]) for output in result["accuracy"]["outputs"]}
     assert checked == {("encode", "memory"), ("step", "memory"), ("step", "count"), ("step", "logits")}
     passes, encodes, steps = (

@@ -106,8 +106,8 @@ def test_a_command_imports_the_repositorys_package_before_an_installed_copy_with
     assert asked.result()["status"] != "ok"
 
 
-def test_a_command_runs_in_a_built_checkout_with_its_submodules(user, tmp_path_factory):
-    library = type(user)(tmp_path_factory.mktemp("library"))
+def test_a_command_runs_in_a_built_checkout_with_its_submodules(user, new_user):
+    library = new_user()
     library.commit("old", {"figure": "10.0"})
     suite = f"""
 build: cp lib/figure built; echo x >> {library.folder}/builds

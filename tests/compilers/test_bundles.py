@@ -144,6 +144,6 @@ def test_a_bundle_larger_than_the_whole_cache_still_runs(user):
 
 def test_the_reference_is_in_fp32_where_fp64_does_not_fit(user):
     user.write("big.py", "import torch\ndef build():\n    return torch.nn.Embedding(60_000, 1000), torch.arange(4)\n")
-    done = user.run("-w", "big.py:build", "--max-memory", "790MB", "--set", "precision=fp16")
+    done = user.cold.run("-w", "big.py:build", "--max-memory", "790MB", "--set", "precision=fp16")
     assert done.ok()["accuracy"]["reference_precision"] == "fp32"
     assert "fp64 does not fit in memory" in done.out

@@ -9,19 +9,19 @@ from xml.etree import ElementTree
 import numpy as np
 import onnx_files
 import pytest
-from backends import ALL, TINYGRAD, hurried
+from backends import ALL, TINYGRAD
 from onnx import TensorProto, helper
 
 
 @pytest.fixture(scope="module")
-def elsewhere(regular, tmp_path_factory):
+def elsewhere(new_user):
     """Another folder with the same models, and so with bundles of its own."""
-    return type(regular)(tmp_path_factory.mktemp("elsewhere"))
+    return new_user()
 
 
 @pytest.mark.parametrize("backend", ALL)
 def test_identical_code_is_the_same_and_in_another_folder_only_an_edited_constant_differs(regular, elsewhere, backend):
-    case = ("-w", "zoo.py:scaled", "-b", backend, *hurried(backend), "--references", regular.folder / "kept")
+    case = ("-w", "zoo.py:scaled", "-b", backend, "--references", regular.folder / "kept")
     assert regular.jitlap("replay", *case, "--save", backend).status == 0
     done = regular.jitlap("replay", *case, "--against", backend)
     same = done.case["same"]
@@ -37,7 +37,7 @@ def test_identical_code_is_the_same_and_in_another_folder_only_an_edited_constan
 
 @pytest.mark.parametrize("backend", ALL)
 def test_a_profile_has_shapes_and_layers_and_writes_a_trace_and_both_graphs(regular, backend):
-    done = regular.jitlap("profile", "-w", "zoo.py:scaled", "-b", backend, *hurried(backend), "--set", "threads=1")
+    done = regular.jitlap("profile", "-w", "zoo.py:scaled", "-b", backend, "--set", "threads=1")
     case = done.case
     assert done.status == 0, case["result"]["reason"]
     ops = case["ops"]
@@ -186,7 +186,7 @@ def test_an_unmodified_inductor_script_gives_its_kernels_and_library_calls(user)
         *script(user, "inductor"),
         "--set",
         "param.factor=7",
-        *hurried("inductor")[:2],
+        *("--set", "env.TORCHINDUCTOR_VEC_ISA_OK=1"),  # which spares it the 10 s in which it probes the C++ compiler
         *expected,
         "--save",
         "main",

@@ -3,7 +3,7 @@
 import in_process
 import numpy as np
 import pytest
-from backends import INDUCTOR, hurried
+from backends import INDUCTOR
 
 WRITES = {
     "fills": ["output", "written.b"],
@@ -15,7 +15,7 @@ WRITES = {
 
 
 def run(user, traps, backend):
-    return user.run("-w", "traps.py:build", "--set", f"param.trap={traps}", "-b", backend, *hurried(backend))
+    return user.run("-w", "traps.py:build", "--set", f"param.trap={traps}", "-b", backend)
 
 
 @pytest.mark.parametrize("trap", WRITES)

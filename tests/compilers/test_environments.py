@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import subprocess
+import sys
 import sysconfig
 import venv
 from pathlib import Path
@@ -95,7 +96,7 @@ def test_workers_see_only_listed_variables_and_no_secret_is_recorded(user):
 
 def test_the_main_process_imports_no_framework(user):
     onnx_files.dense(user.folder / "dense.onnx")
-    done = user.run("-w", "dense.onnx,probe", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    done = user.run("-w", "dense.onnx,probe", env={"PYTHONPROFILEIMPORTTIME": "1"}, python=sys.executable)
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.err.splitlines()}
     assert done.status == 0
     assert "pydantic" in imported

@@ -2,7 +2,7 @@
 
 import pytest
 import sabotage
-from backends import ALL, QUICK, hurried
+from backends import ALL, QUICK
 
 SWEEP = ("-w", "gemm_sweep", "--set", "param.m=3..5", "--set", "param.n=2..6:4", "--set", "param.k=7")
 SHAPES = [(m, n, 7) for m in (3, 4, 5) for n in (2, 6)]
@@ -27,7 +27,7 @@ def test_gemm_is_given_in_flops(regular):
 
 @pytest.mark.parametrize("backend", ALL)
 def test_a_sweep_runs_every_shape_in_one_worker(regular, backend):
-    result = regular.run(*SWEEP, "-b", backend, *hurried(backend)).ok()
+    result = regular.run(*SWEEP, "-b", backend).ok()
     assert work(result, "flops") == pytest.approx(sum(2 * m * n * k for m, n, k in SHAPES))
     assert [process["recompiles"] for process in result["processes"]] == [0]
     assert result["failing_shapes"] == []

@@ -9,7 +9,7 @@ import in_process
 import numpy as np
 import pytest
 import sabotage
-from backends import ALL, TINYGRAD, hurried
+from backends import ALL, TINYGRAD
 
 from jitlap.drivers.generate.tokens import judge_choice
 from jitlap.worker.errors import Failed, Unsupported
@@ -47,7 +47,7 @@ def texts(regular):
 
 @pytest.mark.parametrize("backend", ALL)
 def test_the_text_is_that_of_transformers_and_the_latency_is_a_tokens(regular, texts, backend):
-    done = regular.run(*LLAMA, "-b", backend, *hurried(backend))
+    done = regular.run(*LLAMA, "-b", backend)
     result = done.ok()
     assert result["output"] == texts["llama"]
     assert json.dumps(texts["llama"]) in done.out

@@ -10,7 +10,7 @@ import onnx_files
 import psutil
 import pytest
 import sabotage
-from backends import INDUCTOR, TINYGRAD, hurried
+from backends import INDUCTOR, TINYGRAD
 
 WIDE = ("--margin", "40%")
 
@@ -131,7 +131,7 @@ def test_a_spent_budget_is_unsure_and_only_strict_makes_that_a_finding(user):
 
 @pytest.mark.parametrize("backend", [INDUCTOR, "jax", "iree", TINYGRAD])
 def test_a_later_pair_reuses_the_compile_and_each_stage_is_judged(regular, backend):
-    sides = ("--base", "backend=onnxruntime", "--head", f"backend={backend}", *hurried(backend, "--head"))
+    sides = ("--base", "backend=onnxruntime", "--head", f"backend={backend}")
     done = regular.jitlap("ab", "-w", "zoo.py:recurrent", *sides, "--budget", "100ms")
     assert done.comparison("step.latency")["case"] == f"zoo.py:recurrent onnxruntime→{backend} cpu fp32"
     assert done.sides["head"]["status"] == "ok"

@@ -19,12 +19,11 @@ OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HOME": "nothing-here", "JITLAP_CACHE": "ca
 
 
 @pytest.fixture
-def there(tmp_path):
+def there(user):
     """Has none of the builder's files."""
-    runner = User(tmp_path)
-    for model in tmp_path.glob("*.py"):
+    for model in user.folder.glob("*.py"):
         model.unlink()
-    return runner
+    return user
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 import openvino
 import pytest
-from backends import QUICK, hurried
+from backends import QUICK
 
 ROUNDOFF = {"fp16": 2**-11, "bf16": 2**-8}
 CPU_HAS = {name.lower() for name in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")}
@@ -39,7 +39,7 @@ def build():
 
 @pytest.mark.needs("g++")
 def test_inductor_runs_bf16(regular):
-    result = regular.run("-w", "zoo.py:mlp", "-b", "inductor", *hurried("inductor"), "--set", "precision=bf16").ok()
+    result = regular.run("-w", "zoo.py:mlp", "-b", "inductor", "--set", "precision=bf16").ok()
     assert ROUNDOFF["bf16"] / 10 < result["accuracy"]["error"] < 4 * ROUNDOFF["bf16"]
 
 

@@ -10,7 +10,7 @@ MODEL = ("-w", "zoo.py:mlp", "--set", "param.width=512", "--set", "param.batch=1
 
 @pytest.mark.parametrize("backend", QUICK)
 def test_one_thread_keeps_one_core_busy(regular, backend):
-    result = regular.run(*MODEL, "-b", backend, "--set", "threads=1", "--budget", "0.3").ok()
+    result = regular.cold.run(*MODEL, "-b", backend, "--set", "threads=1", "--budget", "0.3").ok()
     assert result["settings"]["threads"] == 1
     assert result["processes"][0]["busy_cores"] < 1.3
     assert not any("despite threads" in warning for warning in result["warnings"])

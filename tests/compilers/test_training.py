@@ -4,7 +4,7 @@ import datasets_on_disk
 import numpy as np
 import pytest
 import sabotage
-from backends import INDUCTOR, TINYGRAD, hurried
+from backends import INDUCTOR, TINYGRAD
 
 from jitlap.drivers.train import CHECKED
 
@@ -38,7 +38,7 @@ def test_mnist_reaches_its_target_on_real_digits(regular):
     ids=lambda value: value if isinstance(value, str) else value[1],
 )
 def test_a_compiler_follows_the_loss_curve_of_eager(regular, eager_losses, case, backend):
-    result = regular.run(*case, "-b", backend, *hurried(backend)).ok()
+    result = regular.run(*case, "-b", backend).ok()
     assert result["training"]["losses"] == pytest.approx(eager_losses[case], rel=1e-2)
     assert {"loss", "weights.conv1_weight"} <= {output["name"] for output in result["accuracy"]["outputs"]}
     assert result["processes"][0]["recompiles"] == 0
