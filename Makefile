@@ -31,20 +31,32 @@ bench: .venv/installed .venv-optimum/installed
 	$(@D)/bin/pip install --quiet optimum-benchmark==0.6.0 transformers==4.57.6 $$(grep '^torch==' $<)
 	touch $@
 
+define NEW_VENV
+@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jitlap needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
+$(PYTHON) -m venv $(@D)
+endef
+PIP_INSTALL = $(@D)/bin/pip install --quiet --constraint constraints.txt
+UV_INSTALL = $(@D)/bin/uv pip install --quiet --python $(@D) --compile-bytecode
+
+.venv-demo/installed: pyproject.toml constraints.txt
+	$(NEW_VENV)
+	$(PIP_INSTALL) --editable '.[default]'
+	touch $@
+
+# uv is quicker, but only pip's settings may lead to a CPU build of PyTorch. timm comes without its torchvision.
 .venv/installed: EXTRAS = dev
-.venv-demo/installed: EXTRAS = default
 .venv-quick/installed: EXTRAS = test
-.venv/installed .venv-demo/installed .venv-quick/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jitlap needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
-	$(if $(filter dev,$(EXTRAS)),$(@D)/bin/pip install --quiet --constraint constraints.txt --no-deps timm)
+.venv/installed .venv-quick/installed: pyproject.toml constraints.txt
+	$(NEW_VENV)
+	$(PIP_INSTALL) --no-compile --no-deps uv $(if $(filter dev,$(EXTRAS)),torch timm)
+	$(UV_INSTALL) --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	touch $@
 
 # The object stores that the tests start, whose packages conflict with those of their own clients, and actionlint.
 .venv-servers/installed: tests/support/servers.txt
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --requirement $<
+	$(NEW_VENV)
+	$(PIP_INSTALL) uv
+	$(UV_INSTALL) --requirement $<
 	if command -v npm >/dev/null; then npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts azurite@3.35.0; fi
 	if command -v micromamba >/dev/null; then micromamba create --quiet --yes --prefix $(abspath $(@D))/conda --channel conda-forge actionlint; fi
 	touch $@

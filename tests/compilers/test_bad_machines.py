@@ -19,13 +19,13 @@ def test_a_run_that_is_killed_at_each_stage_in_turn_leaves_no_process_and_ends_w
     for stage in stages:
         for log in user.folder.glob(".jitlap/runs/*/logs/*"):
             log.unlink()
-        with user.fork(*flags, env={"JITLAP_CACHE": "cache"}) as process:
+        with user.cold.fork(*flags, env={"JITLAP_CACHE": "cache"}) as process:
             logs = lambda: "".join(path.read_text() for path in user.folder.glob(".jitlap/runs/*/logs/*"))  # noqa: E731
             until(lambda: f"[jitlap] {stage}" in logs(), pause=0.001)  # noqa: B023
             family = psutil.Process(process.pid).children(recursive=True)
             process.kill()
         assert not psutil.wait_procs(family, 20)[1] or all(
-            one.status() == "zombie" for one in psutil.wait_procs(family, 0)[1]
+            left.status() == "zombie" for left in psutil.wait_procs(family, 0)[1]
         )
         flags = ("run", "--resume")
         if not user.jitlap("show").json["pending"]:  # the last stage is so short that it may have ended

@@ -14,8 +14,8 @@ def figures(result):
 
 def work(result, rate, stage=""):
     """What a rate says was done in one call."""
-    found = result["metrics"]
-    return found[stage + rate]["samples"][0][0] * found[f"{stage}latency"]["samples"][0][0]
+    metrics = result["metrics"]
+    return metrics[stage + rate]["samples"][0][0] * metrics[f"{stage}latency"]["samples"][0][0]
 
 
 def test_gemm_is_given_in_flops(regular):
@@ -53,13 +53,19 @@ def test_the_usual_sweep_has_475_shapes():
     assert len(gemm_sweep().stages) == 475
 
 
-@pytest.mark.parametrize(
-    ("value", "words"), [("9..3", "9..3"), ("0..4", "0..4"), ("a..b", "a..b"), ("1..99999999", "limit is 10,000")]
-)
-def test_a_bad_range_is_named(regular, value, words):
-    done = regular.run("-w", "gemm_sweep", "--set", f"param.m={value}")
-    assert done.status in (1, 2)
-    assert words in done.err + done.out
+@pytest.mark.parametrize("value", ["9..3", "0..4", "a..b"])
+def test_a_bad_range_is_bad_input_and_nothing_runs(user, value):
+    done = user.run("-w", "gemm_sweep", "--set", f"param.m={value}")
+    assert (done.status, done.json) == (2, None)
+    assert f"param.m is {value!r}, but it takes a size from 1 up" in done.err
+    assert not (user.folder / ".jitlap").exists()
+
+
+def test_a_sweep_with_too_many_shapes_fails_as_it_is_built(regular):
+    done = regular.run("-w", "gemm_sweep", "--set", "param.m=1..99999999")
+    result = done.result()
+    assert (done.status, result["status"], result["phase"]) == (1, "failed", "build")
+    assert "the sweep has 2,499,999,975 shapes, and the limit is 10,000" in result["reason"]
 
 
 @pytest.mark.parametrize("backend", QUICK)
@@ -84,7 +90,7 @@ def test_an_honest_long_sum_is_right_though_it_errs_far_more_than_eager(regular)
 
 def test_a_sweep_can_be_compared_replayed_and_profiled(regular):
     case = (*SWEEP, "-b", "onnxruntime")
-    compared = regular.jitlap("ab", *case, "--budget", "2s")
+    compared = regular.jitlap("ab", *case, "--budget", "100ms")
     assert compared.comparison()["pairs"] > 0 and compared.comparison()["verdict"] != "broken"
     assert regular.jitlap("replay", *case, "--head", "threads=1").case["same"] == len(SHAPES)
     ops = regular.jitlap("profile", *case).case["ops"]

@@ -113,7 +113,7 @@ def test_only_a_near_tie_excuses_another_token(chosen, is_right):
 def test_ab_and_replay_take_a_language_model(regular, texts):
     case = (*LLAMA, "-b", "onnxruntime")
     change = ("--head", "opt.graph_optimization_level=ORT_DISABLE_ALL")
-    done = regular.jitlap("ab", *case, *change, "--budget", "1")
+    done = regular.jitlap("ab", *case, *change, "--budget", "100ms")
     assert {"latency", "time_to_first_token"} <= {row["metric"] for row in done.json["comparisons"]}
     assert done.sides["head"]["output"] == texts["llama"]
     assert regular.jitlap("replay", *case, *change).case["verdict"] == "changed"

@@ -5,7 +5,7 @@ import pytest
 
 @pytest.mark.parametrize("when", ["build", "compile", "run"])
 def test_the_reason_gives_the_line_of_the_model_that_raised(regular, when):
-    done = regular.run("-w", "faults.py:faulty", "--set", "param.fault=raise", "--set", f"param.when={when}")
+    done = regular.run("-w", "faults.py:faulty", "--set", f"param.when={when}")
     result = done.result()
     assert (result["status"], result["phase"], result["blame"]) == ("failed", when, "workload")
     assert "ValueError: the model gave up (at faults.py:" in result["reason"]

@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 import signal
+import time
 
 import numpy as np
 import onnx
@@ -13,6 +14,7 @@ import sabotage
 from backends import INDUCTOR, TINYGRAD
 
 WIDE = ("--margin", "40%")
+BRIEF = ("--budget", "100ms")  # one pair of processes, where the verdict is not the point
 
 
 @pytest.fixture
@@ -71,7 +73,7 @@ def test_a_wrong_side_makes_the_case_broken_and_nothing_is_compared(spoilt):
 
 def test_sides_that_compute_different_things_say_so_beside_the_verdict(user):
     onnx_files.dense(user.folder / "other.onnx", activation="Sigmoid")
-    done = user.jitlap("ab", "-w", "dense.onnx", "--head", "workload=other.onnx", *WIDE, "--markdown", "comment.md")
+    done = user.jitlap("ab", "-w", "dense.onnx", "--head", "workload=other.onnx", *BRIEF, "--markdown", "comment.md")
     row = done.comparison()
     assert row["outputs_differ"].startswith("output y differs by a relative")
     for text in (done.out, (user.folder / "comment.md").read_text("utf-8")):
@@ -83,7 +85,7 @@ def test_with_expected_outputs_one_command_says_that_both_sides_are_right(user):
     np.savez(user.folder / "in.npz", x=np.eye(64))
     np.savez(user.folder / "out.npz", y=np.tanh(weight))
     data = ("--set", "inputs=in.npz", "--set", "expected=out.npz")
-    done = user.jitlap("ab", "-w", "dense.onnx", *data, "--head", "backend=openvino", *WIDE)
+    done = user.jitlap("ab", "-w", "dense.onnx", *data, "--head", "backend=openvino", *BRIEF)
     assert done.comparison()["outputs_differ"] is None
     assert "head is right: against out.npz and onnx.reference in fp64" in done.out
 
@@ -132,7 +134,7 @@ def test_a_spent_budget_is_unsure_and_only_strict_makes_that_a_finding(user):
 @pytest.mark.parametrize("backend", [INDUCTOR, "jax", "iree", TINYGRAD])
 def test_a_later_pair_reuses_the_compile_and_each_stage_is_judged(regular, backend):
     sides = ("--base", "backend=onnxruntime", "--head", f"backend={backend}")
-    done = regular.jitlap("ab", "-w", "zoo.py:recurrent", *sides, "--budget", "100ms")
+    done = regular.jitlap("ab", "-w", "zoo.py:recurrent", *sides, *BRIEF)
     assert done.comparison("step.latency")["case"] == f"zoo.py:recurrent onnxruntime→{backend} cpu fp32"
     assert done.sides["head"]["status"] == "ok"
     assert done.sides["head"]["processes"][0]["recompiles"] == 0
@@ -144,9 +146,10 @@ def test_a_missing_backend_or_device_is_not_done_rather_than_the_same(user):
 
 
 def test_ctrl_c_ends_even_a_paused_worker(user):
-    with user.start("ab", "-w", "dense.onnx", "--margin", "0.001%") as process:
+    with user.cold.fork("ab", "-w", "dense.onnx", "--margin", "0.001%") as process:
         while not any(map(is_paused, family := psutil.Process(process.pid).children(recursive=True))):
             assert process.poll() is None
+            time.sleep(0.01)
         process.send_signal(signal.SIGINT)
         out, _ = process.communicate()
     assert process.returncode == 130

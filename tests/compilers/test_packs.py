@@ -138,17 +138,20 @@ def test_a_damaged_or_mismatched_pack_is_refused_before_anything_runs(there, mod
 
 
 @pytest.mark.parametrize(
-    "spoil",
+    ("spoil", "said"),
     [
-        lambda data: data[: len(data) // 2],
-        lambda data: data[:-2],
-        lambda data: b"",
-        lambda data: data[:900] + b"?" + data[901:],
+        (lambda data: data[: len(data) // 2], "is damaged: it has been cut short"),
+        (lambda data: data[:-2], "is damaged: it has been cut short"),
+        (lambda data: b"", "is damaged: "),
+        (lambda data: data[:900] + bytes([data[900] ^ 0xFF]) + data[901:], "is damaged: "),
     ],
+    ids=["half", "last bytes", "empty", "one byte"],
 )
-def test_a_pack_that_was_cut_short_or_garbled_is_refused(there, models, spoil):
+def test_a_pack_that_was_cut_short_or_garbled_is_refused(there, models, spoil, said):
     (there.folder / "bad.tar.zst").write_bytes(spoil(models.read_bytes()))
-    assert there.run("bad.tar.zst").status == 2
+    done = there.run("bad.tar.zst")
+    assert (done.status, done.json) == (2, None) and not (there.folder / ".jitlap").exists()
+    assert f"bad.tar.zst: {said}" in done.err and "Copy it again, or pack it again" in done.err
 
 
 def test_another_version_of_the_runtime_is_refused(there, models):

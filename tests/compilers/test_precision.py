@@ -1,7 +1,9 @@
+import numpy as np
 import openvino
 import pytest
 from backends import QUICK
 
+HINT = "INFERENCE_PRECISION_HINT"
 ROUNDOFF = {"fp16": 2**-11, "bf16": 2**-8}
 CPU_HAS = {name.lower() for name in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")}
 
@@ -45,8 +47,16 @@ def test_inductor_runs_bf16(regular):
 
 def test_openvino_computes_in_fp32_unless_told_otherwise_and_then_it_is_wrong(regular):
     arguments = ("-w", "zoo.py:mlp", "-b", "openvino")
-    assert regular.run(*arguments).ok()["compiler"]["options"]["INFERENCE_PRECISION_HINT"] == "f32"
-    hinted = regular.run(*arguments, "--set", "opt.INFERENCE_PRECISION_HINT=bf16").result()
-    # A CPU without bf16 may ignore the hint. Then the error is that of fp32, and the case is right.
-    assert (hinted["status"] == "wrong") == (hinted["accuracy"]["error"] > 1e-5)
-    assert hinted["status"] == "wrong" or "bf16" not in CPU_HAS
+    plain = regular.run(*arguments).ok()
+    hinted = regular.run(*arguments, "--set", f"opt.{HINT}=bf16").result()
+    assert [result["compiler"]["options"][HINT] for result in (plain, hinted)] == ["f32", "bf16"]
+    assert plain["accuracy"]["error"] < 1e-6
+
+    # A CPU without bf16 emulates it or ignores the hint, so OpenVINO is asked here, without jitlap, what it does.
+    bundle = regular.bundle(plain)
+    model = openvino.Core().compile_model(bundle / "onnx" / "main.onnx", "CPU", {HINT: "bf16"})
+    output, right = model(np.load(bundle / "inputs" / "main-0.npy"))[0], np.load(bundle / "reference" / "0-0.npy")
+    is_rounded = np.linalg.norm(output - right) > 1e-4 * np.linalg.norm(right)
+    assert is_rounded or "bf16" not in CPU_HAS
+    assert (hinted["status"], hinted["blame"]) == (("wrong", "compiler") if is_rounded else ("ok", None))
+    assert (hinted["accuracy"]["error"] > 1e-4) == is_rounded

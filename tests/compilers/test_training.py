@@ -90,7 +90,7 @@ def test_new_data_in_the_same_folder_is_read_anew(regular):
 
 def test_training_can_be_compared_replayed_and_profiled(regular):
     case = (*MNIST, "-b", "jax")
-    compared = regular.jitlap("ab", *case, "--budget", "2s")
+    compared = regular.jitlap("ab", *case, "--budget", "100ms")
     assert compared.comparison()["pairs"] > 0 and compared.comparison()["verdict"] != "broken"
     assert len(compared.sides["head"]["training"]["losses"]) == 12
     replayed = regular.jitlap("replay", *case).case

@@ -38,7 +38,9 @@ class Sabotage(jitlap.Backend):
             raise RuntimeError("no kernel for this shape")
         if stage.name == self.options.get("dies_of"):
             os.abort()
-        session = onnxruntime.InferenceSession(self.graph_path(stage))
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # others would only spin
+        session = onnxruntime.InferenceSession(self.graph_path(stage), options)
         names = [value.name for value in session.get_inputs()]
 
         first = {}

@@ -6,7 +6,6 @@ processes with their own pipes. A server starts at first need, and all xdist wor
 
 import contextvars
 import fcntl
-import functools
 import hashlib
 import json
 import os
@@ -17,9 +16,7 @@ import sys
 import types
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
 
-import forked
 import preloads
 import warm_server
 from users import User
@@ -34,7 +31,7 @@ _LATE = ("TMPDIR", "PYTHONPATH", "JITLAP_", *_THREAD_COUNTS)
 
 
 class WarmUser(User):
-    """A test of imports, memory or thread counts takes its `cold` twin, whose children start as any user's do."""
+    """A test of imports, memory, threads or kills takes its `cold` twin, whose children start as any user's do."""
 
     def __init__(self, folder, servers):
         super().__init__(folder)
@@ -42,15 +39,8 @@ class WarmUser(User):
 
     def fork(self, *arguments, env=None):
         """With variables that would need servers of their own, it is quicker to start cold."""
-        if sys.platform != "linux" or not all(name.startswith(_LATE) for name in env or {}):
-            return super().fork(*arguments, env=env)
-        with mock.patch.object(forked, "_become", functools.partial(_become, self.servers)):
-            return super().fork(*arguments, env=env)
-
-
-def _become(servers, *given):
-    servers.take_over()
-    forked._become(*given)
+        is_warm = sys.platform == "linux" and all(name.startswith(_LATE) for name in env or {})
+        return super().fork(*arguments, env=env, prepare=self.servers.take_over if is_warm else None)
 
 
 @dataclass
