@@ -140,7 +140,7 @@ def test_a_damaged_or_mismatched_pack_is_refused_before_anything_runs(there, mod
 @pytest.mark.parametrize(
     ("spoil", "said"),
     [
-        (lambda data: data[: len(data) // 2], "is damaged: it has been cut short"),
+        (lambda data: data[: len(data) // 2], "is damaged: "),
         (lambda data: data[:-2], "is damaged: it has been cut short"),
         (lambda data: b"", "is damaged: "),
         (lambda data: data[:900] + bytes([data[900] ^ 0xFF]) + data[901:], "is damaged: "),

@@ -40,7 +40,8 @@ def test_the_packs_model_is_checked_and_its_script_is_read(kept):
     for name in ("dense.onnx", "time.txt"):
         (kept.folder / name).unlink()
     done = kept.run("kept.tar.zst", "-b", "onnxruntime,command")
-    assert 0 < done.ok("onnxruntime")["accuracy"]["error"] < 1e-6
+    (output,) = done.ok("onnxruntime")["accuracy"]["outputs"]
+    assert output["name"] == "y" and output["error"] < 1e-6
     assert done.ok("script")["metrics"]["latency"]["value"] == pytest.approx(0.02, rel=1e-3)
 
 
