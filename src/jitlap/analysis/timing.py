@@ -32,13 +32,6 @@ def measured(samples: Mapping[str, Sequence[float]]) -> dict[str, Metric]:
     }
 
 
-def rate_metric(amount: float, seconds: Sequence[float], unit: str) -> Metric:
-    """The rate at which one process got through `amount` in each of these times."""
-    metric = median_metric([[amount / time for time in seconds]], unit)
-    metric.better = "higher"
-    return metric
-
-
 def merged(processes: Sequence[dict[str, Metric]]) -> dict[str, Metric]:
     """The metrics that every process has, with each one's samples."""
     joined = {}

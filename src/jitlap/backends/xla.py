@@ -1,7 +1,5 @@
 """XLA by itself."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Callable, Sequence
 from pathlib import Path

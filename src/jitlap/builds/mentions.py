@@ -5,22 +5,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 _SCRIPTS = (".py", ".sh", ".bash", ".pl", ".cmake", ".mk")
-_SOURCES: tuple[str, ...] = (
-    *_SCRIPTS,
-    ".pyi",
-    ".pyx",
-    ".c",
-    ".cc",
-    ".cpp",
-    ".h",
-    ".hpp",
-    ".cu",
-    ".cuh",
-    ".hip",
-    ".cl",
-    ".metal",
-)
-_SOURCES += (".rs", ".td", ".mlir", ".ll", ".inc", ".in", ".bzl")
+_SOURCES = re.compile(r"\.(pyi|pyx|c|cc|cpp|h|hpp|cu|cuh|hip|cl|metal|rs|td|mlir|ll|inc|in|bzl)")
 _BUILD_FILES = re.compile(
     r"[Mm]akefile|CMakeLists\.txt|meson\.build|BUILD(\.bazel)?|(Cargo|pyproject)\.toml|(setup|conftest)\.py"
 )
@@ -61,7 +46,8 @@ class Mentions:
         module = path.parent.name if path.stem in ("__init__", "__main__") else path.stem
         if path.name in self._words or (path.suffix == ".py" and module in self._words):
             return True
-        is_source = bool(_BUILD_FILES.fullmatch(path.name)) or (self._builds and path.suffix in _SOURCES)
+        is_code = path.suffix in _SCRIPTS or bool(_SOURCES.fullmatch(path.suffix))
+        is_source = bool(_BUILD_FILES.fullmatch(path.name)) or (self._builds and is_code)
         return (is_source or not self._folders.isdisjoint(path.parts[:-1])) and not _PRIVATE.search(path.name.lower())
 
 

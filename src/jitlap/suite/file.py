@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ruamel.yaml.nodes import MappingNode, Node
 
+from jitlap.errors import InputError
 from jitlap.record.case import KnownFailure
 from jitlap.record.result import FAILURES
 from jitlap.suite.draft import Axes, Match, Problems, WrittenValue
 from jitlap.suite.matrix import Matrix
 from jitlap.suite.settings import GROUPS, is_typed
-from jitlap.suite.sizes import Sizes
 from jitlap.suite.yaml_nodes import Document, Field, typed
 from jitlap.worker.errors import suggest
 
@@ -52,7 +52,7 @@ class _Reader:
         self._document, self._problems = document, document.problems
         self._folder = document.path.absolute().parent
         self._sections = {} if document.root is None else document.mapping(document.root, "the suite")
-        self._sizes = Sizes(document, self._sections.pop("sizes", None), size)
+        self._sizes = _Sizes(document, self._sections.pop("sizes", None), size)
 
     def suite(self) -> Suite:
         document, suite = self._document, Suite(self._document.path.stem)
@@ -155,3 +155,40 @@ class _Reader:
         if (text := self._document.text(node, key)) is None:
             return WrittenValue("", place, self._folder, valid=False)
         return self._problems.checked(key, WrittenValue(typed(node) if is_typed(key) else text, place, self._folder))
+
+
+class _Sizes:
+    """Those of a suite, such as a quick one for any machine and a full one for the lab's."""
+
+    def __init__(self, document: Document, section: Field | None, asked: str | None) -> None:
+        self._document = document
+        nodes = document.items(section.value) if section else []
+        self._names = [name for child in nodes if (name := document.text(child, "a size")) is not None]
+        if asked is not None and asked not in self._names:
+            advice = suggest(asked, self._names) if self._names else "It has no `sizes`, so leave the flag out"
+            raise InputError(f"--size: {asked!r} is not a size of {document.path}. {advice}")
+        self._chosen = asked or next(iter(self._names), None)
+        self.has_left_out = False
+
+    def values(self, node: Node, key: str) -> list[tuple[Node, bool]]:
+        """A setting's value in each size that gives one, and whether that is the chosen size."""
+        if not self._names or not isinstance(node, MappingNode):
+            return [(node, True)]
+        fields = self._document.mapping(node, key)
+        return [(sized.value, self._is_chosen(name, sized.key)) for name, sized in fields.items()]
+
+    def admit(self, size: Field | None) -> bool:
+        """Whether the item that has this `size` key belongs to the chosen size."""
+        if size is None:
+            return True
+        nodes = self._document.items(size.value) or [size.value]
+        names = [(name, child) for child in nodes if (name := self._document.text(child, "size")) is not None]
+        is_admitted = sum(self._is_chosen(name, child) for name, child in names) > 0
+        self.has_left_out |= not is_admitted
+        return is_admitted
+
+    def _is_chosen(self, name: str, node: Node) -> bool:
+        if name not in self._names:
+            advice = suggest(name, self._names) if self._names else f"Add `sizes: [{name}]`, or write param.size"
+            self._document.complain(node, f"{name!r} is not a size of this suite. {advice}")
+        return name == self._chosen

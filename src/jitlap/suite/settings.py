@@ -4,7 +4,7 @@ import math
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from jitlap.record.case import BASELINE, PROMPT, Value, spell
@@ -29,16 +29,6 @@ _LABELS = f"{LABEL}([+]{LABEL})*"
 _ALIASES = {alias: precision.name for precision in SETTABLE for alias in precision.aliases}
 _ALIASES |= {"gpu": "cuda", "nvidia": "cuda"}
 _ALIASES |= {"hip": "rocm", "amd": "rocm", "mps": "metal"}
-
-
-@dataclass(frozen=True)
-class Setting:
-    """`check` gives the value in its one stored form. Its ValueError goes on from "KEY is VALUE, "."""
-
-    description: str
-    check: Callable[[Value], Value]
-    schema: dict[str, Any]
-    is_list: bool = False  # a list is then one value, stored as lines, and no axis
 
 
 def number_or_text(text: str) -> Value:
@@ -90,13 +80,6 @@ def _regex(value: Value) -> str:
     return spell(value)
 
 
-def _up_to(value: Value, most: int) -> int:
-    count = number_or_text(spell(value))
-    if not isinstance(count, int) or not 1 <= count <= most:
-        raise ValueError(f"but it takes a whole number from 1 to {most}")
-    return count
-
-
 def _seconds(value: Value) -> float:
     try:
         seconds = parse_seconds(spell(value))
@@ -125,12 +108,6 @@ def flag(value: Value) -> bool:
     return spell(value).lower() in ("true", "1")
 
 
-def _count(value: Value) -> int:
-    if not isinstance(count := number_or_text(spell(value)), int) or count < 0:
-        raise ValueError("but it takes a whole number from 0 up")
-    return count
-
-
 def _parses(parse: Callable[[str], object]) -> Callable[[Value], str]:
     def check(value: Value) -> str:
         parse(_text(value))
@@ -147,17 +124,32 @@ def words(text: str) -> list[str]:
         raise ValueError("which has an open quote or ends in a backslash. Close it") from None
 
 
-_STRING = {"type": "string", "minLength": 1}
+@dataclass(frozen=True)
+class Setting:
+    """`check` gives the value in its one stored form. Its ValueError goes on from "KEY is VALUE, "."""
+
+    description: str
+    check: Callable[[Value], Value] = _text
+    schema: dict[str, Any] = field(default_factory=lambda: {"type": "string", "minLength": 1})
+    is_list: bool = False  # a list is then one value, stored as lines, and no axis
+
+
+def _whole(description: str, least: int, most: int | None = None) -> Setting:
+    def check(value: Value) -> int:
+        count = number_or_text(spell(value))
+        if not isinstance(count, int) or not least <= count <= (most or math.inf):
+            raise ValueError(f"but it takes a whole number from {least} {f'to {most}' if most else 'up'}")
+        return count
+
+    return Setting(description, check, {"type": "integer", "minimum": least} | ({"maximum": most} if most else {}))
+
+
 _SCALAR = {"type": ["string", "number", "boolean"]}
 
 SETTINGS = {
-    "workload": Setting(
-        "The model: a built-in name, `FILE.py:FUNCTION`, `hf:ORG/NAME`, or a `.onnx` or `.pt2` file.", _text, _STRING
-    ),
+    "workload": Setting("The model: a built-in name, `FILE.py:FUNCTION`, `hf:ORG/NAME`, or a `.onnx` or `.pt2` file."),
     "backend": Setting(
-        f"The compiler. Default: `{BASELINE}`, or for a graph file the one that its kind has by default.",
-        _text,
-        _STRING,
+        f"The compiler. Default: `{BASELINE}`, or for a graph file the one that its kind has by default."
     ),
     "device": Setting(
         "Where it runs, with an optional `:INDEX`. Default: `cpu`.",
@@ -174,15 +166,11 @@ SETTINGS = {
         lambda value: _choice(value, _PRECISIONS),
         {"enum": _PRECISIONS},
     ),
-    "threads": Setting(
-        "The compiler's thread count. Default: the physical cores that jitlap may use.",
-        lambda value: _up_to(value, MOST_THREADS),
-        {"type": "integer", "minimum": 1, "maximum": MOST_THREADS},
-    ),
-    "shard": Setting(
+    "threads": _whole("The compiler's thread count. Default: the physical cores that jitlap may use.", 1, MOST_THREADS),
+    "shard": _whole(
         "The number of devices to spread the model over, on a backend that can. On the CPU they are virtual.",
-        lambda value: _up_to(value, MOST_SHARDS),
-        {"type": "integer", "minimum": 1, "maximum": MOST_SHARDS},
+        1,
+        MOST_SHARDS,
     ),
     "timeout": Setting(
         f"Seconds for the case, or a time such as `10m`. Default: {DEFAULT_TIMEOUT}.",
@@ -195,34 +183,26 @@ SETTINGS = {
         {"type": "number", "minimum": 0},
     ),
     "inputs": Setting(
-        "Your own input tensors, by name: an `.npz` or `.safetensors` file, or a folder like ONNX's `test_data_set_0`.",
-        _text,
-        _STRING,
+        "Your own input tensors, by name: an `.npz` or `.safetensors` file, or a folder like ONNX's `test_data_set_0`."
     ),
-    "expected": Setting("The right outputs for the workload's inputs, in the same forms as `inputs`.", _text, _STRING),
-    "reference": Setting(
-        "`FILE.py:FUNCTION`, whose model gives the right outputs for the workload's inputs.", _text, _STRING
-    ),
-    "expect_kernel": Setting("Regular expressions that some kernel must match.", _regex, _STRING, is_list=True),
-    "forbid_kernel": Setting("Regular expressions that no kernel may match.", _regex, _STRING, is_list=True),
-    "python": Setting("The interpreter whose compiler is used. Default: jitlap's own.", _text, _STRING),
-    "pip": Setting("Requirements and pip options, from which an environment is built.", _parses(words), _STRING),
+    "expected": Setting("The right outputs for the workload's inputs, in the same forms as `inputs`."),
+    "reference": Setting("`FILE.py:FUNCTION`, whose model gives the right outputs for the workload's inputs."),
+    "expect_kernel": Setting("Regular expressions that some kernel must match.", _regex, is_list=True),
+    "forbid_kernel": Setting("Regular expressions that no kernel may match.", _regex, is_list=True),
+    "python": Setting("The interpreter whose compiler is used. Default: jitlap's own."),
+    "pip": Setting("Requirements and pip options, from which an environment is built.", _parses(words)),
     "git": Setting(
         "A ref of the repository here, `merge-base` for where HEAD left the main branch, or `.` for the working tree.",
         _text,
         {"type": ["string", "number"]},
     ),
-    "build": Setting("A shell line that builds each checkout, run at its top.", _text, _STRING),
-    "build_outputs": Setting(
-        "The files and folders of the build that go in a pack. `*` matches.", _text, _STRING, is_list=True
-    ),
+    "build": Setting("A shell line that builds each checkout, run at its top."),
+    "build_outputs": Setting("The files and folders of the build that go in a pack. `*` matches.", is_list=True),
     "import_root": Setting(
         "The folders of a checkout that go first on Python's path. Default: `src`, `python` and its top.",
-        _text,
-        _STRING,
         is_list=True,
     ),
-    "launcher": Setting("A prefix for the worker or the command, such as `numactl -N 0`.", _parses(words), _STRING),
+    "launcher": Setting("A prefix for the worker or the command, such as `numactl -N 0`.", _parses(words)),
     "label": Setting(
         "In a cluster, a label or a name that the case's agent must have. `a+b` asks for both.",
         _label,
@@ -233,34 +213,29 @@ SETTINGS = {
         lambda value: 1 if spell(value) == "1" else _choice(value, ("all", "1")),
         {"enum": [1, "all"]},
     ),
-    "command": Setting("A shell line to measure, in place of a model.", _text, _STRING),
-    "name": Setting("A command case's name. Default: the command.", _text, _STRING),
-    "setup": Setting("An untimed shell line that runs before each run of the command.", _text, _STRING),
-    "cwd": Setting("The command's working directory. Default: the suite's folder.", _text, _STRING),
+    "command": Setting("A shell line to measure, in place of a model."),
+    "name": Setting("A command case's name. Default: the command."),
+    "setup": Setting("An untimed shell line that runs before each run of the command."),
+    "cwd": Setting("The command's working directory. Default: the suite's folder."),
     "pipefail": Setting(
         "Whether any part of a pipeline fails the command. Default: `true`.", flag, {"type": "boolean"}
     ),
     "expect": Setting("Texts that the command must print.", _text, _SCALAR, is_list=True),
-    "artifacts": Setting(
-        "Files that the command must write, which are kept. `*` matches.", _text, _STRING, is_list=True
-    ),
+    "artifacts": Setting("Files that the command must write, which are kept. `*` matches.", is_list=True),
     "format": Setting(
         "The format of the command's results, in place of patterns: one of `jitlap list formats`.",
         lambda value: _choice(value, list(registry.formats())),
-        _STRING,
     ),
-    "format_file": Setting("The file in that format, which the command writes. Default: its output.", _text, _STRING),
+    "format_file": Setting("The file in that format, which the command writes. Default: its output."),
 }
 GROUPS = {
     "param": Setting("An argument of the workload.", _scalar, _SCALAR),
     "opt": Setting("An option of the backend.", _scalar, _SCALAR),
     "env": Setting("A variable in the worker's environment.", spell, _SCALAR),
-    "metric": Setting(
-        "A pattern in the command's output, with `{}` for the number.", _parses(figures.pattern), _STRING
-    ),
-    "unit": Setting("The unit of a metric whose numbers are printed without one.", _parses(figures.unit), _STRING),
-    "skip": Setting("How many of a metric's first matches are warm-up.", _count, {"type": "integer", "minimum": 0}),
-    "last": Setting("How many of a metric's last matches to keep.", _count, {"type": "integer", "minimum": 1}),
+    "metric": Setting("A pattern in the command's output, with `{}` for the number.", _parses(figures.pattern)),
+    "unit": Setting("The unit of a metric whose numbers are printed without one.", _parses(figures.unit)),
+    "skip": _whole("How many of a metric's first matches are warm-up.", 0),
+    "last": _whole("How many of a metric's last matches to keep.", 0),
     "better": Setting(
         "`lower` or `higher`. Default: by the metric's unit and name.",
         lambda value: _choice(value, ("lower", "higher")),

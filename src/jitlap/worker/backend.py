@@ -1,7 +1,5 @@
 """The base class of compiler adapters."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 from abc import ABC, abstractmethod

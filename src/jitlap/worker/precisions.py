@@ -1,7 +1,5 @@
 """The precisions, one entry each: what the weights and the activations are stored in, and what computes on them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

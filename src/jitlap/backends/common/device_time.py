@@ -1,7 +1,5 @@
 """The time that a device spends in one call's kernels, from a profile of several calls."""
 
-from __future__ import annotations
-
 import traceback
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """Asks CUDA's or HIP's driver which GPU an index means, for the compilers that do not tell."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import os

@@ -1,7 +1,5 @@
 """XLA's HLO, as launches: one for each instruction of the entry computation that does any work."""
 
-from __future__ import annotations
-
 import math
 import re
 import sys

@@ -1,6 +1,4 @@
-"""Reads the graph of an ONNX file. Only a capture does, so a worker that is just timed never imports onnx."""
-
-from __future__ import annotations
+"""The graph of an ONNX file, as text and as launches. Only a capture reads it, and so imports onnx."""
 
 import ast
 import hashlib
@@ -14,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from jitlap.worker.kernels import SMALL, tensor
+from jitlap.worker.kernels import SMALL, Flow, Launch, signature, tensor
 from jitlap.worker.precisions import BF16, F16
 
 # By TensorProto.DataType.
 _TYPES = "? f32 u8 i8 u16 i16 i32 i64 string bool f16 f64 u32 u64 c64 c128 bf16".split()  # noqa: SIM905
+_MOST_FUSED = 3
 _NUMPY = {1: "<f4", 2: "u1", 3: "i1", 4: "<u2", 5: "<i2", 6: "<i4", 7: "<i8", 9: "?", 10: "<f2", 11: "<f8"}
 
 
@@ -209,3 +208,60 @@ def _layer(node: Any) -> str | None:
 def module_path(exported: str) -> str | None:
     """Without the wrapper that jitlap exports a stage in."""
     return None if exported == "model" else exported.removeprefix("model.") or None
+
+
+def imported(path: Path) -> tuple[str, list[Launch]]:
+    graph = read(path)
+    return "\n".join(graph.lines()), launches(graph, Layers(graph))
+
+
+class Layers:
+    """Finds the layer of an op that a compiler has named after one of the graph's ops or values."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._ops = {name: op for op in graph.ops for name in (*op.outputs, op.name) if name}
+
+    def of(self, kind: str, *names: str) -> str | None:
+        """A convolution is often named after the activation that was fused into it."""
+        for name in names:
+            name = re.sub(r"_nchwc(_token_\d+)?$|(\.0)+$", "", name)
+            while name and name not in self._ops:
+                name = name.rpartition("/")[0]
+            fused = [self._ops[name]] if name else []
+            for _ in range(_MOST_FUSED if kind in ("Conv", "Convolution") else 0):
+                fused += [self._ops[source] for op in fused for source in op.inputs if source in self._ops]
+            if layer := name and next((op for op in fused if op.kind == "Conv"), fused[0]).layer:
+                return layer
+        return None
+
+
+def launches(graph: Graph, layers: Layers) -> list[Launch]:
+    """An op's key is its position."""
+    flow = Flow()
+    for index, name in enumerate(graph.inputs):
+        flow.add(Launch(f"input {index}", kind="input", shapes=graph.describe(name)), [], [name])
+    ports: dict[str, str] = {}
+    for position, op in enumerate(graph.ops):
+        results = [graph.describe(name) for name in op.outputs if name]
+        lines = [
+            op.kind,
+            *(f"  in {graph.describe(name)}{ports.get(name, '')}" for name in op.inputs),
+            *(f"  {key} = {value}" for key, value in op.attributes.items()),
+            *(f"  out {result}" for result in results),
+        ]
+        # Reshapes and the like have small constants, which say nothing of the work.
+        sized = [name for name in op.inputs if name and not getattr(graph.constants.get(name), "values", None)]
+        shapes = signature((graph.types.get(name, "?") for name in sized), results)
+        name, layer = (
+            op.kind.removeprefix("com.microsoft."),
+            layers.of(op.kind.rpartition(".")[2].removeprefix("Fused"), op.name, *op.outputs),
+        )
+        weights = " ".join(
+            filter(None, (graph.constants[value].digest for value in op.inputs if value in graph.constants))
+        )
+        launch = Launch(name, "\n".join(lines), shapes=shapes, layer=layer, detail=weights, key=position)
+        flow.add(launch, op.inputs, op.outputs)
+        ports |= {name: f", result {index}" for index, name in enumerate(op.outputs) if index}
+    return flow.returning(
+        graph.outputs, "\n".join(graph.describe(value) + ports.get(value, "") for value in graph.outputs)
+    )

@@ -1,7 +1,5 @@
 """The weights that several ONNX graphs of a bundle share, so that a worker can hold one copy of them."""
 
-from __future__ import annotations
-
 import json
 import math
 from pathlib import Path

@@ -4,8 +4,6 @@ Each program that a compiler makes is written to the folder at once, since a scr
 is named by its content, so a program counts once however often a loop compiles or runs it.
 """
 
-from __future__ import annotations
-
 import hashlib
 import importlib.util
 import json
@@ -21,10 +19,8 @@ Keep = Callable[[Callable[[], Sequence[Any]], Callable[[], bool]], None]
 """Takes two functions, which give a program's launches and whether timing chose them."""
 
 
-def install(folder: str, hooks: dict[str, str] | None = None) -> None:
+def install(folder: str, hooks: dict[str, str]) -> None:
     """`hooks` are those of `Backend.script_hooks`."""
-    homes = {"tinygrad.engine.realize": "tinygrad", "torch._inductor.graph": "pytorch", "jax._src.compiler": "jax"}
-    hooks = hooks or {module: f"jitlap.backends.{home}.script:hook" for module, home in homes.items()}
     sys.meta_path.insert(0, _AfterImport(Path(folder), hooks))
 
 

@@ -1,7 +1,5 @@
 """What to split over several devices: the weights, or in a model that has none to split, an input."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """A bundle's StableHLO export, for the three backends that run it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """IREE."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib.util
 import os
@@ -15,7 +13,7 @@ from typing import Any
 import iree.runtime as runtime
 import numpy as np
 
-from jitlap.backends.common import onnx_ops
+from jitlap.backends.common import onnx_file
 from jitlap.backends.common.device_time import DeviceTimes
 from jitlap.backends.iree import capture, devices, onnx_import, shared_weights
 from jitlap.worker import arrays
@@ -162,7 +160,7 @@ class Iree(Backend):
         return self._gpu.device.allocator.statistics.get("device_bytes_peak") if self._gpu else None
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]] | None:
-        return onnx_ops.imported(path) if (path := self.graph_path(stage)).suffix == ".onnx" else None
+        return onnx_file.imported(path) if (path := self.graph_path(stage)).suffix == ".onnx" else None
 
     def _path(self, stage: StageSpec, kind: str) -> Path:
         return self.setup.cache / f"{stage.name}-{self._files}.{kind}"

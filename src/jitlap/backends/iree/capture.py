@@ -1,7 +1,5 @@
 """IREE's dispatches: each one's MLIR source, and the LLVM IR or SPIR-V that it became."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """IREE's devices: the driver that runs on each, and the flags that compile for it."""
 
-from __future__ import annotations
-
 import re
 import struct
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """One copy of the weights for all of a workload's IREE modules."""
 
-from __future__ import annotations
-
 import hashlib
 import mmap
 from pathlib import Path

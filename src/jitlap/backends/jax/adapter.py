@@ -1,7 +1,5 @@
 """JAX."""
 
-from __future__ import annotations
-
 import functools
 import os
 import tempfile

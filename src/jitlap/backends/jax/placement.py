@@ -1,7 +1,5 @@
 """JAX's devices, and how a stage's arguments lie on them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Captures JAX's kernels inside a user's script."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """ONNX Runtime."""
 
-from __future__ import annotations
-
 import ctypes
 import tempfile
 from collections.abc import Callable, Sequence
@@ -12,10 +10,10 @@ import numpy as np
 import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as native
 
-from jitlap.backends.common import onnx_ops, onnx_weights
+from jitlap.backends.common import onnx_file, onnx_weights
 from jitlap.backends.common.device_time import DeviceTimes
 from jitlap.backends.onnxruntime import capture
-from jitlap.backends.onnxruntime.gpu import ASSIGNMENTS, ONNX_BFLOAT16, GpuProvider
+from jitlap.backends.onnxruntime.gpu import ASSIGNMENTS, GpuProvider
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend, as_flag, as_number
 from jitlap.worker.bundle import StageSpec
@@ -83,7 +81,7 @@ class OnnxRuntime(Backend):
         return self._times.next(stage, lambda count: [event.seconds for event in self.profile(stage, call, count)])
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
-        return onnx_ops.imported(self.graph_path(stage))
+        return onnx_file.imported(self.graph_path(stage))
 
     def graph_path(self, stage: StageSpec) -> Path:
         return onnx_weights.merged(super().graph_path(stage))
@@ -132,13 +130,13 @@ class OnnxRuntime(Backend):
         if self._gpu:
             return self._gpu.upload(array)
         if array.dtype == BFLOAT16:
-            return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(np.uint16), ONNX_BFLOAT16)
+            return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(np.uint16), BF16.onnx)
         return _as_value(array) if self.setup.types.activations == BF16 else array
 
     def download(self, tensor: Any) -> Array:
         if not isinstance(tensor, ort.OrtValue):
             return np.asarray(tensor)
-        if tensor.element_type() != ONNX_BFLOAT16:
+        if tensor.element_type() != BF16.onnx:
             return np.asarray(tensor.numpy())
         tensor = self._gpu.to_host(tensor) if self._gpu else tensor
         words = ctypes.string_at(tensor.data_ptr(), tensor.tensor_size_in_bytes())

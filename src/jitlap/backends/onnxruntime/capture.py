@@ -1,14 +1,12 @@
 """ONNX Runtime's optimised graph and its profiler's trace."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jitlap.backends.common import onnx_file, onnx_ops
+from jitlap.backends.common import onnx_file
 from jitlap.worker.kernels import Event, Launch, short_type, tensor
 
 _SUFFIX = "_kernel_time"
@@ -64,5 +62,5 @@ def launches(imported: Path, optimised: Path, run: list[dict[str, Any]]) -> list
     known = {
         name: described for name, described in graph.types.items() if "?" not in described and "..." not in described
     }
-    listed = onnx_ops.launches(replace(graph, types=types | known), onnx_ops.Layers(onnx_file.read(imported)))
+    listed = onnx_file.launches(replace(graph, types=types | known), onnx_file.Layers(onnx_file.read(imported)))
     return [replace(launch, key=keys.get(launch.key)) if isinstance(launch.key, int) else launch for launch in listed]

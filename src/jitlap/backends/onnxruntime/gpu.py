@@ -1,7 +1,5 @@
 """The GPU under ONNX Runtime, which would move to its CPU provider whatever another one cannot do."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -13,8 +11,8 @@ from jitlap.backends.common import gpu_drivers
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Setup
 from jitlap.worker.errors import Unavailable, Unsupported
+from jitlap.worker.precisions import BF16
 
-ONNX_BFLOAT16 = 16  # TensorProto.BFLOAT16; the worker does not have the onnx package
 ASSIGNMENTS = "session.record_ep_graph_assignment_info"
 
 _CPU = "CPUExecutionProvider"
@@ -73,12 +71,12 @@ class GpuProvider:
     def upload(self, array: Array) -> Any:
         if array.dtype != BFLOAT16:
             return ort.OrtValue.ortvalue_from_numpy(array, *self.place)
-        tensor = ort.OrtValue.ortvalue_from_shape_and_type(list(array.shape), ONNX_BFLOAT16, *self.place)
+        tensor = ort.OrtValue.ortvalue_from_shape_and_type(list(array.shape), BF16.onnx, *self.place)
         tensor.update_inplace(array.view(np.uint16))
         return tensor
 
     def to_host(self, tensor: Any) -> Any:
         """For bf16, which `numpy()` cannot give."""
-        copy = ort.OrtValue.ortvalue_from_shape_and_type(tensor.shape(), ONNX_BFLOAT16)
+        copy = ort.OrtValue.ortvalue_from_shape_and_type(tensor.shape(), BF16.onnx)
         copy.update_inplace(tensor)
         return copy

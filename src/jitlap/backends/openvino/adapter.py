@@ -1,7 +1,5 @@
 """OpenVINO."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import Any
 import numpy as np
 import openvino as ov
 
-from jitlap.backends.common import onnx_file, onnx_ops, onnx_weights
+from jitlap.backends.common import onnx_file, onnx_weights
 from jitlap.backends.openvino import capture
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend
@@ -104,7 +102,7 @@ class OpenVino(Backend):
         return self._counters[stage.name].events(count)
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
-        return onnx_ops.imported(self.graph_path(stage))
+        return onnx_file.imported(self.graph_path(stage))
 
     def unpack(self, result: Any) -> list[Any]:
         return list(result.output_tensors)

@@ -1,13 +1,10 @@
 """OpenVINO's runtime graph. It tells each op's implementation, and the model that was read has the rest."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
 
-from jitlap.backends.common.onnx_file import Graph
-from jitlap.backends.common.onnx_ops import Layers
+from jitlap.backends.common.onnx_file import Graph, Layers
 from jitlap.worker.kernels import SMALL, Event, Flow, Launch, signature, tensor
 
 _NO_WORK = ("Parameter", "Constant", "Result")

@@ -1,7 +1,5 @@
 """The ATen ops that a PyTorch module calls in eager mode, as launches and as events."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Sequence
 from time import perf_counter

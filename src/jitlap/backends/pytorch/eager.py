@@ -1,7 +1,5 @@
 """PyTorch without a compiler: the module as its author wrote it."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Callable, Sequence

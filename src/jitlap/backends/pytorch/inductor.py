@@ -1,7 +1,5 @@
 """torch.compile with its default compiler."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import sys
@@ -30,7 +28,7 @@ class Inductor(Eager):
     is_compiler = True
     aliases = ("compile", "torch.compile")
     tuning_variables = ("TORCHINDUCTOR_*", "TORCHDYNAMO_*")
-    script_hooks = {"torch._inductor.graph": "jitlap.backends.pytorch.script:hook"}
+    script_hooks = {"torch._inductor.graph": "jitlap.backends.pytorch.inductor_wrapper:hook_script"}
 
     def start(self) -> None:
         self._open_device()

@@ -1,17 +1,17 @@
 """The Python module that Inductor writes: its kernels, and the calls that its wrapper makes."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from time import perf_counter
 from types import FrameType
 from typing import Any
 
+from jitlap.backends.common.script_hook import Keep
 from jitlap.worker.kernels import SMALL, Event, Flow, Launch, short_type, signature, tensor
 
 _FROZEN = re.compile(r"^(\w+) = None  # device\(.*?\) torch\.(\w+) \(([\d, ]*)\)", re.MULTILINE)
@@ -267,3 +267,11 @@ def _tracing(on_call: Any) -> Iterator[None]:
 def autotunes(config: Any) -> bool:
     names = ("max_autotune", "max_autotune_gemm", "max_autotune_pointwise", "coordinate_descent_tuning")
     return any(getattr(config, name) for name in names)
+
+
+def hook_script(graph: Any, keep: Keep, folder: Path) -> None:
+    def on_code(source: str) -> None:
+        # On a GPU, Triton's kernels may time their block sizes as they first run, which leaves their source as it is.
+        keep(lambda: launches(source), lambda: autotunes(graph.config))
+
+    graph.GraphLowering.save_output_code = staticmethod(on_code)

@@ -1,7 +1,5 @@
 """The GPU under PyTorch, which calls both NVIDIA's and AMD's `cuda`, and Apple's `mps`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

@@ -1,7 +1,5 @@
 """Builds a workload's PyTorch modules from its recipe, and sees them as flat functions of tensors."""
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 import random

@@ -1,7 +1,5 @@
 """Reads what TensorFlow tells only as protocol buffers: its profile, and the large constants of its HLO."""
 
-from __future__ import annotations
-
 from jitlap.backends.common.onnx_file import digest
 from jitlap.worker.kernels import Event
 

@@ -1,7 +1,5 @@
 """tinygrad. It reads its settings from the environment when it is imported, so it is imported late."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib.util
 import itertools
@@ -15,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from jitlap.backends.common import onnx_ops, onnx_weights, sharding
+from jitlap.backends.common import onnx_file, onnx_weights, sharding
 from jitlap.backends.common.device_time import DeviceTimes
 from jitlap.backends.tinygrad import capture, devices, env_options, shard, targets
 from jitlap.worker.arrays import BFLOAT16, Array
@@ -39,7 +37,7 @@ class Tinygrad(Backend):
     distributions = {"tinygrad": "tinygrad"}
     needs = ("onnx",)
     tuning_variables = ("BEAM", "NOOPT", "WINO", "JIT")
-    script_hooks = {"tinygrad.engine.realize": "jitlap.backends.tinygrad.script:hook"}
+    script_hooks = {"tinygrad.engine.realize": "jitlap.backends.tinygrad.capture:hook_script"}
 
     def start(self) -> None:
         spec = importlib.util.find_spec("tinygrad")
@@ -172,7 +170,7 @@ class Tinygrad(Backend):
         return events
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
-        return onnx_ops.imported(self.graph_path(stage))
+        return onnx_file.imported(self.graph_path(stage))
 
     def _reading(self) -> Any:
         return self._tiny.Context(DEV="PYTHON") if self.setup.target else contextlib.nullcontext()

@@ -1,17 +1,18 @@
 """The calls in one of tinygrad's linear programs, as launches. It works on 0.13 and 0.14."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import math
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 from unittest import mock
 
+from jitlap.backends.common.script_hook import Keep
 from jitlap.worker.kernels import Event, Launch, signature, tensor
 
 REALIZE = "tinygrad.engine.realize"
@@ -157,3 +158,19 @@ def timing(captured: Any, device: str | None = None) -> Iterator[list[Event]]:
             flat = captured.linear.replace(src=tuple(calls(captured.linear)))
             patches.enter_context(mock.patch.object(captured, "linear", flat))
         yield events
+
+
+def hook_script(realize: Any, keep: Keep, folder: Path) -> None:
+    if "CACHEDB" not in os.environ:  # the usual cache would remember BEAM's picks
+        helpers: Any = importlib.import_module("tinygrad.helpers")
+        helpers.CACHEDB = os.environ["CACHEDB"] = str(folder / "tinygrad.db")
+
+    def autotunes() -> bool:
+        return bool(realize.BEAM.value) or os.environ.get("JITBEAM", "0") != "0"
+
+    def kernels(linear: Any) -> Any:
+        """Without copies, which loading data and printing results make too."""
+        own = [launch for launch in launches(linear, wired=False) if launch.kind == "kernel"]
+        return sorted(own, key=lambda launch: launch.text)
+
+    realize.compile_linear = watcher(realize, lambda linear: keep(lambda: kernels(linear), autotunes))

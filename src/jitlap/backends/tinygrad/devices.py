@@ -1,7 +1,5 @@
 """tinygrad's devices: which DEV a case means, and what is behind it."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import importlib

@@ -1,7 +1,5 @@
 """tinygrad's options, which it would ignore in silence where they do not apply."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

@@ -5,8 +5,6 @@ split along the axis that its product sums over, which gives a whole result. One
 elementwise ops into the next product, as in an MLP, is split along its outputs, and the two products share one sum.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Has tinygrad render kernels for a GPU that is not there, on its NULL device."""
 
-from __future__ import annotations
-
 import importlib
 import re
 import sys
