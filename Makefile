@@ -12,7 +12,7 @@ quick: .venv-quick/installed
 install: .venv/installed .venv-servers/installed
 
 test: install
-	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadscope $(PYTEST_ARGS)
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadscope --no-loadscope-reorder $(PYTEST_ARGS)
 
 lint: .venv/installed
 	.venv/bin/ruff check .

@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 import signal
@@ -12,6 +13,7 @@ pytest.register_assert_rewrite("users", "every_database", "every_store")
 import tiny  # noqa: E402
 from histories import Lab  # noqa: E402
 from users import User  # noqa: E402
+from warm import Servers, WarmUser  # noqa: E402
 
 from jitlap.suite import registry  # noqa: E402
 
@@ -56,11 +58,15 @@ def private_cache(tmp_path_factory):
     os.environ["JITLAP_LOCKS"] = str(tmp_path_factory.mktemp("locks"))  # or the tests would wait for each other
 
 
+def _has_numpy_backend(request):
+    return request.path.relative_to(request.config.rootpath).parts[1] in ("fast", "slow", "services")
+
+
 @pytest.fixture(scope="module", autouse=True)
 def numpy_backend(request, private_cache):
     """Installs the NumPy backend and the stored bundles, for the tiers that use no real compiler."""
     with pytest.MonkeyPatch.context() as patch:
-        if request.path.relative_to(request.config.rootpath).parts[1] in ("fast", "slow", "services"):
+        if _has_numpy_backend(request):
             patch.syspath_prepend(tiny.SITE)
             patch.setenv("PYTHONPATH", str(tiny.SITE))
             patch.setenv("JITLAP_CACHE", os.environ["JITLAP_CACHE"] + "-of-stored-bundles")
@@ -70,21 +76,28 @@ def numpy_backend(request, private_cache):
         yield
 
 
+@pytest.fixture(scope="module")
+def make_user(request, tmp_path_factory):
+    """With the NumPy backend, builders and workers are forks too."""
+    servers = Servers.of_this_run(tmp_path_factory)
+    return functools.partial(WarmUser, servers=servers) if _has_numpy_backend(request) else User
+
+
 @pytest.fixture
-def user(tmp_path):
-    return User(tmp_path)
+def user(make_user, tmp_path):
+    return make_user(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def regular(make_user, tmp_path_factory):
+    """A user whose folder, and so whose bundles, last through one test file."""
+    return make_user(tmp_path_factory.mktemp("regular"))
 
 
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Lab(tmp_path)
-
-
-@pytest.fixture(scope="module")
-def regular(tmp_path_factory):
-    """A user whose folder, and so whose bundles, last through one test file."""
-    return User(tmp_path_factory.mktemp("regular"))
 
 
 @pytest.fixture

@@ -1,11 +1,13 @@
 """What an artifact store must do alike in a folder and in a bucket. Each tier gives its own fixture `store`."""
 
+from users import User
+
 WRITING = "echo said {name}; seq 30000 > shared.txt; seq {name} 20000 > own.txt"
 
 
 def elsewhere(user, name="elsewhere"):
     (user.folder / name).mkdir()
-    return type(user)(user.folder / name)
+    return User(user.folder / name)
 
 
 def run(user, name, **how):

@@ -1,11 +1,12 @@
 """What each server of warm.py does once for all its forks.
 
-None imports jitlap, whose children do that for themselves. None may start a pool of threads, which a fork would lack.
+Only those of the NumPy backend import jitlap. None may start a pool of threads, which a fork would lack.
 """
 
 import functools
 import importlib
 import os
+import sys
 
 _OF_TRANSFORMERS = ("hf", "bert", "resnet50", "gpt2", "llama", "timm")
 _WORKERS = {"eager": "torch", "xla": "jax", "sabotage": "onnxruntime"}
@@ -15,6 +16,8 @@ _WORKERS |= {name: name for name in ("inductor", "jax", "tensorflow", "onnxrunti
 def choose(service, settings):
     """The name of the function that suits this child. With none, it starts as it does for any user."""
     workload, backend = str(settings["workload"]).partition(":")[0], settings["backend"]
+    if backend == "numpy":
+        return "stored_bundles" if "builder" in service.lower() else "numpy"
     if "builder" in service.lower():
         if workload.endswith((".onnx", ".mlir", ".hlo")):
             return "onnx" if workload.endswith(".onnx") else "jax"
@@ -25,6 +28,19 @@ def choose(service, settings):
 def _import(*modules):
     for module in ("importlib.metadata", *modules):
         importlib.import_module(module)
+
+
+def numpy():
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    _import("numpy", "jitlap.worker.session", "jitlap.worker.protocol")
+
+
+def stored_bundles():
+    """Does what numpy_site/sitecustomize.py does for a new interpreter."""
+    numpy()
+    _import("jitlap.bundle.builder")
+    sys.path.append(os.path.join(os.path.dirname(__file__), "numpy_site"))
+    importlib.import_module("stored_bundles").stand_in()
 
 
 def onnx():

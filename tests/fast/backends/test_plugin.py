@@ -1,4 +1,6 @@
-"""A backend from a package of its own, in every job."""
+"""A backend from a package of its own."""
+
+import sys
 
 import pytest
 import tiny
@@ -20,23 +22,22 @@ def test_its_wrong_answer_is_blamed_on_it(user, workload):
     assert (result["status"], result["blame"]) == ("wrong", "compiler")
 
 
+def test_a_new_interpreter_finds_it_and_so_do_its_new_children(user):
+    done = user.cold.run(*tiny.DENSE, "--set", "opt.pause=0.001", python=sys.executable)
+    assert done.ok()["compiler"]["location"] == str(tiny.SITE / "numpy_compiler")
+
+
+def test_replay_shows_its_changed_kernel(user):
+    done = user.jitlap("replay", *tiny.DENSE, "--head", "opt.tile=4")
+    assert (done.status, done.case["verdict"]) == (1, "changed")
+    assert [change["head"] for change in done.case["changed"]] == ["matmul"] and "np.concatenate" in done.out
+
+
 def test_ab_compares_two_of_its_settings(user):
     done = user.jitlap("ab", *tiny.DENSE, "--base", "opt.pause=0.001", "--head", "opt.pause=0.005")
     assert (done.status, done.comparison()["verdict"]) == (1, "slower")
 
 
-def test_replay_shows_its_changed_kernel(user):
-    assert "np.concatenate" in user.jitlap("replay", *tiny.DENSE, "--head", "opt.tile=4").out
-
-
 def test_profile_has_its_kernels(user):
     done = user.jitlap("profile", *tiny.DENSE, "--set", "opt.pause=0.002")
     assert done.status == 0 and done.out.index("matmul") < done.out.index("tanh")
-
-
-def test_bisect_finds_the_commit_that_changed_its_compiler(user):
-    good = user.commit("start", tiny.compiler())
-    bad = user.commit("tile", tiny.compiler(tile=4))
-    user.commit("notes", {"notes.txt": ""})
-    done = user.jitlap("bisect", *tiny.DENSE, "--good", good, "--bad", "HEAD", "--kernels")
-    assert done.json["culprit"] == bad

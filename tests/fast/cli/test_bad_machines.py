@@ -21,7 +21,7 @@ def no_file_over(size):
 
 def test_a_write_that_fails_names_its_file_and_the_run_resumes_with_all_that_it_had(user):
     flags = ("--command", "echo >> ran; test {param.n} = 1 || seq 100000", "--set", "param.n=1,2")
-    cut = user.run(*flags, **no_file_over(100_000))
+    cut = user.cold.run(*flags, **no_file_over(100_000))
     assert cut.status == 3 and ".log: File too large. Free some space" in cut.err and "jitlap run --resume 2" in cut.err
     assert len(user.jitlap("run", "--resume").results) == 2 and (user.folder / "ran").read_text() == "\n" * 3
 
@@ -38,7 +38,7 @@ def test_an_output_that_does_not_fit_is_named_and_its_old_content_stays(user, co
     user.run("--command", "true")
     (user.folder / "noise.bin").write_bytes(random.Random(0).randbytes(500_000))
     old = [user.write(name, "old") for name in ("a.html", "a.tar.zst")]
-    done = user.jitlap(*command, **no_file_over(200_000))
+    done = user.cold.jitlap(*command, **no_file_over(200_000))
     assert done.status == 3 and file in done.err and "--resume" not in done.err
     assert [path.read_text() for path in old] == ["old", "old"]
 

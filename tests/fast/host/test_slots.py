@@ -42,7 +42,7 @@ def test_an_export_or_a_compile_that_is_not_timed_waits_too(user):
 
 def test_claims_are_open_to_every_user_whatever_the_umask(user):
     locks = user.folder / "locks"
-    with user.fork(
+    with user.cold.fork(
         "run",
         "--command",
         gate(user.folder, "a"),

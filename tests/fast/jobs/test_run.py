@@ -52,7 +52,7 @@ def test_a_record_from_a_newer_jitlap_is_refused(user):
 @pytest.mark.parametrize(("ci", "is_live"), [("", True), ("true", False)])
 def test_progress_is_live_on_a_terminal_and_plain_in_ci(user, ci, is_live):
     ours, theirs = pty.openpty()
-    with user.start("run", *QUICK, "--budget", "50ms", env={"CI": ci, "TERM": "xterm"}, stderr=theirs):
+    with user.start("run", "--command", "sleep 0.3", env={"CI": ci, "TERM": "xterm"}, stderr=theirs):
         os.close(theirs)
         shown = b""
         try:

@@ -13,7 +13,7 @@ DOING = {"build": "while building the model", "compile": "while compiling", "run
         ("segfault", "failed", "SIGSEGV"),
         ("memory", "out_of_memory", "200 MB"),
         ("exit", "failed", "exited with status 0 and gave no result"),
-        ("raise", "failed", "ValueError: it gave up (at numpy_backend.py:"),
+        ("raise", "failed", "ValueError: the compiler gave up (at numpy_backend.py:"),
     ],
 )
 def test_the_reason_names_the_stage_the_cause_and_the_log(user, fault, status, cause, when):

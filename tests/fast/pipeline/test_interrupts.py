@@ -25,7 +25,7 @@ def build():
 def test_no_child_and_no_scratch_folder_outlives_jitlap(user, number, when):
     (scratch := user.folder / "tmp").mkdir()
     arguments = tiny.breaking(user, "family", when)
-    with user.fork("run", *arguments, env={"TMPDIR": str(scratch)}) as process:
+    with user.cold.fork("run", *arguments, env={"TMPDIR": str(scratch)}) as process:
         until((user.folder / "pids").exists)
         family = psutil.Process(process.pid).children(recursive=True)
         assert set(map(int, (user.folder / "pids").read_text().split())) <= {member.pid for member in family}

@@ -169,7 +169,7 @@ def strike(fault):
     elif fault == "exit":
         os._exit(0)
     elif fault == "raise":
-        raise ValueError("it gave up")
+        raise ValueError("the compiler gave up")
     elif fault == "flood":
         for stream in (1, 2):
             os.write(stream, b"first words\n" + (b"\xff" + b"x" * 999) * 10_000 + b"\nlast words\n")

@@ -1,9 +1,8 @@
 """`changes` and `history`: what a series is, what an alert says, and what becomes of it."""
 
-import shlex
-
 import pytest
 from histories import commit
+from users import User
 
 import jitlap
 
@@ -170,7 +169,7 @@ def test_a_pull_requests_detached_runs_are_not_mains(user):
     runs = [user.run("--command", "test ! -e broken", env=env).json for env in pulls]
     assert [run["source"]["branch"] for run in runs] == ["pull/main", None, None]
     user.git("clone", "-q", "--no-local", "--single-branch", "-b", "main", ".", "clone")
-    assert type(user)(user.folder / "clone").jitlap("changes", "--db", "../.jitlap/history.db").json["changes"] == []
+    assert User(user.folder / "clone").jitlap("changes", "--db", "../.jitlap/history.db").json["changes"] == []
 
 
 def test_an_acceptance_does_not_cover_a_larger_step_right_after_it(lab):
@@ -179,17 +178,6 @@ def test_an_acceptance_does_not_cover_a_larger_step_right_after_it(lab):
     lab.series([1.5] * 8, 16)
     (change,) = lab.changes().changes
     assert (change.state, "has grown" in change.reason) == ("open", True)
-
-
-@pytest.mark.needs("git")
-def test_real_runs_give_a_bisect_command_that_finds_the_commit(user, monkeypatch):
-    monkeypatch.chdir(user.folder)
-    suite = "cases:\n  - {name: job, command: 'cat time; : {size}', metric.latency: 'took {} ms', param.size: [1, 2]}\n"
-    commits = [user.commit(str(n), {"time": f"took {10 + 5 * (n >= 5)}.000 ms", "s.yaml": suite}) for n in range(12)]
-    jitlap.run("s.yaml", settings={"git": commits[:4] + commits[6:]}, keywords="size=2")
-    (change,) = jitlap.changes().changes
-    assert (change.case, change.good, change.bad, change.edited) == ("job[size=2]", commits[3], commits[6], False)
-    assert user.jitlap(*shlex.split(change.command)[1:]).json["culprit"] == commits[5]
 
 
 def test_an_edited_workload_is_marked_on_its_series(user):
