@@ -3,8 +3,6 @@
 import functools
 import itertools
 import json
-import os
-import signal
 
 import pytest
 import tiny

@@ -18,5 +18,3 @@ def die_at(number):
         return renamed
 
     os.rename, os.replace = dying(os.rename), dying(os.replace)
-
-

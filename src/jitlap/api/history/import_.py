@@ -13,7 +13,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, overload
 
-from jitlap.analysis.direction import Better
 from jitlap.errors import InputError
 from jitlap.formats.common import files, recognise
 from jitlap.formats.common.draft import RunDraft
@@ -21,6 +20,7 @@ from jitlap.formats.common.files import InputFile, Walk
 from jitlap.formats.common.format import Format, Hints
 from jitlap.record.base import Record
 from jitlap.record.kinds import Stored
+from jitlap.record.metrics import Better
 from jitlap.record.streamed import StreamedRecord
 from jitlap.store import storage
 from jitlap.store.storage import Db
