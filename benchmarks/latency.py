@@ -12,8 +12,7 @@ from pathlib import Path
 from side_by_side import arguments, ask, by_hand, geometric_interval, take_turns
 
 from jitlap.measure import timing
-from jitlap.measure.context import RunContext
-from jitlap.pipeline import job
+from jitlap.measure.context import RunContext, prepared_cache
 from jitlap.pipeline.choice import choose
 from jitlap.record.units import format_seconds
 
@@ -42,7 +41,7 @@ def pair(workload, start_script, backend, context, log):
 
 
 def compare(workload, start_script, options):
-    with tempfile.TemporaryDirectory() as folder, RunContext.open(job.cache()) as context:
+    with tempfile.TemporaryDirectory() as folder, RunContext.open(prepared_cache()) as context:
         log = Path(folder) / "log"
         for backend in options.backends:
             pairs = [pair(workload, start_script, backend, context, log) for _ in range(options.repeats)]

@@ -17,8 +17,7 @@ import psutil
 from side_by_side import arguments, by_hand, geometric_interval, take_turns
 
 from jitlap.measure import timing
-from jitlap.measure.context import RunContext
-from jitlap.pipeline import job
+from jitlap.measure.context import RunContext, prepared_cache
 from jitlap.pipeline.choice import choose
 from jitlap.record.units import format_bytes, format_seconds
 
@@ -86,7 +85,7 @@ def measure(context, backend, pairs, folder):
 
 def main():
     options = arguments(__doc__, repeats=8)
-    with RunContext.open(job.cache()) as context:
+    with RunContext.open(prepared_cache()) as context:
         for backend in options.backends:
             with tempfile.TemporaryDirectory() as folder:
                 measure(context, backend, options.repeats, Path(folder))

@@ -19,7 +19,7 @@ from jitlap.analysis import timing
 from jitlap.analysis.paired import comparing, verdicts
 from jitlap.analysis.paired.comparing import Evidence, Rule
 from jitlap.jobs.ab.measurement import AbOptions
-from jitlap.record.ab import Round
+from jitlap.record.comparison import Round
 from jitlap.record.result import Metric
 
 SUITE = 20

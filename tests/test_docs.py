@@ -11,7 +11,7 @@ from histories import Lab
 from manual import BLOCKS, PAGES, README, ROOT, save_files
 
 from jitlap.cli.main import main
-from jitlap.record import ab, board, changes, kernels, machine, profile, replay, result, run
+from jitlap.record import board, changes, comparison, kernels, machine, result
 
 LINES = [
     line
@@ -85,7 +85,7 @@ def test_every_field_of_a_record_is_described():
     jobs = [
         import_module(f"jitlap.jobs.{path.parent.name}.record") for path in ROOT.glob("src/jitlap/jobs/*/record.py")
     ]
-    modules = (ab, kernels, machine, profile, replay, result, run, *jobs)
+    modules = (comparison, job, kernel_reference, kernels, machine, result, *jobs)
     models = [item for module in modules for name, item in vars(module).items() if name != "ComparedCase"]
     assert {field for model in models for field in getattr(model, "model_fields", ())} <= described
 
@@ -94,7 +94,7 @@ def test_every_field_of_the_historys_answers_is_described():
     described = set(re.findall(r"`([a-z_]+)(?:\[\])?`", PAGES[ROOT / "docs" / "changes.md"]))
     models = [item for item in vars(changes).values() if getattr(item, "__module__", "") == changes.__name__]
     fields = {field for model in models if model is not changes.Acceptance for field in model.model_fields}
-    assert fields - set(ab.Comparison.model_fields) <= described
+    assert fields - set(comparison.Comparison.model_fields) <= described
 
 
 def test_every_link_leads_somewhere():

@@ -1,5 +1,6 @@
 """The errors that a user can mend."""
 
+import math
 from typing import Any
 
 
@@ -33,3 +34,9 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, run: Any) -> None:
         super().__init__()
         self.run = run
+
+
+def check_positive(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"--{name.replace('_', '-')} is {value}, but it takes a number above zero")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from jitlap.errors import InputError
 from jitlap.host.machine import machine
 from jitlap.host.slots import parse as parse_slots
-from jitlap.pipeline import job
+from jitlap.measure.context import prepared_cache
 from jitlap.pipeline.choice import Names, listed
 from jitlap.pipeline.cluster import dispatch, network, resources, serving
 from jitlap.pipeline.cluster.agent_side import Host
@@ -64,7 +64,7 @@ def agent(
     offers = resources.offered(here, own, [*listed(labels), str(here.host)], listed(backends))
     facts = {"name": here.host, "slots": len(own) or 1, "offers": offers, "machine": here.model_dump_json()}
     host, port = (reached.host, reached.port) if reached else (None, 0)
-    serving.attend(endpoint, host, port, Host(job.cache(), own, here), facts, on_news or (lambda _: None))
+    serving.attend(endpoint, host, port, Host(prepared_cache(), own, here), facts, on_news or (lambda _: None))
 
 
 def list_agents(address: str, *, tls: Tls = None) -> list[Agent]:

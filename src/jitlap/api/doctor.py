@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from jitlap.host.gpus import KINDS
 from jitlap.host.machine import machine
-from jitlap.measure.context import RunContext
-from jitlap.pipeline import job
+from jitlap.measure.context import RunContext, prepared_cache
 from jitlap.pipeline.choice import Names, choose, listed
 from jitlap.record.base import Record
 from jitlap.record.machine import Machine
@@ -33,7 +32,7 @@ def doctor(backends: Names = (), *, settings: Given | None = None, progress: Pro
 
     Each one that does not work has a reason, with the command that mends it where there is one.
     """
-    here, cache = machine(), job.cache()
+    here, cache = machine(), prepared_cache()
     devices = ["cpu", *dict.fromkeys(KINDS[gpu.vendor] for gpu in here.gpus)]
     given = {"device": devices, "timeout": 600, **(settings or {})}
     cases = choose(None, "probe", listed(backends) or list(registry.backends()), given, ()).cases

@@ -12,15 +12,14 @@ from jitlap.api import stored
 from jitlap.api.stored import LocatedRun, RunName
 from jitlap.bundle.cache import key_of
 from jitlap.errors import InputError
-from jitlap.record.kinds import Stored
-from jitlap.record.run import Part
+from jitlap.record.job import JobRecord, Part
 from jitlap.store import storage
 from jitlap.store.artifacts.artifact_store import files_in
 from jitlap.store.run_folder import RunFolder, prepare_project_folder, runs_folder, shown
 from jitlap.store.storage import Db
 
 
-def merge(runs: RunName | Sequence[RunName], *, db: Db = None, artifacts: Db = None) -> Stored:
+def merge(runs: RunName | Sequence[RunName], *, db: Db = None, artifacts: Db = None) -> JobRecord:
     """Joins the records that `--part` wrote into one, in `.jitlap/runs/` and in the history, where it replaces them.
 
     `runs` are their ids, their files, or folders to search. The cases of a part that is missing are `pending`.
@@ -75,7 +74,7 @@ def _job(part: Part, run: LocatedRun) -> dict[str, object]:
     return shared | {"cases": part.shares, "sides": record.sides()}
 
 
-def _moved(run: LocatedRun, number: int, home: Path) -> Stored:
+def _moved(run: LocatedRun, number: int, home: Path) -> JobRecord:
     """With its files in the merged run's folder, and its machine on each result."""
     for name, path in files_in(run.folder).items() if run.folder else ():
         if (kind := name.partition("/")[0]) in ("logs", "artifacts"):

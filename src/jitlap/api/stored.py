@@ -6,20 +6,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jitlap.errors import InputError
-from jitlap.record.kinds import Stored
+from jitlap.record.job import JobRecord
 from jitlap.store import storage
 from jitlap.store.run_folder import RECORD, RunFolder, read_run, runs_folder
 from jitlap.store.storage import Db
 
-RunName = str | os.PathLike[str] | Stored
+RunName = str | os.PathLike[str] | JobRecord
 
 
 class LocatedRun(NamedTuple):
-    record: Stored
+    record: JobRecord
     folder: Path | None  # with its logs
 
 
-def load_run(run: str | os.PathLike[str] | None = None, *, db: Db = None, artifacts: Db = None) -> Stored:
+def load_run(run: str | os.PathLike[str] | None = None, *, db: Db = None, artifacts: Db = None) -> JobRecord:
     """Reads any job's record by its id, its folder or its file. The default is this folder's latest.
 
     An id that has no folder here gets it from the artifact store, or else is looked for in the history.
@@ -28,7 +28,7 @@ def load_run(run: str | os.PathLike[str] | None = None, *, db: Db = None, artifa
 
 
 def find(run: RunName | None, db: Db = None, artifacts: Db = None) -> LocatedRun:
-    if isinstance(run, Stored):
+    if isinstance(run, JobRecord):
         own = runs_folder() / Path(run.id).name
         return LocatedRun(run, own if (own / RECORD).exists() else None)
     if run is not None and os.path.isfile(run) and Path(run).name != RECORD:

@@ -14,7 +14,7 @@ import jitlap
 from jitlap.errors import Interrupted
 
 if TYPE_CHECKING:
-    from jitlap.record.run import Header
+    from jitlap.record.job import JobRecord
 
 REPORTS = "jitlap.reports"
 
@@ -60,7 +60,12 @@ class Output:
             return work(*arguments, progress=progress, **options)
 
     def carry_out(
-        self, job: Callable[..., "Header"], suite: str | None, resume: str | None, strict: bool = False, **options: Any
+        self,
+        job: Callable[..., "JobRecord"],
+        suite: str | None,
+        resume: str | None,
+        strict: bool = False,
+        **options: Any,
     ) -> NoReturn:
         """The whole body of a job's command. After Ctrl-C, it shows what was finished."""
         if resume and suite is None and os.path.isfile(resume):  # `--resume suite.yaml`
@@ -71,7 +76,7 @@ class Output:
             self.conclude(interrupt.run, strict, is_interrupted=True)
         self.conclude(record, strict)
 
-    def conclude(self, record: "Header", strict: bool, is_interrupted: bool = False) -> NoReturn:
+    def conclude(self, record: "JobRecord", strict: bool, is_interrupted: bool = False) -> NoReturn:
         from jitlap.jobs.views import outline
         from jitlap.publish import actions
         from jitlap.report.markdown import markdown
@@ -90,7 +95,7 @@ class Output:
             self.say(f"error: {error}", aside=True)
         sys.exit(130 if is_interrupted else record.exit_status(strict) or (3 if errors else 0))
 
-    def show(self, record: "Header", **how: Any) -> None:
+    def show(self, record: "JobRecord", **how: Any) -> None:
         """As JSON, on the terminal and in the files that were asked for. `how` is for `write_report`."""
         from jitlap.jobs.views import view_of
 

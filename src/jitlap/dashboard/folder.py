@@ -11,10 +11,9 @@ from jitlap.dashboard import rendering
 from jitlap.dashboard.record_page import file_key
 from jitlap.dashboard.rendering import key
 from jitlap.dashboard.site import TOP_PAGES, Site, commit_page
-from jitlap.errors import InputError
-from jitlap.jobs.ab.job import DEFAULT_MARGIN
-from jitlap.pipeline import job
+from jitlap.errors import InputError, check_positive
 from jitlap.record.base import Record
+from jitlap.record.metrics import DEFAULT_MARGIN
 from jitlap.store import storage
 from jitlap.store.files import named, write_whole
 from jitlap.store.run_folder import prepare_project_folder, project_folder
@@ -50,7 +49,7 @@ def write_dashboard(
     `commit_url` has {} for a commit's id, and by default follows from git's `origin`.
     What an earlier call wrote to the folder is replaced, and all else in it stays.
     """
-    job.check_positive(margin=margin, runs=runs)
+    check_positive(margin=margin, runs=runs)
     top, url = Path(folder or project_folder() / "dashboard"), commit_page(commit_url)
     earlier = _earlier(top)
     site = Site(Board(HistoryView(storage.places(db, artifacts), branch, margin, any_hardware)), url, is_live=False)

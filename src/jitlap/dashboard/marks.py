@@ -8,7 +8,7 @@ import numpy as np
 from markupsafe import Markup
 
 from jitlap.analysis.trends.levels import Floats
-from jitlap.record.ab import Comparison, Mean
+from jitlap.record.comparison import Comparison, Mean
 from jitlap.record.result import FAILURES
 
 _SIGNS = {"slower": "▲", "faster": "▼", "changed": "≠", "same": "=", "unsure": "?", "quiet": "◌", "suspected": "?"}

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from jitlap.api.artifacts.run_files import RunFiles
 from jitlap.dashboard import charts, diffs, rendering
 from jitlap.jobs.views import view_of
+from jitlap.record.job import JobRecord
 from jitlap.record.kernels import KernelChange
-from jitlap.record.kinds import Stored
 from jitlap.report import words
 
 _LOG_END = 8_000  # bytes from each end of a log
@@ -75,7 +75,7 @@ class _Attachments:
 
 
 def record_page(
-    record: Stored,
+    record: JobRecord,
     files: RunFiles,
     link: Callable[[str], str | None] = lambda _: None,
     strict: bool = False,

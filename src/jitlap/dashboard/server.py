@@ -18,11 +18,10 @@ from jitlap.api.history.board import Board, HistoryView, Track
 from jitlap.dashboard import rendering
 from jitlap.dashboard.record_page import file_key, is_text
 from jitlap.dashboard.site import TOP_PAGES, Site, commit_page
-from jitlap.errors import ArtifactError, HistoryError, InputError
-from jitlap.jobs.ab.job import DEFAULT_MARGIN
-from jitlap.pipeline import job
+from jitlap.errors import ArtifactError, HistoryError, InputError, check_positive
 from jitlap.record.case import has_keyword
-from jitlap.record.kinds import Stored
+from jitlap.record.job import JobRecord
+from jitlap.record.metrics import DEFAULT_MARGIN
 from jitlap.store import storage
 from jitlap.store.storage import Db
 
@@ -46,7 +45,7 @@ def serve(
 
     `on_start` is told its URL. With `port` 0, the system picks a free one.
     """
-    job.check_positive(margin=margin)
+    check_positive(margin=margin)
     live = _Live(HistoryView(storage.places(db, artifacts), branch, margin, any_hardware), commit_page(commit_url))
     live.site()
     try:
@@ -83,7 +82,7 @@ class _Live:
         site = self.site()
         return site, site.board.tracks.get(request.path_params["id"]) or _missing("series")
 
-    def record(self, request: Request) -> tuple[Site, Stored]:
+    def record(self, request: Request) -> tuple[Site, JobRecord]:
         site, name = self.site(), request.path_params["id"]
         listed = site.jobs.get(name) or site.jobs.get(rendering.key(name)) or _missing("run")
         (record,) = site.board.records([listed.id])

@@ -18,7 +18,7 @@ from jitlap.errors import InputError
 from jitlap.jobs.views import outline
 from jitlap.record.board import ListedJob
 from jitlap.record.changes import STATUS, Change
-from jitlap.record.kinds import Stored
+from jitlap.record.job import JobRecord
 from jitlap.record.measurements import STATUSES
 from jitlap.record.result import RAN
 from jitlap.record.units import scale_for
@@ -102,10 +102,10 @@ class Site:
         ]
         return f"window.jitlapPoints = {json.dumps({'commitUrl': self._commit_url, 'rows': rows})};\n"
 
-    def files(self, record: Stored) -> RunFiles:
+    def files(self, record: JobRecord) -> RunFiles:
         return RunFiles(record, self._artifact_store)
 
-    def record_page(self, record: Stored, files: RunFiles, links: bool = True) -> str:
+    def record_page(self, record: JobRecord, files: RunFiles, links: bool = True) -> str:
         def link(name: str) -> str | None:
             return f"../files/{key(record.id)}/{file_key(name)}" if links else None
 

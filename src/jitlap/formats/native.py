@@ -5,7 +5,7 @@ from typing import Any
 
 from jitlap.formats.common import loose
 from jitlap.formats.common.format import Format
-from jitlap.record.kinds import record_of
+from jitlap.record.job import record_of
 
 
 class Native(Format):

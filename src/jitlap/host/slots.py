@@ -94,7 +94,7 @@ def widened(slot: Slot, slots: Sequence[Slot], cases: Sequence[Case]) -> Slot:
     for case in cases:
         settings, kind = case.settings, case.device_kind or slot.kind
         names_gpus = ":" in str(settings.get("device")) or int(settings.get("shard", 1)) > 1
-        if case.is_crowd or (slot.kind and kind in _VISIBLE and (names_gpus or kind != slot.kind)):
+        if case.runs_copies or (slot.kind and kind in _VISIBLE and (names_gpus or kind != slot.kind)):
             indices = tuple(index for other in slots if other.kind == kind for index in other.indices)
             return Slot(cpus, kind if indices else None, indices)
     is_wide = any(int(case.settings.get("threads", 1)) > slot.cores for case in cases)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from rich.console import Console
 
-from jitlap.record.run import Header
+from jitlap.record.job import JobRecord
 from jitlap.report.outline import Outline
 
 
@@ -17,10 +17,10 @@ class View(Protocol):
         """For Markdown, JUnit, GitHub and the top of its page. `page.html` beside it has the rest of that."""
 
 
-def view_of(record: Header) -> View:
+def view_of(record: JobRecord) -> View:
     view: View = import_module(f"jitlap.jobs.{record.kind}.view")
     return view
 
 
-def outline(record: Header, strict: bool = False) -> Outline:
+def outline(record: JobRecord, strict: bool = False) -> Outline:
     return view_of(record).outline(record, strict)

@@ -76,3 +76,10 @@ class RunContext:
                 trial.equip(self.builds)
                 timed = [trial.measure(allowance, budget) for _ in range(processes)]
             return trial.result(timed)
+
+
+def prepared_cache() -> Cache:
+    prepared = Cache.from_environment()
+    prepared.prepare()
+    claims.prepare()
+    return prepared

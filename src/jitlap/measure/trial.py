@@ -51,7 +51,7 @@ class Trial:
 
     def equip(self, source: Builds) -> None:
         with self.blamed():
-            if self.launcher.case.is_crowd and not self.launcher.seat.barrier:
+            if self.launcher.case.runs_copies and not self.launcher.seat.barrier:
                 raise Fault("unsupported", "copies=all needs `jitlap run`, and several slots that suit the case")
             if (packed := self.launcher.packed) and packed.entry.status != "ok":
                 raise Fault(packed.entry.status, f"when it was packed on {packed.builder.host}: {packed.entry.reason}")

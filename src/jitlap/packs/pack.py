@@ -8,12 +8,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from jitlap import __version__
-from jitlap.errors import InputError
+from jitlap.errors import InputError, check_positive
 from jitlap.host import slots
 from jitlap.host.machine import machine
-from jitlap.measure.context import RunContext
+from jitlap.measure.context import RunContext, prepared_cache
 from jitlap.packs.packing import Packer
-from jitlap.pipeline import job
 from jitlap.pipeline.choice import Names, SuitePath, choose
 from jitlap.record.base import Record
 from jitlap.record.pack import Contents
@@ -69,7 +68,7 @@ def pack(
     With no `output`, it goes to the store `artifacts` as `pack:NAME`, or else to `NAME.tar.zst`. The `name` is by
     default the suite's. A case that cannot be built is packed with its failure, which `run` then reports.
     """
-    job.check_positive(max_memory=max_memory)
+    check_positive(max_memory=max_memory)
     plan = choose(suite, workloads, backends, settings, keywords, pass_env, size)
     for case in plan.cases:
         if case.settings != case.public_settings:
@@ -89,7 +88,7 @@ def pack(
         cases=[],
         **{key: getattr(plan, key) for key in ("suite", "arguments", "pass_env")},
     )
-    cache, logs = job.cache(), RunFolder(project_folder() / "packs" / name)
+    cache, logs = prepared_cache(), RunFolder(project_folder() / "packs" / name)
     prepare_project_folder()
     with contextlib.ExitStack() as holds:
         context = holds.enter_context(RunContext.open(cache, plan.pass_env, max_memory))

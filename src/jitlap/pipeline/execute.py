@@ -8,13 +8,14 @@ from typing import Any
 
 from jitlap import __version__
 from jitlap.children import environment
-from jitlap.errors import ClusterError, Interrupted
+from jitlap.errors import ClusterError, Interrupted, check_positive
 from jitlap.host.machine import machine
+from jitlap.measure.context import prepared_cache
 from jitlap.pipeline import resume
-from jitlap.pipeline.job import Execution, Job, R, cache, check_positive
+from jitlap.pipeline.job import Execution, Job, R
 from jitlap.pipeline.plan import JobPlan
 from jitlap.pipeline.request import JobRequest
-from jitlap.record.run import Header, Part
+from jitlap.record.job import JobRecord, Part
 from jitlap.store import storage
 from jitlap.store.run_folder import RunFolder
 from jitlap.vcs.source import source
@@ -35,13 +36,15 @@ def execute(job: Job[R], request: JobRequest) -> R:
                 _deliver(folder, record, places)
                 return record
             job, request, plan = resume.load(folder, record, job, request, plan)
-            dispatch = holds.enter_context(request.lab.open(cache(), plan, request.max_memory, is_resumed=True))
+            dispatch = holds.enter_context(
+                request.lab.open(prepared_cache(), plan, request.max_memory, is_resumed=True)
+            )
             folder.save(record)
         else:
             assert plan is not None
             plan, folder = plan.pinned(), RunFolder.new()
             record = job.record(plan, _header(job, request, plan, part, folder))
-            dispatch = holds.enter_context(request.lab.open(cache(), plan, request.max_memory))
+            dispatch = holds.enter_context(request.lab.open(prepared_cache(), plan, request.max_memory))
             folder.create(record, resume.dump(job, request, plan))
             holds.enter_context(folder.held())
         with _resumable(folder, record):
@@ -81,7 +84,7 @@ def _header(job: Job[R], request: JobRequest, plan: JobPlan, part: Part | None, 
 
 
 @contextlib.contextmanager
-def _resumable(folder: RunFolder, record: Header) -> Iterator[None]:
+def _resumable(folder: RunFolder, record: JobRecord) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, ClusterError) as error:
@@ -95,7 +98,7 @@ def _resumable(folder: RunFolder, record: Header) -> Iterator[None]:
         raise
 
 
-def _deliver(folder: RunFolder, record: Header, places: storage.Places) -> None:
+def _deliver(folder: RunFolder, record: JobRecord, places: storage.Places) -> None:
     if folder.work.exists():
         for path in folder.work.iterdir():
             path.unlink()

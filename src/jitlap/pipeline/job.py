@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -10,21 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from jitlap.bundle.cache import Cache
 from jitlap.errors import InputError
-from jitlap.host import claims
 from jitlap.measure.model.worker import REFUSED
 from jitlap.pipeline.plan import JobPlan, PlannedCase
 from jitlap.pipeline.request import JobRequest
 from jitlap.pipeline.task import Outcome, ScheduledTask, Task
+from jitlap.record.job import JobRecord
 from jitlap.record.progress import CaseProgress
 from jitlap.record.result import Result
-from jitlap.record.run import Header
 from jitlap.store.files import write_whole
 from jitlap.store.run_folder import RunFolder
 from jitlap.suite import plan
 
-R = TypeVar("R", bound=Header)
+R = TypeVar("R", bound=JobRecord)
 
 
 @dataclass
@@ -100,16 +97,3 @@ class Execution(Generic[R]):
 def work_file(log: Path, suffix: str) -> Path:
     """For what the task with this log has to keep until its job ends."""
     return RunFolder(log.parents[1]).work / f"{log.stem}.{suffix}"
-
-
-def check_positive(**values: float | None) -> None:
-    for name, value in values.items():
-        if value is not None and not 0 < value < math.inf:
-            raise InputError(f"--{name.replace('_', '-')} is {value}, but it takes a number above zero")
-
-
-def cache() -> Cache:
-    prepared = Cache.from_environment()
-    prepared.prepare()
-    claims.prepare()
-    return prepared

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from jitlap.children.packed import Packed
 from jitlap.record.case import WORKING_TREE, Carried, Case, KnownFailure, Settings, concealed
+from jitlap.record.job import Part
 from jitlap.record.machine import Source
-from jitlap.record.run import Part
 from jitlap.suite import parts, plan, sides
 from jitlap.suite.plan import Choice
 from jitlap.suite.sides import Side

@@ -10,7 +10,7 @@ from jitlap.host.machine import machine
 from jitlap.pipeline.job import Job, R
 from jitlap.pipeline.plan import JobPlan, has_secrets
 from jitlap.pipeline.request import JobRequest
-from jitlap.record.run import Header
+from jitlap.record.job import JobRecord
 from jitlap.store.run_folder import PLAN, RunFolder, runs_folder
 from jitlap.vcs.source import edits, source
 
@@ -43,7 +43,7 @@ def find(kind: str, name: bool | str, given: JobPlan | None) -> RunFolder:
 
 
 def load(
-    folder: RunFolder, record: Header, job: Job[R], request: JobRequest, given: JobPlan | None
+    folder: RunFolder, record: JobRecord, job: Job[R], request: JobRequest, given: JobPlan | None
 ) -> tuple[Job[R], JobRequest, JobPlan]:
     """The job as it began. Of what is asked for now, only the secrets, the storage and a cluster's address count."""
     stored, plan = _read(folder)
@@ -87,7 +87,7 @@ def _is_alike(plan: JobPlan, given: JobPlan) -> bool:
     return set(plan.names) == set(given.names) and list(plan.sides) == list(given.sides)
 
 
-def _refuse_if_changed(record: Header, stored: dict[str, Any], given: JobPlan | None) -> None:
+def _refuse_if_changed(record: JobRecord, stored: dict[str, Any], given: JobPlan | None) -> None:
     """One record has one source and, outside a cluster, one machine."""
     if not stored["method"].get("cluster"):
         here = machine()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jitlap.api.artifacts.run_files import RunFiles
 from jitlap.jobs.views import outline
-from jitlap.record.kinds import Stored
+from jitlap.record.job import JobRecord
 from jitlap.report.junit import junit as as_junit
 from jitlap.report.markdown import markdown as as_markdown
 from jitlap.store import storage
@@ -16,7 +16,7 @@ OptionalPath = str | os.PathLike[str] | None
 
 
 def write_report(
-    record: Stored,
+    record: JobRecord,
     *,
     html: OptionalPath = None,
     markdown: OptionalPath = None,

@@ -13,7 +13,7 @@ from jitlap.publish import actions, comment
 from jitlap.publish.client import Client, Refused
 from jitlap.publish.target import Target, complete, from_environment
 from jitlap.record.base import Record
-from jitlap.record.run import Header
+from jitlap.record.job import JobRecord
 from jitlap.report.markdown import SIGNS, code, markdown
 from jitlap.report.outline import Outline
 from jitlap.text.printable import printable
@@ -105,7 +105,7 @@ def publish_github(
     return answer
 
 
-def _records(runs: RunName | Sequence[RunName]) -> list[Header]:
+def _records(runs: RunName | Sequence[RunName]) -> list[JobRecord]:
     """A merged run stands for its parts."""
     records = [run.record for run in gather(runs)]
     merged = {part for record in records for part in record.parts}
@@ -118,9 +118,9 @@ def _records(runs: RunName | Sequence[RunName]) -> list[Header]:
     return kept
 
 
-def _by_suite(records: list[Header], name: str | None) -> dict[str, list[Header]]:
+def _by_suite(records: list[JobRecord], name: str | None) -> dict[str, list[JobRecord]]:
     """A newer record of the same kind replaces one whose cases it has, and may hide no other."""
-    suites: dict[str, dict[str, Header]] = {}
+    suites: dict[str, dict[str, JobRecord]] = {}
     for record in records:
         own = suites.setdefault(name or record.suite or "", {})
         if (older := own.get(record.kind)) and not _names(older) <= _names(record):
@@ -132,11 +132,11 @@ def _by_suite(records: list[Header], name: str | None) -> dict[str, list[Header]
     return {suite: list(own.values()) for suite, own in suites.items()}
 
 
-def _names(record: Header) -> set[str]:
+def _names(record: JobRecord) -> set[str]:
     return {finding.case for finding in outline(record).findings}
 
 
-def _judged(record: Header, target: Target, tag: str | None, strict: bool) -> Outline:
+def _judged(record: JobRecord, target: Target, tag: str | None, strict: bool) -> Outline:
     return outline(record.under_tag(tag, target.texts) or record, strict)
 
 

@@ -87,7 +87,7 @@ class Case:
         return float(self.settings["tolerance"]) if "tolerance" in self.settings else None
 
     @property
-    def is_crowd(self) -> bool:
+    def runs_copies(self) -> bool:
         return self.settings.get("copies") == "all"
 
     @property

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
-from jitlap.record.ab import Comparison, Summary
 from jitlap.record.base import Record
+from jitlap.record.comparison import Comparison, Summary
 from jitlap.record.result import FAILURES, Status
 
 State = Literal["suspected", "open", "accepted", "fixed", "retired"]

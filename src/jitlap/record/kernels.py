@@ -95,3 +95,15 @@ class Explanation(Difference):
 
     base_unchanged_seconds: float | None = None
     head_unchanged_seconds: float | None = None
+
+
+class Op(Record):
+    """`calls` and `seconds` are of one call of the model."""
+
+    name: str
+    calls: int | float
+    seconds: float
+    share: float = 0
+    shapes: str | None = None
+    layer: str | None = None
+    stage: str | None = None

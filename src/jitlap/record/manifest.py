@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, AwareDatetime, Field
 
 from jitlap.record.base import Record
-from jitlap.record.run import FORMAT
+from jitlap.record.job import FORMAT
 
 
 def is_inside(path: str) -> bool:

@@ -9,9 +9,9 @@ import numpy as np
 import numpy.typing as npt
 
 from jitlap.record.case import WORKING_TREE, Settings, spell
+from jitlap.record.job import JobRecord
 from jitlap.record.machine import Machine
 from jitlap.record.result import RAN, Result, Status
-from jitlap.record.run import Header
 from jitlap.record.units import format_bytes
 
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -126,7 +126,7 @@ def hardware_of(machine: Machine) -> dict[str, Any]:
     }
 
 
-def environment_of(record: Header) -> dict[str, str]:
+def environment_of(record: JobRecord) -> dict[str, str]:
     return _system_of(record.machine) | ({} if getattr(record, "imported", None) else {"jitlap": record.jitlap})
 
 

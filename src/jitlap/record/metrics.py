@@ -10,6 +10,8 @@ from jitlap.worker.clock import LATENCY
 Better = Literal["lower", "higher"]
 Place = Literal["column", "rate", "device"]
 
+DEFAULT_MARGIN = 0.02
+
 LATENCY_TAIL = "latency_tail"
 COMPILE_TIME = "compile_time"
 PEAK_MEMORY = "peak_memory"

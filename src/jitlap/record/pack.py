@@ -4,10 +4,10 @@ from datetime import datetime
 
 from jitlap.record.base import Record
 from jitlap.record.case import Settings
+from jitlap.record.job import FORMAT
 from jitlap.record.machine import Machine, Source
 from jitlap.record.manifest import Blob, Inside
 from jitlap.record.result import Compiler, Status
-from jitlap.record.run import FORMAT
 
 
 class PackedFile(Blob):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from jitlap.record.ab import Comparison
+from jitlap.record.comparison import Comparison
 from jitlap.record.kernels import Difference
 from jitlap.record.result import Result
 

@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 import pydantic_core
 
-from jitlap.record.run import Header
+from jitlap.record.job import JobRecord
 
 SampleArrays = list[npt.NDArray[np.float64]]
 """A metric's samples, with an array for each process. A large log has millions, too many for Python's own floats."""
@@ -19,7 +19,7 @@ _AT_ONCE = 1 << 16
 
 @dataclass(frozen=True)
 class StreamedRecord:
-    record: Header
+    record: JobRecord
     packed: Mapping[tuple[int, str], SampleArrays] = field(
         default_factory=dict
     )  # by the result's position and the metric
@@ -35,7 +35,7 @@ class StreamedRecord:
         for index, part in enumerate(re.split(f'"{mark}([0-9]+)"'.encode(), pydantic_core.to_json(data))):
             yield from _lists(samples[int(part)]) if index % 2 else [part]
 
-    def whole(self) -> Header:
+    def whole(self) -> JobRecord:
         return type(self.record).model_validate_json(b"".join(self.json())) if self.packed else self.record
 
 

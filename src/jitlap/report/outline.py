@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
+from jitlap.record.job import JobRecord
 from jitlap.record.kernels import KernelChange
 from jitlap.record.result import RAN, Result
-from jitlap.record.run import Header
 from jitlap.report import words
 
 Level = Literal["finding", "undone", "advice", "doubt", "excused", "fine"]
@@ -44,7 +44,7 @@ class CaseFinding:
 class Outline:
     """A job gives the fields. `job`, `headings`, `title`, `remark` and `totals` hold none of the users' text."""
 
-    record: Header
+    record: JobRecord
     strict: bool
     job: str
     cases: Sequence[CaseFinding]

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from jitlap.analysis.timing import SpeedUp, spread
-from jitlap.record.ab import Comparison, Verdict
 from jitlap.record.case import Settings, spell
+from jitlap.record.comparison import Comparison, Verdict
 from jitlap.record.kernels import KernelChange
 from jitlap.record.machine import Machine, Source
 from jitlap.record.metrics import shown_in

@@ -13,7 +13,7 @@ import zstandard
 from pydantic import ValidationError
 
 from jitlap.errors import InputError
-from jitlap.record.kinds import check_format
+from jitlap.record.job import check_format
 from jitlap.record.pack import Contents, PackedFile
 from jitlap.store.artifacts.artifact_store import blob_of
 from jitlap.store.files import whole_bytes

@@ -11,8 +11,8 @@ from urllib.parse import quote, unquote
 from filelock import FileLock
 
 from jitlap.errors import InputError
-from jitlap.record.kinds import check_format
-from jitlap.record.replay import KernelReference, SavedCase
+from jitlap.record.job import check_format
+from jitlap.record.kernel_reference import KernelReference, SavedCase
 from jitlap.store.files import reading, write_whole
 from jitlap.worker.errors import suggest
 

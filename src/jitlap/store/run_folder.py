@@ -14,8 +14,7 @@ from typing import Any
 
 from jitlap.errors import InputError
 from jitlap.record.base import Record
-from jitlap.record.kinds import Stored, record_of
-from jitlap.record.run import Header
+from jitlap.record.job import JobRecord, record_of
 from jitlap.store.files import reading, write_whole
 from jitlap.worker.errors import suggest
 
@@ -61,7 +60,7 @@ class RunFolder:
     def new(cls) -> "RunFolder":
         return cls(runs_folder() / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}")
 
-    def create(self, record: Header, plan: str) -> None:
+    def create(self, record: JobRecord, plan: str) -> None:
         """By way of a rename, so that no run is ever without its record and its plan."""
         partial = RunFolder(project_folder() / f"partial-{self.path.name}")
         prepare_project_folder(partial.work)
@@ -119,7 +118,7 @@ class RunFolder:
     def mark_owed(self) -> None:
         (self.path / OWED).touch()
 
-    def amend(self, record: Header) -> None:
+    def amend(self, record: JobRecord) -> None:
         """Rewrites a finished record, which keeps its place among the runs."""
         before = (self.path / RECORD).stat()
         self.save(record)
@@ -128,7 +127,7 @@ class RunFolder:
     def log_path(self, index: int, case: str) -> Path:
         return self.path / "logs" / f"{index + 1:03}-{re.sub(r'[^A-Za-z0-9_=.]+', '-', case).strip('-.')[:80]}.log"
 
-    def add(self, run: Header, outcome: Record) -> None:
+    def add(self, run: JobRecord, outcome: Record) -> None:
         """The outcome is on disk at once, in a journal that the next save of the record empties."""
         (self.path / "results").mkdir(exist_ok=True)
         write_whole(self.path / "results" / f"{self._added:06}.json", outcome.model_dump_json())
@@ -137,13 +136,13 @@ class RunFolder:
         if time.monotonic() >= self._next_save:
             self.save(run)
 
-    def save(self, run: Header) -> None:
+    def save(self, run: JobRecord) -> None:
         start = time.process_time()
         write_whole(self.path / RECORD, run.model_dump_json())
         shutil.rmtree(self.path / "results", ignore_errors=True)
         self._next_save = time.monotonic() + (time.process_time() - start) / _SHARE_OF_TIME
 
-    def load(self) -> Stored:
+    def load(self) -> JobRecord:
         """The record, with the results that were written after it."""
         later = []
         for path in sorted(self.path.glob("results/*.json")):
@@ -156,13 +155,13 @@ class RunFolder:
         return run
 
 
-def _add(run: Header, outcome: Any) -> None:
+def _add(run: JobRecord, outcome: Any) -> None:
     if outcome.case in run.pending:
         run.add(outcome)
         run.pending.remove(outcome.case)
 
 
-def read_run(path: Path) -> Stored:
+def read_run(path: Path) -> JobRecord:
     with _reading(path):
         return record_of(path, json.loads(path.read_bytes()))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitlap.errors import ArtifactError, HistoryError, InputError
-from jitlap.record.kinds import Stored
+from jitlap.record.job import JobRecord
 from jitlap.record.streamed import StreamedRecord
 from jitlap.store.artifacts import location
 from jitlap.store.artifacts.location import Location
@@ -55,7 +55,7 @@ def store(place: Address, records: Iterable[StreamedRecord]) -> list[bool]:
     return are_new
 
 
-def keep(where: Places, folder: RunFolder, record: Stored) -> None:
+def keep(where: Places, folder: RunFolder, record: JobRecord) -> None:
     """For a job that has ended. Its folder is whole, so a fault here must not cost its answer."""
     if where.artifacts:  # first, since `gc` may free what the history has
         folder.mark_owed()
@@ -75,7 +75,7 @@ def keep(where: Places, folder: RunFolder, record: Stored) -> None:
             folder.amend(record)
 
 
-def stored_record(place: Address, name: str) -> Stored | None:
+def stored_record(place: Address, name: str) -> JobRecord | None:
     from jitlap.store.history import reading
     from jitlap.store.history.database import opened
 

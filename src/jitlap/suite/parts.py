@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from jitlap.errors import InputError
 from jitlap.record.case import Case
-from jitlap.record.run import Part
+from jitlap.record.job import Part
 
 _MOST = 1000
 

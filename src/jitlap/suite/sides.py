@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from jitlap.record.case import WORKING_TREE, Case, Value, is_variant, spell
+from jitlap.record.job import Part
 from jitlap.record.rows import MAIN_SETTINGS
-from jitlap.record.run import Part
 from jitlap.suite import flags, parts
 from jitlap.suite.draft import Problems, UnresolvedCase, WrittenValue
 from jitlap.suite.plan import Choice, Planner

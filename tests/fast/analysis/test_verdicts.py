@@ -12,7 +12,7 @@ from jitlap.analysis.paired import pairs, verdicts
 from jitlap.analysis.paired.comparing import Evidence, Rule, compare, is_settled, summarise
 from jitlap.analysis.timing import median_metric
 from jitlap.jobs.bisect.suspects import Suspects
-from jitlap.record.ab import Round
+from jitlap.record.comparison import Round
 
 RULE = Rule(0.02, verdicts.ERROR_RATE, ["latency"])
 log_ratios = st.lists(st.floats(-0.5, 0.5), min_size=5, max_size=40)

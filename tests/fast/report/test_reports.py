@@ -13,7 +13,7 @@ from records import NASTY
 
 from jitlap.jobs.views import outline
 from jitlap.publish.actions import annotations
-from jitlap.record.kinds import record_of
+from jitlap.record.job import record_of
 from jitlap.report.junit import junit
 from jitlap.report.markdown import markdown
 from jitlap.text.printable import printable

@@ -6,8 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from jitlap.record.kernels import Capture
-from jitlap.record.profile import Op
+from jitlap.record.kernels import Capture, Op
 
 Key = TypeVar("Key", bound=Hashable)
 

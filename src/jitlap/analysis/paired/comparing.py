@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from jitlap.analysis.paired import pairs, verdicts
 from jitlap.analysis.paired.verdicts import FEWEST_PAIRS, Interval
 from jitlap.record import metrics
-from jitlap.record.ab import Comparison, Mean, Round, Summary
 from jitlap.record.case import Settings
+from jitlap.record.comparison import Comparison, Mean, Round, Summary
 from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL
 from jitlap.record.result import Metric
 from jitlap.worker.clock import LATENCY

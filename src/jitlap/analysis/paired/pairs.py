@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from jitlap.record.ab import Round
+from jitlap.record.comparison import Round
 
 Calls = Sequence[float]
 

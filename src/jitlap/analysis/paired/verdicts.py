@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jitlap.record.ab import Verdict
+from jitlap.record.comparison import Verdict
 
 ERROR_RATE = 0.01
 """The chance that any interval of a whole suite, at any look, misses its true ratio."""

@@ -7,8 +7,7 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from jitlap.errors import InputError
-from jitlap.pipeline import job
+from jitlap.errors import InputError, check_positive
 from jitlap.pipeline.choice import Names, listed
 from jitlap.record.manifest import Collected, Freed
 from jitlap.store import storage
@@ -37,7 +36,7 @@ def gc(
     any whose record is not yet in the history, which must be named if there is a store.
     Raises `ArtifactError` if the store cannot be used.
     """
-    job.check_positive(older_than=older_than, max_size=max_size)
+    check_positive(older_than=older_than, max_size=max_size)
     if older_than is None and max_size is None:
         raise InputError("say what may go. Give --older-than, such as 90d, or --max-size, such as 50GB")
     places = storage.places(db, artifacts)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jitlap.errors import ArtifactError
-from jitlap.record.kinds import Stored
+from jitlap.record.job import JobRecord
 from jitlap.record.manifest import Blob, is_inside
 from jitlap.store.run_folder import runs_folder
 
@@ -22,7 +22,7 @@ class RunFiles:
     """A record may come from anywhere, so its paths count only as far as they lie inside its own folder."""
 
     def __init__(
-        self, record: Stored, artifact_store: "ArtifactStore | None" = None, folder: Path | None = None
+        self, record: JobRecord, artifact_store: "ArtifactStore | None" = None, folder: Path | None = None
     ) -> None:
         self._record, self._artifact_store = record, artifact_store
         self._folder = folder or (runs_folder() / record.id if re.fullmatch(r"\w[\w.-]*", record.id) else None)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from jitlap.errors import ArtifactError, HistoryError, InputError
-from jitlap.pipeline import job
+from jitlap.measure.context import prepared_cache
 from jitlap.record.base import Record
-from jitlap.record.kinds import Stored
+from jitlap.record.job import JobRecord
 from jitlap.record.streamed import StreamedRecord
 from jitlap.store import storage
 from jitlap.store.history.address import Address
@@ -67,7 +67,7 @@ def sync(*, db: Db = None, artifacts: Db = None, bundles: bool = False) -> Synce
     return answer
 
 
-def _finished(answer: Synced) -> Iterator[tuple[RunFolder, Stored]]:
+def _finished(answer: Synced) -> Iterator[tuple[RunFolder, JobRecord]]:
     for folder in reversed(RunFolder.all()):
         try:
             record = folder.load()
@@ -80,7 +80,7 @@ def _finished(answer: Synced) -> Iterator[tuple[RunFolder, Stored]]:
             answer.unfinished.append(record.id)
 
 
-def _store(place: Address, records: Iterator[Stored], answer: Synced) -> None:
+def _store(place: Address, records: Iterator[JobRecord], answer: Synced) -> None:
     names: list[str] = []
 
     def streamed() -> Iterator[StreamedRecord]:
@@ -133,7 +133,7 @@ def _push(artifact_store: "ArtifactStore", answer: Synced, bundles: bool) -> Non
             transfer.push_run(artifact_store, folder, record)
             answer.pushed.append(record.id)
     if bundles:
-        answer.pushed_bundles, answer.fetched_bundles = transfer.carry_bundles(artifact_store, job.cache())
+        answer.pushed_bundles, answer.fetched_bundles = transfer.carry_bundles(artifact_store, prepared_cache())
 
 
 def _pull(artifact_store: "ArtifactStore", place: Address, removed: set[str], answer: Synced) -> None:
@@ -142,7 +142,7 @@ def _pull(artifact_store: "ArtifactStore", place: Address, removed: set[str], an
     from jitlap.store.artifacts.artifact_store import Damaged
     from jitlap.store.artifacts.objects import each
 
-    def fetched(name: str) -> Stored | None:
+    def fetched(name: str) -> JobRecord | None:
         try:
             return transfer.record(artifact_store, name)
         except (Damaged, InputError) as error:

@@ -15,7 +15,7 @@ from jitlap.analysis.trends.standings import standings
 from jitlap.api.history import browse, changes, timelines
 from jitlap.record.board import ListedJob, Overview, Standings, TrackedCase
 from jitlap.record.changes import Course, Transition
-from jitlap.record.kinds import Stored
+from jitlap.record.job import JobRecord
 from jitlap.record.result import FAILURES, Metric, Result
 from jitlap.store import storage
 from jitlap.store.history import acceptances, columns, reading
@@ -74,7 +74,7 @@ class Board:
         jobs += [ListedJob(**browse.listing(run, {}).model_dump(), kind=kind) for kind, run in self._others]
         return sorted(jobs, key=lambda job: job.time.timestamp() if job.time else -np.inf)[::-1]
 
-    def records(self, ids: Iterable[str]) -> Iterator[Stored]:
+    def records(self, ids: Iterable[str]) -> Iterator[JobRecord]:
         with opened(self.view.places.history, writes=False) as connection:
             yield from filter(None, (reading.record(connection, name) for name in ids))
 

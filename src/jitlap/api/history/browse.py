@@ -9,8 +9,7 @@ from jitlap.analysis.trends import lineage, subjects
 from jitlap.analysis.trends.levels import Ints
 from jitlap.analysis.trends.series import Timeline
 from jitlap.api.history import timelines
-from jitlap.errors import InputError
-from jitlap.pipeline import job
+from jitlap.errors import InputError, check_positive
 from jitlap.pipeline.choice import Names, listed
 from jitlap.record.changes import Course, History, Listed, Point
 from jitlap.record.measurements import MetricFacts, RunFacts
@@ -37,7 +36,7 @@ def history(
     Series are of the main branch and of `latency`, unless `branch` and `metrics` say otherwise.
     `last` keeps that many runs, or points of each series.
     """
-    job.check_positive(last=last)
+    check_positive(last=last)
     newest = slice(-(last or 0), None)
 
     with opened(address(db), writes=False) as connection:

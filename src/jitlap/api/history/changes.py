@@ -10,12 +10,11 @@ from jitlap.analysis.trends.alerts import Alert
 from jitlap.analysis.trends.change_points import LASTING
 from jitlap.analysis.trends.series import Series, Timeline
 from jitlap.api.history import timelines
-from jitlap.errors import InputError
-from jitlap.jobs.ab.job import DEFAULT_MARGIN
-from jitlap.pipeline import job
+from jitlap.errors import InputError, check_positive
 from jitlap.pipeline.choice import Names, listed
 from jitlap.record.case import has_keyword
 from jitlap.record.changes import STATUS, WORSE, Changes, State
+from jitlap.record.metrics import DEFAULT_MARGIN
 from jitlap.store import storage
 from jitlap.store.history import acceptances
 from jitlap.store.history.database import opened
@@ -44,7 +43,7 @@ def changes(
     `any_hardware` takes all machines to be alike. `accept` and `reopen` take the ids of changes or of whole events,
     and store that state first, with the `note`.
     """
-    job.check_positive(margin=margin)
+    check_positive(margin=margin)
     if bool(listed(accept)) != bool(note and note.strip()):
         raise InputError("--accept and --note go together. Say which change is accepted, and why")
     if len(note or "") > _LONGEST_NOTE:

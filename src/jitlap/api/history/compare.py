@@ -13,11 +13,10 @@ from jitlap.analysis.trends import lineage, run_to_run, subjects
 from jitlap.analysis.trends.levels import Ints
 from jitlap.analysis.trends.series import Occasion, Timeline
 from jitlap.api.history import timelines
-from jitlap.errors import InputError
-from jitlap.jobs.ab.job import DEFAULT_MARGIN
-from jitlap.pipeline import job
+from jitlap.errors import InputError, check_positive
 from jitlap.pipeline.choice import Names
 from jitlap.record.changes import Compared, ComparedSide
+from jitlap.record.metrics import DEFAULT_MARGIN
 from jitlap.store import storage
 from jitlap.store.history.database import opened
 from jitlap.store.storage import Db
@@ -41,7 +40,7 @@ def compare(
     The default `head` is what is checked out, and the default `base` its merge base with the main branch.
     Raises `InputError` if a side has no results, or none on like hardware unless `any_hardware` is given.
     """
-    job.check_positive(margin=margin)
+    check_positive(margin=margin)
 
     with opened(storage.address(db), writes=False) as connection:
         measured = timelines.load(connection, keywords)

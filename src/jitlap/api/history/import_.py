@@ -19,7 +19,7 @@ from jitlap.formats.common.draft import RunDraft
 from jitlap.formats.common.files import InputFile, Walk
 from jitlap.formats.common.format import Format, Hints
 from jitlap.record.base import Record
-from jitlap.record.kinds import Stored
+from jitlap.record.job import JobRecord
 from jitlap.record.metrics import Better
 from jitlap.record.streamed import StreamedRecord
 from jitlap.store import storage
@@ -46,7 +46,7 @@ class Skipped(Record):
     reason: str
 
 
-class Runs(Sequence[Stored]):
+class Runs(Sequence[JobRecord]):
     """Each is made when it is asked for, since a long history would not fit in memory as records."""
 
     def __init__(self, makers: list[Callable[[], StreamedRecord]]) -> None:
@@ -56,9 +56,9 @@ class Runs(Sequence[Stored]):
         return len(self.makers)
 
     @overload
-    def __getitem__(self, index: int) -> Stored: ...
+    def __getitem__(self, index: int) -> JobRecord: ...
     @overload
-    def __getitem__(self, index: slice) -> list[Stored]: ...
+    def __getitem__(self, index: slice) -> list[JobRecord]: ...
     def __getitem__(self, index: int | slice) -> Any:
         return (
             [make().whole() for make in self.makers[index]]

@@ -14,10 +14,11 @@ import numpy as np
 from jitlap import __version__
 from jitlap.errors import InputError
 from jitlap.record.case import Settings
+from jitlap.record.job import Origin
 from jitlap.record.machine import Machine, Source
 from jitlap.record.metrics import Better
 from jitlap.record.result import RAN, Status
-from jitlap.record.run import Origin, Run
+from jitlap.record.run import Run
 from jitlap.record.streamed import SampleArrays, StreamedRecord
 from jitlap.record.units import format_seconds
 from jitlap.worker.clock import LATENCY

@@ -13,7 +13,7 @@ from jitlap.errors import InputError
 from jitlap.formats.common.draft import DraftCase, DraftMetric, RunDraft
 from jitlap.record import metrics
 from jitlap.record.case import Case, Settings, Value
-from jitlap.record.kinds import Stored
+from jitlap.record.job import JobRecord
 from jitlap.record.metrics import Better
 from jitlap.record.result import Status
 from jitlap.text import dates, figures
@@ -52,7 +52,7 @@ class Format:
         self.file, self.hints = file, hints
         self.place = file  # for errors
         self.runs = [RunDraft()]
-        self.records: list[Stored] = []  # for a file that has whole ones
+        self.records: list[JobRecord] = []  # for a file that has whole ones
         self.covers: list[str] = []  # the files and the folders/ beside it that hold nothing more
         self.flag_notes: set[str] = set()  # those of its runs' notes that are about a flag of `import`
         self._subjects: dict[str, DraftCase] = {}

@@ -12,7 +12,7 @@ from jitlap.jobs.replay.capture import CapturedSide
 from jitlap.measure.context import RunContext
 from jitlap.measure.model.profiler import Profiler, take_turns
 from jitlap.measure.trial import Ended
-from jitlap.record.ab import Sides
+from jitlap.record.comparison import Sides
 from jitlap.record.kernels import Explanation
 from jitlap.suite.sides import CasePair
 

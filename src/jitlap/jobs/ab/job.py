@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from jitlap.analysis.paired.verdicts import ERROR_RATE
+from jitlap.errors import check_positive
 from jitlap.jobs.ab.explain import explain
 from jitlap.jobs.ab.measurement import AbOptions, broken, measure_sides
 from jitlap.jobs.ab.record import Ab, ComparedCase
 from jitlap.measure.context import RunContext
 from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
-from jitlap.pipeline.job import Execution, Job, check_positive
+from jitlap.pipeline.job import Execution, Job
 from jitlap.pipeline.plan import JobPlan, PlannedCase
 from jitlap.pipeline.request import JobOptions, JobRequest
 from jitlap.pipeline.task import Task
-from jitlap.record.ab import Comparison, Sides
+from jitlap.record.comparison import Comparison, Sides
+from jitlap.record.metrics import DEFAULT_MARGIN
 from jitlap.record.result import Result
 from jitlap.suite import sides
 from jitlap.suite.sides import CasePair, Side
-
-DEFAULT_MARGIN = 0.02
 
 
 def ab(

@@ -12,8 +12,8 @@ from jitlap.analysis.timing import merged
 from jitlap.jobs.ab.sampler import PairedSampler
 from jitlap.measure.context import RunContext
 from jitlap.measure.trial import Ended
-from jitlap.record.ab import Comparison, Sides
 from jitlap.record.case import Settings
+from jitlap.record.comparison import Comparison, Sides
 from jitlap.record.metrics import COMPILE_TIME
 from jitlap.record.result import RAN
 from jitlap.suite.sides import CasePair

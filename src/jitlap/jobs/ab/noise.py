@@ -7,17 +7,17 @@ from pydantic import Field
 
 from jitlap.analysis.paired import comparing, verdicts
 from jitlap.analysis.paired.comparing import Evidence, Rule
+from jitlap.errors import check_positive
 from jitlap.host.limits import usable_cores
 from jitlap.host.machine import machine
-from jitlap.jobs.ab.job import DEFAULT_MARGIN
 from jitlap.jobs.ab.measurement import AbOptions, measure_sides
-from jitlap.measure.context import RunContext
-from jitlap.pipeline import job
+from jitlap.measure.context import RunContext, prepared_cache
 from jitlap.pipeline.choice import Names, choice, listed
-from jitlap.record.ab import Comparison
 from jitlap.record.base import Record
 from jitlap.record.case import BASELINE
+from jitlap.record.comparison import Comparison
 from jitlap.record.machine import Machine
+from jitlap.record.metrics import DEFAULT_MARGIN
 from jitlap.record.progress import CaseProgress, Progress
 from jitlap.suite import registry
 from jitlap.suite.flags import Given
@@ -56,11 +56,11 @@ def noise(
 
     By default it runs the workload `encoder` with one thread, on ONNX Runtime or else in eager mode.
     """
-    job.check_positive(budget=budget)
+    check_positive(budget=budget)
     usual = name if registry.is_installed(name := registry.default_backend("onnx")) else BASELINE
     given = {"workload": "encoder", "threads": 1, **(settings or {})}
     plan = make(choice(None, (), listed(backends) or usual, given, ()), usable_cores(), {}, {}, ("", ""))
-    cache, cases = job.cache(), []
+    cache, cases = prepared_cache(), []
     terms = AbOptions(DEFAULT_MARGIN, verdicts.ERROR_RATE, budget, stops_early=False)
     with RunContext.open(cache) as context:
         for index, pair in enumerate(plan.cases):

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, Self
 
-from jitlap.record.ab import Comparison, Sides, Summary
 from jitlap.record.base import Record
 from jitlap.record.case import Settings
+from jitlap.record.comparison import Comparison, Sides, Summary
+from jitlap.record.job import JobRecord
 from jitlap.record.result import RAN, Result
-from jitlap.record.run import Header
 
 
 class ComparedCase(Record):
@@ -16,7 +16,7 @@ class ComparedCase(Record):
     rows: list[Comparison]
 
 
-class Ab(Header):
+class Ab(JobRecord):
     Outcome = ComparedCase
 
     kind: Literal["ab"] = "ab"

@@ -18,7 +18,7 @@ from jitlap.measure import timing
 from jitlap.measure.model.worker import Worker
 from jitlap.measure.timing import ProcessSamples
 from jitlap.measure.trial import Ended, Trial
-from jitlap.record.ab import Round
+from jitlap.record.comparison import Round
 from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, PEAK_MEMORY
 from jitlap.record.result import Result
 from jitlap.worker.clock import LATENCY, MOST_PASSES, Samples, extend

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from jitlap.jobs.ab.record import Ab
-from jitlap.record.ab import Comparison, Sides
+from jitlap.record.comparison import Comparison, Sides
 from jitlap.record.kernels import Explanation
 from jitlap.record.metrics import COMPILE_TIME
 from jitlap.record.units import format_seconds, format_value

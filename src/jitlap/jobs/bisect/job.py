@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from jitlap.analysis.paired.verdicts import ERROR_RATE
-from jitlap.errors import InputError
-from jitlap.jobs.ab.job import DEFAULT_MARGIN, verdict_flags
+from jitlap.errors import InputError, check_positive
+from jitlap.jobs.ab.job import verdict_flags
 from jitlap.jobs.ab.measurement import AbOptions
 from jitlap.jobs.bisect.record import Bisection
 from jitlap.jobs.bisect.search_kernels import KernelSearch
 from jitlap.jobs.bisect.search_results import ResultSearch
 from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
-from jitlap.pipeline.job import Execution, Job, check_positive
+from jitlap.pipeline.job import Execution, Job
 from jitlap.pipeline.plan import JobPlan
 from jitlap.pipeline.request import JobOptions, JobRequest
+from jitlap.record.metrics import DEFAULT_MARGIN
 from jitlap.vcs import git
 
 

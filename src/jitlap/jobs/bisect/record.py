@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from jitlap.record.ab import Comparison
 from jitlap.record.base import Record
+from jitlap.record.comparison import Comparison
+from jitlap.record.job import JobRecord
 from jitlap.record.kernels import Difference
-from jitlap.record.run import Header
 
 
 class BisectStep(Record):
@@ -17,7 +17,7 @@ class BisectStep(Record):
     comparison: Comparison | None = None
 
 
-class Bisection(Header):
+class Bisection(JobRecord):
     is_gate = False
 
     kind: Literal["bisect"] = "bisect"

@@ -9,8 +9,8 @@ from jitlap.jobs.replay.capture import CapturedSide, contrast, take
 from jitlap.measure.context import RunContext
 from jitlap.pipeline.plan import PlannedCase
 from jitlap.pipeline.task import Task
+from jitlap.record.kernel_reference import SavedCase
 from jitlap.record.kernels import Difference
-from jitlap.record.replay import SavedCase
 from jitlap.record.result import Result
 
 _OUTCOMES: dict[str, CommitOutcome] = {"same": "good", "changed": "bad"}

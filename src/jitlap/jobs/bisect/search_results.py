@@ -12,7 +12,7 @@ from jitlap.jobs.bisect.search import CommitOutcome, Search, at, step_of
 from jitlap.jobs.run.job import Timing
 from jitlap.pipeline.job import Execution
 from jitlap.pipeline.plan import PlannedCase
-from jitlap.record.ab import Comparison, Sides
+from jitlap.record.comparison import Comparison, Sides
 from jitlap.record.result import FAILURES, RAN
 
 _OUTCOMES: dict[str, CommitOutcome] = {"slower": "bad", "same": "good", "faster": "good"}

@@ -3,9 +3,9 @@
 from typing import Literal
 
 from jitlap.record.base import Record
-from jitlap.record.profile import Op
+from jitlap.record.job import JobRecord
+from jitlap.record.kernels import Op
 from jitlap.record.result import Result
-from jitlap.record.run import Header
 
 
 class Profiled(Record):
@@ -18,7 +18,7 @@ class Profiled(Record):
     graphs: list[str] = []
 
 
-class Profile(Header):
+class Profile(JobRecord):
     Outcome = Profiled
     is_gate = False
 

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from jitlap.jobs.profile.record import Profile, Profiled
-from jitlap.record.profile import Op
+from jitlap.record.kernels import Op
 from jitlap.record.units import format_seconds
 from jitlap.report import words
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text

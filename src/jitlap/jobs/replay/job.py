@@ -20,8 +20,8 @@ from jitlap.pipeline.plan import JobPlan, PlannedCase
 from jitlap.pipeline.request import JobOptions, JobRequest
 from jitlap.pipeline.task import Task
 from jitlap.record.case import WORKING_TREE, Case
+from jitlap.record.kernel_reference import KernelReference, SavedCase
 from jitlap.record.kernels import Capture, Difference
-from jitlap.record.replay import KernelReference, SavedCase
 from jitlap.record.result import Result
 from jitlap.store import storage
 from jitlap.store.artifacts.location import Location

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Literal, Self
 
 from jitlap.record.case import Settings
+from jitlap.record.job import JobRecord
 from jitlap.record.kernels import Difference
 from jitlap.record.result import RAN, Result
-from jitlap.record.run import Header
 from jitlap.vcs.source import TAG
 
 
@@ -27,7 +27,7 @@ class Replayed(Difference):
         return bool(stopped) and all(side.status == "unsupported" or side.known_failure for side in stopped)
 
 
-class Replay(Header):
+class Replay(JobRecord):
     Outcome = Replayed
 
     kind: Literal["replay"] = "replay"

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from jitlap.errors import InputError
+from jitlap.errors import InputError, check_positive
 from jitlap.host.slots import chore
 from jitlap.jobs.run import copies
-from jitlap.measure.context import RunContext
+from jitlap.measure.context import RunContext, prepared_cache
 from jitlap.packs import unpack
 from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
-from jitlap.pipeline.job import Execution, Job, cache, check_positive
+from jitlap.pipeline.job import Execution, Job
 from jitlap.pipeline.plan import JobPlan
 from jitlap.pipeline.request import JobOptions, JobRequest
 from jitlap.pipeline.task import Task
@@ -42,7 +42,7 @@ class RunJob(Job[Run]):
     def plan(self, request: JobRequest, holds: contextlib.ExitStack) -> JobPlan:
         plan = _unpacked(request, holds) if unpack.is_pack(request.suite) else super().plan(request, holds)
         has_one_slot = len(request.lab.slots) < 2 and not (request.cluster or request.resume)
-        if has_one_slot and (copied := next((case for case in plan.all_sides if case.is_crowd), None)):
+        if has_one_slot and (copied := next((case for case in plan.all_sides if case.runs_copies), None)):
             raise InputError(f"{copied.name}: copies=all runs a case on every slot at once. Give --slots, such as 2")
         return plan
 
@@ -60,7 +60,7 @@ class Timing(Task[Result]):
 
     def do(self, context: RunContext, log: Path, on_step: Callable[[str], None]) -> Result:
         (case,) = self.cases
-        measure = copies.run if case.is_crowd else RunContext.run
+        measure = copies.run if case.runs_copies else RunContext.run
         return measure(context, case, log, on_step, self.processes, self.budget)
 
     def failed(self, results: list[Result]) -> Result:
@@ -75,5 +75,5 @@ def _unpacked(request: JobRequest, holds: contextlib.ExitStack) -> JobPlan:
         raise InputError("a pack runs on the machine that it is given to. Leave --cluster out")
     choice, store = request.choice(takes_pack=True), request.places.artifacts
     with chore("the unpacking of a pack", CaseProgress(request.progress, str(request.suite), 0, 1)):
-        chosen, packed, source = unpack.unpack(choice, request.lab.threads, cache(), store, holds)
+        chosen, packed, source = unpack.unpack(choice, request.lab.threads, prepared_cache(), store, holds)
     return replace(JobPlan.of(chosen), packed=packed, source=source)

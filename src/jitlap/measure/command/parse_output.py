@@ -8,8 +8,8 @@ from jitlap.errors import InputError
 from jitlap.formats.common import recognise
 from jitlap.formats.common.format import Hints
 from jitlap.record.case import Settings, group
+from jitlap.record.job import JobRecord
 from jitlap.record.result import RAN, Metric
-from jitlap.record.run import Header
 
 _DOING = "reading the command's results"
 
@@ -27,7 +27,7 @@ def read(settings: Settings, name: str, stream: IO[bytes]) -> Formatted:
     hints = Hints(better=group(settings, "better"))  # type: ignore[arg-type]
     try:
         readers = [reader for _, reader in recognise.read(name, stream, recognise.formats(kind), hints, [])]
-        records: list[Header] = [record for reader in readers for record in reader.records]
+        records: list[JobRecord] = [record for reader in readers for record in reader.records]
         records += [draft.streamed(kind, name).whole() for reader in readers for draft in reader.runs]
     except recognise.Unrecognised:
         raise _failed("no results", f"{name} has no results in the format {kind}") from None

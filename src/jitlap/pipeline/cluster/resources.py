@@ -43,7 +43,7 @@ def needed(cases: Sequence[Case], agents: Sequence[frozenset[str]]) -> frozenset
     for case in cases:
         settings, kind = case.settings, case.device_kind
         needs |= {f"label {label}" for label in str(settings.get("label", "")).split("+") if label}
-        needs |= {"several slots"} if case.is_crowd else set()
+        needs |= {"several slots"} if case.runs_copies else set()
         if kind:
             last = int(str(settings["device"]).partition(":")[2] or 0) + int(settings.get("shard", 1)) - 1
             needs.add(f"device {kind}:{last if kind in KINDS.values() else 0}")

@@ -17,9 +17,8 @@ from pathlib import Path
 import zstandard
 
 from jitlap.errors import ArtifactError
-from jitlap.record.kinds import check_format
+from jitlap.record.job import FORMAT, check_format
 from jitlap.record.manifest import Blob, Manifest
-from jitlap.record.run import FORMAT
 from jitlap.store.artifacts.location import Location
 from jitlap.store.artifacts.objects import Objects, each
 from jitlap.store.files import walk

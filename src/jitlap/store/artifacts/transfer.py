@@ -10,9 +10,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from jitlap.bundle.cache import Cache
-from jitlap.record.kinds import Stored
+from jitlap.record.job import JobRecord
+from jitlap.record.kernel_reference import LABELLED, KernelReference
 from jitlap.record.manifest import Manifest
-from jitlap.record.replay import LABELLED, KernelReference
 from jitlap.store import references
 from jitlap.store.artifacts.artifact_store import ArtifactStore, Damaged, files_in
 from jitlap.store.artifacts.objects import each
@@ -35,7 +35,7 @@ def run_name(run_id: str) -> str:
     return f"runs/{quote(run_id, safe='')}"
 
 
-def push_run(artifact_store: ArtifactStore, folder: RunFolder, record: Stored) -> None:
+def push_run(artifact_store: ArtifactStore, folder: RunFolder, record: JobRecord) -> None:
     needs = list(dict.fromkeys(f"bundles/{result.bundle}" for result in record.all_results() if result.bundle))
     needs += [_reference_folder(*label.split("@")) for label in record.kernel_references()]
     files = {name: path for name, path in files_in(folder.path).items() if name not in (PUSHED, OWED)}
@@ -47,7 +47,7 @@ def push_run(artifact_store: ArtifactStore, folder: RunFolder, record: Stored) -
     folder.mark_pushed(artifact_store.location)
 
 
-def record(artifact_store: ArtifactStore, name: str) -> Stored | None:
+def record(artifact_store: ArtifactStore, name: str) -> JobRecord | None:
     """Without the rest of its folder."""
     if (manifest := artifact_store.manifest(name)) is None:
         return None

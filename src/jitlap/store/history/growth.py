@@ -7,8 +7,8 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
+from jitlap.record.job import JobRecord
 from jitlap.record.result import Metric
-from jitlap.record.run import Header
 from jitlap.record.streamed import StreamedRecord
 from jitlap.store.history import reading, schema
 
@@ -20,7 +20,7 @@ class Imports:
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
-        self._records: dict[str, Header] = {}
+        self._records: dict[str, JobRecord] = {}
 
     def outgrown_by(self, streamed: StreamedRecord) -> list[int] | None:
         """The rows of the runs that it replaces. None if it is itself the shorter copy of one."""
@@ -53,7 +53,7 @@ class Imports:
         origin = self._record(name).origin()
         return origin.file if origin else None
 
-    def _record(self, name: str) -> Header:
+    def _record(self, name: str) -> JobRecord:
         if name not in self._records:
             record = reading.record(self._connection, name)
             assert record
@@ -61,7 +61,7 @@ class Imports:
         return self._records[name]
 
 
-def _holds(longer: Header, shorter: Header) -> bool:
+def _holds(longer: JobRecord, shorter: JobRecord) -> bool:
     results = {result.case: result for result in longer.all_results()}
     return (longer.machine.cpu, longer.machine.gpus) == (shorter.machine.cpu, shorter.machine.gpus) and all(
         (other := results.get(result.case))

@@ -12,7 +12,7 @@ import zstandard
 
 from jitlap.errors import HistoryError, InputError
 from jitlap.record.case import has_keyword
-from jitlap.record.kinds import Stored, record_of
+from jitlap.record.job import JobRecord, record_of
 from jitlap.record.rows import MAIN_SETTINGS, Row
 from jitlap.store.history import schema
 from jitlap.store.history.schema import digest
@@ -33,7 +33,7 @@ class Filter:
     better: str | None = None
 
 
-def record(connection: sa.Connection, name: str) -> Stored | None:
+def record(connection: sa.Connection, name: str) -> JobRecord | None:
     run_id = connection.scalar(sa.select(_runs.id).where(_runs.digest == digest(name)))
     return None if run_id is None else record_of(name, _parsed(connection, run_id, name))
 

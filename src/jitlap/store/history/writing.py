@@ -10,9 +10,9 @@ import sqlalchemy as sa
 import zstandard
 
 from jitlap.record.case import Settings
+from jitlap.record.job import JobRecord
 from jitlap.record.measurements import context_of, environment_of, hardware_of
 from jitlap.record.result import RAN, Result
-from jitlap.record.run import Header
 from jitlap.record.streamed import StreamedRecord
 from jitlap.store.history import reading, schema
 from jitlap.store.history.growth import Imports
@@ -102,7 +102,7 @@ class Writer:
                 self._connection.execute(table.insert(), rows)
             rows.clear()
 
-    def _replace_parts(self, record: Header) -> bool:
+    def _replace_parts(self, record: JobRecord) -> bool:
         """A result counts once, in the largest merge that has it. Returns whether that is another record."""
         self.flush()
         runs, own = schema.runs.c, set(record.parts or [record.id])
@@ -175,7 +175,7 @@ class Writer:
         self._connection.execute(schema.runs.delete().where(schema.runs.c.id == run_id))
 
 
-def _described(record: Header, is_replaced: bool) -> dict[str, Any]:
+def _described(record: JobRecord, is_replaced: bool) -> dict[str, Any]:
     source, started = record.source, record.started
     texts = {"name": record.id, "commit_id": source.commit, "branch": source.branch, "suite": record.suite}
     hardware = hardware_of(record.machine)

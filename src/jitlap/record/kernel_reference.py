@@ -5,10 +5,10 @@ from datetime import datetime
 from pydantic import Field
 
 from jitlap.record.base import Record
+from jitlap.record.job import FORMAT
 from jitlap.record.kernels import Capture
 from jitlap.record.machine import Machine
 from jitlap.record.result import Result
-from jitlap.record.run import FORMAT
 
 LABELLED = 12
 """The digits of its commit that a reference is known by."""

@@ -1,0 +1,148 @@
+"""What the record of every job has, and the way from its JSON to its class."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from jitlap.errors import InputError
+from jitlap.record.base import Record
+from jitlap.record.machine import Machine, Source
+from jitlap.record.result import RAN, Result
+
+FORMAT = 1
+
+
+class Origin(Record):
+    """Where an imported run came from. `copy_of` is the run of which that file is an export."""
+
+    format: str
+    file: str
+    copy_of: str | None = None
+
+
+class Part(Record):
+    """`shares` has the names of every part's cases, so that any one part can tell what the others lack."""
+
+    number: int
+    shares: list[list[str]]
+
+    def __contains__(self, case: str) -> bool:
+        return case in self.shares[self.number - 1]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.shares[self.number - 1]
+
+    @property
+    def note(self) -> str:
+        empty = ", which has no case" if self.is_empty else ""
+        return f"this is part {self.number}/{len(self.shares)}{empty}. `jitlap merge` joins the parts"
+
+
+class JobRecord(Record):
+    """Its methods are what the pipeline and the stores ask of any job."""
+
+    Outcome: ClassVar[type[Record]]
+    """Of the task for one case, with the case's name as `case`."""
+    is_gate: ClassVar[bool] = True
+    """Whether a pull request gets a comment and a status for it."""
+
+    if TYPE_CHECKING:
+        kind: str = ""  # the name of its folder in jobs/
+
+    format: int = FORMAT
+    id: str
+    started: datetime | None
+    finished: datetime | None = None
+    jitlap: str
+    suite: str | None = None
+    machine: Machine
+    source: Source
+    reproduce: str | None = None
+    part: Part | None = None
+    parts: list[str] = []
+    notes: list[str] = []
+    pending: list[str] = []
+    history_error: str | None = None
+    artifacts_error: str | None = None
+
+    def as_delivered(self) -> Self:
+        """Without the errors that kept it from the history or the artifact store."""
+        return self.model_copy(update={"history_error": None, "artifacts_error": None})
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is a part with no case, as when a suite has fewer models than parts."""
+        return self.part is not None and self.part.is_empty
+
+    @property
+    def resume(self) -> str:
+        return f"jitlap {self.kind} --resume {self.id}"
+
+    def outcomes(self) -> list[Any]:
+        return []
+
+    def add(self, outcome: Any) -> None:
+        """The pipeline takes the case out of `pending`."""
+        self.outcomes().append(outcome)
+
+    def sort(self, names: Sequence[str]) -> None:
+        """Puts the cases in this order, since they end in any."""
+        order = {name: index for index, name in enumerate(names)}
+        self.outcomes().sort(key=lambda outcome: order[outcome.case])
+
+    def join(self, other: Self) -> None:
+        """Adds the cases of another part."""
+        self.outcomes().extend(other.outcomes())
+
+    def all_results(self) -> list[Result]:
+        return []
+
+    def series_results(self) -> list[Result] | None:
+        """Those that enter the history's series. None for a job that adds no point to them."""
+        return None
+
+    def origin(self) -> Origin | None:
+        return None
+
+    def sides(self) -> object:
+        """What parts must have in common, beside their cases and their commit."""
+        return None
+
+    def files(self) -> list[str | None]:
+        """The paths in its folder that it names."""
+        return [path for result in self.all_results() for path in (result.log, *result.artifacts)]
+
+    def kernel_references(self) -> list[str]:
+        """The labels of those that it used or saved."""
+        return []
+
+    def under_tag(self, tag: str | None, texts: Sequence[str]) -> Self | None:
+        """As a pull request with these titles and messages judges it. None for a job that no tag bears on."""
+        return None
+
+    def exit_status(self, strict: bool = False) -> int:
+        """1 for a finding, 3 if something could not be done, else 0."""
+        results = self.all_results()
+        if any(result.is_finding(strict) for result in results):
+            return 1
+        ran = self.is_idle or any(result.status in RAN or result.known_failure is not None for result in results)
+        return 3 if self.pending or not ran or any(result.status == "unavailable" for result in results) else 0
+
+
+def record_of(place: object, data: object) -> JobRecord:
+    """From parsed JSON, as the class `RECORD` of its job's folder. Raises pydantic's ValidationError."""
+    check_format(place, data)
+    kind = str(data.get("kind", "run")) if isinstance(data, dict) else "run"
+    if not (kind.isalpha() and (job := find_spec(f"jitlap.jobs.{kind}")) and job.submodule_search_locations):
+        raise InputError(f"{place}: is a record of the job {kind!r}, which this jitlap lacks. Upgrade jitlap")
+    record: JobRecord = import_module(f"jitlap.jobs.{kind}.record").RECORD.model_validate(data)
+    return record
+
+
+def check_format(place: object, data: object) -> object:
+    if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
+        raise InputError(f"{place}: has format {data['format']}, which is newer than this jitlap. Upgrade jitlap")
+    return data
