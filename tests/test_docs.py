@@ -11,7 +11,7 @@ from histories import Lab
 from manual import BLOCKS, PAGES, README, ROOT, save_files
 
 from jitlap.cli.main import main
-from jitlap.record import board, changes, comparison, kernels, machine, result
+from jitlap.record import board, changes, comparison, job, kernel_reference, kernels, machine, result
 
 LINES = [
     line
