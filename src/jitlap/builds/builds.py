@@ -19,6 +19,7 @@ from jitlap.record.result import Build
 from jitlap.record.secrets import conceal
 from jitlap.vcs import git, source
 from jitlap.vcs.tree import Tree
+from jitlap.worker.protocol import Lengthy
 
 
 class Builds:
@@ -114,7 +115,7 @@ class Builds:
 
     def _made(self, key: str, launcher: Launcher, make: Callable[[Path], None]) -> Path:
         def on_wait() -> None:
-            launcher.on_step("waiting for another jitlap to make the same build")
+            launcher.on_step(Lengthy("waiting for another jitlap to make the same build"))
 
         return self._once(key, launcher, lambda: self._cache.made(key, self._holds, make, on_wait))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from jitlap.children import environment
 from jitlap.children.launch import Launcher
 from jitlap.vcs import git
+from jitlap.worker.protocol import Lengthy
 
 # The user's hooks are for the user's own checkouts.
 _GIT = ("git", "-c", "core.hooksPath=/dev/null", "-c", "advice.detachedHead=false")
@@ -16,7 +17,7 @@ _GIT = ("git", "-c", "core.hooksPath=/dev/null", "-c", "advice.detachedHead=fals
 def make(launcher: Launcher, repository: Path, commit: str, folder: Path) -> None:
     _check_out(launcher, repository, commit, folder)
     if launcher.case.settings.get("build"):
-        _build_for_good(launcher, folder, f"building {commit[:10]}")
+        _build_for_good(launcher, folder, Lengthy(f"building {commit[:10]}"))
 
 
 def copy(launcher: Launcher, repository: Path, files: Iterable[Path], folder: Path) -> None:
@@ -31,7 +32,7 @@ def copy(launcher: Launcher, repository: Path, files: Iterable[Path], folder: Pa
         if not target.is_symlink():
             shutil.copy2(file, target)
     folder.mkdir(exist_ok=True)
-    _build_for_good(launcher, folder, "building a copy of the working tree")
+    _build_for_good(launcher, folder, Lengthy("building a copy of the working tree"))
 
 
 def _build_for_good(launcher: Launcher, folder: Path, doing: str) -> None:

@@ -16,6 +16,7 @@ from jitlap.children import environment
 from jitlap.children.launch import Launcher
 from jitlap.record.case import Settings
 from jitlap.suite import registry, requirements
+from jitlap.worker.protocol import Lengthy
 
 # uv reads none of pip's variables. Each is given with the separator that uv wants in a list.
 _FROM_PIP = {"INDEX_URL": " ", "EXTRA_INDEX_URL": " ", "FIND_LINKS": ","}
@@ -58,7 +59,7 @@ def needs(settings: Settings) -> list[str]:
 
 
 def make(launcher: Launcher, resolved: list[str], folder: Path) -> None:
-    doing = "installing the requirements"
+    doing = Lengthy("installing the requirements")
     _uv(launcher, doing, "venv", "--no-project", "--python", launcher.python, folder)
     # Without bytecode, the first import would take seconds longer than the later ones.
     install: list[str | Path] = ["pip", "install", "--compile-bytecode", "--python", folder / "bin" / "python"]

@@ -18,7 +18,7 @@ from jitlap.worker.bundle import HUB_MODELS, Bundle, Recipe
 from jitlap.worker.errors import Unsupported, describe
 from jitlap.worker.outputs import Saver
 from jitlap.worker.program import program_for
-from jitlap.worker.protocol import Announce
+from jitlap.worker.protocol import Announce, Lengthy
 
 _EXPORTERS = {"onnx": ("ONNX", "export_onnx"), "stablehlo": ("StableHLO", "export_stablehlo")}
 
@@ -36,7 +36,7 @@ class Builder:
 
     def build(self, recipe: dict[str, Any], folder: str, fp64_bytes: int, encoding: str | None = None) -> str:
         """Writes a bundle with no graph. The fp64 reference may take `fp64_bytes`. Returns the bundle's digest."""
-        self._announce("build", "building the model")
+        self._announce("build", Lengthy("building the model"))
         steps = Recipe(**recipe)
         if steps.file_kind == "mlir":
             from jitlap.bundle.mlir_files import from_mlir
@@ -63,7 +63,7 @@ class Builder:
         if graph not in _EXPORTERS:
             raise Unsupported(f"the backend asks for a graph in {graph!r}, and jitlap exports {', '.join(_EXPORTERS)}")
         title, module = _EXPORTERS[graph]
-        self._announce("export", f"exporting the model to {title}")
+        self._announce("export", Lengthy(f"exporting the model to {title}"))
         exporter = importlib.import_module(f"jitlap.bundle.pytorch.{module}")
         from jitlap.backends.pytorch import torch_model
 

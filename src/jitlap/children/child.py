@@ -16,7 +16,7 @@ from jitlap.record.result import Blame, Status
 from jitlap.record.units import format_bytes
 from jitlap.worker import boot
 from jitlap.worker.errors import means_out_of_memory, summarise
-from jitlap.worker.protocol import MARK, STACK_SIGNAL, Reply, Request
+from jitlap.worker.protocol import MARK, STACK_SIGNAL, Lengthy, Reply, Request
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -143,7 +143,8 @@ class Child:
                 self.process.linger(0.02)
                 fault = self._fault(error["status"], error["message"], self._gist(error["message"]))
                 raise self._explain(fault, error["module"]) if error["module"] else fault
-            self.enter(*message["entered"])
+            phase, doing, is_lengthy = message["entered"]
+            self.enter(phase, Lengthy(doing) if is_lengthy else doing)
         raise self._death()
 
     def enter(self, phase: str, doing: str) -> None:

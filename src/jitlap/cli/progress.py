@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import time
 from collections.abc import Iterator
 
@@ -13,12 +12,9 @@ from rich.text import Text
 from jitlap.record.progress import Progress, ProgressUpdate
 from jitlap.report import words
 from jitlap.report.layout import show, text
+from jitlap.worker.protocol import Lengthy
 
 _MOST_LIVE = 16
-_SLOW_STEPS = re.compile(
-    r"building (?!the model in|the fp)|exporting|waiting|installing|training|"
-    r"compiling again|explaining .*: start|measuring pair (1|\d+0)\b"
-)
 
 
 @contextlib.contextmanager
@@ -65,7 +61,7 @@ class _Lines:
             self._doing.pop(step.case, None)
             _show_result(self._console, step)
             return
-        if (before := self._doing.get(step.case)) is None or (_SLOW_STEPS.match(step.doing) and step.doing != before):
+        if (before := self._doing.get(step.case)) is None or (isinstance(step.doing, Lengthy) and step.doing != before):
             show(self._console, f"{_counter(step)}{step.case}: {step.doing}")
         self._doing[step.case] = step.doing
 

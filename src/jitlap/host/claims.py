@@ -20,6 +20,7 @@ import psutil
 
 from jitlap.errors import InputError
 from jitlap.record.base import Record
+from jitlap.worker.protocol import Lengthy
 
 VARIABLE = "JITLAP_LOCKS"
 INSIDE = "JITLAP_INSIDE"
@@ -79,7 +80,7 @@ def hold(need: Need, on_wait: Callable[[str], None], is_stopped: Callable[[], bo
         for path, other in earlier.items():
             if need.conflicts(other) and _is_live(path):
                 owner = "" if other.pid == need.pid else f", of {other.user}'s process {other.pid}"
-                on_wait(f"waiting for {other.case}{owner}")
+                on_wait(Lengthy(f"waiting for {other.case}{owner}"))
                 while _is_live(path):
                     if is_stopped():
                         raise KeyboardInterrupt

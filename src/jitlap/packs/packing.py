@@ -23,6 +23,7 @@ from jitlap.record.case import DATA_KEYS, WORKING_TREE, Carried, Case
 from jitlap.record.pack import PackedCase
 from jitlap.store.artifacts.artifact_store import files_in
 from jitlap.worker.bundle import HUB_MODELS, MANIFEST, Bundle
+from jitlap.worker.protocol import Lengthy
 
 _GRAPHS = ("onnx", "stablehlo", "mlir")
 
@@ -73,7 +74,9 @@ class Packer:
     def _build(self, launcher: Launcher) -> None:
         assert launcher.case.carried
         top = launcher.case.carried.repository
-        self._once(top, launcher, lambda: checkouts.build(launcher, top, "building a copy of the working tree"))
+        self._once(
+            top, launcher, lambda: checkouts.build(launcher, top, Lengthy("building a copy of the working tree"))
+        )
 
     def _model(self, trial: Trial, entry: PackedCase) -> bool:
         """Returns whether the case runs the model's own code."""

@@ -30,6 +30,14 @@ Announce = Callable[[str, str], None]
 """Tells the runner the phase that starts now, and what is being done in words that follow "while"."""
 
 
+class Lengthy(str):
+    """Marks what is being done as something that may take long, so that a plain log gives it a line."""
+
+
+def reworded(doing: str, text: str) -> str:
+    return Lengthy(text) if isinstance(doing, Lengthy) else text
+
+
 class Request(TypedDict):
     method: str  # dotted, for a method of one of the service's attributes
     positional: list[Any]
@@ -39,7 +47,7 @@ class Request(TypedDict):
 class Reply(TypedDict, total=False):
     """It has one of these."""
 
-    entered: tuple[str, str]  # what was announced
+    entered: tuple[str, str, bool]  # what was announced, and whether it is lengthy
     value: Any
     error: Described
 
@@ -62,7 +70,7 @@ def serve(service: str) -> NoReturn:
         try:
             if handler is None:
                 make: Any = import_object(service)
-                handler = make(lambda phase, doing: send({"entered": (phase, doing)}))
+                handler = make(lambda phase, doing: send({"entered": (phase, doing, isinstance(doing, Lengthy))}))
             method = operator.attrgetter(request["method"])(handler)
             send({"value": method(*request["positional"], **request["named"])})
         except BaseException as error:  # a model's sys.exit() is a failure like any other

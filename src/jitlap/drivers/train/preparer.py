@@ -19,6 +19,7 @@ from jitlap.drivers.train.program import TrainProgram
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle, HeldOut
 from jitlap.worker.errors import Failed
+from jitlap.worker.protocol import Lengthy
 from jitlap.worker.workload import Workload
 
 _TEST_BATCH = 1000
@@ -60,7 +61,9 @@ class TrainPreparer(Preparer):
 
     def score(self, bundle: str, folder: str, by_eager: bool) -> float:
         """The percentage of test images that the weights in `folder` get right. `by_eager` trains them first."""
-        self.announce("check", "training in eager mode, to compare" if by_eager else "testing the trained weights")
+        self.announce(
+            "check", Lengthy("training in eager mode, to compare") if by_eager else "testing the trained weights"
+        )
         return _score(Bundle.read(Path(bundle)), Path(folder), by_eager)
 
 

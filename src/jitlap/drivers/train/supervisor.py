@@ -9,6 +9,7 @@ from jitlap.drivers.train.program import TrainProgram
 from jitlap.measure.model.supervisor import Supervisor
 from jitlap.measure.model.worker import Worker
 from jitlap.record.result import Blame, Training
+from jitlap.worker.protocol import Lengthy
 
 if TYPE_CHECKING:
     from jitlap.drivers.train.preparer import TrainPreparer
@@ -20,7 +21,7 @@ class TrainSupervisor(Supervisor):
         facts, target = worker.facts, worker.bundle.driver_options["target"]
         if facts.training is not None:
             return
-        worker.announce("run", "training")
+        worker.announce("run", Lengthy("training"))
         losses = cast(TrainProgram, worker.session.program).train(str(worker.outputs))
         finite = [loss if math.isfinite(loss) else None for loss in losses]
         training = facts.training = Training(losses=finite, target=target)

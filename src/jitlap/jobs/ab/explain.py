@@ -15,16 +15,18 @@ from jitlap.measure.trial import Ended
 from jitlap.record.comparison import Sides
 from jitlap.record.kernels import Explanation
 from jitlap.suite.sides import CasePair
+from jitlap.worker.protocol import Lengthy, reworded
 
 
 def explain(
     context: RunContext, pair: CasePair, sides: Sides, log: Path, on_step: Callable[[str], None]
 ) -> Explanation:
     """Sides that cannot be profiled still have their kernels compared."""
+    on_step(Lengthy("explaining"))
     cases = {"base": pair.base, "head": pair.head}
 
     def reporter(side: str) -> Callable[[str], None]:
-        return lambda doing: on_step(f"explaining ({side}): {doing}")
+        return lambda doing: on_step(reworded(doing, f"explaining ({side}): {doing}"))
 
     capturers = {
         side: functools.partial(capture.take, context, case, log.with_suffix(f".{side}.kernels.log"), reporter(side))

@@ -18,6 +18,7 @@ from jitlap.record.metrics import COMPILE_TIME
 from jitlap.record.result import RAN
 from jitlap.suite.sides import CasePair
 from jitlap.worker.clock import LATENCY
+from jitlap.worker.protocol import Lengthy, reworded
 
 DEFAULT_BUDGET = 60.0
 
@@ -52,7 +53,7 @@ def measure_sides(
     is_measuring, clash = False, None
 
     def reporter(side: str) -> Callable[[str], None]:
-        return lambda doing: None if is_measuring else on_step(f"{doing} ({side})")
+        return lambda doing: None if is_measuring else on_step(reworded(doing, f"{doing} ({side})"))
 
     with contextlib.ExitStack() as holds:
         context = holds.enter_context(context.holding([pair.base, pair.head], on_step))
@@ -68,7 +69,8 @@ def measure_sides(
                 raise Ended
             is_measuring, start = True, time.monotonic()
             while True:
-                on_step(f"measuring pair {pairs + 1}")
+                doing = f"measuring pair {pairs + 1}"
+                on_step(Lengthy(doing) if pairs == 0 or pairs % 10 == 9 else doing)
                 sampler.measure_pair()
                 pairs, spent = pairs + 1, time.monotonic() - start
                 is_over = options.is_over(pairs, spent)

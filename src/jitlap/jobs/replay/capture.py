@@ -12,6 +12,7 @@ from jitlap.measure.trial import Ended
 from jitlap.record.case import Case
 from jitlap.record.kernels import Capture, Explanation
 from jitlap.record.result import RAN, Result
+from jitlap.worker.protocol import Lengthy
 
 _UNCOUNTED = "launches are counted within each compiled program, and not by how often the script runs it"
 _RECOMPILES = 3  # two sides that toss a coin for one kernel then look steady and unlike once in 128 times
@@ -40,7 +41,9 @@ class CapturedSide:
 
 def take(context: RunContext, case: Case, log: Path, on_step: Callable[[str], None]) -> CapturedSide:
     def again() -> CapturedSide:
-        return take(context, case, log.with_suffix(".again.log"), lambda _: on_step("compiling again, as it autotunes"))
+        return take(
+            context, case, log.with_suffix(".again.log"), lambda _: on_step(Lengthy("compiling again, as it autotunes"))
+        )
 
     with context.trial(case, log, on_step, timed=False) as trial:
         timed = []

@@ -31,6 +31,7 @@ from jitlap.store.run_folder import artifacts_of, project_folder, shown
 from jitlap.suite import sides
 from jitlap.suite.sides import Side
 from jitlap.vcs import source
+from jitlap.worker.protocol import reworded
 
 _KERNELS = "kernels.json"
 
@@ -186,7 +187,8 @@ class Replaying(Task[Replayed]):
 
     def do(self, context: RunContext, log: Path, on_step: Callable[[str], None]) -> Replayed:
         def capture(side: str, case: Case) -> CapturedSide:
-            return take(context, case, log.with_suffix(f".{side}.log"), lambda doing: on_step(f"{doing} ({side})"))
+            own_log = log.with_suffix(f".{side}.log")
+            return take(context, case, own_log, lambda doing: on_step(reworded(doing, f"{doing} ({side})")))
 
         base = capture("base", self.cases[0]) if len(self.cases) > 1 else None
         replayed = self._replayed(base, head := capture("head", self.cases[-1]))

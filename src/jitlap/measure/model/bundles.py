@@ -21,6 +21,7 @@ from jitlap.record.secrets import is_secret
 from jitlap.suite import registry, workloads
 from jitlap.text.decode import encoding_of
 from jitlap.worker.bundle import Bundle, Recipe
+from jitlap.worker.protocol import Lengthy
 
 if TYPE_CHECKING:
     from jitlap.bundle.builder import Builder
@@ -83,7 +84,9 @@ class Bundles:
         if fault := self._faults.get(attempt):
             launcher.log.say(f"not tried again. See {fault.__notes__[0]}")
             raise replace(fault)
-        with self._cache.building(key, lambda: launcher.on_step("waiting for another jitlap to build the model")):
+        with self._cache.building(
+            key, lambda: launcher.on_step(Lengthy("waiting for another jitlap to build the model"))
+        ):
             try:
                 yield
             except Fault as fault:

@@ -24,6 +24,7 @@ from jitlap.record.pack import PackedFile
 from jitlap.store.artifacts.artifact_store import blob_of, files_in
 from jitlap.store.run_folder import shown
 from jitlap.vcs import git
+from jitlap.worker.protocol import Lengthy
 
 HOME = Path("/jitlap-project")
 """Stands for the agent's folder in the cases that are sent."""
@@ -128,7 +129,7 @@ class Host:
             return state not in ("executing", "resumed") or worker.status.name not in ("running", "paused")
 
         def on_step(doing: str) -> None:
-            worker.log_event(run, [key, f"{doing}, on {self._machine.host}"])
+            worker.log_event(run, [key, f"{doing}, on {self._machine.host}", isinstance(doing, Lengthy)])
 
         task = task.with_cases(lambda case: self._settled(case, visit.home))
         try:

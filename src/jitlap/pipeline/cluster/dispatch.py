@@ -28,6 +28,7 @@ from jitlap.record.machine import Machine
 from jitlap.record.manifest import inside
 from jitlap.record.result import Status
 from jitlap.store.run_folder import shown
+from jitlap.worker.protocol import Lengthy
 
 Needs = frozenset[str]
 
@@ -99,7 +100,11 @@ class Dispatcher:
         self._hosts: Counter[str] = Counter()
 
     def run(self) -> None:
-        self._client.subscribe_topic(self._arrival.run, lambda event: self._news.put(tuple(event[1])))
+        def hear(event: tuple[float, tuple[str, str, bool]]) -> None:
+            key, doing, is_lengthy = event[1]
+            self._news.put((key, Lengthy(doing) if is_lengthy else doing))
+
+        self._client.subscribe_topic(self._arrival.run, hear)
         looked = -_LOOK_S
         try:
             while self._flying or any(self._waiting.values()):
