@@ -13,6 +13,7 @@ from sites import PAGES
 from jitlap.text.printable import printable_lines
 
 pytestmark = pytest.mark.needs("chromium")
+expect.set_options(timeout=60_000)  # a busy machine takes many seconds to load plotly
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +31,8 @@ def server(regular, site):
 def browser():
     with sync_playwright() as playwright:
         offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
+        frugal = ["--disable-gpu", "--disable-software-rasterizer"]  # the charts are SVG
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*offline, *frugal])
 
 
 @pytest.fixture

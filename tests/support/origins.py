@@ -36,7 +36,7 @@ def origin(tmp_path):
         job.git("init", "-q")
         job.git("remote", "add", "origin", origin.folder.as_uri())
         job.git("fetch", "-q", f"--depth={depth}", "origin", commit)
-        job.git("checkout", "-q", "--detach", commit)
+        job.git("checkout", "-q", "--force", "--detach", commit)
         return job
 
     origin.check_out = check_out
