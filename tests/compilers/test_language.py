@@ -16,7 +16,9 @@ from jitlap.worker.errors import Failed, Unsupported
 
 PROMPT, TOKENS = "a b, c d e", 6
 ASKED = ("--set", f"param.prompt={PROMPT}", "--set", f"param.tokens={TOKENS}")
-LLAMA = ("-w", "llama", "--set", "param.model=llama", "--set", "param.batch=2", *ASKED)
+LLAMA, DEEP = (
+    ("-w", "llama", "--set", f"param.model={name}", "--set", "param.batch=2", *ASKED) for name in ("llama", "deep")
+)
 
 
 @pytest.fixture(scope="module")
@@ -27,22 +29,24 @@ def texts(regular):
 
     words = {word: index for index, word in enumerate(["<|endoftext|>", "Ġ", ",", *string.ascii_lowercase])}
     tokenizer = transformers.GPT2Tokenizer(words, [])
-    sizes = {"vocab_size": len(words), "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    sizes = {"vocab_size": len(words), "hidden_size": 32, "num_attention_heads": 4}
     sizes |= {"max_position_embeddings": 24, "initializer_range": 0.2, "bos_token_id": 0, "eos_token_id": 0}
+    llama = sizes | {"intermediate_size": 48, "num_key_value_heads": 2}
     configs = {
-        "gpt2": transformers.GPT2Config(**sizes),
-        "llama": transformers.LlamaConfig(**sizes, intermediate_size=48, num_key_value_heads=2),
+        "gpt2": transformers.GPT2Config(**sizes, num_hidden_layers=2),
+        "llama": transformers.LlamaConfig(**llama, num_hidden_layers=1),  # a second would double each compile
+        "deep": transformers.LlamaConfig(**llama, num_hidden_layers=2),
     }
-    found = {}
+    generated = {}
     for name, config in configs.items():
         torch.manual_seed(0)
         model = transformers.AutoModelForCausalLM.from_config(config).eval()
         for part in (model, tokenizer):
             part.save_pretrained(regular.folder / name)
         made = model.generate(**tokenizer(PROMPT, return_tensors="pt"), max_new_tokens=TOKENS, do_sample=False)
-        found[name] = tokenizer.decode(made[0, len(PROMPT) :])
-        assert len(found[name]) == TOKENS
-    return found
+        generated[name] = tokenizer.decode(made[0, len(PROMPT) :])
+        assert len(generated[name]) == TOKENS
+    return generated
 
 
 @pytest.mark.parametrize("backend", ALL)
@@ -53,11 +57,12 @@ def test_the_text_is_that_of_transformers_and_the_latency_is_a_tokens(regular, t
     assert json.dumps(texts["llama"]) in done.out
     assert result["processes"][0]["recompiles"] == 0
     checked = {(output["stage"], output["name"]) for output in result["accuracy"]["outputs"]}
-    assert checked >= {("prefill", "logits"), ("decode", "logits"), ("decode", "token"), ("decode", "cache.3")}
+    assert checked >= {("prefill", "logits"), ("decode", "logits"), ("decode", "token"), ("decode", "cache.1")}
     figures = {name: metric["value"] for name, metric in result["metrics"].items()}
     weights = sum(np.load(path).nbytes for path in (regular.bundle(result) / "weights").iterdir())
-    assert figures["tokens_per_second"] == pytest.approx(2 / figures["latency"], rel=0.02)
-    assert figures["weight_bandwidth"] == pytest.approx(weights / figures["latency"], rel=0.02)
+    samples = {name: np.array(metric["samples"][0]) for name, metric in result["metrics"].items()}
+    np.testing.assert_allclose(samples["tokens_per_second"] * samples["latency"], 2, rtol=1e-5)
+    np.testing.assert_allclose(samples["weight_bandwidth"] * samples["latency"], weights, rtol=1e-5)
     assert figures["time_to_first_token"] > figures["prefill.latency"]
     assert figures["latency"] > figures["decode.latency"]
 
@@ -78,8 +83,15 @@ def test_a_program_that_has_baked_in_the_prompt_is_wrong(regular, texts):
     assert "but on others output logits" in result["reason"]
 
 
+@pytest.mark.parametrize("backend", ["onnxruntime", "jax"])
+def test_each_layer_keeps_a_cache_of_its_own_through_both_exporters(regular, texts, backend):
+    result = regular.run(*DEEP, "-b", backend).ok()
+    assert result["output"] == texts["deep"]
+    assert {f"cache.{index}" for index in range(4)} <= {output["name"] for output in result["accuracy"]["outputs"]}
+
+
 def test_the_stages_graphs_share_one_file_of_weights(regular, texts):
-    folder = regular.bundle(regular.run(*LLAMA, "-b", "onnxruntime").ok())
+    folder = regular.bundle(regular.run(*DEEP, "-b", "onnxruntime").ok())
     weights = sum(path.stat().st_size for path in (folder / "weights").iterdir())
     assert 0.8 * weights < (folder / "onnx" / "weights.data").stat().st_size < 1.2 * weights
 
@@ -161,7 +173,10 @@ def test_a_model_that_cannot_generate_says_why(regular, texts, tmp_path):
 
 def test_a_model_too_large_for_the_machine_is_out_of_memory_before_it_is_loaded(regular, texts):
     config = json.loads((regular.folder / "llama" / "config.json").read_text())
-    regular.write("huge/config.json", json.dumps(config | {"hidden_size": 2**20, "intermediate_size": 2**22}))
+    regular.write(
+        "huge/config.json",
+        json.dumps(config | {"num_hidden_layers": 2, "hidden_size": 2**20, "intermediate_size": 2**22}),
+    )
     for path in (regular.folder / "llama").glob("tokenizer*"):
         (regular.folder / "huge" / path.name).symlink_to(path)
     result = regular.run("-w", "llama", "--set", "param.model=huge", *ASKED).result()

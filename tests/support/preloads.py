@@ -44,7 +44,7 @@ def stored_bundles():
 
 
 def onnx():
-    _import("onnx.reference.ops")
+    _import("onnx.reference.ops", "onnxruntime")
 
 
 def jax():
@@ -94,17 +94,17 @@ def tensorflow():
 
 
 def onnxruntime():
-    _import("onnxruntime")
+    _import("onnxruntime", "onnx")
 
 
 def openvino():
-    _import("openvino")
+    _import("openvino", "onnx")
 
 
 def iree():
-    _import("iree.runtime")
+    _import("iree.runtime", "onnx")
 
 
 def tinygrad():
     """tinygrad itself reads a case's options as it is imported."""
-    _import("numpy")
+    _import("numpy", "onnx")
