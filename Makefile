@@ -48,7 +48,7 @@ UV_INSTALL = $(@D)/bin/uv pip install --quiet --python $(@D) --compile-bytecode
 .venv-quick/installed: EXTRAS = test
 .venv/installed .venv-quick/installed: pyproject.toml constraints.txt
 	$(NEW_VENV)
-	$(PIP_INSTALL) --no-compile --no-deps uv $(if $(filter dev,$(EXTRAS)),torch timm)
+	$(PIP_INSTALL) --no-deps uv $(if $(filter dev,$(EXTRAS)),torch timm)
 	$(UV_INSTALL) --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	touch $@
 
