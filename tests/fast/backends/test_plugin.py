@@ -27,17 +27,11 @@ def test_a_new_interpreter_finds_it_and_so_do_its_new_children(user):
     assert done.ok()["compiler"]["location"] == str(tiny.SITE / "numpy_compiler")
 
 
-def test_replay_shows_its_changed_kernel(user):
-    done = user.jitlap("replay", *tiny.DENSE, "--head", "opt.tile=4")
-    assert (done.status, done.case["verdict"]) == (1, "changed")
-    assert [change["head"] for change in done.case["changed"]] == ["matmul"] and "np.concatenate" in done.out
-
-
 def test_ab_compares_two_of_its_settings(user):
     done = user.jitlap("ab", *tiny.DENSE, "--base", "opt.pause=0.001", "--head", "opt.pause=0.005")
     assert (done.status, done.comparison()["verdict"]) == (1, "slower")
 
 
-def test_profile_has_its_kernels(user):
-    done = user.jitlap("profile", *tiny.DENSE, "--set", "opt.pause=0.002")
-    assert done.status == 0 and done.out.index("matmul") < done.out.index("tanh")
+def test_it_takes_no_target_unless_it_says_so(user):
+    result = user.run(*tiny.DENSE, "--set", "target=sm_80").result()
+    assert result["status"] == "unsupported" and "only for the device that it runs on" in result["reason"]

@@ -1,8 +1,11 @@
-"""`ab` on command cases."""
+"""`ab` on commands and on models."""
 
 import shlex
 
 import pytest
+import tiny
+
+import jitlap
 
 TOOK = ("--metric", "latency=took {} ms")
 
@@ -53,3 +56,32 @@ def test_the_printed_command_repeats_one_case_under_the_same_limit(user):
 def test_a_command_that_fails_in_a_later_pair_is_broken(user):
     done = user.jitlap("ab", "--command", "echo x >> count; test $(wc -l < count) -lt 6")
     assert (done.status, done.comparison()["verdict"]) == (1, "broken")
+
+
+def test_a_model_that_is_wrong_on_the_head_has_no_ratio(user):
+    done = user.jitlap("ab", *tiny.DENSE, "--head", "opt.fault=scale")
+    assert (done.status, done.comparison()["verdict"], done.comparison()["ratio"]) == (1, "broken", None)
+    assert (done.case["head"]["status"], done.case["head"]["blame"]) == ("wrong", "compiler")
+
+
+EXPLAINED = (*tiny.DENSE, "--base", "opt.pause=0.01", "--head", "opt.pause=0.001", "--margin", "40%", "--explain")
+
+
+def test_explain_says_when_no_kernel_changed(user):
+    done = user.jitlap("ab", *EXPLAINED, "--strict")
+    assert (done.status, done.comparison()["verdict"], done.case["kernels"]["verdict"]) == (0, "faster", "same")
+    assert "the cause is in the runtime" in done.out
+
+
+def test_strict_counts_a_changed_kernel_also_with_no_profiler(user):
+    done = user.jitlap("ab", *EXPLAINED, "--strict", "--head", "opt.tile=4", "--set", "opt.fault=unprofiled")
+    assert (done.status, done.comparison()["verdict"], len(done.case["kernels"]["changed"])) == (1, "faster", 1)
+    assert "not ranked by time: this backend has no profiler" in done.out
+
+
+def test_the_python_function_compares_two_sides(user, monkeypatch):
+    monkeypatch.chdir(user.folder)
+    suite = user.write("s.yaml", "cases: [{command: echo took $T ms, metric.latency: 'took {} ms'}]")
+    record = jitlap.ab(suite, base={"env.T": "10.001"}, head={"env.T": "20.002"})
+    assert [(row.verdict, row.ratio) for row in record.comparisons] == [("slower", pytest.approx(2))]
+    assert record.exit_status() == 1 and jitlap.load_run(record.id) == record

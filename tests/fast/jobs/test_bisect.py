@@ -3,6 +3,8 @@
 import pytest
 from bisecting import CASE, bisect, history
 
+import jitlap
+
 pytestmark = pytest.mark.needs("git")
 
 
@@ -36,3 +38,10 @@ def test_ends_in_the_wrong_order_are_refused(user):
     done = user.jitlap("bisect", *CASE, "--good", commits[1], "--bad", commits[0])
     assert done.status == 2
     assert "Give the older one as --good" in done.err
+
+
+def test_the_python_function_names_the_culprit(user, monkeypatch):
+    monkeypatch.chdir(user.folder)
+    commits = history(user, 100, "crash")
+    record = jitlap.bisect(user.write("s.yaml", "cases: [{command: sh bench.sh}]"), good=commits[0])
+    assert (record.exit_status(), record.culprit) == (1, commits[1])

@@ -2,6 +2,8 @@
 
 opt.pause=SECONDS   each call takes that much longer, all of it in the first kernel
 opt.tile=N          another kernel for each MatMul, with the same answers
+opt.banner=TEXT     those kernels have this text in them
+opt.cost=N          it tells of a device on which a call takes N ms and N GB
 opt.fault=NAME      one of WRONG spoils the answers, and one of BREAKDOWNS strikes at `opt.when`, which is start,
                     compile (the default) or run. The others are in the code
 opt.gate=PATH       each compile writes its process id to PATH.pid, and waits until there is a file PATH.go
@@ -59,7 +61,8 @@ class NumPy(jitlap.Backend):
         if stage.name == self.chosen.get("dies_of"):
             os.abort()
         tile = os.getpid() if self.fault == "tunes" else int(self.chosen.get("tile", 0))
-        program = numpy_compiler.Program(self.graph_path(stage), tile, float(self.chosen.get("pause", 0)))
+        pause, banner = float(self.chosen.get("pause", 0)), self.chosen.get("banner", "")
+        program = numpy_compiler.Program(self.graph_path(stage), tile, pause, banner)
         self.programs[stage.name], first = program, {}
 
         def call(*inputs):
@@ -125,6 +128,15 @@ class NumPy(jitlap.Backend):
 
     def download(self, tensor):
         return tensor
+
+    def describe_device(self):
+        return jitlap.Device("pretended", is_emulated=True) if "cost" in self.chosen else None
+
+    def device_seconds(self, stage, call):
+        return 0.001 * float(self.chosen["cost"]) if "cost" in self.chosen else None
+
+    def device_memory(self):
+        return 10**9 * int(self.chosen["cost"]) if "cost" in self.chosen else None
 
     def autotunes(self):
         return self.fault == "tunes"

@@ -48,21 +48,25 @@ def windows(image, shape, pads, strides):
     return sliding_window_view(padded, shape, (2, 3))[:, :, :: strides[0], :: strides[1]]
 
 
-def _kernel(node, tile):
+def _kernel(node, tile, banner):
     expression = TILED if tile and node.op == "MatMul" else EXPRESSIONS[node.op]
     name, scope = node.op.lower(), {"np": np, "windows": windows}
     body = expression.format(**node.attributes, tile=tile)
-    source = f"def {name}({', '.join('abc'[: len(node.inputs)])}):\n    return {body}\n"
+    lines = "".join(f"    '{line}'\n" for line in banner.splitlines() if node.op == "MatMul")
+    source = f"def {name}({', '.join('abc'[: len(node.inputs)])}):\n{lines}    return {body}\n"
     exec(source, scope)
     return Kernel(name, source, scope[name], node.inputs, node.outputs)
 
 
 class Program:
-    """With `tile`, a matrix product goes by that many columns. `pause` adds that many seconds to the first kernel."""
+    """A matrix product goes by `tile` columns, and starts with the lines of `banner` as strings.
 
-    def __init__(self, path, tile=0, pause=0):
+    `pause` adds that many seconds to the first kernel.
+    """
+
+    def __init__(self, path, tile=0, pause=0, banner=""):
         self.graph, self.pause = read(path), pause
-        self.kernels = [_kernel(node, tile) for node in self.graph.nodes]
+        self.kernels = [_kernel(node, tile, banner) for node in self.graph.nodes]
         self.trace = None  # while it is a list, each launch adds its kernel's index, its start and its seconds
 
     def values(self, inputs):
