@@ -64,7 +64,7 @@ def _parts(runs: list[LocatedRun]) -> dict[int, LocatedRun]:
     for part, run in numbered:
         if differing := [name for name, value in _job(part, run).items() if first[name] != value]:
             ours = f"{numbered[0][1].record.id} and {run.record.id}"
-            raise InputError(f"{ours} differ in their {differing[0]}, so they are not parts of run job. Name its own")
+            raise InputError(f"{ours} differ in their {differing[0]}, so they are not parts of one job. Name its own")
     return dict(sorted({part.number: run for part, run in numbered}.items()))
 
 
