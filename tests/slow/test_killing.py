@@ -15,7 +15,7 @@ def test_a_job_that_is_killed_after_any_write_ends_whole_and_compiles_each_case_
     for moment in itertools.count(1):
         user.write("compiles", "")
         before = set(user.folder.glob(".jitlap/runs/*"))
-        cut = user.jitlap(*command, *cases, prepare=functools.partial(die_at, moment))
+        cut = user.cold.jitlap(*command, *cases, prepare=functools.partial(die_at, moment))
         if cut.status == 0:
             break
         if not (made := set(user.folder.glob(".jitlap/runs/*")) - before):

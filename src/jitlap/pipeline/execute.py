@@ -23,7 +23,7 @@ from jitlap.vcs.source import source
 
 def execute(job: Job[R], request: JobRequest) -> R:
     check_positive(max_memory=request.max_memory)
-    places, _ = request.places, request.lab  # a slip in either is refused before any work
+    _ = request.places, request.lab  # a slip in either is refused before any work
     with contextlib.ExitStack() as holds:
         plan, part = None, None
         if request.chooses_cases or not request.resume:
@@ -32,10 +32,14 @@ def execute(job: Job[R], request: JobRequest) -> R:
             folder = resume.find(job.kind, request.resume, plan)
             holds.enter_context(folder.held())
             record: R = folder.load()  # type: ignore[assignment]
+            if record.finished and not folder.work.exists():
+                return record
+            request = resume.with_storage(folder, request)
             if record.finished:
-                _deliver(folder, record, places)
+                _deliver(folder, record, request.places)
                 return record
             job, request, plan = resume.load(folder, record, job, request, plan)
+            _ = request.places
             dispatch = holds.enter_context(
                 request.lab.open(prepared_cache(), plan, request.max_memory, is_resumed=True)
             )
@@ -54,7 +58,7 @@ def execute(job: Job[R], request: JobRequest) -> R:
                 record.source.dirty |= (now := source()).dirty or now.commit != record.source.commit
             record.finished = datetime.now(UTC)
             folder.save(record)
-        _deliver(folder, record, places)
+        _deliver(folder, record, request.places)
     return record
 
 
@@ -99,8 +103,7 @@ def _resumable(folder: RunFolder, record: JobRecord) -> Iterator[None]:
 
 
 def _deliver(folder: RunFolder, record: JobRecord, places: storage.Places) -> None:
-    if folder.work.exists():
-        for path in folder.work.iterdir():
-            path.unlink()
-        storage.keep(places, folder, record)
-        folder.work.rmdir()
+    for path in folder.work.iterdir():
+        path.unlink()
+    storage.keep(places, folder, record)
+    folder.work.rmdir()

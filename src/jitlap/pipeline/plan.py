@@ -10,6 +10,7 @@ from jitlap.children.packed import Packed
 from jitlap.record.case import WORKING_TREE, Carried, Case, KnownFailure, Settings, concealed
 from jitlap.record.job import Part
 from jitlap.record.machine import Source
+from jitlap.store.run_folder import shown
 from jitlap.suite import parts, plan, sides
 from jitlap.suite.plan import Choice
 from jitlap.suite.sides import Side
@@ -118,7 +119,7 @@ def _dumped(case: Case) -> dict[str, Any]:
     return {
         "settings": case.public_settings,
         "has_secrets": case.public_settings != case.settings,
-        "folder": str(case.folder),
+        "folder": shown(case.folder),
         "known_failure": case.known_failure and asdict(case.known_failure),
         "implied": sorted(case.implied),
     }
@@ -126,4 +127,4 @@ def _dumped(case: Case) -> dict[str, Any]:
 
 def _loaded(stored: dict[str, Any]) -> Case:
     known = stored["known_failure"] and KnownFailure(**stored["known_failure"])
-    return Case(stored["settings"], Path(stored["folder"]), known, frozenset(stored["implied"]))
+    return Case(stored["settings"], Path(stored["folder"]).absolute(), known, frozenset(stored["implied"]))

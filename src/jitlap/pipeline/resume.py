@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from dataclasses import asdict, fields, replace
 from typing import Any
 
@@ -11,16 +12,21 @@ from jitlap.pipeline.job import Job, R
 from jitlap.pipeline.plan import JobPlan, has_secrets
 from jitlap.pipeline.request import JobRequest
 from jitlap.record.job import JobRecord
+from jitlap.record.secrets import HIDDEN
 from jitlap.store.run_folder import PLAN, RunFolder, runs_folder
 from jitlap.vcs.source import edits, source
 
 _WHERE = ("max_memory", "slots", "cluster", "tls")
+_STORAGE = ("db", "artifacts")
 _HARDWARE = ("cpu", "architecture", "usable_cores", "gpus")
 
 
 def dump(job: Job[R], request: JobRequest, plan: JobPlan) -> str:
     method = asdict(job) | {name: getattr(request, name) for name in _WHERE} | {"is_packed": bool(plan.packed)}
     method["tls"] = request.lab.cluster and request.lab.cluster.tls
+    for name in _STORAGE:
+        place = os.fspath(getattr(request, name) or "")
+        method[name] = HIDDEN if set(place) & set("@?=") else place or None  # those mark a login, however it is typed
     return json.dumps(plan.dump() | {"method": method, "edits": None if plan.packed else edits()})
 
 
@@ -42,10 +48,19 @@ def find(kind: str, name: bool | str, given: JobPlan | None) -> RunFolder:
     )
 
 
+def with_storage(folder: RunFolder, request: JobRequest) -> JobRequest:
+    """The history and the artifact store are those that the job began with, unless others are given."""
+    method = _read(folder)[0]["method"]
+    places = {name: getattr(request, name) or method.get(name) for name in _STORAGE}
+    if hidden := [name for name, place in places.items() if place == HIDDEN]:
+        raise InputError(f"--resume: the login of run {folder.path.name}'s --{hidden[0]} is not stored. Give it again")
+    return replace(request, **places)
+
+
 def load(
     folder: RunFolder, record: JobRecord, job: Job[R], request: JobRequest, given: JobPlan | None
 ) -> tuple[Job[R], JobRequest, JobPlan]:
-    """The job as it began. Of what is asked for now, only the secrets, the storage and a cluster's address count."""
+    """The job as it began. Of what is asked for now, only the secrets and a cluster's address count."""
     stored, plan = _read(folder)
     method = stored["method"]
     if given is not None and not _is_alike(plan, given):
@@ -84,7 +99,8 @@ def _read(folder: RunFolder) -> tuple[dict[str, Any], JobPlan]:
 
 
 def _is_alike(plan: JobPlan, given: JobPlan) -> bool:
-    return set(plan.names) == set(given.names) and list(plan.sides) == list(given.sides)
+    then, now = ({case.name: len(case.sides) for case in planned.cases} for planned in (plan, given))
+    return then == now and list(plan.sides) == list(given.sides)
 
 
 def _refuse_if_changed(record: JobRecord, stored: dict[str, Any], given: JobPlan | None) -> None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from jitlap.measure.context import RunContext
 from jitlap.record.base import Record
@@ -18,6 +18,9 @@ Outcome = TypeVar("Outcome", bound=Record)
 @dataclass(frozen=True)
 class Task(ABC, Generic[Outcome]):
     """It is pickled for a cluster, and all that it leaves is its outcome and files in the folder above its log's."""
+
+    takes_all_threads: ClassVar[bool] = False
+    """Whether its cases keep the whole machine's number of threads on an agent's slot."""
 
     name: str
     cases: Sequence[Case]

@@ -100,7 +100,8 @@ def overall(rows: Iterable[Comparison]) -> Verdict:
 
 
 def tally(cases: Counter[str]) -> str:
-    return f"{count(cases.total(), 'case')}: {', '.join(f'{number} {name}' for name, number in cases.items())}"
+    counts = ", ".join(f"{number} {name}" for name, number in cases.items())
+    return f"{count(cases.total(), 'case')}: {counts}".removesuffix(": ")
 
 
 def spread_of(metric: Metric) -> str:

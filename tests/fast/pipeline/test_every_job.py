@@ -80,7 +80,8 @@ def test_a_reference_has_the_cases_from_before_and_after_a_kill(user):
 
 
 def test_a_job_that_was_killed_before_it_was_stored_is_stored_by_resuming(user):
-    run_id = user.run("--command", "echo >> ran", "--db", "elsewhere.db").json["id"]
+    run_id = user.run("--command", "echo >> ran").json["id"]
+    (user.folder / ".jitlap/history.db").unlink()
     (user.folder / ".jitlap/runs" / run_id / "work").mkdir()
     assert user.jitlap("run", "--resume").json["id"] == run_id
     assert [run["id"] for run in user.jitlap("history").json["runs"]] == [run_id]
@@ -106,6 +107,8 @@ def test_a_killed_bisection_repeats_no_step(user):
     user.commit("1", tiny.compiler(number=1, gate=f"{user.folder}/middle", **log))
     culprit = user.commit("2", tiny.compiler(number=2, tile=2, **log))
     kill(user, "middle", "bisect", *tiny.DENSE, "--good", good, "--kernels")
+    user.jitlap("show", "--junit", "cut.xml")
+    assert ElementTree.parse(user.folder / "cut.xml").find(".//error").get("message").endswith("it was interrupted")
     user.write("middle.go", "")
     user.write("compiles", "")
     done = user.jitlap("bisect", "--resume", "--markdown", "out.md", "--junit", "out.xml", "--html", "out.html")
@@ -149,3 +152,55 @@ def test_two_slots_run_two_cases_at_once(user, job):
         process.communicate()
     results = results_of(json.loads((user.folder / "out.json").read_bytes()))
     assert [(result["status"], result["settings"]["opt.gate"][-1]) for result in results] == [("ok", "a"), ("ok", "b")]
+
+
+def test_a_job_resumes_in_a_moved_folder_and_into_the_history_that_it_began_with(user, tmp_path_factory):
+    gates = tmp_path_factory.mktemp("gates")
+    (gates / "first.go").touch()
+    cases = (*tiny.DENSE, "--set", f"opt.gate={gates}/first,{gates}/second")
+    with user.fork("replay", *cases, "--save", "main", "--db", "team.db") as process:
+        started(gates, "second")
+        process.kill()
+    (gates / "second.go").touch()
+    old, user.folder = user.folder, user.folder.rename(gates / "moved")
+    assert "of these cases" in user.jitlap("replay", *cases, "--resume").err  # which would have a base
+    done = user.jitlap("replay", "--resume")
+    assert (done.status, done.json["saved"], old.exists()) == (0, "main", False)
+    assert (user.folder / "team.db").exists() and not (user.folder / ".jitlap/history.db").exists()
+
+
+def test_the_login_of_a_history_is_not_stored_and_so_is_asked_for_again(user):
+    db = ("--db", "postgresql://lab:hunter2/x@127.0.0.1:1/history")
+    kill(user, "only", "profile", *tiny.DENSE, "--set", f"opt.gate={user.folder}/only", *db)
+    assert "hunter2" not in next(user.folder.glob(".jitlap/runs/*/plan.json")).read_text()
+    assert "--db is not stored. Give it again" in user.jitlap("profile", "--resume").err
+
+
+def test_a_replay_is_not_resumed_against_a_reference_that_was_saved_again(user):
+    cases = gated(user)
+    user.write("second.go", "")
+    user.jitlap("replay", *cases, "--save", "main")
+    for name in ("second.go", "second.pid"):
+        (user.folder / name).unlink()
+    kill(user, "second", "replay", *cases, "--against", "main")
+    user.write("second.go", "")
+    user.jitlap("replay", *cases, "--save", "main")
+    refused = user.jitlap("replay", "--resume")
+    assert refused.status == 2 and "was saved again" in refused.err
+
+
+def test_merged_replays_count_as_saved_only_if_all_were_and_must_share_their_tag(user):
+    def part(number, *flags):
+        cases = ("--set", "param.batch=1,2", "--part", f"{number}/2")
+        return user.jitlap("replay", *tiny.DENSE, *cases, "--save", "main", *flags).json["id"]
+
+    first = part(1)
+    assert user.jitlap("merge", first, part(2)).json["saved"] == "main"
+    assert user.jitlap("merge", first, part(2, "--set", "timeout=1ms")).json["saved"] is None
+    assert "differ in their sides" in user.jitlap("merge", first, part(2, "--tag")).err
+
+
+def test_a_replay_on_a_slot_has_the_threads_of_one_without(user):
+    user.jitlap("replay", *tiny.DENSE, "--save", "main", "--slots", "2")
+    case = user.jitlap("replay", *tiny.DENSE, "--against", "main").case
+    assert case["base"]["settings"]["threads"] == case["head"]["settings"]["threads"] > 1

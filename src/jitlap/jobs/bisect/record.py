@@ -33,7 +33,7 @@ class Bisection(JobRecord):
 
     def exit_status(self, strict: bool = False) -> int:
         """1 if the bad end is worse, 0 if it is not, and 3 if that could not be found out."""
-        return 3 if self.differs is None else int(self.differs)
+        return 3 if self.differs is None or not self.finished else int(self.differs)
 
 
 RECORD = Bisection

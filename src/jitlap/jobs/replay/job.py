@@ -58,13 +58,13 @@ def replay(
     if against is not None and base:
         raise InputError("--base and --against both give the base. Keep one")
     has_base = against is None and (save is None or bool(base and head))
-    folder = os.path.abspath(references) if references else str(project_folder() / "references")
+    folder = os.fspath(references) if references else shown(project_folder() / "references")
     return execute(ReplayJob(has_base, save, against, folder, tag), JobRequest(suite, (base, head), **options))
 
 
 @dataclass
 class ReplayJob(Job[Replay]):
-    """Planning settles the last two fields, and turns `against` into the label of the very reference."""
+    """Planning settles the last three fields, and turns `against` into the label of the very reference."""
 
     kind = "replay"
 
@@ -75,6 +75,7 @@ class ReplayJob(Job[Replay]):
     tag: str | None
     commit: str | None = None  # of the head, unless that is the working tree
     notes: Sequence[str] = ()
+    reference_saved: str | None = None
 
     def plan(self, request: JobRequest, holds: contextlib.ExitStack) -> JobPlan:
         """Kernels can depend on the number of threads, so slots leave that as it is."""
@@ -108,6 +109,8 @@ class ReplayJob(Job[Replay]):
     def work(self, execution: Execution[Replay]) -> None:
         record = execution.record
         reference = self._saved.find(self.against, ())[0] if self.against else None
+        if reference and reference.saved.isoformat() != self.reference_saved:
+            raise InputError(f"--against: {self.against} was saved again since run {record.id} began. Start a new run")
         execution.each_case(
             lambda case: Replaying(case.name, case.sides, self.against, _recall(reference, case), bool(self.save))
         )
@@ -120,7 +123,7 @@ class ReplayJob(Job[Replay]):
 
     @property
     def _saved(self) -> References:
-        return References(Path(self.references))
+        return References(Path(self.references).absolute())
 
     def _choose_reference(self, text: str, place: Location | None, cases: Sequence[PlannedCase]) -> None:
         if artifact_store := storage.open_artifacts(place):
@@ -140,7 +143,7 @@ class ReplayJob(Job[Replay]):
             notes.append(
                 f"no reference {reference.name} is at an ancestor of this commit, so the last one saved was used"
             )
-        self.against, self.notes = reference.label, notes
+        self.against, self.notes, self.reference_saved = reference.label, notes, reference.saved.isoformat()
 
     def _save(self, name: str, execution: Execution[Replay]) -> None:
         """All or nothing, so that no branch is compared with a main that was broken."""
@@ -180,6 +183,8 @@ class ReplayJob(Job[Replay]):
 @dataclass(frozen=True)
 class Replaying(Task[Replayed]):
     """Its cases are the base and the head, or the head alone. Then `saved` is what the reference `against` has."""
+
+    takes_all_threads = True
 
     against: str | None
     saved: SavedCase | None

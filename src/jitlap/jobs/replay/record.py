@@ -46,7 +46,13 @@ class Replay(JobRecord):
         return [result for case in self.cases for result in case.results.values()]
 
     def sides(self) -> object:
-        return self.base, self.head
+        return self.base, self.head, self.against, self.advisory
+
+    def join(self, other: Self) -> None:
+        """It counts as saved only if every part was."""
+        if other.cases and not (self.cases and other.saved):
+            self.saved = other.saved
+        super().join(other)
 
     def files(self) -> list[str | None]:
         return [*super().files(), *(case.patch for case in self.cases)]

@@ -71,7 +71,6 @@ class _Visit:
 class Host:
     def __init__(self, cache: Cache, slots: Sequence[Slot], machine: Machine) -> None:
         self._cache, self._slots, self._machine = cache, slots, machine
-        self._threads = machine_slots.threads(slots)
         self._visits: dict[str, _Visit] = {}
         self._known: dict[str, Path] = {}  # where a file with each digest was last seen
         self._free, self._changed, self._receiving = list(slots), threading.Condition(), threading.Lock()
@@ -131,7 +130,8 @@ class Host:
         def on_step(doing: str) -> None:
             worker.log_event(run, [key, f"{doing}, on {self._machine.host}", isinstance(doing, Lengthy)])
 
-        task = task.with_cases(lambda case: self._settled(case, visit.home))
+        threads = machine_slots.threads([] if task.takes_all_threads else self._slots)
+        task = task.with_cases(lambda case: self._settled(case, visit.home, threads))
         try:
             with self._slot(task.cases) as slot, tempfile.TemporaryDirectory(prefix="jitlap-") as scratch:
                 outcome = task.do(
@@ -154,11 +154,11 @@ class Host:
             with self._receiving:
                 visit.tasks -= 1
 
-    def _settled(self, case: Case, home: Path) -> Case:
+    def _settled(self, case: Case, home: Path, threads: int) -> Case:
         def here(path: Path) -> Path:
             return home / path.relative_to(HOME)
 
-        settings = case.settings | ({"threads": self._threads} if "threads" in case.implied else {})
+        settings = case.settings | ({"threads": threads} if "threads" in case.implied else {})
         for key in ("workload", *DATA_KEYS):
             if str(settings.get(key)).startswith(f"{HOME}/"):
                 settings[key] = str(here(Path(str(settings[key]))))
