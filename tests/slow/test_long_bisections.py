@@ -46,3 +46,22 @@ def test_real_runs_give_a_bisect_command_that_finds_the_commit(user, monkeypatch
     (change,) = jitlap.changes().changes
     assert (change.case, change.good, change.bad, change.edited) == ("job[size=2]", commits[3], commits[6], False)
     assert user.jitlap(*shlex.split(change.command)[1:]).json["culprit"] == commits[5]
+
+
+def test_it_steps_over_broken_builds_and_small_changes_and_confirms_the_culprit(user):
+    commits = history(user, 100, 100, 104, "x", "x", 104, 150, 150, "x", 150)
+    done = bisect(user, commits)
+    assert (done.status, done.json["culprit"]) == (1, commits[6])
+    first, *steps, last = done.json["steps"]
+    assert (first["commit"], first["against"]) == (commits[-1], commits[0])
+    assert (last["commit"], last["against"], last["comparison"]["verdict"]) == (commits[6], commits[5], "slower")
+    assert "skipped" in [step["outcome"] for step in steps]
+    assert f"The culprit is {commits[6]} commit 6" in done.out
+    assert user.jitlap("show").out == done.out
+
+
+@pytest.mark.parametrize("fault", ["wrong", "crash"])
+def test_it_finds_the_commit_that_broke_a_case(user, fault):
+    commits = history(user, 100, 300, 100, fault, fault, fault)
+    done = bisect(user, commits)
+    assert (done.status, done.json["culprit"]) == (1, commits[3])

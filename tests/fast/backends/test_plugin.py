@@ -27,11 +27,6 @@ def test_a_new_interpreter_finds_it_and_so_do_its_new_children(user):
     assert done.ok()["compiler"]["location"] == str(tiny.SITE / "numpy_compiler")
 
 
-def test_ab_compares_two_of_its_settings(user):
-    done = user.jitlap("ab", *tiny.DENSE, "--base", "opt.pause=0.001", "--head", "opt.pause=0.005")
-    assert (done.status, done.comparison()["verdict"]) == (1, "slower")
-
-
 def test_it_takes_no_target_unless_it_says_so(user):
     result = user.run(*tiny.DENSE, "--set", "target=sm_80").result()
     assert result["status"] == "unsupported" and "only for the device that it runs on" in result["reason"]

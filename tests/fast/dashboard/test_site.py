@@ -22,25 +22,31 @@ def server(regular, site):
         yield client
 
 
-def test_no_link_leads_nowhere_and_no_file_is_a_page_or_from_outside_its_run(site):
+def test_no_link_leads_nowhere(site):
     for path in site.rglob("*.html"):
         for link in re.findall(r'(?:href|src)="(?!https?:|data:|#)([^"]+)"', path.read_text()):
             assert (path.parent / unquote(urlsplit(link).path)).exists(), (path, link)
+
+
+def test_no_file_is_a_page_or_from_outside_its_run(site):
     assert sorted(path.suffix for path in site.glob("files/*/*")) == [".bin", ".bin", ".txt"]
     assert not any(b"not for the web" in path.read_bytes() for path in site.rglob("*") if path.is_file())
 
 
-def test_the_server_has_every_page_and_answers_in_json(server):
+def test_the_server_answers_in_json(server):
     (net,) = (one for one in server.get("/api/series?k=net").json()["cases"] if one["hardware"].startswith("Zen"))
     found = server.get(f"/api/series/{net['id']}").json()
     assert len(found["series"][0]["points"]) == 30 and found["changes"][0]["commit"] == commit(20)
     assert server.get("/api/overview").json()["slowdowns"] == found["changes"]
     assert server.get("/api/runs/the-ab").json()["comparisons"][0]["case"] == NASTY
     assert server.get("/api/compilers").json()["tables"][0]["baseline"] == "eager"
+
+
+def test_the_server_has_every_page(server):
     assert [server.get(f"/{name}.html").status_code for name in PAGES] == [200] * len(PAGES)
 
 
-def test_the_server_only_reads_and_gives_out_nothing_else(server):
+def test_the_server_gives_out_only_the_files_of_runs(server):
     links = re.findall(r'href="\.\.(/files/[^"]+)"', server.get("/runs/the-run.html").text)
     kinds = sorted(server.get(link).headers["content-type"].partition(";")[0] for link in links)
     assert kinds == ["application/octet-stream", "text/plain"]
@@ -52,7 +58,13 @@ def test_the_server_only_reads_and_gives_out_nothing_else(server):
         "api/runs/no",
     ):
         assert server.get(f"/{path}").status_code == 404
+
+
+def test_the_server_only_reads(server):
     assert [server.request(method, "/api/runs").status_code for method in ("POST", "PUT", "DELETE")] == [405] * 3
+
+
+def test_the_server_refuses_another_hosts_name(server):
     assert server.get("/api/runs", headers={"Host": "elsewhere.test"}).status_code == 400
 
 

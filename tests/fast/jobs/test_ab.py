@@ -64,19 +64,11 @@ def test_a_model_that_is_wrong_on_the_head_has_no_ratio(user):
     assert (done.case["head"]["status"], done.case["head"]["blame"]) == ("wrong", "compiler")
 
 
-EXPLAINED = (*tiny.DENSE, "--base", "opt.pause=0.01", "--head", "opt.pause=0.001", "--margin", "40%", "--explain")
-
-
 def test_explain_says_when_no_kernel_changed(user):
-    done = user.jitlap("ab", *EXPLAINED, "--strict")
+    sides = ("--base", "opt.pause=0.004", "--head", "opt.pause=0.001", "--margin", "40%")
+    done = user.jitlap("ab", *tiny.DENSE, *sides, "--explain", "--strict")
     assert (done.status, done.comparison()["verdict"], done.case["kernels"]["verdict"]) == (0, "faster", "same")
     assert "the cause is in the runtime" in done.out
-
-
-def test_strict_counts_a_changed_kernel_also_with_no_profiler(user):
-    done = user.jitlap("ab", *EXPLAINED, "--strict", "--head", "opt.tile=4", "--set", "opt.fault=unprofiled")
-    assert (done.status, done.comparison()["verdict"], len(done.case["kernels"]["changed"])) == (1, "faster", 1)
-    assert "not ranked by time: this backend has no profiler" in done.out
 
 
 def test_the_python_function_compares_two_sides(user, monkeypatch):

@@ -8,23 +8,14 @@ import jitlap
 pytestmark = pytest.mark.needs("git")
 
 
-def test_it_steps_over_broken_builds_and_small_changes_and_confirms_the_culprit(user):
-    commits = history(user, 100, 100, 104, "x", "x", 104, 150, 150, "x", 150)
-    done = bisect(user, commits)
-    assert (done.status, done.json["culprit"]) == (1, commits[6])
-    first, *steps, last = done.json["steps"]
-    assert (first["commit"], first["against"]) == (commits[-1], commits[0])
-    assert (last["commit"], last["against"], last["comparison"]["verdict"]) == (commits[6], commits[5], "slower")
-    assert "skipped" in [step["outcome"] for step in steps]
-    assert f"The culprit is {commits[6]} commit 6" in done.out
-    assert user.jitlap("show").out == done.out
-
-
-@pytest.mark.parametrize("fault", ["wrong", "crash"])
-def test_it_finds_the_commit_that_broke_a_case(user, fault):
-    commits = history(user, 100, 300, 100, fault, fault, fault)
+def test_it_confirms_the_commit_that_made_a_case_slower(user):
+    commits = history(user, 100, "x", 100, 150)
     done = bisect(user, commits)
     assert (done.status, done.json["culprit"]) == (1, commits[3])
+    assert (done.json["steps"][-1]["against"], done.json["steps"][-1]["comparison"]["verdict"]) == (
+        commits[2],
+        "slower",
+    )
 
 
 @pytest.mark.parametrize(("states", "status"), [((100, 150, 100), 0), (("x", 100, 150), 3), ((100, 150, "x"), 3)])

@@ -44,6 +44,10 @@ def test_a_number_with_no_unit_takes_the_one_that_is_given(user):
     case = ("--command", "echo took 12.5; echo took 2 s", "--metric", "latency=took {}", "--set")
     latency = user.run(*case, "unit.latency=ms").result()["metrics"]["latency"]
     assert (latency["samples"], latency["unit"]) == ([[0.0125, 2]], "s")
+
+
+def test_an_unknown_unit_is_refused(user):
+    case = ("--command", "true", "--metric", "latency=took {}", "--set")
     assert "takes a unit of time or size" in user.run(*case, "unit.latency=furlongs").err
 
 

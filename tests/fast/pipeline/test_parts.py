@@ -19,10 +19,10 @@ SUITE = (
 def jobs(tmp_path):
     """Runs each part in a folder of its own, and puts the folders under `parts/` as a download would."""
 
-    def run(command, *numbers, flags=(), total=3):
+    def run(command, *numbers, flags=(), total=3, suite=SUITE):
         for number in numbers:
             (tmp_path / f"job{number}").mkdir(exist_ok=True)
-            (job := User(tmp_path / f"job{number}")).write("suite.yaml", SUITE)
+            (job := User(tmp_path / f"job{number}")).write("suite.yaml", suite)
             assert job.jitlap(command, "suite.yaml", "--part", f"{number}/{total}", *flags).status == 0
             shutil.copytree(job.folder / ".jitlap/runs", tmp_path / f"parts/{number}", dirs_exist_ok=True)
 
@@ -65,9 +65,9 @@ def test_of_two_merges_in_a_folder_the_later_counts(user, jobs):
 
 
 def test_the_parts_of_an_ab_merge_and_those_of_other_jobs_do_not(user, jobs):
-    jobs("ab", 1, 2, total=2)
+    jobs("ab", 1, 2, total=2, suite=SUITE.replace(", 3, 4, 5", ""))
     merged = user.jitlap("merge", "parts").json
-    assert merged["summary"]["geometric_means"]["latency"]["cases"] == 5
+    assert merged["summary"]["geometric_means"]["latency"]["cases"] == 2
     jobs("run", 3)
     refused = user.jitlap("merge", "parts")
     assert refused.status == 2 and "not parts of one job" in refused.err

@@ -6,6 +6,7 @@ import tiny
 def test_ab_gives_the_devices_time_and_memory_a_verdict(user):
     sides = ("--base", "opt.cost=1", "--base", "opt.pause=0.001", "--head", "opt.cost=2", "--head", "opt.pause=0.005")
     done = user.jitlap("ab", *tiny.DENSE, *sides)
+    assert (done.status, done.comparison()["verdict"]) == (1, "slower")
     for metric in ("device_time", "device_memory"):
         row = done.comparison(metric)
         assert (row["verdict"], round(row["ratio"], 6), row["primary"]) == ("slower", 2, False)

@@ -64,9 +64,13 @@ def test_a_base_that_ran_only_part_of_the_suite_hides_nothing(lab, dirty):
     assert (verdicts(answer)["b"], answer.base.commit, answer.added) == ("slower", commit(12), [])
 
 
-def test_a_case_with_no_latency_is_judged_and_a_crash_that_turns_wrong_is_new(lab):
+def test_a_case_with_no_latency_is_judged(lab):
     lab.series([5] * 12, metric="throughput", noise=0.001)
     assert lab.compare().exit_status(strict=True) == 0
+
+
+def test_a_crash_that_turns_wrong_is_new(lab):
+    lab.series([5] * 12, metric="throughput", noise=0.001)
     lab.series(["failed", "wrong"], 12)
     assert [one.head for one in lab.compare().new_failures] == ["wrong"]
 

@@ -44,13 +44,17 @@ ARCHIVES = {
 
 
 @pytest.mark.parametrize("kind", ARCHIVES)
-def test_an_archive_is_read_without_writing_anything_and_is_refused_if_cut_off(read, tmp_path, kind):
+def test_an_archive_is_read_without_writing_anything(read, tmp_path, kind):
     around = set(tmp_path.parent.parent.iterdir())
     answer = read(ARCHIVES[kind])
     assert [run.id for run in answer.runs] == [read(text).runs[0].id for text in (LOG, TABLE)]
     assert [one.file.rpartition("/")[2] for one in answer.skipped] == ["notes.md"]
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
     assert not [path for path in set(tmp_path.parent.parent.iterdir()) - around if path.name == "b.csv"]
+
+
+@pytest.mark.parametrize("kind", ARCHIVES)
+def test_an_archive_that_is_cut_off_is_refused(read, kind):
     for size in (600, 1024, 1100) if kind.endswith("tar") else (-3, len(ARCHIVES[kind]) // 2):
         with pytest.raises(jitlap.InputError, match="cannot be unpacked"):
             read(ARCHIVES[kind][:size])
@@ -131,6 +135,9 @@ def test_sync_names_the_runs_that_it_leaves(user):
 def test_a_file_that_is_no_database_is_left_alone(user):
     done = user.jitlap("import", user.write("a.log", LOG), "--db", "a.log")
     assert (done.status, "not a database" in done.err, (user.folder / "a.log").read_text()) == (3, True, LOG)
+
+
+def test_an_unknown_kind_of_database_is_refused_before_anything_runs(user):
     assert user.run("--command", "touch ran", "--db", "oracle://host/x").status == 2
     assert not (user.folder / "ran").exists()
 
@@ -167,6 +174,9 @@ cases:
         ("slip", "failed", "Did you mean 'latency'"),
     ]:
         assert (results[name]["status"], reason in results[name]["reason"]) == (status, True), name
+
+
+def test_a_mistyped_format_gets_a_suggestion(user):
     assert "Did you mean 'tinygrad'" in user.run("--command", "true", "--set", "format=tinygard").err
 
 

@@ -19,14 +19,18 @@ def test_forks_stay_off_our_runners_and_away_from_tokens_that_write(user):
     assert not any({"ref", "repository"} & set(step.get("with", ())) for step in forks["jobs"]["post"]["steps"])
 
 
-def test_nothing_is_published_unasked_and_only_jitlaps_own_steps_see_the_database(user):
+def test_nothing_is_published_unasked(user):
     user.jitlap(*INIT)
     assert "pages" not in (user.folder / ".github/workflows/jitlap-dashboard.yml").read_text()
+    user.jitlap(*INIT, "--pages", "--force")
+    assert workflow(user, "dashboard")["jobs"]["publish"]["permissions"]["pages"] == "write"
+
+
+def test_only_jitlaps_own_steps_see_the_database(user):
+    user.jitlap(*INIT)
     for job in (*workflow(user, "main")["jobs"].values(), *workflow(user, "dashboard")["jobs"].values()):
         assert "JITLAP_DB" not in job["env"]
         assert all(("JITLAP_DB" in step.get("env", ())) == ("run" in step) for step in job["steps"])
-    user.jitlap(*INIT, "--pages", "--force")
-    assert workflow(user, "dashboard")["jobs"]["publish"]["permissions"]["pages"] == "write"
 
 
 @pytest.mark.parametrize("name", ["main", "dashboard"])
