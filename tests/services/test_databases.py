@@ -6,9 +6,10 @@ import sys
 import every_database
 import psutil
 import pytest
+import tiny
 from every_database import TIMED, contents, table
 from servers import PASSWORD, Sshd, free_port
-from waiting import until
+from waiting import started, until
 
 import jitlap
 
@@ -88,3 +89,11 @@ def test_a_mysql_server_without_tls_is_refused_if_the_url_asks_for_it(history):
     assert jitlap.sync(db=f"{history.url}?ssl_disabled=true").problems == []
     with pytest.raises(jitlap.HistoryError, match="SSL"):
         jitlap.sync(db=f"{history.url}?ssl_disabled=false")
+
+
+def test_a_killed_job_has_not_stored_its_login_and_so_asks_for_it_again(user, history):
+    with user.fork("profile", *tiny.DENSE, "--set", f"opt.gate={user.folder}/only", "--db", history.url) as process:
+        started(user.folder, "only")
+        process.kill()
+    assert "s3cret" not in next(user.folder.glob(".jitlap/runs/*/plan.json")).read_text()
+    assert "--db is not stored. Give it again" in user.jitlap("profile", "--resume").err
