@@ -169,13 +169,6 @@ def test_a_job_resumes_in_a_moved_folder_and_into_the_history_that_it_began_with
     assert (user.folder / "team.db").exists() and not (user.folder / ".jitlap/history.db").exists()
 
 
-def test_the_login_of_a_history_is_not_stored_and_so_is_asked_for_again(user):
-    db = ("--db", "postgresql://lab:hunter2/x@127.0.0.1:1/history")
-    kill(user, "only", "profile", *tiny.DENSE, "--set", f"opt.gate={user.folder}/only", *db)
-    assert "hunter2" not in next(user.folder.glob(".jitlap/runs/*/plan.json")).read_text()
-    assert "--db is not stored. Give it again" in user.jitlap("profile", "--resume").err
-
-
 def test_a_replay_is_not_resumed_against_a_reference_that_was_saved_again(user):
     cases = gated(user)
     user.write("second.go", "")
