@@ -41,7 +41,7 @@ def test_more_work_is_slower_and_the_printed_command_finds_it_again(user):
     assert 1 < row["low"] < row["ratio"] < row["high"]
     assert [row["metric"] for row in done.json["comparisons"]] == ["latency", "latency_tail", "peak_memory"]
     samples, rounds = done.sides["head"]["metrics"]["latency"]["samples"], done.sides["rounds"]
-    assert list(map(len, samples)) == [sum(one["passes"] for one in pair) for pair in rounds]
+    assert list(map(len, samples)) == [sum(turn["passes"] for turn in pair) for pair in rounds]
     assert len(samples) == row["pairs"] >= 5
     assert len(done.sides["head"]["metrics"]["compile_time"]["samples"]) == 1
     assert user.jitlap("show").out == done.out
@@ -143,6 +143,12 @@ def test_a_later_pair_reuses_the_compile_and_each_stage_is_judged(regular, backe
 def test_a_missing_backend_or_device_is_not_done_rather_than_the_same(user):
     done = user.jitlap("ab", "-w", "dense.onnx", "--head", "device=cuda:7")
     assert (done.status, done.comparison()["verdict"]) == (3, "broken")
+
+
+def test_a_case_that_is_only_compiled_has_no_latency_to_compare(user):
+    done = user.jitlap("ab", "-w", "dense.onnx", "-b", "tinygrad", "--set", "target=sm_80")
+    assert (done.status, done.comparison()["verdict"]) == (3, "broken")
+    assert "has no latency" in done.out
 
 
 def test_ctrl_c_ends_even_a_paused_worker(user):

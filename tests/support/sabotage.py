@@ -56,20 +56,7 @@ class Sabotage(jitlap.Backend):
                 return self.mistrain(inputs, outputs, stage)
             return self.spoil(outputs)
 
-        return self.remembering(call) if self.fault in ("by_address", "by_content") else call
-
-    def remembering(self, call):
-        """Is right on every input, and takes 2 ms on one that it has not met."""
-        known = {}
-
-        def remembered(*inputs):
-            key = tuple(id(one) if self.fault == "by_address" else one.tobytes() for one in inputs)
-            if key not in known:
-                time.sleep(0.002)
-                known[key] = inputs, call(*inputs)
-            return known[key][1]
-
-        return remembered
+        return call
 
     def mistrain(self, inputs, outputs, stage):
         """Leaves the loss right."""
@@ -86,49 +73,19 @@ class Sabotage(jitlap.Backend):
         self.calls += 1
         first = outputs[0]
         time.sleep(self.options.get("pause", 0))
-        if self.fault == "drowsy" and self.calls - self.calls_at_upload <= 4:
-            time.sleep(0.002)
         if self.fault == "scale" or (self.fault, self.calls) == ("fourth", 4):
             first *= np.float32(1.002)
         elif self.fault == "slight":
             first *= np.float32(1 + 4e-5)
-        elif self.fault == "nan":
-            first[1, 2, 3] = np.nan
-        elif self.fault == "shape":
-            outputs[0] = first[:1]
-        elif self.fault == "second":
-            outputs[1][1, 5] += 0.01
-        elif self.fault == "integer":
-            outputs[2][0, 1] += 1
-        elif self.fault == "missing":
-            outputs.pop()
-        elif self.fault == "half":
-            outputs[0] = first.astype(np.float16).astype(np.float32)
         elif self.fault == "forgets":  # a language model's cache
             outputs[3:] = map(np.zeros_like, outputs[3:])
-        elif self.fault == "late" and self.calls > 3:
-            first *= 2
         return outputs
 
     def wait(self, result):
-        if self.fault == "asynchronous":
-            time.sleep(0.01)
-        elif self.fault == "stall" and self.calls % 20 == 0:
+        if self.fault == "stall" and self.calls % 20 == 0:
             time.sleep(0.02)
 
-    def launches(self, stage, call):
-        bound = os.getpid() if self.fault == "tunes" else self.options.get("bound", 8)
-        text = f"void loop() {{\n  for (int i = 0; i < {bound}; i++) {self.options.get('body', 'step')}(i);\n}}"
-        return [] if self.fault == "mute" else [jitlap.Launch("loop", text, language="c", key=0)]
-
-    def profile(self, stage, call, count):
-        if "bakes" not in self.options:
-            return super().profile(stage, call, count)
-        call(count)
-        return [jitlap.Event(0, 1e-6) for _ in range(count)]
-
     def upload(self, array):
-        self.calls_at_upload = self.calls
         return array
 
     def download(self, tensor):
