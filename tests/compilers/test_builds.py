@@ -136,7 +136,7 @@ def test_pip_builds_an_environment_once_and_the_adapter_works_on_the_older_tinyg
     for name in ("mixed", "recurrent"):
         assert done.ok(name)["compiler"]["version"] == "0.13.0"
     installed = {package.partition("==")[0].replace("_", "-") for package in done.results[0]["build"]["packages"]}
-    assert installed == {"tinygrad", "numpy", "onnx", "ml-dtypes", "protobuf", "typing-extensions"}
+    assert installed == {"tinygrad", "numpy", "onnx", "ml-dtypes", "protobuf"}
     assert "installing" in done.err
     assert "installing" not in user.run(*arguments, "-k", "mixed").err
 
