@@ -52,7 +52,7 @@ def test_aitemplates_side_keeps_its_latency_its_op_profile_and_its_graph(user):
     chosen = ("--size", "full", "-b", "aitemplate", "-k", "resnet50[batch=8]")
     env = {
         "PATH": f"{user.folder}/bin:{os.environ['PATH']}",
-        "PYTHONPATH": user.folder / "AITemplate/examples/01_resnet-50",
+        "PYTHONPATH": f"{user.folder}/AITemplate/examples/01_resnet-50",
     }
     result = user.run("aitemplate.yaml", *chosen, env=env).ok()
     assert result["metrics"]["latency"]["value"] == pytest.approx(0.012)
