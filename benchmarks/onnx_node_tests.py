@@ -144,6 +144,8 @@ def onnx_verdict(backend, path, test, inputs, expected, precision):
             got.dtype == float and (got == got.astype(np.float32)).all() and (right != right.astype(np.float32)).any()
             for got, right in pairs
         ),
+        "lacks_arithmetic": backend == "openvino"
+        and precision.upper() not in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"),
     }
 
 
@@ -208,6 +210,8 @@ def outcome(theirs, ours):
         return "tolerance: ONNX passes float64 that was computed in float32"
     if pair == ("passes", "wrong") and theirs["has_other_integers"]:
         return "tolerance: ONNX passes integers that are off by less than 0.1%"
+    if pair[1] == "unsupported" and theirs["lacks_arithmetic"]:
+        return "unsupported: this CPU lacks the arithmetic, and ONNX lets the compiler compute in float32"
     if pair[0] != "cannot run" and pair[1] == "unchecked":
         return next((f"unchecked: {why}" for words, why in UNCHECKED.items() if words in ours["reason"]), UNEXPLAINED)
     return UNEXPLAINED
