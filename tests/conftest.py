@@ -15,6 +15,7 @@ from histories import Lab  # noqa: E402
 from users import User  # noqa: E402
 from warm import Servers, WarmUser  # noqa: E402
 
+from jitlap.children import environment  # noqa: E402
 from jitlap.suite import registry  # noqa: E402
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -46,7 +47,8 @@ def pytest_runtest_makereport(item):
 
 
 def pytest_runtest_setup(item):
-    os.environ.pop("TORCHINDUCTOR_CACHE_DIR", None)  # which PyTorch sets in this process, once a test has imported it
+    for name in environment.withheld(()):  # libraries set some at import, and every record would have a note on them
+        del os.environ[name]
     for mark in item.iter_markers("needs"):
         if not any(map(shutil.which, mark.args)):
             pytest.skip(f"needs the program {mark.args[0]}")
