@@ -6,6 +6,7 @@ import functools
 import importlib
 import importlib.util
 import os
+import re
 import site
 import sys
 import sysconfig
@@ -20,6 +21,9 @@ IMPORT_ROOTS = "JITLAP_IMPORT_ROOTS"
 
 READS = "jitlap.reads"
 """An audit event by which a workload names a file that it reads without telling Python."""
+
+# Another environment's packages may be on the path too, as under Nix or `uv run --with`.
+_PACKAGE_FOLDER = re.compile(r"/(site|dist)-packages/")
 
 _imported: list[ModuleType] = []
 
@@ -38,7 +42,8 @@ def _other_folders() -> tuple[str, ...]:
 
 def is_local(path: str) -> bool:
     """Whether a path is the user's own, as opposed to part of Python, an installed package or jitlap."""
-    return os.path.isabs(path) and not os.path.join(path, "").startswith(_other_folders())
+    path = os.path.join(path, "")
+    return os.path.isabs(path) and not (path.startswith(_other_folders()) or _PACKAGE_FOLDER.search(path))
 
 
 class _SourceLoader(machinery.SourceFileLoader):
