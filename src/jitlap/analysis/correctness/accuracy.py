@@ -104,9 +104,8 @@ def judge(
     if dtype_name(expected) in _DOUBLES and yardstick and yardstick.rms < PRECISIONS["fp64"].limits.floor:
         precision = precision if _fits(reference, _FP32_TAIL) else "fp64"  # the model computes in it
     elif precision == "fp32" or (precision == "fp64" and dtype_name(expected) not in _DOUBLES):
-        precision = PRECISION_OF_DTYPE.get(
-            dtype_name(expected), "fp32"
-        )  # a model may round to half precision on purpose
+        # A model may round to half precision on purpose.
+        precision = PRECISION_OF_DTYPE.get(dtype_name(expected), "fp32")
     if tolerance is None:
         limit, worst_limit = _limits(
             PRECISIONS[precision].limits, yardstick, 0 if precision == "fp64" else reduction, errors.finite

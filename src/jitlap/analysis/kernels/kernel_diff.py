@@ -27,10 +27,8 @@ def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | No
         if not pair.is_edited and launches(base, pair.base) == launches(head, pair.head):
             texts = {kernel.text for kernel in before}
             same = [kernel.text in texts for kernel in after]
-            explanation.same, explanation.cosmetic = (
-                explanation.same + sum(same),
-                explanation.cosmetic + len(same) - sum(same),
-            )
+            explanation.same += sum(same)
+            explanation.cosmetic += len(same) - sum(same)
             unchanged = [total + own for total, own in zip(unchanged, seconds, strict=True)]
             continue
         change = _change(before, after, pair.is_edited, read)

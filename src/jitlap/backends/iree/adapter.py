@@ -107,9 +107,8 @@ class Iree(Backend):
             flags += capture.flags(Path(dumps)) if self.setup.captures else []
             flags += [f"--iree-parameter-export={shared_weights.SCOPE}={archive}"] if self._weights else []
             if source.endswith(".onnx"):
-                if (
-                    self.bundle.traits.stages_are_shapes
-                ):  # it has no weights, and a process for each shape would double the time
+                if self.bundle.traits.stages_are_shapes:
+                    # It has no weights, and a process for each shape would double the time.
                     onnx_import.main(source, imported)
                 else:
                     _run([sys.executable, onnx_import.__file__, source, imported])

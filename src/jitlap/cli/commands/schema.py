@@ -16,6 +16,6 @@ def schema(out: Output) -> None:
     Example:
       jitlap schema --json jitlap.schema.json
     """
+    answer = out.json(jitlap.suite_schema())
     if out.json_file is None:
-        click.echo(json.dumps(jitlap.suite_schema(), indent=2))
-    out.json(jitlap.suite_schema())
+        click.echo(json.dumps(answer, indent=2))

@@ -126,13 +126,14 @@ class ReplayJob(Job[Replay]):
         return References(Path(self.references).absolute())
 
     def _choose_reference(self, text: str, place: Location | None, cases: Sequence[PlannedCase]) -> None:
-        if artifact_store := storage.open_artifacts(place):
+        artifact_store, past = storage.open_artifacts(place), source.past(self.commit)
+        if artifact_store:
             from jitlap.store.artifacts.transfer import references_for
 
-            for fetched in references_for(artifact_store, text, source.past(self.commit)):
+            for fetched in references_for(artifact_store, text, past):
                 self._saved.prepare(fetched.name)
                 self._saved.save(fetched)
-        reference, is_last_resort = self._saved.find(text, source.past(self.commit))
+        reference, is_last_resort = self._saved.find(text, past)
         if not any(_recall(reference, case) for case in cases):
             raise InputError(
                 f"--against: {reference.label} has none of these cases, such as {cases[0].name!r}. It has "

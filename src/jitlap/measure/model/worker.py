@@ -230,10 +230,8 @@ def start_worker(
 
 
 def _able_backends(setup: SetupMessage) -> str:
-    """Telling them means reading every adapter's source, so it is done only for a case that some would refuse."""
+    """For the message of a backend that refuses this target or shard."""
     target, shards = setup["target"], setup["shard"] > 1
-    if not (target or shards):
-        return ""
     return registry.backends_that(
         lambda backend: (backend.has_targets or not target) and (backend.shards or not shards)
     )

@@ -83,10 +83,8 @@ class Dispatcher:
         holds: contextlib.ExitStack,
     ) -> None:
         scratch = Path(holds.enter_context(tempfile.TemporaryDirectory(prefix="jitlap-")))
-        self._client, self._sender = (
-            client,
-            Sender([case for scheduled in tasks for case in scheduled.task.cases], scratch),
-        )
+        self._client = client
+        self._sender = Sender([case for scheduled in tasks for case in scheduled.task.cases], scratch)
         self._arrival = self._sender.arrival(f"jitlap-{secrets.token_hex(8)}", pass_env, max_memory)
         self._waiting: dict[Needs, deque[ScheduledTask]] = {}
         offers = [frozenset(agent["offers"]) for agent in agents(client).values()]
