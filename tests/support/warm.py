@@ -9,7 +9,6 @@ import fcntl
 import hashlib
 import json
 import os
-import select
 import socket
 import subprocess
 import sys
@@ -95,7 +94,7 @@ class _Keeper:
     """As much of `subprocess.Popen` as jitlap uses."""
 
     def __init__(self, connection, arguments, folder, env, lifeline):
-        self._connection, self.returncode = connection, None
+        self._connection = connection
         (its_in, stdin), (stdout, its_out), (stderr, its_err) = os.pipe(), os.pipe(), os.pipe()
         request = json.dumps({"arguments": arguments, "folder": folder, "env": env}, default=str)
         socket.send_fds(connection, [request.encode()], [its_in, its_out, its_err, lifeline])
@@ -104,8 +103,6 @@ class _Keeper:
         self.stdin, self.stdout, self.stderr = map(os.fdopen, (stdin, stdout, stderr), ("wb", "rb", "rb"), (0, 0, 0))
         self.pid = int(connection.recv(32))
 
-    def wait(self, timeout):
+    def wait(self):
         with self._connection:
-            if not select.select([self._connection], [], [], timeout)[0]:
-                raise subprocess.TimeoutExpired("the keeper", timeout)
-            self.returncode = int(self._connection.recv(32))
+            self._connection.recv(32)

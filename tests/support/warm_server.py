@@ -11,7 +11,6 @@ import json
 import os
 import runpy
 import select
-import signal
 import socket
 import sys
 import tempfile
@@ -63,7 +62,7 @@ def _tell(connection, number):
 
 def _keep(request, stdin, stdout, stderr, lifeline):
     """Gives this fork what a new keeper would have got, and runs it."""
-    request, execvp = json.loads(request), os.execvp
+    request = json.loads(request)
     os.setsid()
     os.chdir(request["folder"])
     for number, stream in enumerate((stdin, stdout, stderr)):
@@ -73,21 +72,9 @@ def _keep(request, stdin, stdout, stderr, lifeline):
     os.environ.update(request["env"])
     tempfile.tempdir = None
     sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-
-    def go_on(_, command):
-        """Where the keeper's child would become a new Python, it goes on in this one."""
-        os.execvp, sys.argv = execvp, command[1:]
-        os.close(lifeline)
-        signal.set_wakeup_fd(-1)
-        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, signal.SIG_DFL)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-        _exit_after(runpy.run_path, sys.argv[0], None, "__main__")
-
-    script, _, *others = request["arguments"]
-    os.execvp, sys.argv = go_on, [script, str(lifeline), *others]
-    runpy.run_path(script, run_name="__main__")
+    keeper, _, scratch, _, *sys.argv = request["arguments"]
+    runpy.run_path(keeper)["keep"](lifeline, scratch)
+    runpy.run_path(sys.argv[0], run_name="__main__")
 
 
 def _exit_after(function, *arguments):

@@ -24,6 +24,7 @@ class Xla(Jax):
 
     graph = "stablehlo"
     package = "jaxlib"
+    forks = True
     files = ("mlir",)
     shards = False
     default_for = "mlir"

@@ -1,5 +1,6 @@
 """The requests that a builder answers. A builder is the child process that makes bundles and exports their graphs."""
 
+import gc
 import importlib
 import json
 import os
@@ -7,35 +8,56 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, TypedDict
 
 from jitlap.bundle import fingerprints
 from jitlap.bundle.preparer import preparer_for
-from jitlap.bundle.watcher import Watcher
+from jitlap.bundle.watcher import Watcher, imported_files
 from jitlap.worker import resources, revisions
 from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import HUB_MODELS, Bundle, Recipe
 from jitlap.worker.errors import Unsupported, describe
+from jitlap.worker.forking import Forking
 from jitlap.worker.outputs import Saver
 from jitlap.worker.program import program_for
 from jitlap.worker.protocol import Announce, Lengthy
+from jitlap.worker.sources import CHECKOUT, importing
 
 _EXPORTERS = {"onnx": ("ONNX", "export_onnx"), "stablehlo": ("StableHLO", "export_stablehlo")}
+_MAKERS = {"torch": "jitlap.bundle.pytorch.from_torch", "onnx": "jitlap.bundle.onnx_files.from_onnx"}
 
 
-class Builder:
+class Sealed(TypedDict):
+    digest: str
+    is_portable: bool  # whether it serves any checkout in which its sources are the same
+
+
+class Builder(Forking):
     """Its modules are imported on demand, because an ONNX file needs no PyTorch and eager needs no exporter."""
 
     def __init__(self, announce: Announce) -> None:
-        self._announce = announce
+        self._announce, self._watcher = announce, Watcher()
+        self._preloaded: dict[str, fingerprints.Print] = {}
+
+    def preload(self, target: str) -> None:
+        """`target` is `torch` or `onnx` to build from, or `export-` and a kind of graph."""
+        started_ns, graph = time.time_ns(), target.removeprefix("export-")
+        with importing():
+            if graph == target:
+                self._announce("build", Lengthy("building the model"))
+            module = importlib.import_module(_MAKERS[target]) if graph == target else self._exporter(graph)
+            if hasattr(module, "preload"):
+                module.preload()
+            self._preloaded |= fingerprints.take(imported_files() - self._preloaded.keys(), started_ns)
+            gc.freeze()
 
     def watch(self, cache: str, memory: int) -> None:
         resources.limit_room(memory)
-        self._started_ns = time.time_ns()
-        self._watcher = Watcher(Path(cache))
+        self._cache, self._started_ns = cache, time.time_ns()
 
-    def build(self, recipe: dict[str, Any], folder: str, fp64_bytes: int, encoding: str | None = None) -> str:
-        """Writes a bundle with no graph. The fp64 reference may take `fp64_bytes`. Returns the bundle's digest."""
+    def build(self, recipe: dict[str, Any], folder: str, fp64_bytes: int, encoding: str | None = None) -> Sealed:
+        """Writes a bundle with no graph. The fp64 reference may take `fp64_bytes`."""
         self._announce("build", Lengthy("building the model"))
         steps = Recipe(**recipe)
         if steps.file_kind == "mlir":
@@ -54,17 +76,14 @@ class Builder:
         models, built = self._watcher.hub_models(), Bundle.read(Path(folder))
         (Path(folder) / HUB_MODELS).write_text(json.dumps(list(models)), "utf-8")
         built.revisions = {"/".join(Path(home).name.split("--")[1:]): commit for home, commit in models.items()}
+        built.checkout = os.environ.get(CHECKOUT)
         built.write()
         return self._seal(folder, [*steps.args, *steps.params.values(), *os.environ.values()] if steps.file else [])
 
-    def export(self, bundle: str, graph: str, folder: str) -> str:
+    def export(self, bundle: str, graph: str, folder: str) -> Sealed:
         """Writes each stage of a bundle as a graph. Its exporter is told the variant, as in `stablehlo-cuda`."""
         graph, *variant = graph.split("-")
-        if graph not in _EXPORTERS:
-            raise Unsupported(f"the backend asks for a graph in {graph!r}, and jitlap exports {', '.join(_EXPORTERS)}")
-        title, module = _EXPORTERS[graph]
-        self._announce("export", Lengthy(f"exporting the model to {title}"))
-        exporter = importlib.import_module(f"jitlap.bundle.pytorch.{module}")
+        exporter = self._exporter(graph)
         from jitlap.backends.pytorch import torch_model
 
         contents = Bundle.read(Path(bundle))
@@ -74,7 +93,7 @@ class Builder:
         except Exception as error:
             if "complex" in (said := describe(error)["message"]).lower():
                 raise Unsupported(
-                    f"the exporter to {title} cannot take this model's complex tensors: {said}"
+                    f"the exporter to {_EXPORTERS[graph][0]} cannot take this model's complex tensors: {said}"
                 ) from error
             raise
         return self._seal(folder)
@@ -95,9 +114,20 @@ class Builder:
         self._announce("build", "loading the driver")
         self.preparer = preparer_for(driver, self._announce)
 
-    def _seal(self, folder: str, texts: Sequence[object] = ()) -> str:
-        sources = self._watcher.sources(texts)
-        return fingerprints.write(Path(folder), sources, self._started_ns, self._watcher.hub_refs())
+    def _exporter(self, graph: str) -> ModuleType:
+        if graph not in _EXPORTERS:
+            raise Unsupported(f"the backend asks for a graph in {graph!r}, and jitlap exports {', '.join(_EXPORTERS)}")
+        title, module = _EXPORTERS[graph]
+        self._announce("export", Lengthy(f"exporting the model to {title}"))
+        return importlib.import_module(f"jitlap.bundle.pytorch.{module}")
+
+    def _seal(self, folder: str, texts: Sequence[object] = ()) -> Sealed:
+        sources = self._watcher.sources(self._cache, texts)
+        prints = fingerprints.take(sources - self._preloaded.keys(), self._started_ns)
+        prints |= {source: self._preloaded[source] for source in sources & self._preloaded.keys()}
+        checkout = os.environ.get(CHECKOUT) if self._watcher.is_whole() else None
+        digest = fingerprints.write(Path(folder), prints, self._watcher.hub_refs(), checkout)
+        return {"digest": digest, "is_portable": checkout is not None}
 
 
 def _evaluator(bundle: Bundle, graph: str, scratch: Path) -> Backend:

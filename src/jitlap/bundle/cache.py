@@ -70,11 +70,11 @@ class Cache:
         with held:
             yield
 
-    def find(self, key: str, holds: contextlib.ExitStack) -> Path | None:
+    def find(self, key: str, holds: contextlib.ExitStack, checkout: Path | None = None) -> Path | None:
         """A whole, current bundle for `key`. It is safe from eviction until `holds` closes."""
         for folder in sorted(self._bundles.glob(f"{key}-*"), key=_last_used, reverse=True):
             with contextlib.ExitStack() as hold:
-                if _lock(folder, fcntl.LOCK_SH, hold) and fingerprints.hold(folder):
+                if _lock(folder, fcntl.LOCK_SH, hold) and fingerprints.hold(folder, checkout):
                     os.utime(folder)
                     holds.push(hold.pop_all())
                     return folder

@@ -3,36 +3,49 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+
+from jitlap.worker.sources import moved
 
 _NAME = "fingerprints.json"
 _ABSENT = [-1, 0, 0, 0]
+_CHECKOUT = "{checkout}"
+
+Print = tuple[list[int] | None, str]
+"""A file's stamp and its digest."""
 
 
-def write(folder: Path, sources: Iterable[str], started_ns: int, pointers: Iterable[str] = ()) -> str:
-    """Fingerprints the files in `folder`, and the `sources` read since `started_ns`. Returns a digest of them all.
-
-    A source that is absent must stay so. One of the `pointers` may go, but must not change.
-    """
-    prints: dict[str, tuple[list[int] | None, str]] = {}
-    prints |= {str(path.relative_to(folder)): _take(path) for path in sorted(folder.rglob("*")) if path.is_file()}
-    for source in sorted(sources):
-        stamp, digest = _take(Path(source))
+def take(sources: Iterable[str], started_ns: int) -> dict[str, Print]:
+    """Of files that were read since `started_ns`."""
+    prints: dict[str, Print] = {}
+    for source in sources:
+        stamp, digest = _take(source)
         # Nobody can tell which version of a file was read if it changed meanwhile, so no version matches.
         prints[source] = (stamp, digest) if stamp[2] < started_ns else ([], "")
+    return prints
+
+
+def write(folder: Path, sources: Mapping[str, Print], pointers: Iterable[str] = (), checkout: str | None = None) -> str:
+    """Fingerprints the files in `folder`, beside their `sources`. Returns a digest of them all.
+
+    A source that is absent must stay so. One of the `pointers` may go, but must not change. Sources in the `checkout`
+    stand for their namesakes in any other.
+    """
+    own = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    prints: dict[str, Print] = {str(path.relative_to(folder)): _take(path) for path in own}
+    prints |= {moved(source, checkout, _CHECKOUT): sources[source] for source in sorted(sources)}
     prints |= {pointer: (None, _digest(pointer)) for pointer in sorted(pointers)}
     (folder / _NAME).write_text(json.dumps(prints), "utf-8")
     return hashlib.sha256(json.dumps([(path, digest) for path, (_, digest) in prints.items()]).encode()).hexdigest()
 
 
-def hold(folder: Path) -> bool:
+def hold(folder: Path, checkout: Path | None = None) -> bool:
     """Whether every fingerprinted file is unchanged. As in git, only a file with new timestamps is read."""
     try:
-        prints = json.loads((folder / _NAME).read_text("utf-8"))
+        prints = _read(folder, checkout)
         for name, (stamp, digest) in prints.items():
-            path = os.path.join(folder, name)  # a source's path is absolute, and so stays as it is
-            now = _stamp(path)
+            now = _stamp(path := name if name.startswith("/") else f"{folder}/{name}")
             if stamp is None:
                 if now != _ABSENT and _digest(path) != digest:
                     return False
@@ -43,18 +56,21 @@ def hold(folder: Path) -> bool:
     return bool(prints)
 
 
-def sources(folder: Path) -> list[Path]:
-    """The files that a bundle was made from."""
-    return list(digests(folder))
+def digests(folder: Path, checkout: Path | None) -> dict[str, str]:
+    """Of each of the files that a bundle was made from."""
+    prints = _read(folder, checkout).items()
+    return {name: digest for name, (stamp, digest) in prints if name.startswith("/") and stamp != _ABSENT}
 
 
-def digests(folder: Path) -> dict[Path, str]:
-    """Of each of its sources."""
-    prints = json.loads((folder / _NAME).read_text("utf-8"))
-    return {Path(name): digest for name, (stamp, digest) in prints.items() if os.path.isabs(name) and stamp != _ABSENT}
+def _read(folder: Path, checkout: Path | None) -> dict[str, Print]:
+    """With no checkout, the sources that were in one are left out."""
+    prints: dict[str, Print] = json.loads((folder / _NAME).read_text("utf-8"))
+    if checkout is None:
+        return {name: own for name, own in prints.items() if not name.startswith(_CHECKOUT)}
+    return {moved(name, _CHECKOUT, str(checkout)): own for name, own in prints.items()}
 
 
-def _take(path: Path) -> tuple[list[int], str]:
+def _take(path: str | Path) -> tuple[list[int], str]:
     digest = _digest(path) if os.path.exists(path) else ""
     return _stamp(path), digest
 

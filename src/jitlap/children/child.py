@@ -94,9 +94,9 @@ class Child:
         path = ".".join(cast(_Remote, method)._path)
         request: Request = {"method": path, "positional": list(positional), "named": named}
         self.process.write(json.dumps(request).encode() + b"\n")
-        return self._receive
+        return self.receive
 
-    def _receive(self) -> Any:
+    def receive(self) -> Any:
         with self._waiting() as deadline:
             return self._answer(deadline)
 

@@ -12,9 +12,10 @@ from pathlib import Path
 from jitlap.children import child, environment, extras
 from jitlap.children.child import Allowance, Child, Fault
 from jitlap.children.environment import Environment
+from jitlap.children.forks import ForkServers
 from jitlap.children.log import Log
 from jitlap.children.packed import Packed
-from jitlap.children.process import Process
+from jitlap.children.process import Process, Spawn, spawning
 from jitlap.host import limits
 from jitlap.host.slots import SlotLease
 from jitlap.record.case import Case
@@ -22,6 +23,7 @@ from jitlap.suite import registry
 from jitlap.suite.resolve import interpreter
 from jitlap.suite.settings import words
 from jitlap.vcs.tree import Tree
+from jitlap.worker.sources import CHECKOUT
 
 _SHARE_OF_FREE_MEMORY = 0.9  # stops a runaway before the system starts to swap or to kill
 
@@ -35,11 +37,13 @@ class Launcher:
     on_step: Callable[[str], None]
     seat: SlotLease
     packed: Packed | None = None
+    forks: ForkServers | None = None
     venv: Path | None = None  # what `pip` came to
     tree: Tree | None = None  # what `git` came to
     in_tree: bool = False  # whether the children start there
     own_roots: Sequence[Path] = ()  # with no tree, the repository's folders that go first on Python's path
     is_built: bool = False  # whether the working tree is a copy in which `build` has run
+    slicer_report: Path | None = None  # if set, a command runs in slices, with those whose reports are beside it
     is_filed: bool = True  # whether the result will stand under the working directory's commit
 
     @property
@@ -59,6 +63,10 @@ class Launcher:
         """Where the children start."""
         return self.tree.folder_for(self.case.folder) if self.tree and self.in_tree else self.case.folder
 
+    @property
+    def checkout(self) -> Path | None:
+        return self.tree.root if self.tree and self.tree.is_copy else None
+
     def allowance(self) -> Allowance:
         return Allowance(float(self.case.settings["timeout"]))
 
@@ -68,6 +76,7 @@ class Launcher:
     def environment(self, python: str, threads: int | None) -> Environment:
         roots = self.tree.import_roots if self.tree else self.own_roots
         own = (self.seat.slot.variables if self.seat.slot else {}) | (self.packed.variables if self.packed else {})
+        own |= {CHECKOUT: str(self.checkout)} if self.checkout else {}
         return environment.of_case(self.case, self.pass_env, threads, python == sys.executable, roots, own)
 
     def await_copies(self) -> None:
@@ -83,11 +92,16 @@ class Launcher:
             raise Fault("unavailable", f"the launcher {program} is not on PATH. Install it, or change launcher")
         return [program, *arguments, "env", *(f"{name}={value}" for name, value in variables.items()), *command]
 
-    @contextlib.contextmanager
     def start(
-        self, service: str, python: str, threads: int, plugins: Sequence[str], allowance: Allowance
-    ) -> Iterator[Child]:
-        """Starts a worker or a builder."""
+        self,
+        service: str,
+        python: str,
+        threads: int,
+        plugins: Sequence[str],
+        allowance: Allowance,
+        preloads: Sequence[str] = (),
+    ) -> contextlib.AbstractContextManager[Child]:
+        """Starts a worker or a builder. With `preloads`, it may be a fork of a server that has done them."""
         chosen = self.environment(python, threads)
         command = self.prefixed(child.command(python, service, registry.origins(*plugins)), chosen.plain)
         explain = functools.partial(
@@ -96,10 +110,20 @@ class Launcher:
             python=python,
             from_pip=self.venv is not None and python == self.python,
         )
-        with Process(
-            command, chosen.variables, self.folder, self.log, self.most_memory(), self.seat.is_stopped
-        ) as process:
-            yield Child(process, allowance, self.on_step, explain)
+
+        @contextlib.contextmanager
+        def start(spawn: Spawn | None, within: Path | None) -> Iterator[Child]:
+            spawn = spawn or spawning(command, chosen.variables, self.folder)
+            with Process(spawn, self.log, self.most_memory(), self.seat.is_stopped, within) as process:
+                yield Child(process, allowance, self.on_step, explain)
+
+        def lend(server: Child) -> Child:
+            server.process.log, server.process.is_stopped = self.log, self.seat.is_stopped
+            return Child(server.process, allowance, self.on_step)
+
+        if self.forks is None or sys.platform != "linux" or "launcher" in self.case.settings:
+            return start(None, None)
+        return self.forks.child((*command, self.folder, frozenset(chosen.variables.items())), preloads, start, lend)
 
     def run(
         self,
@@ -113,7 +137,7 @@ class Launcher:
     ) -> float:
         """Runs a program to its end, and returns its seconds. `on_line` is shown its stdout and its stderr."""
         variables = environment.for_tools() if variables is None else variables
-        bounds = self.most_memory(), self.seat.is_stopped
-        with Process(list(map(str, command)), variables, folder, self.log, *bounds, merged=True) as process:
+        spawn = spawning(list(map(str, command)), variables, folder, merged=True)
+        with Process(spawn, self.log, self.most_memory(), self.seat.is_stopped) as process:
             Child(process, allowance or self.allowance(), self.on_step).follow(phase, doing, on_line)
         return process.seconds

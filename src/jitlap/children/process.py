@@ -11,8 +11,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
+from typing import IO
 
 import psutil
 
@@ -33,54 +35,72 @@ class MemoryUp(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class Spawned:
+    """A keeper, and our ends of its child's pipes."""
+
+    pid: int
+    stdin: IO[bytes]
+    stdout: IO[bytes]
+    stderr: IO[bytes] | None
+    reap: Callable[[], object] = lambda: None
+
+
+Spawn = Callable[[socket.socket, Path], Spawned]
+"""Starts a keeper with that lifeline and that scratch folder."""
+
+
+def spawning(command: Sequence[str], environment: dict[str, str], folder: Path, merged: bool = False) -> Spawn:
+    """A program of its own. Its stderr may be `merged` into its stdout."""
+
+    def spawn(lifeline: socket.socket, scratch: Path) -> Spawned:
+        started = subprocess.Popen(
+            [sys.executable, "-I", "-S", keeper.__file__, str(lifeline.fileno()), scratch, *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT if merged else subprocess.PIPE,
+            bufsize=0,
+            cwd=folder,
+            env={"TMPDIR": str(scratch), **environment},
+            pass_fds=[lifeline.fileno()],
+            start_new_session=True,  # Ctrl-C is for jitlap alone to handle
+        )
+        assert started.stdin and started.stdout
+        return Spawned(started.pid, started.stdin, started.stdout, started.stderr, started.wait)
+
+    return spawn
+
+
 class Process:
-    """Its stdout is read line by line. Its stderr goes to the log, unless it is `merged` into that."""
+    """Its stdout is read line by line, and its stderr goes to the log. Its scratch folder is made `within` another."""
 
     def __init__(
-        self,
-        command: Sequence[str],
-        environment: dict[str, str],
-        folder: Path,
-        log: Log,
-        most_memory: int,
-        is_stopped: Callable[[], bool],
-        merged: bool = False,
+        self, spawn: Spawn, log: Log, most_memory: int, is_stopped: Callable[[], bool], within: Path | None = None
     ) -> None:
-        self._is_stopped = is_stopped
-        self.log, self.most_memory = log, most_memory
+        self.log, self.most_memory, self.is_stopped = log, most_memory, is_stopped
         self.status: int | None = None
         self.seconds = 0.0  # from its start to its end, once it has ended
-        self.scratch = Path(tempfile.mkdtemp(prefix="jitlap-")).resolve()
+        self.scratch = Path(tempfile.mkdtemp(prefix="" if within else "jitlap-", dir=within)).resolve()
         self._kills = limits.memory_kills()
         self._lifeline, other_end = socket.socketpair()
         try:
             with other_end:
-                self._keeper = subprocess.Popen(
-                    [sys.executable, "-I", "-S", keeper.__file__, str(other_end.fileno()), self.scratch, *command],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT if merged else subprocess.PIPE,
-                    bufsize=0,
-                    cwd=folder,
-                    env={"TMPDIR": str(self.scratch), **environment},
-                    pass_fds=[other_end.fileno()],
-                    start_new_session=True,  # Ctrl-C is for jitlap alone to handle
-                )
+                self._keeper = spawn(other_end, self.scratch)
         except BaseException:
             self._lifeline.close()
             shutil.rmtree(self.scratch, ignore_errors=True)
             raise
-        assert self._keeper.stdin and self._keeper.stdout
         self._stdin = self._keeper.stdin
         self._stdout, self._news = bytearray(), b""
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._keeper.stdout, selectors.EVENT_READ, self._stdout.extend)
         if self._keeper.stderr:
-            self._selector.register(self._keeper.stderr, selectors.EVENT_READ, log.write)
+            self._selector.register(self._keeper.stderr, selectors.EVENT_READ, lambda data: self.log.write(data))
         self._selector.register(self._lifeline, selectors.EVENT_READ, self._hear)
         self._pid: int | None = None
         self._family: list[psutil.Process] = []
         self._polled = self._listed = time.monotonic()
+        self._is_abandoned = False
 
     def write(self, data: bytes) -> None:
         with contextlib.suppress(BrokenPipeError):  # the next read reports how it ended
@@ -126,6 +146,20 @@ class Process:
     def close_input(self) -> None:
         self._stdin.close()
 
+    def abandon(self) -> None:
+        """It will be killed without a wait, and what it prints is not logged."""
+        self._is_abandoned = True
+
+    def memory(self) -> int:
+        """Resident now, with mapped files."""
+        with contextlib.suppress(psutil.Error):
+            return sum(member.memory_info().rss for member in psutil.Process(self._keeper.pid).children(recursive=True))
+        return 0
+
+    def own_memory(self) -> int:
+        """With its share of the pages that other processes have too."""
+        return sum(_proportional_memory(process) for process in self._family if process.pid == self._pid)
+
     def linger(self, seconds: float) -> None:
         """Logs what it prints for that long, or until it has ended."""
         deadline = time.monotonic() + seconds
@@ -143,19 +177,30 @@ class Process:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         try:
             self._stdin.close()
-            if error is None:
+            if error is None and not self._is_abandoned:
+                self.set_paused(False)
                 self.linger(2)
         finally:
             self._selector.close()
-            self._lifeline.close()
-            try:
-                self._keeper.wait(10)
-            except subprocess.TimeoutExpired:  # stuck in a driver; the keeper finishes by itself
+            if self._end_keeper():
+                self._keeper.reap()
+                shutil.rmtree(self.scratch, ignore_errors=True)  # in case someone killed the keeper
+            elif not self._is_abandoned:  # stuck in a driver; the keeper finishes by itself
                 self.log.say("the process has not ended 10 s after SIGKILL")
             for pipe in filter(None, (self._keeper.stdout, self._keeper.stderr)):
                 pipe.close()
-            if self._keeper.returncode:
-                shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _end_keeper(self) -> bool:
+        """Says whether it has ended, which closes its end of the lifeline."""
+        with self._lifeline:
+            self._lifeline.settimeout(10)
+            try:
+                self._lifeline.shutdown(socket.SHUT_WR)
+                while self._lifeline.recv(64):
+                    pass
+            except OSError as error:
+                return not isinstance(error, TimeoutError)
+        return True
 
     def _pump(self, seconds: float) -> bool:
         """Takes in what is ready on any pipe. Returns whether anything was."""
@@ -185,7 +230,7 @@ class Process:
 
     def _enforce(self, deadline: float) -> None:
         now = time.monotonic()
-        if self._is_stopped():  # Ctrl-C reaches only the main thread
+        if self.is_stopped():  # Ctrl-C reaches only the main thread
             raise KeyboardInterrupt
         if self.status is not None:
             return

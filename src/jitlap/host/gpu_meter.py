@@ -55,8 +55,8 @@ class GpuMeter:
         finally:
             self._sensor.close()
 
-    def stop(self) -> GpuConditions | None:
-        """May be called again."""
+    def stop(self, workers: int = 1) -> GpuConditions | None:
+        """May be called again. `workers` is how many of jitlap's own are on this GPU."""
         self._stopped.set()
         if self._sensor:
             self._thread.join()
@@ -70,8 +70,8 @@ class GpuMeter:
             memory_clock=_span([reading.memory_clock for reading in readings]),
             temperature=max(heats, default=None),
             throttling=sorted(set().union(*causes)) if causes else None,
-            # One of them is the worker, though in a container the driver knows it under another number.
-            other_processes=max(0, max(map(len, listed)) - 1) if listed else None,
+            # In a container the driver knows the workers under other numbers, so they are only counted.
+            other_processes=max(0, max(map(len, listed)) - workers) if listed else None,
         )
 
     @property

@@ -9,6 +9,7 @@ from pathlib import Path
 from jitlap.builds.builds import Builds
 from jitlap.bundle.cache import Cache
 from jitlap.children import environment
+from jitlap.children.forks import ForkServers
 from jitlap.children.launch import Launcher
 from jitlap.children.log import Log
 from jitlap.children.packed import Packed
@@ -26,6 +27,7 @@ from jitlap.record.result import Result
 class RunContext:
     bundles: Bundles
     builds: Builds
+    forks: ForkServers
     pass_env: Sequence[str]
     max_memory: int | None
     slots: Sequence[Slot] = ()
@@ -38,7 +40,8 @@ class RunContext:
     @contextlib.contextmanager
     def open(cls, cache: Cache, pass_env: Sequence[str] = (), max_memory: int | None = None) -> Iterator["RunContext"]:
         with contextlib.ExitStack() as holds:
-            yield cls(Bundles(cache), Builds(cache, holds), pass_env, max_memory)
+            forks = holds.enter_context(contextlib.closing(ForkServers()))
+            yield cls(Bundles(cache), Builds(cache, holds), forks, pass_env, max_memory)
         cache.trim()
 
     @contextlib.contextmanager
@@ -65,7 +68,7 @@ class RunContext:
         ):
             log.say(case.name)
             launcher = Launcher(
-                case, log, self.pass_env, self.max_memory, on_step, held.seat, self.packed.get(case.name)
+                case, log, self.pass_env, self.max_memory, on_step, held.seat, self.packed.get(case.name), self.forks
             )
             yield Trial(replace(launcher, is_filed=self.is_filed), self.bundles, hidden, holds, held.claim)
 

@@ -3,7 +3,7 @@
 import os
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from jitlap.analysis import timing
@@ -44,14 +44,23 @@ class Usage:
     device_memory: int | None
 
 
-def warm_up(worker: Worker, budget: float, known_s: float) -> None:
-    worker.session.warm_up(max(budget, _SHORTEST_WARM_UP_LIMIT_S), known_s)
+def get_ready(worker: Worker) -> None:
+    """Compiles, and makes the checks that come before the timing."""
+    worker.begin_compile()
+    worker.finish_compile()
+    worker.supervisor.before_timing(worker)
+
+
+def warm_up(worker: Worker, budget: float, known_s: float) -> dict[str, float]:
+    steady = worker.session.warm_up(max(budget, _SHORTEST_WARM_UP_LIMIT_S), known_s)
     worker.gpu = GpuMeter(worker.facts.device, worker.pid)
+    return steady
 
 
-def end_timing(worker: Worker) -> Usage:
+def end_timing(worker: Worker, among: Iterable[Worker] = ()) -> Usage:
     assert worker.gpu is not None
-    gpu, report = worker.gpu.stop(), worker.session.report()
+    siblings = sum(other is not worker and other.facts.device == worker.facts.device for other in among)
+    gpu, report = worker.gpu.stop(1 + siblings), worker.session.report()
     worker.facts.notes += report["notes"]
     times = worker.session.device_times(_DEVICE_TIMES) if worker.facts.device else []
     return Usage(report, gpu, times, report["device_memory"] or worker.gpu.memory)

@@ -37,17 +37,20 @@ class Trial:
         self.fault: Fault | None = None
         self.is_command = "command" in launcher.case.settings
         self.is_compile_only = not self.is_command and "device" not in launcher.case.settings
-        self._start = time.monotonic()
+        self._seconds = 0.0  # spent on this case, which may take turns with others
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
-        """A fault in here is this trial's."""
+        """A fault in here is this trial's, and so is the time."""
+        start = time.monotonic() - self._seconds
         try:
             yield
         except Fault as fault:
             self.fault = fault
             self.launcher.log.say(f"{fault.status}: {fault.message}")
             raise Ended from None
+        finally:
+            self._seconds = time.monotonic() - start
 
     def equip(self, source: Builds) -> None:
         with self.blamed():
@@ -71,22 +74,36 @@ class Trial:
                 )
         if self.is_compile_only:
             return self.capture(allowance, is_timed=True)
-        settings = self.launcher.case.settings
-        is_compiled = self.launcher.packed and self.launcher.packed.program  # its kernels were checked then
-        captures = kernels.are_expected(settings) and self.facts.capture is None and not is_compiled
         with self.blamed():
             if self.is_command:
-                if captures:  # in a run of its own, since the hook costs time
+                if self._captures:  # in a run of its own, since the hook costs time
                     self.capture()
                 return command.measure(self.launcher, allowance, self.facts, self._artifacts)
-            with self.start_worker(allowance, store, "capture" if captures else "time") as worker:
-                worker.begin_compile()
-                worker.finish_compile()
-                worker.supervisor.before_timing(worker)
-                timed = timing.time_worker(worker, budget)
-                if captures:
-                    kernels.check(settings, worker.capture())
-                return timing.checked(worker, timed)
+            with self.timed_worker(allowance, store) as worker:
+                timing.get_ready(worker)
+                return self.conclude(worker, timing.time_worker(worker, budget))
+
+    def attempt(self, allowance: Allowance, budget: float) -> ProcessSamples | None:
+        """As `measure`, with none after a fault."""
+        with contextlib.suppress(Ended):
+            return None if self.fault else self.measure(allowance, budget)
+        return None
+
+    def timed_worker(
+        self, allowance: Allowance, store: Path | None = None
+    ) -> contextlib.AbstractContextManager[Worker]:
+        return self.start_worker(allowance, store, "capture" if self._captures else "time")
+
+    def conclude(self, worker: Worker, timed: ProcessSamples) -> ProcessSamples:
+        """Makes the checks that follow the timing."""
+        if self._captures:
+            kernels.check(self.launcher.case.settings, worker.capture())
+        return timing.checked(worker, timed)
+
+    @property
+    def _captures(self) -> bool:
+        is_compiled = self.launcher.packed and self.launcher.packed.program  # its kernels were checked then
+        return kernels.are_expected(self.launcher.case.settings) and self.facts.capture is None and not is_compiled
 
     def capture(self, allowance: Allowance | None = None, is_timed: bool = False) -> ProcessSamples:
         """Compiles cold in one process, and leaves the kernels in `facts`, even if its outputs are wrong."""
@@ -139,7 +156,7 @@ class Trial:
         _add_place(result, self.launcher, self._claim)
         _mark_known_failure(result, case)
         _scrub(result, self._hidden)
-        result.seconds = round(time.monotonic() - self._start, 3)
+        result.seconds = round(self._seconds, 3)
         return result
 
 

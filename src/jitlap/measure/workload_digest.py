@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 from pathlib import Path
 
@@ -14,7 +15,7 @@ _MEASURING = ("command", "setup", "format", "format_file", "metric", "unit", "sk
 _SCRIPT = re.compile(r"[\w./+-]+\.(?:py|sh)\b")
 
 
-def of_bundle(bundle: Bundle) -> str:
+def of_bundle(bundle: Bundle, checkout: Path | None) -> str:
     """Of its stages, its weights' names and size, its own file, and what that read from the same folder.
 
     The weights' values are left out, since seeded ones can differ in their last bit from one CPU to another.
@@ -22,16 +23,23 @@ def of_bundle(bundle: Bundle) -> str:
     recipe = bundle.recipe
     own = [Path(text).resolve() for text in (recipe.file, *recipe.args[:1]) if text and Path(text).is_absolute()]
     folders = {path if path.is_dir() else path.parent for path in own}
-    read = fingerprints.digests(bundle.folder) if folders else {}  # there are thousands, and a built-in owns none
-    resolve = functools.cache(Path.resolve)
-    homes = {path: path.resolve().parent if path.is_symlink() else resolve(path.parent) for path in read}
-    files = sorted((path.name, read[path]) for path in read if homes[path] in folders and path.is_file())
+    read = fingerprints.digests(bundle.folder, checkout) if folders or recipe.inputs else {}
+    near = (path for path in read if _home(path) in folders and os.path.isfile(path))
+    files = sorted((os.path.basename(path), read[path]) for path in near)
     if recipe.inputs:
-        given = fingerprints.digests(bundle.folder).items()
-        files += sorted((path.name, digest) for path, digest in given if path.is_relative_to(recipe.inputs))
+        files += sorted((Path(path).name, read[path]) for path in read if Path(path).is_relative_to(recipe.inputs))
     stages = [(stage.name, stage.inputs, stage.outputs) for stage in bundle.stages]
     sizes = sorted((path.name, path.stat().st_size) for path in bundle.folder.glob("inputs/*"))
     return key_of(stages, sizes, bundle.weights, bundle.weight_bytes, files)
+
+
+def _home(path: str) -> Path:
+    return Path(path).resolve().parent if os.path.islink(path) else _resolved(os.path.dirname(path))
+
+
+@functools.cache  # a bundle has thousands of sources, in a few hundred folders
+def _resolved(folder: str) -> Path:
+    return Path(folder).resolve()
 
 
 def of_command(settings: Settings, folder: Path) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -13,7 +13,7 @@ from jitlap.errors import InputError
 from jitlap.measure.model.worker import REFUSED
 from jitlap.pipeline.plan import JobPlan, PlannedCase
 from jitlap.pipeline.request import JobRequest
-from jitlap.pipeline.task import Outcome, ScheduledTask, Task
+from jitlap.pipeline.task import OnStep, Outcome, ScheduledTask, Task
 from jitlap.record.job import JobRecord
 from jitlap.record.progress import CaseProgress
 from jitlap.record.result import Result
@@ -58,17 +58,28 @@ class Execution(Generic[R]):
 
     def each_case(self, task_of: Callable[[PlannedCase], Task[Any]]) -> None:
         """Does a task for each case that is pending, wherever there is room, and adds each outcome to the record."""
+        self.each_group(lambda case: case.name, lambda cases, _: task_of(cases[0]))
 
-        def keep(task: Task[Outcome], progress: CaseProgress, outcome: Outcome) -> None:
-            self.folder.add(self.record, outcome)
-            progress.done(task.shown(outcome))
+    def each_group(
+        self, key: Callable[[PlannedCase], Hashable], task_of: Callable[[list[PlannedCase], list[str]], Task[Any]]
+    ) -> None:
+        """The same, with one task for all the cases that have a key in common. It is also told their logs' names."""
 
-        pending, scheduled = set(self.record.pending), []
-        for index, case in enumerate(self.plan.cases):
+        def keep(task: Task[Outcome], lines: list[CaseProgress], outcome: Outcome) -> None:
+            for progress, own in zip(lines, task.split(outcome), strict=True):
+                self.folder.add(self.record, own)
+                progress.done(task.shown(own))
+
+        pending, cases, scheduled = set(self.record.pending), self.plan.cases, []
+        groups: dict[Hashable, list[int]] = {}
+        for index, case in enumerate(cases):
             if case.name in pending:
-                task, log = task_of(case), self.folder.log_path(index, case.name)
-                progress = CaseProgress(self.request.progress, case.name, index, len(self.plan.cases))
-                scheduled.append(ScheduledTask(task, log, progress, functools.partial(keep, task, progress)))
+                groups.setdefault(key(case), []).append(index)
+        for group in groups.values():
+            logs = [self.folder.log_path(index, cases[index].name) for index in group]
+            task = task_of([cases[index] for index in group], [log.name for log in logs])
+            lines = [CaseProgress(self.request.progress, cases[index].name, index, len(cases)) for index in group]
+            scheduled.append(ScheduledTask(task, logs[0], _telling(lines), functools.partial(keep, task, lines)))
         self.dispatch(scheduled)
         self.record.sort(self.plan.names)
 
@@ -83,7 +94,7 @@ class Execution(Generic[R]):
                 write_whole(kept, outcome.model_dump_json())
                 progress.done(task.shown(outcome))
 
-            self.dispatch([ScheduledTask(task, log, progress, keep)])
+            self.dispatch([ScheduledTask(task, log, _telling([progress]), keep)])
         return task.parse(kept.read_bytes())
 
     def refuse_if_idle(self, cases: Iterable[Iterable[Result]]) -> None:
@@ -92,6 +103,10 @@ class Execution(Generic[R]):
         if refusals and all(refusals):
             shutil.rmtree(self.folder.path, ignore_errors=True)
             raise InputError(*dict.fromkeys(reasons[0] for reasons in refusals))
+
+
+def _telling(lines: Sequence[CaseProgress]) -> OnStep:
+    return lambda doing, at=0: lines[at](doing)
 
 
 def work_file(log: Path, suffix: str) -> Path:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 from jitlap.measure.context import RunContext
 from jitlap.record.base import Record
@@ -13,6 +13,11 @@ from jitlap.record.progress import Shown
 from jitlap.record.result import Result, Status
 
 Outcome = TypeVar("Outcome", bound=Record)
+
+
+class OnStep(Protocol):
+    def __call__(self, doing: str, at: int = 0, /) -> None:
+        """Says what a task is doing. In a group, `at` is the place of the case that does it."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class Task(ABC, Generic[Outcome]):
     cases: Sequence[Case]
 
     @abstractmethod
-    def do(self, context: RunContext, log: Path, on_step: Callable[[str], None]) -> Outcome: ...
+    def do(self, context: RunContext, log: Path, on_step: OnStep) -> Outcome: ...
 
     @abstractmethod
     def failed(self, results: list[Result]) -> Outcome:
@@ -36,8 +41,12 @@ class Task(ABC, Generic[Outcome]):
     def results(self, outcome: Outcome) -> Sequence[Result]:
         """In the order of `cases`."""
 
-    def shown(self, outcome: Outcome) -> Shown:
-        """What its line of progress ends with."""
+    def split(self, outcome: Outcome) -> Sequence[Any]:
+        """What the record keeps: an outcome for each case of the plan that this task stands for."""
+        return [outcome]
+
+    def shown(self, outcome: Any) -> Shown:
+        """What the line of progress of one of those ends with."""
         return self.results(outcome)[-1]
 
     def undone(self, status: Status, reason: str) -> Outcome:
@@ -61,5 +70,5 @@ class ScheduledTask:
 
     task: Task[Any]
     log: Path
-    on_step: Callable[[str], None]
+    on_step: OnStep
     on_done: Callable[[Any], None]

@@ -52,6 +52,9 @@ class Standing(Record):
     reason: str | None = None
     latency: float | None = None
     speed_up: float | None = None
+    speed_up_low: float | None = None
+    speed_up_high: float | None = None
+    fastest: bool = False
     compile_time: float | None = None
     peak_memory: float | None = None
 

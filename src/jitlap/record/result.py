@@ -108,6 +108,21 @@ class Training(Record):
     target: float | None = None
 
 
+class SpeedUp(Record):
+    """The baseline's latency over this case's, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Turns(Record):
+    """One process's median seconds in each round of the group in which it took turns."""
+
+    group: str
+    medians: list[float]
+
+
 class Result(Record):
     case: str
     settings: Settings
@@ -125,6 +140,10 @@ class Result(Record):
     training: Training | None = None
     failing_shapes: list[FailingShape] = []
     metrics: dict[str, Metric] = {}
+    baseline: str | None = None  # the case that `speed_up` is over
+    speed_up: SpeedUp | None = None
+    fastest: bool = False
+    turns: list[Turns] = []
     compiler: Compiler | None = None
     device: DeviceInfo | None = None
     build: Build | None = None

@@ -4,9 +4,9 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from jitlap.analysis.timing import SpeedUp, spread
+from jitlap.analysis.timing import spread
 from jitlap.record.case import Settings, spell
-from jitlap.record.comparison import Comparison, Verdict
+from jitlap.record.comparison import Comparison, Sides, Verdict
 from jitlap.record.kernels import KernelChange
 from jitlap.record.machine import Machine, Source
 from jitlap.record.metrics import shown_in
@@ -15,6 +15,7 @@ from jitlap.record.units import format_bytes, format_seconds, format_value
 from jitlap.worker.clock import LATENCY
 
 _WORST_FIRST: tuple[Verdict, ...] = ("broken", "slower", "unsure", "faster", "same")
+_MOST_SHOWN = 10_001.0
 
 
 def status_style(status: str) -> str:
@@ -132,10 +133,11 @@ def times(ratio: float) -> str:
     return f"{ratio:.2f}" if ratio >= 0.095 else f"{ratio:.2g}"
 
 
-def speed_up(gain: SpeedUp | None) -> str:
-    if gain is None:
+def speed_up(result: Result) -> str:
+    if (gain := result.speed_up) is None:
         return ""
-    return f"{times(gain.ratio)}×" + (f" ({'–'.join(map(times, gain.interval))})" if gain.interval else "")
+    bounds = "baseline" if result.baseline == result.case else f"{times(gain.low)}–{times(gain.high)}"
+    return f"{times(gain.value)}× ({bounds})"
 
 
 def kernel(change: KernelChange) -> str:
@@ -157,7 +159,10 @@ def outcome(result: Result) -> str:
 
 
 def change(ratio: float) -> str:
-    return f"{ratio - 1:+.1%}" if ratio < 3 else f"{ratio:.3g}×"
+    """Always a percentage. A fall to almost nothing gets more digits, and a huge rise fewer."""
+    if ratio > _MOST_SHOWN:
+        return f">{change(_MOST_SHOWN)}"
+    return f"{ratio - 1:+,.{0 if ratio >= 10.9995 else 3 if 0 < ratio < 0.001 else 1}%}"
 
 
 def interval(low: float, high: float) -> str:
@@ -168,6 +173,14 @@ def duration(seconds: float) -> str:
     """Rough, as befits an estimate."""
     size, unit = (3600, "h") if seconds > 7200 else (60, "min") if seconds > 120 else (1, "s")
     return f"{max(float(f'{seconds / size:.2g}'), 1):.0f} {unit}"
+
+
+def levels(sides: Sides, row: Comparison) -> list[str]:
+    """The base's median, and the head's at the same moments. Its own median could contradict the paired change."""
+    base, head = (result.metrics.get(row.metric) for result in sides.results.values())
+    if base and head and row.ratio:
+        return [value(base), format_value(base.value * row.ratio, head.unit)]
+    return [value(metric) if metric else "" for metric in (base, head)]
 
 
 def doubt(row: Comparison) -> str:

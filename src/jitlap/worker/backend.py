@@ -78,6 +78,8 @@ class Backend(ABC):
     """Whether it can spread a model over `setup.shard` devices."""
     is_compiler: ClassVar[bool] = True
     """False if it runs the workload as it is written, so that a fault can only be the workload's."""
+    forks: ClassVar[bool] = False
+    """Whether its workers may be forks of a process that has imported its module, which must then keep no path."""
     binding_seconds: ClassVar[float] = 5e-6
     """What a call may spend on each input tensor that the last call did not get. More looks like memoising."""
     packs: ClassVar[bool] = False

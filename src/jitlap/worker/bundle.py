@@ -16,6 +16,7 @@ A driver's preparer may add folders of its own.
 from __future__ import annotations
 
 import json
+import os
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ import numpy as np
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.driver import Traits, find_driver
+from jitlap.worker.sources import CHECKOUT, moved
 
 MANIFEST = "bundle.json"
 HUB_MODELS = "hub-models.json"
@@ -127,6 +129,7 @@ class Bundle:
     held_out: HeldOut | None = None
     not_varied: list[str] | None = None  # the inputs that have no second value. None in a bundle that never tried
     unexportable: str | None = None  # why a graph would not do all that the module does
+    checkout: str | None = None  # in which it was made. A child in another one takes the workload from its own
     # The rest is not stored. It says how this object sees the folder.
     is_held_out: bool = False
     spare: int = 0
@@ -135,7 +138,10 @@ class Bundle:
     @classmethod
     def read(cls, folder: Path) -> Bundle:
         manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
-        manifest["recipe"] = Recipe(**manifest["recipe"])
+        manifest["recipe"] = recipe = Recipe(**manifest["recipe"])
+        if all(checkouts := (manifest.get("checkout"), os.environ.get(CHECKOUT))):
+            args = [moved(text, *checkouts) for text in recipe.args]
+            manifest["recipe"] = replace(recipe, file=recipe.file and moved(recipe.file, *checkouts), args=args)
         manifest["stages"] = [StageSpec(**stage) for stage in manifest["stages"]]
         manifest["reference"] = Reference(**manifest["reference"])
         if held_out := manifest.get("held_out"):

@@ -19,21 +19,49 @@ import time
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _CANNOT_RUN = 127
+_HEARD = (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
 def main() -> None:
     lifeline, scratch, command = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
-    os.set_inheritable(lifeline, False)
+    keep(lifeline, scratch)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        os.write(2, os.fsencode(f"cannot run {command[0]}: {error.strerror}\n"))
+    finally:
+        os._exit(_CANNOT_RUN)
+
+
+def keep(lifeline: int, scratch: str) -> None:
+    """Forks, and returns in the child alone. This process becomes its keeper."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans come here, even those that left the process group
     signals, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+    for number in _HEARD:
         signal.signal(number, lambda *_: None)
-
     start, child = time.perf_counter_ns(), os.fork()
-    if child == 0:
-        _become(command)
+    if child:
+        try:
+            _watch(child, start, lifeline, signals)
+            _remove(scratch)
+        finally:
+            os._exit(0)
+    signal.set_wakeup_fd(-1)
+    for number in _HEARD:
+        signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+    for file in (lifeline, signals, wake):
+        os.close(file)
+    os.setpgid(0, 0)
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    # When memory runs out, the kernel is to pick the child and not jitlap.
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")
+
+
+def _watch(child: int, start: int, lifeline: int, signals: int) -> None:
     with contextlib.suppress(OSError):
         os.setpgid(child, child)
     nowhere = os.open(os.devnull, os.O_RDWR)
@@ -51,22 +79,6 @@ def main() -> None:
             _tell(lifeline, status, elapsed)
     if status is None:
         _kill_all(child)
-    _remove(scratch)
-
-
-def _become(command: list[str]) -> None:
-    try:
-        os.setpgid(0, 0)
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        # When memory runs out, the kernel is to pick the child and not jitlap.
-        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
-            file.write("1000")
-        os.execvp(command[0], command)
-    except OSError as error:
-        os.write(2, os.fsencode(f"cannot run {command[0]}: {error.strerror}\n"))
-    finally:
-        os._exit(_CANNOT_RUN)
 
 
 def _prctl(option: int, value: int) -> None:
@@ -112,9 +124,12 @@ def _children() -> list[int]:
 
 
 def _remove(folder: str) -> None:
-    import shutil  # only now, since every child waits for the imports above
+    try:
+        os.rmdir(folder)
+    except OSError:
+        import shutil  # only now, since it takes longer than all else that a keeper does
 
-    shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

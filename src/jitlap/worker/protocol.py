@@ -52,11 +52,29 @@ class Reply(TypedDict, total=False):
     error: Described
 
 
+_pipes: list[int] = []  # of the requests and of the answers
+
+
+def take_over_pipes() -> None:
+    for stream, pipe in enumerate(_pipes):
+        os.dup2(stream, pipe, inheritable=False)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+
+
+def let_go_of_pipes() -> None:
+    """Their numbers stay taken."""
+    with open(os.devnull, "rb") as nothing:
+        for pipe in _pipes:
+            os.dup2(nothing.fileno(), pipe, inheritable=False)
+
+
 def serve(service: str) -> NoReturn:
     """Answers requests with the methods of the class that `service` names, until the runner hangs up."""
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+    _pipes[:] = os.dup(0), os.dup(1)
+    take_over_pipes()
+    requests, answers = os.fdopen(_pipes[0], "rb"), os.fdopen(_pipes[1], "wb")
     faulthandler.enable()
     faulthandler.register(STACK_SIGNAL)
 

@@ -19,6 +19,7 @@ from jitlap.worker import clock, memoising, resources
 from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import Bundle
 from jitlap.worker.errors import Failed, Unavailable, Unsupported
+from jitlap.worker.forking import Forking, MappedPages
 from jitlap.worker.inspection import Inspection
 from jitlap.worker.kernels import Call
 from jitlap.worker.messages import (
@@ -36,13 +37,22 @@ from jitlap.worker.messages import (
 from jitlap.worker.outputs import Saver
 from jitlap.worker.program import program_for
 from jitlap.worker.protocol import Announce
-from jitlap.worker.sources import import_object
+from jitlap.worker.sources import import_object, importing
 
 
-class Session:
+class Session(Forking):
     def __init__(self, announce: Announce) -> None:
         self._announce = announce
         self._cpus: list[int] | None = None
+
+    def preload(self, target: str) -> None:
+        self._adapter(target)
+        self._pages = MappedPages()
+
+    def fork(self, scratch: str) -> int:
+        if not (pid := super().fork(scratch)):
+            self._pages.touch()
+        return pid
 
     def wants(self, backend: str, setup: SetupMessage) -> Wanted:
         """In place of `open`, with no need of the device."""
@@ -51,7 +61,8 @@ class Session:
 
     def _adapter(self, backend: str) -> type[Backend]:
         self._announce("start", "starting the compiler")
-        adapter = import_object(backend)
+        with importing():
+            adapter = import_object(backend)
         if not (isinstance(adapter, type) and issubclass(adapter, Backend)):
             raise Failed(f"{backend} is not a subclass of jitlap.Backend")
         return adapter
@@ -109,10 +120,11 @@ class Session:
             "notes": self._backend.notes,
         }
 
-    def warm_up(self, limit_s: float, known_s: float) -> None:
+    def warm_up(self, limit_s: float, known_s: float) -> dict[str, float]:
+        """Gives the seconds that a pass, and what is timed apart from it, had come to."""
         self._announce("run", "running the warm-up calls")
         gc.freeze()  # spares the timed calls a sweep through all that compiling left on the heap
-        self.program.time_apart(2)  # a JIT may trace on its second call and replay from the third
+        apart = self.program.time_apart(2)  # a JIT may trace on its second call and replay from the third
         warm = clock.warm_up(self.program.block, limit_s, known_s)
         threads = self._backend.setup.threads
         if exceeds(warm.busy_cores, threads) and self._cpus is None and (cpus := resources.confine(threads)):
@@ -126,6 +138,7 @@ class Session:
         self._warm, self._compilations = warm, self._backend.compilations()
         self._dropped, self._wall_s, self._cpu_s = 0, 0.0, 0.0
         self._announce("run", "running the timed calls")
+        return {series: times[-1] / 1e9 for series, times in apart.items()} | {clock.LATENCY: warm.pass_s}
 
     def measure(self, budget_s: float) -> clock.Samples:
         """Times passes until the budget is spent."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import importlib
 import importlib.util
 import os
@@ -11,6 +13,7 @@ import site
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Iterator
 from importlib import machinery
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -18,6 +21,8 @@ from types import CodeType, ModuleType
 IMPORT_ROOTS = "JITLAP_IMPORT_ROOTS"
 """The variable that says how many folders at the start of PYTHONPATH are a checkout's."""
 
+CHECKOUT = "JITLAP_CHECKOUT"
+"""The variable that names the top of the case's checkout."""
 
 READS = "jitlap.reads"
 """An audit event by which a workload names a file that it reads without telling Python."""
@@ -44,6 +49,11 @@ def is_local(path: str) -> bool:
     """Whether a path is the user's own, as opposed to part of Python, an installed package or jitlap."""
     path = os.path.join(path, "")
     return os.path.isabs(path) and not (path.startswith(_other_folders()) or _PACKAGE_FOLDER.search(path))
+
+
+def moved(path: str, old: str | None, new: str | None) -> str:
+    """The same place under the folder `new`, for a path under `old`."""
+    return new + path[len(old) :] if old and new and f"{path}/".startswith(f"{old}/") else path
 
 
 class _SourceLoader(machinery.SourceFileLoader):
@@ -88,6 +98,18 @@ def import_file(path: Path) -> ModuleType:
     spec.loader.exec_module(module)
     _imported.append(module)
     return module
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Imports make many objects and little garbage, so the collector's sweeps would take a fifth of their time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def import_object(target: str) -> object:

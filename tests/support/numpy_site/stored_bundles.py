@@ -33,7 +33,7 @@ def build(recipe, folder, *_, **__):
     manifest = folder / "bundle.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | {"recipe": asdict(recipe)}))
     if recipe.function:
-        fingerprints.write(folder / "onnx", [], 0)
+        fingerprints.write(folder / "onnx", {})
 
 
 def _module(name, **members):

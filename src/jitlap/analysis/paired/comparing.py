@@ -18,6 +18,7 @@ from jitlap.worker.clock import LATENCY
 _SECONDARY_SHARE = 0.3  # of a case's error rate, for all its secondary metrics together
 _STALL_EVERY = 20
 _SUSPICION = 0.05
+_PLAIN = 3  # margins
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,14 @@ def is_settled(evidence: Evidence, rule: Rule) -> bool:
         and all(_compare(evidence, rule, name)[1] for name in rule.primary)
         and not any(_is_suspect(evidence, rule, name) for name in rule.secondary)
     )
+
+
+def is_plain(evidence: Evidence, rule: Rule, metric: str) -> bool:
+    """Whether it has no verdict yet, though all its pairs lie far to one side."""
+    values, far = log_ratios(evidence, metric), _PLAIN * math.log1p(rule.margin_of(metric))
+    values = values or pairs.by_process(evidence.base[metric].samples, evidence.head[metric].samples)
+    is_far = all(value > far for value in values) or all(value < -far for value in values)
+    return is_far and not _compare(evidence, rule, metric)[1]
 
 
 def _is_suspect(evidence: Evidence, rule: Rule, metric: str) -> bool:

@@ -24,15 +24,20 @@ def by_round(base: Sequence[Calls], head: Sequence[Calls], rounds: Sequence[Sequ
     )
     means = []
     for base_calls, head_calls, pair in zip(base, head, rounds, strict=True):
-        ratios = sorted(
+        ratios = [
             _log_ratio(a, b)
             for a, b, turn in zip(_blocks(base_calls, pair), _blocks(head_calls, pair), pair, strict=True)
             if turn.base_wait <= usual_base + _DISTURBED and turn.head_wait <= usual_head + _DISTURBED
-        )
+        ]
         if len(ratios) >= min(_FEWEST_CALM_ROUNDS, len(pair) // 2 + 1):
-            cut = (len(ratios) + 1) // 4
-            means.append(statistics.fmean(ratios[cut : len(ratios) - cut]))
+            means.append(middle_mean(ratios))
     return means
+
+
+def middle_mean(values: Sequence[float]) -> float:
+    """The interquartile mean."""
+    cut = (len(values) + 1) // 4
+    return statistics.fmean(sorted(values)[cut : len(values) - cut])
 
 
 def calls_for_the_tail(calls: Calls, rounds: Sequence[Round], side: str) -> list[float]:

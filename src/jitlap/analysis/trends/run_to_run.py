@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import geometric_mean
 
 import numpy as np
 
@@ -109,7 +110,9 @@ def _contrast(
     timeline: Timeline, key: SeriesKey, values: list[Floats], noise: Floats, margin: float, error_rate: float
 ) -> Contrast:
     subject, (name, unit, better) = timeline.subjects.all[key[0]], timeline.measured.metrics[key[1]]
-    base, head = (float(np.median(side)) for side in values)
+    has_ratio = all(side.min() > 0 for side in values)
+    # The ratio is of these two, so a row cannot contradict itself.
+    base, head = (geometric_mean(side) if has_ratio and np.ptp(side) else float(np.median(side)) for side in values)
     row = Contrast(
         case=subject.name,
         metric=name,
@@ -123,8 +126,7 @@ def _contrast(
         better=better,
         history=len(noise),
     )
-    has_ratio = all(side.min() > 0 for side in values)
-    centre = float(np.log(values[1]).mean() - np.log(values[0]).mean()) if has_ratio else 0
+    centre = math.log(head / base) if has_ratio else 0
     row.ratio = math.exp(centre) if has_ratio else None
     if unit.endswith("/s") and head <= 0 < base:
         row.verdict, row.reason = "slower", "it fell to zero"

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
+from jitlap.analysis import ranking
 from jitlap.record import metrics
 from jitlap.record.board import Contest, Curve, Entrant, Standing, Standings
 from jitlap.record.case import BASELINE, Settings, group, is_variant, spell
@@ -30,9 +31,11 @@ def standings(results: Iterable[Result], hardware: str) -> list[Standings]:
 def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
     columns, costs = _columns(results), [spec.name for spec in metrics.costs()]
     contests: dict[str, Contest] = {}
+    entries: dict[str, dict[str, Result]] = {}
     for result, column in zip(results, columns, strict=True):
+        entries.setdefault(result.work, {})[column] = result.model_copy()
         figures = {name: result.metrics[name].value if name in result.metrics else None for name in (LATENCY, *costs)}
-        standing = Standing(case=result.case, status=result.status, reason=result.reason, **figures)
+        standing = Standing(case=result.case, status=result.status, reason=result.reason).model_copy(update=figures)
         contests.setdefault(name := result.work, Contest(workload=name, backends={})).backends[column] = standing
     names = dict.fromkeys(columns)
     cells = {
@@ -45,10 +48,7 @@ def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
     for contest in contests.values():
         checked = {name: cell for name, cell in contest.backends.items() if cell.status in _PASSED}
         contest.in_means = bool(able) and checked.keys() == set(able)
-        timed = {name: cell.latency for name, cell in checked.items() if cell.latency and cell.latency > 0}
-        if baseline in timed:
-            for name, latency in timed.items():
-                checked[name].speed_up = timed[baseline] / latency
+        _rank(contest, entries[contest.workload], baseline)
     backends = []
     for name in sorted(cells, key=lambda name: name != baseline):
         shared = [contest.backends[name] for contest in contests.values() if contest.in_means and name in able]
@@ -63,6 +63,17 @@ def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
         workloads=list(contests.values()),
         curves=list(_curves(results, columns)),
     )
+
+
+def _rank(contest: Contest, results: dict[str, Result], baseline: str) -> None:
+    """Where the table's baseline has no speed, the others still have their fastest."""
+    timed = {name: result for name, result in results.items() if ranking.is_rankable(result)}
+    ranking.rank(list(timed.values()), timed.get(baseline))
+    for name, result in timed.items():
+        cell = contest.backends[name]
+        cell.fastest = result.fastest
+        if baseline in timed and (gain := result.speed_up):
+            cell.speed_up, cell.speed_up_low, cell.speed_up_high = gain.value, gain.low, gain.high
 
 
 def _columns(results: list[Result]) -> list[str]:

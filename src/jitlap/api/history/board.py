@@ -16,9 +16,9 @@ from jitlap.api.history import browse, changes, timelines
 from jitlap.record.board import ListedJob, Overview, Standings, TrackedCase
 from jitlap.record.changes import Course, Transition
 from jitlap.record.job import JobRecord
-from jitlap.record.result import FAILURES, Metric, Result
+from jitlap.record.result import FAILURES, Metric, Result, Turns
 from jitlap.store import storage
-from jitlap.store.history import acceptances, columns, reading
+from jitlap.store.history import acceptances, columns, reading, schema
 from jitlap.store.history.database import opened
 from jitlap.vcs import git
 from jitlap.worker.clock import LATENCY
@@ -122,17 +122,25 @@ class Board:
     def standings(self) -> list[Standings]:
         """Of each case's newest point."""
         measured, by_hardware = self.timeline.measured, dict[str, list[Result]]()
+        turns = self._newest_turns()
         for track in self._current:
             subject = self.timeline.subjects.all[track.subject]
-            _, settings = measured.cases[measured.case[track.last]]
+            name, settings = measured.cases[measured.case[track.last]]
             kept = {key: value for key, value in settings.items() if not subjects.is_incidental(key)}
             status, reason = measured.status_at(track.last), measured.reasons.get(track.last)
             result = Result(case=subject.name, settings=kept, status=status, reason=reason)
+            result.turns = turns.get((self.timeline.occasion(track.last).run.id, name), [])
             for series in track.series:
                 if measured.ran[track.last] and self.timeline.point[series.rows[-1]] == self.timeline.point[track.last]:
                     result.metrics[series.metric.name] = Metric(value=float(series.values[-1]), unit=series.metric.unit)
             by_hardware.setdefault(subject.hardware, []).append(result)
         return [table for hardware, results in by_hardware.items() for table in standings(results, hardware)]
+
+    def _newest_turns(self) -> dict[tuple[str, str], list[Turns]]:
+        """By run and case."""
+        runs = {self.timeline.occasion(track.last).run.id for track in self._current}
+        records = self.records(run for run in runs if not run.startswith(schema.IMPORT))
+        return {(record.id, result.case): result.turns for record in records for result in record.all_results()}
 
     @cached_property
     def _current(self) -> list[Track]:

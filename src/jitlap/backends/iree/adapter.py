@@ -46,6 +46,7 @@ class Iree(Backend):
     graph = "onnx"
     files = ("mlir",)
     package = "iree.compiler"
+    forks = True
     devices = tuple(devices.DRIVERS)
     sets_threads = True
     has_targets = True

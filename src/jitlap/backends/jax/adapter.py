@@ -27,6 +27,7 @@ class Jax(Backend):
 
     graph = "stablehlo"
     package = "jax"
+    forks = True
     devices = ("cpu", "cuda", "rocm")
     sets_threads = True
     shards = True

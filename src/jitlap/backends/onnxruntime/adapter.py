@@ -28,6 +28,7 @@ class OnnxRuntime(Backend):
 
     graph = "onnx"
     package = "onnxruntime"
+    forks = True
     devices = ("cpu", "cuda", "rocm")
     sets_threads = True
     aliases = ("onnx", "ort")

@@ -24,6 +24,7 @@ class OpenVino(Backend):
 
     graph = "onnx"
     package = "openvino"
+    forks = True
     sets_threads = True
     binding_seconds = 1e-4
     aliases = ("ov",)

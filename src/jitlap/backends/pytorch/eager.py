@@ -23,6 +23,7 @@ class Eager(Backend):
 
     graph = "module"
     package = "torch"
+    forks = True
     devices = ("cpu", "cuda", "rocm", "metal")
     sets_threads = True
     is_compiler = False

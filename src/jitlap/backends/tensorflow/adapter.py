@@ -31,6 +31,7 @@ class TensorFlow(Backend):
 
     graph = "stablehlo"
     package = "tensorflow"
+    forks = True
     devices = ("cpu", "cuda", "rocm")
     sets_threads = True
     aliases = ("tf",)

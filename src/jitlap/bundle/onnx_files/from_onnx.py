@@ -1,5 +1,7 @@
 """Makes the bundle of an ONNX file."""
 
+import contextlib
+import importlib
 import math
 import re
 from collections import Counter
@@ -26,6 +28,13 @@ _PASSED = re.compile(r"FLOAT|DOUBLE|B?FLOAT16|U?INT(8|16|32|64)|BOOL")
 _RANDOM = re.compile(r"Random(Normal|Uniform)(Like)?|Bernoulli|Multinomial")
 _QUANTISING = re.compile(r"[Qq]uantize|^Q[A-Z]|Integer|NBits|Bnb4")
 _COPIES = 6  # of the file's size, that the evaluators hold between them
+
+
+def preload() -> None:
+    """The oracle would load these on its first pass."""
+    importlib.import_module("onnx.reference.ops")
+    with contextlib.suppress(ImportError):
+        importlib.import_module("jitlap.backends.onnxruntime.adapter")
 
 
 def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher, fp64_bytes: int) -> None:

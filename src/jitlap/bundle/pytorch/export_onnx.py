@@ -1,6 +1,9 @@
 """Exports a workload's stages to ONNX, with each distinct weight once in a file that they share."""
 
+import contextlib
+import functools
 import hashlib
+import importlib
 from collections import Counter
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,6 +20,16 @@ from jitlap.worker.workload import Workload
 
 _MOST_INLINE = 256  # bytes. Shapes and axes must stay in the graph
 _ALIGNMENT = 64  # lets a runtime use a mapped weight in place
+
+
+def preload() -> None:
+    """Up to PyTorch 2.13, each export parses the source of all 500 of onnxscript's functions, for over a second."""
+    with contextlib.suppress(ImportError, AttributeError):
+        from torch.onnx._internal._lazy_import import onnxscript_apis
+
+        tables: Any = importlib.import_module(onnxscript_apis.__name__)
+        tables.get_torchlib_ops = functools.cache(tables.get_torchlib_ops)
+    torch.onnx.export(torch.nn.Tanh().eval(), (torch.ones(2),), dynamo=True, verbose=False)  # for its lazy imports
 
 
 def export(workload: Workload, bundle: Bundle, folder: Path) -> None:

@@ -1,6 +1,7 @@
 """Makes the bundle of a PyTorch workload."""
 
 import functools
+import importlib
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -27,6 +28,11 @@ _CONSTANT = (
     "input {} holds data that compilers see as constant, and may compute ahead of time. "
     "Pass it as tensors in tuples, dicts or dataclasses"
 )
+
+
+def preload() -> None:
+    """The first op under a dispatch mode would import this, which takes as long as PyTorch itself."""
+    importlib.import_module("torch._dynamo")
 
 
 def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> None:

@@ -11,7 +11,11 @@ from jitlap.cli.output import Output
 @suite_argument
 @case_options
 @click.option("--processes", type=int, default=1, show_default=True, help="Fresh workers to repeat each case in.")
-@click.option("--budget", type=TIME, default="2s", show_default=True, help="Time for the timed calls of each worker.")
+@click.option(
+    "--budget",
+    type=TIME,
+    help="The most time for each worker's timed calls. By default 2s, or up to 8s while noise keeps a ranking unsure.",
+)
 @lab_options
 @strict_option("unchecked and unsupported cases")
 @job_options

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jitlap.analysis.paired import comparing, verdicts
@@ -39,6 +39,12 @@ class AbOptions:
         has_enough = bool(self.budget) or pairs >= verdicts.FEWEST_PAIRS
         return has_enough and spent + spent / pairs / 2 > (self.budget or DEFAULT_BUDGET)
 
+    def is_due_a_verdict(self, evidence: Evidence, rule: Rule) -> bool:
+        """Whether a spent budget stretches, because every pair so far shows one large change."""
+        if not (self.stops_early and evidence.is_over and evidence.pairs < 2 * verdicts.FEWEST_PAIRS):
+            return False
+        return any(comparing.is_plain(evidence, rule, metric) for metric in rule.primary)
+
     def stops(self, evidence: Evidence, rule: Rule) -> bool:
         if evidence.is_over:
             return bool(self.budget) or not _lacks_calm_pairs(evidence, rule)
@@ -72,7 +78,7 @@ def measure_sides(
                 doing = f"measuring pair {pairs + 1}"
                 on_step(Lengthy(doing) if pairs == 0 or pairs % 10 == 9 else doing)
                 sampler.measure_pair()
-                pairs, spent = pairs + 1, time.monotonic() - start
+                pairs, spent = sampler.pairs, time.monotonic() - start
                 is_over = options.is_over(pairs, spent)
                 if is_over or pairs == 1 or verdicts.is_planned(pairs):
                     measured = [merged([process.metrics for process in side]) for side in sampler.processes]
@@ -80,6 +86,8 @@ def measure_sides(
                     if clash := _clash(evidence):
                         break
                     rule = _rule(evidence, options, base.launcher.case.settings | head.launcher.case.settings)
+                    if options.is_due_a_verdict(evidence, rule):
+                        evidence = replace(evidence, is_over=False)
                     if options.stops(evidence, rule):
                         rows = comparing.compare(evidence, rule)
                         break

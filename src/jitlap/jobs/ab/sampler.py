@@ -4,7 +4,7 @@ import contextlib
 import random
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,16 @@ from typing import Any
 from jitlap.analysis.paired import pairs
 from jitlap.analysis.timing import measured, tail
 from jitlap.builds.builds import Builds
-from jitlap.host.load import LoadMeter
-from jitlap.jobs.ab import sides_outputs
-from jitlap.measure import timing
+from jitlap.jobs.ab import sides_outputs, slices
+from jitlap.jobs.ab.slices import Slices, Unsliceable
 from jitlap.measure.model.worker import Worker
 from jitlap.measure.timing import ProcessSamples
 from jitlap.measure.trial import Ended, Trial
+from jitlap.measure.turns import SLOW_PASS_S, Rotation
 from jitlap.record.comparison import Round
 from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, PEAK_MEMORY
 from jitlap.record.result import Result
-from jitlap.worker.clock import LATENCY, MOST_PASSES, Samples, extend
+from jitlap.worker.clock import LATENCY, MOST_PASSES
 
 _REHEARSAL_S = 0.05
 _BLOCK_S = 0.002  # the shorter the blocks, the more of the machine's noise both sides share
@@ -29,7 +29,6 @@ _SHORTEST_PAIR_S = 0.3  # of taking turns
 _FEWEST_ROUNDS = 3
 _CALLS_FOR_THE_TAIL = 60
 _PAIRS_IN_A_BUDGET = 7
-_SLOW_PASS_S = 0.05  # from here on, refilling the caches after a switch is too little to spend a call on
 
 
 @dataclass(eq=False)
@@ -56,6 +55,7 @@ class PairedSampler:
         self._budget, self._cold = budget, cold
         self._random = random.Random()
         self._interleaves = False
+        self._slices: Slices | None = None
         self.rounds: list[list[Round]] = []
         self.notes: list[str] = []
         self.outputs_differ: str | None = None
@@ -72,11 +72,14 @@ class PairedSampler:
                 side.trial.equip(builds)
                 side.rehearsal = side.trial.measure(side.trial.launcher.allowance(), _REHEARSAL_S, side.store)
         trials = [side.trial for side in self._sides]
-        if any(trial.fault for trial in trials):
-            raise Ended
+        self._end_if_faulty()
         if any(trial.facts.autotunes for trial in trials):
             self.notes.append("the compiler autotunes, so it compiled afresh for each pair")
         if any(trial.is_command or trial.is_compile_only for trial in trials):
+            rehearsals = {side.trial: side.rehearsal for side in self._sides if side.rehearsal}
+            if all(trial.is_command and slices.suits(trial, rehearsals[trial]) for trial in trials):
+                with self._while_sliceable():
+                    self._slices = Slices(rehearsals)
             return
         self.outputs_differ = sides_outputs.difference(*(trial.facts for trial in trials))
         if any(trial.facts.memoises for trial in trials):
@@ -88,10 +91,20 @@ class PairedSampler:
         else:
             self._interleaves = True
 
+    @property
+    def pairs(self) -> int:
+        return len(self._sides[0].processes)
+
     def measure_pair(self) -> None:
+        if self._slices:
+            with self._while_sliceable():
+                processes = self._slices.measure([side.trial for side in self._shuffled()])
+                for side in self._sides:
+                    side.processes.append(processes[side.trial])
+                return
         if self._interleaves:
-            with contextlib.ExitStack() as stack:
-                timed = self._interleave(stack)
+            with Rotation() as rotation:
+                timed = self._interleave(rotation)
         else:
             wanted = _CALLS_FOR_THE_TAIL * sum(side.known(LATENCY) for side in self._sides)
             seconds = max(_SHORTEST_PAIR_S, min(wanted, self._budget / _PAIRS_IN_A_BUDGET)) / 2
@@ -113,98 +126,82 @@ class PairedSampler:
                 }
         return results
 
+    @contextlib.contextmanager
+    def _while_sliceable(self) -> Iterator[None]:
+        try:
+            yield
+        except Unsliceable as why:
+            self.notes.append(f"{why}, so the sides took turns by process")
+            self._slices = None
+            for side in self._sides:
+                side.processes.clear()
+
     def _store(self, side: _Side) -> Path | None:
         return None if self._cold or side.trial.facts.autotunes else side.store
 
     def _shuffled(self) -> list[_Side]:
-        """Every order is drawn afresh, so that with identical sides a ratio is as likely as its inverse."""
         return self._random.sample(self._sides, 2)
 
-    def _interleave(self, stack: contextlib.ExitStack) -> dict[_Side, ProcessSamples]:
-        start = time.monotonic()
-        workers = self._start_workers(stack)
-
-        @contextlib.contextmanager
-        def turn(side: _Side) -> Iterator[Worker]:
-            workers[side].take_turn(workers.values())
-            with side.trial.blamed():
-                yield workers[side]
-
-        for side in self._shuffled():
-            with turn(side) as worker:
-                timing.warm_up(worker, _SHORTEST_PAIR_S, side.known(LATENCY))
-        meter = LoadMeter()
-        samples = self._take_turns(turn, time.monotonic() - start)
-        for _ in range(timing.TIMES_APART):
-            for side in self._shuffled():
-                if series := workers[side].bundle.traits.timed_apart:
-                    with turn(side) as worker:
-                        untimed = int(side.known(series) <= _SLOW_PASS_S)
-                        extend(samples[side], worker.session.time_apart(untimed, count=1))
-        meter.stop()
-        usages = {}
-        for side in self._sides:
-            with turn(side) as worker:
-                usages[side] = timing.end_timing(worker)
-        for side in self._sides:
-            workers[side].set_paused(False)
-        for side in self._sides:
-            with side.trial.blamed():
-                workers[side].check_again()
-                workers[side].dismiss()
-        others = meter.other_cores(sum(usage.report["cpu_s"] for usage in usages.values()))
-        timed = {key: timing.timed(workers[key], samples[key], usages[key], others) for key in workers}
-        for side, process in timed.items():
-            calls = pairs.calls_for_the_tail(process.metrics[LATENCY].samples[0], self.rounds[-1], side.name)
+    def _interleave(self, rotation: Rotation) -> dict[_Side, ProcessSamples]:
+        start, sides = time.monotonic(), {side.trial: side for side in self._sides}
+        self._start_workers(rotation)
+        rotation.warm_up(_SHORTEST_PAIR_S, lambda trial: sides[trial].known(LATENCY))
+        rounds = self._take_turns(rotation, time.monotonic() - start)
+        timed = rotation.finish()
+        for worker in rotation.workers.values():
+            worker.set_paused(False)
+        rotation.each(_check_and_dismiss, sides, alone=False)
+        self._end_if_faulty()
+        self.rounds.append(rounds)
+        for trial, process in timed.items():
+            calls = pairs.calls_for_the_tail(process.metrics[LATENCY].samples[0], rounds, sides[trial].name)
             process.metrics.update(measured({LATENCY_TAIL: [tail(calls)]}))
-        return timed
+        return {sides[trial]: process for trial, process in timed.items()}
 
-    def _start_workers(self, stack: contextlib.ExitStack) -> dict[_Side, Worker]:
+    def _end_if_faulty(self) -> None:
+        if any(side.trial.fault for side in self._sides):
+            raise Ended
+
+    def _start_workers(self, rotation: Rotation) -> None:
         """Side by side, unless a compile is timed or tunes itself by the clock."""
-        workers: dict[_Side, Worker] = {}
         order = self._shuffled()
         for batch in [order] if all(map(self._store, order)) else [[side] for side in order]:
-            for waiting in workers.values():
-                waiting.set_paused(True)
+            rotation.pause()
             for side in batch:
-                with side.trial.blamed():
-                    starting = side.trial.start_worker(side.trial.launcher.allowance(), self._store(side))
-                    workers[side] = stack.enter_context(starting)
-            for step in (Worker.begin_compile, Worker.finish_compile):
-                for side in batch:
-                    with side.trial.blamed():
-                        step(workers[side])
-        return workers
+                rotation.admit(side.trial, side.trial.start_worker(side.trial.launcher.allowance(), self._store(side)))
+            trials = [side.trial for side in batch]
+            rotation.each(lambda _, worker: worker.begin_compile(), trials, alone=False)
+            rotation.each(lambda _, worker: worker.finish_compile(), trials, alone=False)
+            self._end_if_faulty()
 
-    def _take_turns(
-        self, turn: Callable[[_Side], contextlib.AbstractContextManager[Worker]], start_s: float
-    ) -> dict[_Side, Samples]:
+    def _take_turns(self, rotation: Rotation, start_s: float) -> list[Round]:
         """For long enough to be worth the workers' start, and to see the tail."""
         slower = max(side.known(LATENCY) for side in self._sides)
-        untimed, shortest = (0, 1) if slower > _SLOW_PASS_S else (1, min(max(1, round(_BLOCK_S / slower)), 200))
-        samples: dict[_Side, Samples] = {side: {} for side in self._sides}
+        untimed, shortest = (0, 1) if slower > SLOW_PASS_S else (1, min(max(1, round(_BLOCK_S / slower)), 200))
         rounds: list[Round] = []
         soonest = time.monotonic() + max(_SHORTEST_PAIR_S, start_s / 3)
         latest = max(soonest, time.monotonic() + self._budget / _PAIRS_IN_A_BUDGET - start_s)
         total = 0
-        cpu = None  # cores differ in speed from moment to moment, so each block starts where the last one ended
         while len(rounds) < _FEWEST_ROUNDS or (
             total < MOST_PASSES and time.monotonic() < (latest if total < _CALLS_FOR_THE_TAIL else soonest)
         ):
             # With blocks of one length, what happens on every Nth call could always fall on the first one.
             passes = self._random.randint(shortest, shortest * (1 + untimed))
+            blocks = rotation.round(dict.fromkeys(rotation.workers, (untimed, passes)))
+            self._end_if_faulty()
             conditions: dict[str, Any] = {}
-            for side in self._shuffled():
-                with turn(side) as worker:
-                    block = worker.session.block(untimed, passes, cpu)
-                cpu = block["cpu"]
+            for side in self._sides:
+                block = blocks[side.trial]
                 conditions |= {
                     f"{side.name}_wait": round(block["wait"], 3),
                     f"{side.name}_first": block["untimed"][0] / 1e9 if untimed else None,
                     f"{side.name}_delay": block["delay"] / 1e9,
                 }
-                extend(samples[side], block["samples"])
             rounds.append(Round(passes=passes, **conditions))
             total += passes
-        self.rounds.append(rounds)
-        return samples
+        return rounds
+
+
+def _check_and_dismiss(_: Trial, worker: Worker) -> None:
+    worker.check_again()
+    worker.dismiss()

@@ -10,7 +10,7 @@ from jitlap.jobs.ab.record import Ab
 from jitlap.record.comparison import Comparison, Sides
 from jitlap.record.kernels import Explanation
 from jitlap.record.metrics import COMPILE_TIME
-from jitlap.record.units import format_seconds, format_value
+from jitlap.record.units import format_seconds
 from jitlap.report import words
 from jitlap.report.kernels import show_changes
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text
@@ -71,10 +71,8 @@ def _finding(sides: Sides, comparisons: list[Comparison], strict: bool) -> CaseF
 def _compared(sides: Sides, row: Comparison) -> list[str]:
     if row.verdict == "broken":
         return []
-    metrics = (result.metrics.get(row.metric) for result in sides.results.values())
-    values = [format_value(metric.value, metric.unit) if metric else "" for metric in metrics]
     interval = words.interval(row.low, row.high) if row.low and row.high else ""
-    return [row.metric, *values, words.change(row.ratio) if row.ratio else "", interval]
+    return [row.metric, *words.levels(sides, row), words.change(row.ratio) if row.ratio else "", interval]
 
 
 def show_record(console: Console, ab: Ab, full: bool) -> None:
@@ -126,7 +124,7 @@ def _rows(sides: Sides, comparisons: list[Comparison], remarks: Remarks) -> Iter
         interval = words.interval(row.low, row.high) if row.low and row.high else ""
         yield [
             f"  {row.metric}{' (higher is better)' if sides.base.metrics[row.metric].better == 'higher' else ''}",
-            *_values(sides, row.metric),
+            *words.levels(sides, row),
             change,
             interval,
             str(row.pairs),
@@ -135,11 +133,7 @@ def _rows(sides: Sides, comparisons: list[Comparison], remarks: Remarks) -> Iter
         ]
     judged = {row.metric for row in comparisons if row.verdict != "broken"}
     if judged and COMPILE_TIME not in judged and all(COMPILE_TIME in side.metrics for side in sides.results.values()):
-        yield [f"  {COMPILE_TIME}", *_values(sides, COMPILE_TIME), ""]
-
-
-def _values(sides: Sides, metric: str) -> list[Cell]:
-    return [words.value(side.metrics[metric]) for side in sides.results.values()]
+        yield [f"  {COMPILE_TIME}", *(words.value(side.metrics[COMPILE_TIME]) for side in sides.results.values()), ""]
 
 
 def _show_explanation(console: Console, sides: Sides, kernels: Explanation, run: str, full: bool) -> None:

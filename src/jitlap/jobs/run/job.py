@@ -1,30 +1,40 @@
 """Runs cases: checks them, times them and records them."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from jitlap.analysis import ranking
 from jitlap.errors import InputError, check_positive
 from jitlap.host.slots import chore
 from jitlap.jobs.run import copies
+from jitlap.jobs.run.contest import USUAL_BUDGET, Contest
 from jitlap.measure.context import RunContext, prepared_cache
+from jitlap.measure.trial import Ended
 from jitlap.packs import unpack
 from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job
-from jitlap.pipeline.plan import JobPlan
+from jitlap.pipeline.lab import Lab
+from jitlap.pipeline.plan import JobPlan, PlannedCase
 from jitlap.pipeline.request import JobOptions, JobRequest
-from jitlap.pipeline.task import Task
+from jitlap.pipeline.task import OnStep, Task
+from jitlap.record.base import Record
+from jitlap.record.case import Case, group
 from jitlap.record.progress import CaseProgress
 from jitlap.record.result import Result
 from jitlap.record.run import Run
 
 
-def run(suite: SuitePath = None, *, processes: int = 1, budget: float = 2.0, **options: Unpack[JobOptions]) -> Run:
-    """Checks the chosen cases, and times each for `budget` seconds in each of `processes` fresh workers.
+def run(
+    suite: SuitePath = None, *, processes: int = 1, budget: float | None = None, **options: Unpack[JobOptions]
+) -> Run:
+    """Checks the chosen cases, times each in `processes` fresh workers, and ranks those of each workload.
 
+    A worker is timed for up to `budget` seconds. By default that is 2, or 8 where noise keeps a ranking unsure.
     `suite` may be a pack.
     Raises `InputError` before anything runs, and `ClusterError` without the scheduler. A case that fails is a result.
     """
@@ -37,7 +47,7 @@ class RunJob(Job[Run]):
     kind = "run"
 
     processes: int
-    budget: float
+    budget: float | None
 
     def plan(self, request: JobRequest, holds: contextlib.ExitStack) -> JobPlan:
         plan = _unpacked(request, holds) if unpack.is_pack(request.suite) else super().plan(request, holds)
@@ -50,15 +60,31 @@ class RunJob(Job[Run]):
         return Run(**header, arguments=list(plan.at_any_commit))
 
     def work(self, execution: Execution[Run]) -> None:
-        execution.each_case(lambda case: Timing(case.name, case.sides, self.processes, self.budget))
+        def task_of(cases: list[PlannedCase], logs: list[str]) -> Task[Any]:
+            if len(cases) == 1:
+                return Timing(cases[0].name, cases[0].sides, self.processes, self.budget or USUAL_BUDGET)
+            return Ranking(cases[0].name, [case.sides[0] for case in cases], logs, self.processes, self.budget)
+
+        lab = execution.request.lab
+        execution.each_group(lambda case: _contest_of(case.sides[0], lab), task_of)
+
+
+def _contest_of(case: Case, lab: Lab) -> Hashable:
+    """Cases take turns if they do the same work, and one slot or one agent can be given them all."""
+    if "command" in case.settings or "device" not in case.settings or case.runs_copies:
+        return case.name
+    keys = ("workload", "inputs", *(("device", "shard", "label") if lab.slots or lab.cluster else ()))
+    return repr([*map(case.settings.get, keys), sorted(group(case.settings, "param").items())]), case.folder
 
 
 @dataclass(frozen=True)
 class Timing(Task[Result]):
+    """A case by itself."""
+
     processes: int
     budget: float
 
-    def do(self, context: RunContext, log: Path, on_step: Callable[[str], None]) -> Result:
+    def do(self, context: RunContext, log: Path, on_step: OnStep) -> Result:
         (case,) = self.cases
         measure = copies.run if case.runs_copies else RunContext.run
         return measure(context, case, log, on_step, self.processes, self.budget)
@@ -68,6 +94,49 @@ class Timing(Task[Result]):
 
     def results(self, outcome: Result) -> Sequence[Result]:
         return [outcome]
+
+    def split(self, outcome: Result) -> Sequence[Result]:
+        ranking.rank([outcome])
+        return [outcome]
+
+
+class Timed(Record):
+    results: list[Result]
+
+
+@dataclass(frozen=True)
+class Ranking(Task[Timed]):
+    """The cases of one workload, in turns."""
+
+    logs: Sequence[str]
+    processes: int
+    budget: float | None
+
+    def do(self, context: RunContext, log: Path, on_step: OnStep) -> Timed:
+        with contextlib.ExitStack() as holds:
+            context, trials = holds.enter_context(context.holding(self.cases, on_step)), []
+            for at, (case, name) in enumerate(zip(self.cases, self.logs, strict=True)):
+                telling = functools.partial(lambda at, doing: on_step(doing, at), at)
+                trials.append(trial := holds.enter_context(context.trial(case, log.with_name(name), telling)))
+                with contextlib.suppress(Ended):
+                    trial.equip(context.builds)
+            contest = Contest(trials, self.budget)
+            for _ in range(self.processes):
+                contest.measure()
+            return Timed(results=contest.results())
+
+    def failed(self, results: list[Result]) -> Timed:
+        return Timed(results=results)
+
+    def results(self, outcome: Timed) -> Sequence[Result]:
+        return outcome.results
+
+    def split(self, outcome: Timed) -> Sequence[Result]:
+        ranking.rank(outcome.results)  # only now, since an agent knows the cases by other names
+        return outcome.results
+
+    def shown(self, outcome: Result) -> Result:
+        return outcome
 
 
 def _unpacked(request: JobRequest, holds: contextlib.ExitStack) -> JobPlan:

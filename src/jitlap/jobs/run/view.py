@@ -9,8 +9,8 @@ from typing import Any
 
 from rich.console import Console
 
-from jitlap.analysis.timing import speed_ups
-from jitlap.record.case import BASELINE, is_variant, spell
+from jitlap.analysis.ranking import ranked
+from jitlap.record.case import is_variant, spell
 from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, costs, is_latency, shown_in
 from jitlap.record.result import RAN, Metric, Result, Training
 from jitlap.record.run import Run
@@ -22,16 +22,16 @@ from jitlap.report.layout import Cell, Remarks, show, show_columns, text
 from jitlap.report.outline import CHANGED, CaseFinding, Outline, TableRow, level_of, word_of
 from jitlap.worker.clock import LATENCY
 
-_COLUMNS = ("latency", f"vs {BASELINE}", *(spec.heading for spec in costs()))
+_COLUMNS = ("latency", "speed-up", *(spec.heading for spec in costs()))
 _HEADINGS = ("workload", "backend", "settings", "status", "latency", "", *_COLUMNS[1:], "error", "")
-_FIGURES = (4, *range(6, len(_HEADINGS) - 1))
+_FIGURES = (4, *range(7, len(_HEADINGS) - 1))
 _BARE = ("device", "precision")
 _SHAPES_SHOWN = 10
 _CURVE_WIDTH, _BARS = 20, "▁▂▃▄▅▆▇█"
 
 
 def outline(run: Run, strict: bool) -> Outline:
-    gains, findings = speed_ups(run.results), []
+    gains, findings = speed_ups(run), []
     for result in run.results:
         level, word = level_of(result, strict), word_of(result)
         latency, *others = (_figure(result.metrics, spec.name) for spec in shown_in("column"))
@@ -42,12 +42,25 @@ def outline(run: Run, strict: bool) -> Outline:
         reason = result.reason
         if result.status in RAN and level == "fine":
             reason = "" if latency else words.figures(result)
-        row = TableRow(word, [latency, words.speed_up(gains.get(result.case)), *others], reason)
+        row = TableRow(word, [latency, gains.get(result.case, ""), *others], reason)
         said, notices = reason or words.outcome(result), words.notices({"": result})
         findings.append(
             CaseFinding(result.case, word, level, said, [row], result.seconds or 0, again, (), notices, result)
         )
     return Outline(run, strict, "run", findings, _COLUMNS, [("compilers", words.compilers(run.results))])
+
+
+def speed_ups(run: Run) -> dict[str, str]:
+    """By name, for each case that has a rival."""
+    results = [result for result in ranked(run.results) if result.speed_up]
+    sizes = Counter(result.baseline for result in results)
+    leaders = Counter(result.baseline for result in results if result.fastest)
+    return {
+        result.case: words.speed_up(result)
+        + ("" if not result.fastest else " fastest" if leaders[result.baseline] == 1 else " tied fastest")
+        for result in results
+        if sizes[result.baseline] > 1
+    }
 
 
 def standings_of(run: Run) -> list[Any]:
@@ -71,10 +84,10 @@ def show_record(console: Console, run: Run, full: bool = False) -> None:
     for line in (words.compilers(run.results), "; ".join(filter(None, [" ".join(shared), words.source(run.source)]))):
         if line:
             show(console, "", line)
-    remarks = Remarks()
+    remarks, gains = Remarks(), speed_ups(run)
     if run.results:
         show(console)
-        rows = list(_rows(run.results, shared, remarks))
+        rows = list(_rows(run.results, gains, shared, remarks))
         blank = {
             index for index in range(len(_HEADINGS)) if not any(len(row) > index + 1 and row[index] for row in rows)
         }
@@ -82,13 +95,13 @@ def show_record(console: Console, run: Run, full: bool = False) -> None:
         show_columns(console, [heading, *rows], right=_FIGURES)
     show(console)
     remarks.show(console, run.notes)
-    if legend := _legend(run.results):
+    if legend := _legend(run.results, bool(gains)):
         show(console, "", text(legend, "dim"))
     show(console, "", text(_summary(run), "bold"))
 
 
-def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterator[list[Cell]]:
-    gains, hosts = speed_ups(results), {result.machine.host for result in results if result.machine}
+def _rows(results: list[Result], gains: dict[str, str], shared: list[str], remarks: Remarks) -> Iterator[list[Cell]]:
+    hosts = {result.machine.host for result in results if result.machine}
     for result in results:
         notices = [*(f"warning: {warning}" for warning in result.warnings), *(f"note: {n}" for n in result.notes)]
         marks = remarks.marks(notices)
@@ -116,7 +129,7 @@ def _rows(results: list[Result], shared: list[str], remarks: Remarks) -> Iterato
         error = result.accuracy.error if result.accuracy else None
         yield [
             *start,
-            *_columns(result.metrics, "", words.speed_up(gains.get(result.case))),
+            *_columns(result.metrics, "", gains.get(result.case, "")),
             "" if error is None else "0" if error == 0 else f"{error:.1e}",
             " ".join(filter(None, [_rates(result.metrics, ""), remark])),
         ]
@@ -222,7 +235,7 @@ def _shared_settings(results: list[Result]) -> list[str]:
     return [word for word, number in counts.items() if number == len(results)]
 
 
-def _legend(results: list[Result]) -> str:
+def _legend(results: list[Result], is_ranked: bool) -> str:
     timed = [result for result in results if LATENCY in result.metrics]
     if not timed:
         return ""
@@ -231,10 +244,7 @@ def _legend(results: list[Result]) -> str:
     per_token = ", of one token for a language model" if generates else ""
     parts = [f"latency: median ± half the interquartile range{per_token}"]
     parts += [f"error: relative RMS against {references}"] if references else []
-    if any(gain.ratio != 1 for gain in speed_ups(results).values()):
-        processes = max(len(result.metrics[LATENCY].samples) for result in timed)
-        sure = f"95% interval from {processes} processes each" if processes > 1 else "one process each"
-        parts.append(f"vs {BASELINE}: {sure}; `jitlap ab` gives a verdict")
+    parts += ["speed-up: over the baseline when the machine was calmest, with its 95% interval"] if is_ranked else []
     return ". ".join(parts) + "."
 
 

@@ -1,10 +1,12 @@
 """Runs a command case once: its set-up, the command, and the checks on what it printed and wrote."""
 
 import glob
+import json
 import mmap
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,7 +17,7 @@ from jitlap.children import environment
 from jitlap.children.child import Allowance, Fault
 from jitlap.children.launch import Launcher
 from jitlap.measure import workload_digest
-from jitlap.measure.command import parse_output
+from jitlap.measure.command import parse_output, slicer
 from jitlap.measure.command.output_scanner import Readings
 from jitlap.measure.command.parse_output import Formatted
 from jitlap.measure.model.worker import PartialResult
@@ -42,7 +44,7 @@ def measure(launcher: Launcher, allowance: Allowance, facts: PartialResult, keep
         if key.startswith(("cwd", "expect", "artifacts", "format_file", "env."))
     }
     launcher = replace(launcher, case=replace(case, settings=settings))
-    folder = _folder(launcher)
+    folder = facts.folder = _folder(launcher)
     facts.workload_digest = workload_digest.of_command(case.public_settings, folder)
     chosen = launcher.environment(launcher.python, int(settings.get("threads", 0)))
     facts.environment, variables = chosen.recorded, chosen.variables
@@ -54,7 +56,10 @@ def measure(launcher: Launcher, allowance: Allowance, facts: PartialResult, keep
         pipefail = ["-o", "pipefail"] if settings.get("pipefail", True) else []
         plain = {name: value for name, value in filled.items() if secrets.scrub(value, chosen.secrets) == value}
         command = launcher.prefixed(["bash", "-e", *pipefail, "-c", line], chosen.plain | plain)
-        return launcher.run(command, folder, phase, doing, variables | filled, allowance, on_line)
+        if report := launcher.slicer_report:
+            command = [sys.executable, "-I", "-S", slicer.__file__, str(report.parent), report.name, *command]
+        seconds = launcher.run(command, folder, phase, doing, variables | filled, allowance, on_line)
+        return float(json.loads(report.read_bytes())["seconds"]) if report else seconds
 
     before = _matches(settings, folder)
     if "setup" in settings:  # before every run, since the other side of an A/B may have set the folder up its way

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import json
 import os
 import re
 import sys
@@ -41,20 +42,39 @@ class Bundles:
         self._evaluated: dict[object, Check | None] = {}
 
     def get(self, launcher: Launcher, recipe: Recipe, graph: str, holds: contextlib.ExitStack) -> Bundle:
-        """The bundle with that graph in it. It is safe from eviction until `holds` closes."""
-        key, made = _key(launcher, recipe), False
-        if (folder := self._cache.find(key, holds)) is None:
-            with self._turn(launcher, key, "bundle"):
-                folder, made = self._cache.find(key, holds) or self._build(launcher, recipe, key, holds), True
+        """The bundle with that graph in it. It is safe from eviction until `holds` closes.
+
+        Commits share one while the model and its graphs come from the same files. Otherwise a commit has its own.
+        """
+        own, shared = _keys(launcher, recipe)
+        folder = self._get(launcher, recipe, graph, holds, own, shared)
+        folder = folder or self._get(launcher, recipe, graph, holds, own, own)
+        assert folder is not None
+        return replace(Bundle.read(folder), recipe=recipe)
+
+    def _get(
+        self, launcher: Launcher, recipe: Recipe, graph: str, holds: contextlib.ExitStack, own: str, shared: str
+    ) -> Path | None:
+        """None if the shared bundle cannot take this commit's graph."""
+        checkout = launcher.checkout
+
+        def find() -> Path | None:
+            found = (self._cache.find(key, holds, checkout) for key in dict.fromkeys([own, shared]))
+            return next(filter(None, found), None)
+
+        if (folder := find()) is None:
+            with self._turn(launcher, own, shared, "bundle"):
+                folder = find() or self._build(launcher, recipe, own, shared, holds)
         refuse_unexportable(Bundle.read(folder), graph)
-        if recipe.function is not None and graph != "module" and not fingerprints.hold(folder / graph):
-            with self._turn(launcher, key, graph):
-                if not fingerprints.hold(folder / graph):
-                    self._export(launcher, recipe, folder, graph)
-                    made = True
-        if made:
-            self._cache.trim()
-        return Bundle.read(folder)
+        if recipe.function is None or graph == "module" or fingerprints.hold(folder / graph, checkout):
+            return folder
+        is_shared = not folder.name.startswith(own)
+        with self._turn(launcher, own, shared if is_shared else own, graph):
+            if fingerprints.hold(folder / graph, checkout):
+                return folder
+            if is_shared and fingerprints.hold(folder / graph):  # another commit's, which may be in use
+                return None
+            return folder if self._export(launcher, recipe, folder, graph, is_shared) else None
 
     def evaluate(self, launcher: Launcher, bundle: Bundle, graph: str, held_out: bool) -> Check | None:
         """Checks the module or a graph as it runs with no compiler under test. None if it cannot be run so."""
@@ -79,8 +99,8 @@ class Bundles:
             yield builder.preparer
 
     @contextlib.contextmanager
-    def _turn(self, launcher: Launcher, key: str, part: str) -> Iterator[None]:
-        attempt = (key, part, launcher.case.settings["timeout"])
+    def _turn(self, launcher: Launcher, own: str, key: str, part: str) -> Iterator[None]:
+        attempt = (own, part, launcher.case.settings["timeout"])
         if fault := self._faults.get(attempt):
             launcher.log.say(f"not tried again. See {fault.__notes__[0]}")
             raise replace(fault)
@@ -94,13 +114,15 @@ class Bundles:
                     self._faults[attempt] = remembered = replace(fault)
                     remembered.add_note(str(launcher.log.path))
                 raise
+        self._cache.trim()
 
-    def _build(self, launcher: Launcher, recipe: Recipe, key: str, holds: contextlib.ExitStack) -> Path:
+    def _build(self, launcher: Launcher, recipe: Recipe, own: str, shared: str, holds: contextlib.ExitStack) -> Path:
         def attempt(fp64_bytes: int) -> Path:
             partial = self._cache.start_partial(holds)
             with self._builder(launcher, recipe) as (builder, _):
-                digest = builder.build(asdict(recipe), str(partial), fp64_bytes, _encoding(recipe))
-            self._cache.publish(partial, folder := self._cache.bundle_path(key, digest))
+                sealed = builder.build(asdict(recipe), str(partial), fp64_bytes, _encoding(recipe))
+            folder = self._cache.bundle_path(shared if sealed["is_portable"] else own, sealed["digest"])
+            self._cache.publish(partial, folder)
             return folder
 
         try:
@@ -111,18 +133,25 @@ class Bundles:
             launcher.log.say("the fp64 reference ran out of memory, so the model is built again without it")
             return attempt(0)
 
-    def _export(self, launcher: Launcher, recipe: Recipe, bundle: Path, graph: str) -> None:
+    def _export(self, launcher: Launcher, recipe: Recipe, bundle: Path, graph: str, is_shared: bool) -> bool:
+        """Says whether the bundle could take the graph."""
         with contextlib.ExitStack() as holds:
             partial = self._cache.start_partial(holds)
-            with self._builder(launcher, recipe) as (builder, _):
-                builder.export(str(bundle), graph, str(partial))
+            with self._builder(launcher, recipe, graph) as (builder, _):
+                sealed = builder.export(str(bundle), graph, str(partial))
+            if is_shared and not sealed["is_portable"]:
+                return False
             self._cache.publish(partial, bundle / graph)
+            return True
 
     @contextlib.contextmanager
-    def _builder(self, launcher: Launcher, recipe: Recipe) -> Iterator[tuple["Builder", Path]]:
-        """A builder, and its scratch folder."""
+    def _builder(self, launcher: Launcher, recipe: Recipe, graph: str = "") -> Iterator[tuple["Builder", Path]]:
+        """A builder that is ready to export that graph, and its scratch folder."""
         python, launcher = _builders_python(launcher, recipe), _builders_launcher(launcher, recipe)
-        with launcher.start(_BUILDER, python, limits.usable_cores(), plugins(recipe), launcher.allowance()) as child:
+        preloads = [] if recipe.file_kind == "mlir" else [recipe.file_kind or "torch"]
+        preloads += [f"export-{graph.partition('-')[0]}"] if graph else []
+        cores, allowance = limits.usable_cores(), launcher.allowance()
+        with launcher.start(_BUILDER, python, cores, plugins(recipe), allowance, preloads) as child:
             builder: Builder = child.service
             builder.watch(str(self._cache.root), child.process.most_memory)
             yield builder, child.process.scratch
@@ -178,8 +207,8 @@ def _builders_python(launcher: Launcher, recipe: Recipe) -> str:
     return sys.executable if can_read else launcher.python
 
 
-def _key(launcher: Launcher, recipe: Recipe) -> str:
-    """Names what is asked for. Whether the files behind it have changed is for the fingerprints to say."""
+def _keys(launcher: Launcher, recipe: Recipe) -> tuple[str, str]:
+    """Name what is asked for: at this commit, and at any. The fingerprints say whether its files have changed."""
     python, launcher = _builders_python(launcher, recipe), _builders_launcher(launcher, recipe)
     folder = launcher.folder
     environment = launcher.environment(python, 1)
@@ -192,4 +221,7 @@ def _key(launcher: Launcher, recipe: Recipe) -> str:
     else:
         texts = [text for text in (*recipe.args, *recipe.params.values()) if isinstance(text, str)]
         parts += [os.path.realpath(folder / text) for text in texts if os.path.exists(folder / text)]
-    return key_of(*parts)
+    if launcher.checkout is None:
+        return key_of(*parts), key_of(*parts)
+    checkout = json.dumps(str(launcher.checkout))[1:-1]
+    return key_of(*parts), key_of(json.dumps(parts, sort_keys=True).replace(checkout, ""))

@@ -58,6 +58,7 @@ class PartialResult:
     autotunes: bool = False
     can_pause: bool = False
     is_validated: bool = False  # by a command's own word
+    folder: Path | None = None  # where a command ran
     artifacts: list[Path] = field(default_factory=list)
     text: str | None = None  # what a language model generated
     training: Training | None = None
@@ -78,6 +79,7 @@ class Worker:
     compile_ns: dict[str, int] = field(default_factory=dict)
     pid: int | None = None  # unknown in a container
     gpu: GpuMeter | None = None
+    _has_bundle: bool = False
 
     @property
     def session(self) -> Session:
@@ -120,8 +122,11 @@ class Worker:
         """Lets it exit, without waiting for that."""
         self.child.process.close_input()
 
-    def begin_compile(self) -> None:
-        """Does not wait, so that two workers can get ready side by side."""
+    def fetch_bundle(self) -> None:
+        """Waits until the compiler has started, and has what it asks for built."""
+        if self._has_bundle:
+            return
+        self._has_bundle = True
         facts, started = self.facts, self._started()
         facts.compiler, facts.can_pause = Compiler(**started["compiler"]), self.child.process.can_pause(started["pid"])
         facts.device = DeviceInfo(**started["device"]) if started["device"] else None
@@ -133,6 +138,10 @@ class Worker:
             _fetch(self.launcher, self.source, facts, started["wanted"])
             if not self.launcher.packed:
                 _refuse_idle_checkout(self.launcher, facts.compiler, self.bundle)
+
+    def begin_compile(self) -> None:
+        """Does not wait, so that two workers can get ready side by side."""
+        self.fetch_bundle()
         self._compiled = self.child.begin(self.session.compile, str(self.bundle.folder), str(self.outputs))
 
     def await_compile(self) -> list[int] | None:
@@ -211,8 +220,11 @@ def start_worker(
     store: Path | None,
     purpose: Purpose,
 ) -> Iterator[Worker]:
-    """Workers with the same `store` reuse one compile. With none, the compile is cold."""
-    with _child(launcher, allowance, facts) as (child, backend, setup):
+    """Workers with the same `store` reuse one compile. With none, the compile is cold.
+
+    Only a case's first worker may be a fork. Those that repeat it must each have a memory layout of their own.
+    """
+    with _child(launcher, allowance, facts, may_fork=facts.compiler is None) as (child, backend, setup):
         if (packed := launcher.packed) and packed.program:
             setup["packed_by"] = (packed.entry.compiler.version or "") if packed.entry.compiler else None
         kept_in = (packed and packed.program) or store
@@ -239,7 +251,7 @@ def _able_backends(setup: SetupMessage) -> str:
 
 def fetch_bundle(launcher: Launcher, source: Bundles, allowance: Allowance, facts: PartialResult) -> Wanted:
     """Leaves the case's bundle in `facts`, with no need of its device."""
-    with _child(launcher, allowance, facts) as (child, backend, setup):
+    with _child(launcher, allowance, facts, may_fork=True) as (child, backend, setup):
         session: Session = child.service
         wanted = session.wants(backend, setup)
     _fetch(launcher, source, facts, wanted)
@@ -247,7 +259,9 @@ def fetch_bundle(launcher: Launcher, source: Bundles, allowance: Allowance, fact
 
 
 @contextlib.contextmanager
-def _child(launcher: Launcher, allowance: Allowance, facts: PartialResult) -> Iterator[tuple[Child, str, SetupMessage]]:
+def _child(
+    launcher: Launcher, allowance: Allowance, facts: PartialResult, may_fork: bool
+) -> Iterator[tuple[Child, str, SetupMessage]]:
     """A worker that has been asked nothing, the backend to ask it for, and the setup of a cold compile."""
     settings, python = launcher.case.settings, launcher.python
     if packed := launcher.packed:
@@ -257,7 +271,9 @@ def _child(launcher: Launcher, allowance: Allowance, facts: PartialResult) -> It
         raise Fault("unavailable", f"the backend {settings['backend']} is not installed. Install its package")
     threads = int(settings["threads"])
     facts.environment = launcher.environment(python, threads).recorded
-    with launcher.start(_SESSION, python, threads, [plugin.target, *bundles.plugins(recipe)], allowance) as child:
+    can_fork = may_fork and registry.declared(plugin.name).forks and launcher.case.device_kind in (None, "cpu")
+    plugins, preloads = [plugin.target, *bundles.plugins(recipe)], [plugin.target] if can_fork else []
+    with launcher.start(_SESSION, python, threads, plugins, allowance, preloads) as child:
         setup = SetupMessage(
             device=str(settings.get("device", "")),
             precision=str(settings["precision"]),
@@ -286,7 +302,7 @@ def _fetch(launcher: Launcher, source: Bundles, facts: PartialResult, wanted: Wa
             raise Fault("unavailable", f"the pack has no graph for this device ({graph}). Pack it with device set")
     else:
         facts.bundle = source.get(launcher, facts.recipe, graph, facts.holds)
-        facts.workload_digest = workload_digest.of_bundle(facts.bundle)
+        facts.workload_digest = workload_digest.of_bundle(facts.bundle, launcher.checkout)
     facts.notes += checks.caveats(facts.bundle, graph)
 
 
@@ -294,7 +310,7 @@ def _refuse_idle_checkout(launcher: Launcher, compiler: Compiler, bundle: Bundle
     """Otherwise two commits would be called the same, with the installed compiler running on both sides."""
     if launcher.tree is None or launcher.tree.commit is None:
         return
-    used = [Path(compiler.location or "/"), *fingerprints.sources(bundle.folder)]
+    used = [Path(compiler.location or "/"), *map(Path, fingerprints.digests(bundle.folder, launcher.checkout))]
     if not any(path.is_relative_to(launcher.tree.root) for path in used):
         raise Fault(
             "unavailable",

@@ -127,8 +127,8 @@ class Host:
             state = getattr(worker.state.tasks.get(key), "state", None)
             return state not in ("executing", "resumed") or worker.status.name not in ("running", "paused")
 
-        def on_step(doing: str) -> None:
-            worker.log_event(run, [key, f"{doing}, on {self._machine.host}", isinstance(doing, Lengthy)])
+        def on_step(doing: str, at: int = 0) -> None:
+            worker.log_event(run, [key, f"{doing}, on {self._machine.host}", isinstance(doing, Lengthy), at])
 
         threads = machine_slots.threads([] if task.takes_all_threads else self._slots)
         task = task.with_cases(lambda case: self._settled(case, visit.home, threads))

@@ -93,14 +93,14 @@ class Dispatcher:
         self._seen = dict.fromkeys(self._waiting if is_resumed else (), time.monotonic())  # when each last had an agent
         self._faults = 0
         self._flying: dict[str, tuple[Any, ScheduledTask, Needs]] = {}
-        self._news: queue.SimpleQueue[tuple[str, str | None]] = queue.SimpleQueue()
+        self._news: queue.SimpleQueue[tuple[str, str | None, int]] = queue.SimpleQueue()
         self._agents: list[tuple[Needs, int]] = []
         self._hosts: Counter[str] = Counter()
 
     def run(self) -> None:
-        def hear(event: tuple[float, tuple[str, str, bool]]) -> None:
-            key, doing, is_lengthy = event[1]
-            self._news.put((key, Lengthy(doing) if is_lengthy else doing))
+        def hear(event: tuple[float, tuple[str, str, bool, int]]) -> None:
+            key, doing, is_lengthy, at = event[1]
+            self._news.put((key, Lengthy(doing) if is_lengthy else doing, at))
 
         self._client.subscribe_topic(self._arrival.run, hear)
         looked = -_LOOK_S
@@ -148,19 +148,19 @@ class Dispatcher:
                     raise _lost()
                 future = self._client.submit(call, key=key, resources=dict.fromkeys(needs, 1))
                 self._flying[key] = future, scheduled, needs
-                future.add_done_callback(lambda done: self._news.put((done.key, None)))
+                future.add_done_callback(lambda done: self._news.put((done.key, None, 0)))
 
     def _able(self, needs: Needs) -> set[int]:
         return {at for at, (offers, _) in enumerate(self._agents) if needs <= offers}
 
-    def _hear(self, key: str, doing: str | None) -> None:
+    def _hear(self, key: str, doing: str | None, at: int) -> None:
         from distributed import KilledWorker
 
         if key not in self._flying:
             return
         future, scheduled, needs = self._flying[key]
         if doing is not None:
-            scheduled.on_step(doing)
+            scheduled.on_step(doing, at)
             return
         if future.cancelled():
             raise _lost()
@@ -177,7 +177,7 @@ class Dispatcher:
         try:
             returned: Returned = future.result(timeout=_FETCH_S if future.done() else 0)
         except TimeoutError:  # its agent died with the answer, and Dask has placed it again
-            future.add_done_callback(lambda done: self._news.put((done.key, None)))
+            future.add_done_callback(lambda done: self._news.put((done.key, None, 0)))
             return
         except Exception:
             raise _lost() from None

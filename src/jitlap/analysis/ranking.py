@@ -1,0 +1,87 @@
+"""Ranks the cases of one workload: speed-ups with intervals, and which cannot be told from the fastest.
+
+docs/timing.md has the method.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from jitlap.analysis.paired.pairs import middle_mean
+from jitlap.analysis.paired.verdicts import Interval, t
+from jitlap.record.case import BASELINE, Settings, is_variant
+from jitlap.record.result import Result, SpeedUp
+from jitlap.worker.clock import LATENCY
+
+_ERROR_RATE = 0.05
+_CALMEST = 10  # rounds
+_BIAS = 0.024  # how far the luck of two processes moves their ratio, 95% of the time
+_DISTURBANCE = 0.5  # how far the ratio may be off, as a share of what the calmest rounds still lost
+_APART = math.log(2)  # on a shared machine, identical code that was timed apart can differ by half
+_PRIOR_PAIRS = 4  # the weight of the figures above, against the scatter that several pairs of processes show
+
+
+def precedence(settings: Settings) -> tuple[bool, int]:
+    """The first case with the least of this is the baseline: eager as plain as it comes, or else the first of all."""
+    if settings.get("backend") != BASELINE:
+        return True, 0
+    return False, sum(map(is_variant, settings))
+
+
+def is_rankable(result: Result) -> bool:
+    latency = result.metrics.get(LATENCY)
+    return result.status == "ok" and "command" not in result.settings and latency is not None and latency.value > 0
+
+
+def rank(results: Sequence[Result], baseline: Result | None = None) -> None:
+    """Sets `baseline`, `speed_up` and `fastest` in those that have a speed."""
+    if not (ranked := list(filter(is_rankable, results))):
+        return
+    baseline = baseline or min(ranked, key=lambda result: precedence(result.settings))
+    gains = [Interval(0, 0) if result is baseline else _gain(baseline, result) for result in ranked]
+    best = max(gain.low for gain in gains)
+    for result, gain in zip(ranked, gains, strict=True):
+        result.baseline, result.fastest = baseline.case, gain.high >= best
+        result.speed_up = SpeedUp(value=math.exp(gain.centre), low=math.exp(gain.low), high=math.exp(gain.high))
+
+
+def ranked(results: Sequence[Result]) -> list[Result]:
+    """With a ranking for those that were stored without one."""
+    results = [result if result.speed_up else result.model_copy() for result in results]
+    contests: dict[object, list[Result]] = {}
+    for result in results:
+        if result.speed_up is None:
+            machine = result.machine and (result.machine.cpu, result.machine.usable_cores, result.machine.gpus)
+            contests.setdefault((result.work, repr(machine)), []).append(result)
+    for contest in contests.values():
+        rank(contest)
+    return results
+
+
+def in_turns(base: Sequence[float], other: Sequence[float]) -> Interval:
+    """From the rounds in which the machine was quickest, since other work slows some compilers more than others."""
+    rounds = [(math.log(a), math.log(b)) for a, b in zip(base, other, strict=False)]
+    sums = [sum(both) for both in rounds]
+    # A round's neighbours count too, so that one lucky block is not taken for a calm machine.
+    calm = sorted(range(len(rounds)), key=lambda at: statistics.fmean(sums[max(at - 1, 0) : at + 2]))[:_CALMEST]
+    gains = [rounds[at][0] - rounds[at][1] for at in calm]
+    noise = t(len(gains) - 1, _ERROR_RATE) * statistics.stdev(gains) / math.sqrt(len(gains))
+    lost = max(statistics.median(side[at] for at in calm) - min(side) for side in zip(*rounds, strict=True))
+    return Interval(middle_mean(gains), math.hypot(_BIAS, noise, _DISTURBANCE * lost))
+
+
+def _gain(baseline: Result, other: Result) -> Interval:
+    rounds = {turns.group: turns.medians for turns in baseline.turns}
+    if pairs := [in_turns(rounds[turns.group], turns.medians) for turns in other.turns if turns.group in rounds]:
+        return _pooled(pairs)
+    latencies = baseline.metrics[LATENCY], other.metrics[LATENCY]
+    sides = ([*map(statistics.median, latency.samples)] or [latency.value] for latency in latencies)
+    return _pooled([Interval(math.log(a / b), _APART) for a, b in zip(*sides, strict=False)])
+
+
+def _pooled(pairs: Sequence[Interval]) -> Interval:
+    """One pair keeps its own interval. The more there are, the more their own scatter decides."""
+    centre, freedom = statistics.fmean(pair.centre for pair in pairs), _PRIOR_PAIRS + len(pairs) - 1
+    expected = statistics.fmean((pair.half_width / t(_PRIOR_PAIRS, _ERROR_RATE)) ** 2 for pair in pairs)
+    variance = (_PRIOR_PAIRS * expected + sum((pair.centre - centre) ** 2 for pair in pairs)) / freedom
+    return Interval(centre, t(freedom, _ERROR_RATE) * math.sqrt(variance / len(pairs)))
