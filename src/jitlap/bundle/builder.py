@@ -50,7 +50,8 @@ class Builder(Forking):
             if hasattr(module, "preload"):
                 module.preload()
             self._preloaded |= fingerprints.take(imported_files() - self._preloaded.keys(), started_ns)
-            gc.freeze()
+            self._watcher.forget_installed()
+        gc.freeze()  # so that a fork need not copy every page to sweep it
 
     def watch(self, cache: str, memory: int) -> None:
         resources.limit_room(memory)

@@ -94,6 +94,10 @@ class Watcher:
     def add(self, path: Path) -> None:
         self._read.add(str(path))
 
+    def forget_installed(self) -> None:
+        """After importing a framework, so that each fork need not sift its thousands of reads."""
+        self._read = {path for path in self._read if is_local(path) or _is_in_checkout(path)}
+
     def hub_models(self) -> dict[str, str]:
         """The folders of the hub's cache that were read, each with its revision."""
         return {match[1]: match[2] for match in map(_SNAPSHOT.match, sorted(self._read)) if match}

@@ -1,6 +1,8 @@
 """The `jitlap` command. Each subcommand imports its job only when it runs, which keeps `--help` quick."""
 
+import atexit
 import errno
+import gc
 import os
 import signal
 import sys
@@ -16,6 +18,7 @@ from jitlap.cli.options import WORDS
 from jitlap.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
 from jitlap.text.printable import inert, printable
 
+_YOUNG_OBJECTS = 100_000  # with the usual 700, sweeps take a quarter of the time of the imports
 _ADVICE = {
     **dict.fromkeys(
         (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some space, as `jitlap gc` and `jitlap cache --clear` do"
@@ -86,3 +89,5 @@ def main(debug: bool) -> None:
 
     Exit status: 0 nothing found, 1 a finding, 2 bad input, 3 could not be done.
     """
+    gc.set_threshold(_YOUNG_OBJECTS)
+    atexit.register(gc.freeze)  # spares a last sweep

@@ -23,6 +23,7 @@ _WINDOW_S = 0.05
 _SHORT_WINDOW_S = 0.02
 _AS_FAST = 1.15
 _SHORTEST_WARM_UP_S = 0.2
+_ENOUGH_WARM_UP = 1000  # passes, for a model so small that it makes them sooner
 _STILL_FALLING = 0.97
 _WINDOWS_BEFORE_GIVING_UP = 4  # a JIT may trace on its second call and replay from the third
 _LEFTOVER_WARM_UP = 1.5
@@ -63,11 +64,12 @@ def warm_up(block: Block, limit_s: float, known_s: float = 0) -> WarmUp:
         now = perf_counter()
         passes += count
         pass_s, elapsed = (now - window_start) / count, now - start
-        steady = len(windows) > 1 and elapsed >= _SHORTEST_WARM_UP_S and windows[-1] >= _STILL_FALLING * windows[-2]
+        is_long_enough = elapsed >= _SHORTEST_WARM_UP_S or passes >= _ENOUGH_WARM_UP
+        steady = len(windows) > 1 and is_long_enough and windows[-1] >= _STILL_FALLING * windows[-2]
         steady = steady or (elapsed >= _SHORT_WINDOW_S and windows[-1] <= _AS_FAST * known_s * 1e9)
         if steady or (elapsed > limit_s and len(windows) >= _WINDOWS_BEFORE_GIVING_UP):
             return WarmUp(passes, steady, pass_s, (process_time() - cpu_start) / elapsed)
-        count = _passes_in(_SHORT_WINDOW_S if known_s else _WINDOW_S, pass_s)
+        count = min(_passes_in(_SHORT_WINDOW_S if known_s else _WINDOW_S, pass_s), _ENOUGH_WARM_UP // 2)
 
 
 def measure(block: Block, budget_s: float, pass_s: float) -> tuple[Samples, int]:

@@ -108,6 +108,8 @@ def importing() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # with the next line, this makes them old at once, or the next sweep would go through them all
+        gc.unfreeze()
         if was_on:
             gc.enable()
 

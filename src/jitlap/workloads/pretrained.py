@@ -13,6 +13,7 @@ import torch
 
 from jitlap.worker import resources, revisions
 from jitlap.worker.errors import Failed, causes, means_out_of_memory, summarise
+from jitlap.worker.sources import importing
 
 
 def hide_broken_torchvision() -> None:
@@ -26,8 +27,10 @@ def hide_broken_torchvision() -> None:
 
 def prepare() -> None:
     """Comes before any use of transformers."""
-    hide_broken_torchvision()
-    import transformers
+    with importing():
+        hide_broken_torchvision()
+        import transformers.modeling_utils
+        import transformers.models.auto.modeling_auto
 
     transformers.logging.disable_progress_bar()
 

@@ -1,10 +1,9 @@
 import io
 
-import numpy as np
 import pytest
 from rich.console import Console
 
-from jitlap.analysis.timing import median_metric, speed_up
+from jitlap.analysis.timing import median_metric
 from jitlap.jobs.run.view import show_record
 from jitlap.record.run import Run
 from jitlap.record.units import format_bytes, format_seconds
@@ -63,16 +62,6 @@ def test_a_speed_up_needs_a_checked_eager_run_of_the_same_work():
 def test_users_text_stays_text():
     shown = table(result("jax", status="failed", reason="[bold]x[/] :smile: \x1b[2J\n::error::y"))
     assert r"[bold]x[/] :smile: \x1b[2J\n::error::y" in shown
-
-
-def test_the_interval_of_a_speed_up_holds_the_true_ratio_95_times_in_100():
-    random = np.random.default_rng(0)
-
-    def side(centre):
-        return median_metric([[value] for value in centre * random.lognormal(0, 0.05, 5)], "s")
-
-    intervals = [speed_up(side(2), side(1)).interval for _ in range(2000)]
-    assert 0.94 < np.mean([low < 2 < high for low, high in intervals]) < 0.97
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ _COPIES = 6  # of the file's size, that the evaluators hold between them
 
 def preload() -> None:
     """The oracle would load these on its first pass."""
-    importlib.import_module("onnx.reference.ops")
+    importlib.import_module("onnx.reference.ops").load_op("", "Relu", 14)
     with contextlib.suppress(ImportError):
         importlib.import_module("jitlap.backends.onnxruntime.adapter")
 

@@ -29,6 +29,8 @@ def preload() -> None:
 
         tables: Any = importlib.import_module(onnxscript_apis.__name__)
         tables.get_torchlib_ops = functools.cache(tables.get_torchlib_ops)
+    with contextlib.suppress(ImportError):
+        importlib.import_module("tqdm").tqdm.monitor_interval = 0  # or its thread would rule forks out
     torch.onnx.export(torch.nn.Tanh().eval(), (torch.ones(2),), dynamo=True, verbose=False)  # for its lazy imports
 
 

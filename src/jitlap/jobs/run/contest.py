@@ -23,6 +23,7 @@ _SETTLING = 0.4  # the untimed share of a block, in which the caches and the thr
 _MOST_UNTIMED = 1000
 _SLOW_PASS_S = 0.1  # from here on, that recovery takes under 2% of one pass
 _SHARP = math.log(1.03)
+_IMPATIENCE = 0.005  # how much wider an interval will do with each further second
 _MOST_AT_ONCE = 10
 _ROOM = 4  # times the largest worker so far. A newcomer's reference or export may take that much
 
@@ -145,7 +146,8 @@ class Contest:
                 continue
             for trial in (trial for trial in rivals if trial in rotation.workers and spent[trial] >= self._usual):
                 is_over = any(self._is_over(own, spent[own]) for own in (trial, baseline))
-                if is_over or ranking.in_turns(medians[baseline], medians[trial]).half_width <= _SHARP:
+                sharp = _SHARP + _IMPATIENCE * (spent[trial] - self._usual)
+                if is_over or ranking.in_turns(medians[baseline], medians[trial]).half_width <= sharp:
                     done.add(trial)
             if spent[baseline] >= self._usual and done.issuperset(rivals):
                 done.add(baseline)

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import sys
+import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _BUILDER = "jitlap.bundle.builder:Builder"
 _OF_THE_HUB = re.compile(r"(?!.*_OFFLINE)(HF_|HUGGING_?FACE_|TRANSFORMERS_|TORCH_HOME).*")
+_SHARE_FOR_TRIMS = 0.02  # of the time. A trim reads the whole cache, and takes longer than a small build
 _FP64_SHARE = 0.6  # of the memory that a builder may have; the rest is for activations
 
 
@@ -37,7 +39,7 @@ class Bundles:
     """One per run. It remembers failures, so a model that cannot be built is tried once and not once per backend."""
 
     def __init__(self, cache: Cache) -> None:
-        self._cache = cache
+        self._cache, self._next_trim = cache, 0.0
         self._faults: dict[tuple[str, str, object], Fault] = {}
         self._evaluated: dict[object, Check | None] = {}
 
@@ -114,7 +116,9 @@ class Bundles:
                     self._faults[attempt] = remembered = replace(fault)
                     remembered.add_note(str(launcher.log.path))
                 raise
-        self._cache.trim()
+        if (start := time.monotonic()) >= self._next_trim:
+            self._cache.trim()
+            self._next_trim = start + (time.monotonic() - start) / _SHARE_FOR_TRIMS
 
     def _build(self, launcher: Launcher, recipe: Recipe, own: str, shared: str, holds: contextlib.ExitStack) -> Path:
         def attempt(fp64_bytes: int) -> Path:
