@@ -18,7 +18,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypedDict
 
 from jitlap.worker.errors import Described, describe
-from jitlap.worker.sources import import_object
+from jitlap.worker.sources import import_object, importing
 
 MARK = b"\x1ejitlap "
 """Starts each message, to tell it from what an interpreter prints before jitlap's code runs."""
@@ -87,7 +87,8 @@ def serve(service: str) -> NoReturn:
         request: Request = json.loads(line)
         try:
             if handler is None:
-                make: Any = import_object(service)
+                with importing():
+                    make: Any = import_object(service)
                 handler = make(lambda phase, doing: send({"entered": (phase, doing, isinstance(doing, Lengthy))}))
             method = operator.attrgetter(request["method"])(handler)
             send({"value": method(*request["positional"], **request["named"])})

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
-import importlib.metadata
 import os
 import platform
 import sys
@@ -273,7 +272,8 @@ def _version(package: str) -> str | None:
         return None
     file = Path(module.__file__)
     root = file.parents[package.count(".") + (file.name == "__init__.py")]
-    for distribution in importlib.metadata.distributions(path=[str(root)]):
+    metadata = importlib.import_module("importlib.metadata")  # which would be a sixth of a small worker's start
+    for distribution in metadata.distributions(path=[str(root)]):
         if f"{file.relative_to(root).as_posix()}," in (distribution.read_text("RECORD") or ""):
-            return distribution.version
+            return str(distribution.version)
     return None

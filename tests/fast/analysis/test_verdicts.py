@@ -130,11 +130,11 @@ def rounds(*head_waits):
 
 def test_rounds_that_a_neighbour_disturbed_are_left_out():
     head, waits = [[1.0] * 6 + [9.0] * 10, [9.0] * 16], [rounds(0, 0, 0.1, *[1] * 5), rounds(0, 0, *[1] * 6)]
-    assert pairs.by_round([[1.0] * 16] * 2, head, waits) == [0]
+    assert pairs.by_round([[1.0] * 16] * 2, head, waits)[0] == [0]
 
 
 def test_a_side_that_oversubscribes_its_own_threads_keeps_its_rounds():
-    assert pairs.by_round([[1.0] * 8], [[3.0] * 8], [rounds(2, 2.1, 2, 2.2)]) == [pytest.approx(math.log(3))]
+    assert pairs.by_round([[1.0] * 8], [[3.0] * 8], [rounds(2, 2.1, 2, 2.2)])[0] == [pytest.approx(math.log(3))]
 
 
 @st.composite

@@ -101,11 +101,15 @@ def _is_suspect(evidence: Evidence, rule: Rule, metric: str) -> bool:
     return plain == "slower" and not _compare(evidence, rule, metric)[1]
 
 
-def log_ratios(evidence: Evidence, metric: str, count: int | None = None) -> list[float]:
+def log_ratios(evidence: Evidence, metric: str) -> list[float]:
+    return _ratios_and_noise(evidence, metric, None)[0]
+
+
+def _ratios_and_noise(evidence: Evidence, metric: str, count: int | None) -> tuple[list[float], float]:
     base, head = evidence.base[metric].samples[:count], evidence.head[metric].samples[:count]
     if evidence.rounds and metrics.is_latency(metric):
         return pairs.by_round(base, head, evidence.rounds[:count])
-    return pairs.by_process(base, head)
+    return pairs.by_process(base, head), 0
 
 
 def _compare(evidence: Evidence, rule: Rule, metric: str) -> tuple[Comparison, bool]:
@@ -118,14 +122,14 @@ def _compare(evidence: Evidence, rule: Rule, metric: str) -> tuple[Comparison, b
     values: list[float] = []
     is_rounded = False
     for look in verdicts.looks(evidence.pairs, evidence.is_over):
-        values, row.pairs = log_ratios(evidence, metric, look.pairs), look.pairs
+        (values, noise), row.pairs = _ratios_and_noise(evidence, metric, look.pairs), look.pairs
         if any(map(math.isnan, values)):
             row.ratio = row.low = row.high = None
             return row, _judge_zeros(row, evidence, error_rate)
         if len(values) < FEWEST_PAIRS:
             row.low = row.high = None
             continue
-        interval = verdicts.interval(values, error_rate * look.share)
+        interval = verdicts.interval(values, error_rate * look.share, noise)
         is_rounded = interval.half_width < rounding
         interval = Interval(interval.centre, min(max(interval.half_width, rounding), 100))
         row.ratio, row.low, row.high = math.exp(interval.centre), math.exp(interval.low), math.exp(interval.high)

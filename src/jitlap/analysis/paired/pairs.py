@@ -5,6 +5,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from jitlap.analysis.paired.verdicts import trimmed
 from jitlap.record.comparison import Round
 
 Calls = Sequence[float]
@@ -17,12 +18,17 @@ def by_process(base: Sequence[Calls], head: Sequence[Calls]) -> list[float]:
     return [_log_ratio(*sides) for sides in zip(base, head, strict=True)]
 
 
-def by_round(base: Sequence[Calls], head: Sequence[Calls], rounds: Sequence[Sequence[Round]]) -> list[float]:
-    """The interquartile mean over a pair's calm rounds. A pair with too few of those gives no number."""
+def by_round(
+    base: Sequence[Calls], head: Sequence[Calls], rounds: Sequence[Sequence[Round]]
+) -> tuple[list[float], float]:
+    """The interquartile mean over a pair's calm rounds. A pair with too few of those gives no number.
+
+    Also the usual standard error of such a mean.
+    """
     usual_base, usual_head = (
         _usual([getattr(turn, side) for pair in rounds for turn in pair]) for side in ("base_wait", "head_wait")
     )
-    means = []
+    means, errors = [], []
     for base_calls, head_calls, pair in zip(base, head, rounds, strict=True):
         ratios = [
             _log_ratio(a, b)
@@ -31,7 +37,8 @@ def by_round(base: Sequence[Calls], head: Sequence[Calls], rounds: Sequence[Sequ
         ]
         if len(ratios) >= min(_FEWEST_CALM_ROUNDS, len(pair) // 2 + 1):
             means.append(middle_mean(ratios))
-    return means
+            errors.append(trimmed(ratios, 0.25)[1])
+    return means, statistics.median(errors or [0])
 
 
 def middle_mean(values: Sequence[float]) -> float:

@@ -13,8 +13,9 @@ FEWEST_PAIRS = 5
 
 _GROWTH = 1.4  # of the number of pairs from one look to the next
 _SPENT = 0.2  # the share of the remaining error rate that a look takes
-_SPENT_LAST = 0.5  # not all of it, because the trimmed mean's t interval is only nearly exact
+_SPENT_LAST = 0.8  # not all of it, because the trimmed mean's t interval is only nearly exact
 _TRIMMED = 0.15  # from each end
+_LEAST_NOISE = 0.6  # low enough to bind only on a lucky draw
 _MOST_PAIRS = 100_000
 
 
@@ -55,9 +56,9 @@ def is_planned(pairs: int) -> bool:
     return len(looks(pairs + 1)) > len(looks(pairs))
 
 
-def trimmed(values: Sequence[float]) -> tuple[float, float, int]:
+def trimmed(values: Sequence[float], share: float = _TRIMMED) -> tuple[float, float, int]:
     """The trimmed mean, its standard error, and its degrees of freedom (Tukey and McLaughlin, 1963)."""
-    ordered, cut = sorted(values), int(_TRIMMED * len(values))
+    ordered, cut = sorted(values), int(share * len(values))
     kept = ordered[cut : len(ordered) - cut]
     clipped = [kept[0]] * cut + kept + [kept[-1]] * cut
     middle = math.fsum(clipped) / len(clipped)
@@ -65,9 +66,10 @@ def trimmed(values: Sequence[float]) -> tuple[float, float, int]:
     return math.fsum(kept) / len(kept), math.sqrt(squares / max(len(kept) * (len(kept) - 1), 1)), len(kept) - 1
 
 
-def interval(values: Sequence[float], error_rate: float) -> Interval:
+def interval(values: Sequence[float], error_rate: float, noise: float = 0) -> Interval:
+    """A few values may agree by luck, more closely than the `noise` that is known of each."""
     centre, error, freedom = trimmed(values)
-    return Interval(centre, t(freedom, error_rate) * error)
+    return Interval(centre, t(freedom, error_rate) * max(error, _LEAST_NOISE * noise / math.sqrt(len(values))))
 
 
 def t(freedom: int, error_rate: float) -> float:
