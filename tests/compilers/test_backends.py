@@ -44,3 +44,11 @@ def test_state_passes_between_stages_and_steps(regular, backend):
 @pytest.mark.parametrize("backend", EXPORTED)
 def test_an_honest_long_sum_is_not_wrong(regular, backend):
     assert regular.run("-w", "zoo.py:long_sum", "-b", backend).ok()["accuracy"]["error"] < 1e-3
+
+
+@pytest.mark.parametrize("backend", ["eager", "onnxruntime"])
+def test_a_fork_has_the_peak_memory_of_a_new_process(user, backend):
+    result = user.cold.run("-w", "zoo.py:mlp", "-b", backend, "--processes", "2").ok()
+    (fork,), (new,) = result["metrics"]["peak_memory"]["samples"]
+    assert user.log(result).count("starting the compiler") == 3  # once more, for the server
+    assert fork == pytest.approx(new, rel=0.03)

@@ -27,6 +27,17 @@ def test_means_are_over_what_all_pass_and_a_wrong_answer_has_no_speed():
     assert [one.in_means for one in table.workloads] == [True, True, False]
 
 
+@pytest.mark.parametrize(("group", "leaders"), [("one run", ["iree"]), (None, ["eager", "iree"])])
+def test_a_close_winner_has_the_star_only_if_it_took_turns(group, leaders):
+    results = [
+        records.result("a", latency, settings={"backend": name})
+        | {"turns": [{"group": group or name, "medians": [latency] * 20}]}
+        for name, latency in {"eager": 77.4, "iree": 73.0, "jax": 900}.items()
+    ]
+    (table,) = standings(map(Result.model_validate, results), "Zen")
+    assert [name for name, cell in table.workloads[0].backends.items() if cell.fastest] == leaders
+
+
 @pytest.mark.parametrize(
     ("days", "silence", "state"),
     [

@@ -77,3 +77,9 @@ def test_the_python_function_compares_two_sides(user, monkeypatch):
     record = jitlap.ab(suite, base={"env.T": "10.001"}, head={"env.T": "20.002"})
     assert [(row.verdict, row.ratio) for row in record.comparisons] == [("slower", pytest.approx(2))]
     assert record.exit_status() == 1 and jitlap.load_run(record.id) == record
+
+
+def test_a_plain_change_gets_its_verdict_though_the_budget_is_spent(user):
+    sides = ("--base", "opt.pause=0.004", "--head", "opt.pause=0.008")
+    done = user.jitlap("ab", *tiny.DENSE, *sides, "--budget", "1ms")
+    assert (done.status, done.comparison()["verdict"]) == (1, "slower")

@@ -5,8 +5,10 @@ from rich.console import Console
 
 from jitlap.analysis.timing import median_metric
 from jitlap.jobs.run.view import show_record
+from jitlap.record.comparison import Comparison, Sides
 from jitlap.record.run import Run
 from jitlap.record.units import format_bytes, format_seconds
+from jitlap.report import words
 
 
 def result(backend, samples=None, status="ok", batch=1, **fields):
@@ -43,9 +45,9 @@ def test_the_table_has_each_figure_and_a_reason_beside_what_is_not_ok():
         result("jax", status="wrong", reason="output logits is off"),
     ).splitlines()
     assert lines[3:9] == [
-        "workload      backend  status  latency         vs eager  compile  memory    error",
-        "net[batch=1]  eager    ok      20.0 ms  ±2.5%     1.00×   12.3 s  250 MB  2.5e-07",
-        "net[batch=1]  iree     ok      5.00 ms  ±0.0%     4.00×   12.3 s  250 MB  2.5e-07  [1]",
+        "workload      backend  status  latency         vs eager                   compile  memory    error",
+        "net[batch=1]  eager    ok      20.0 ms  ±2.5%  1.00× (baseline)            12.3 s  250 MB  2.5e-07",
+        "net[batch=1]  iree     ok      5.00 ms  ±0.0%  4.00× (2.00–8.00) fastest   12.3 s  250 MB  2.5e-07  [1]",
         "net[batch=1]  jax      wrong   output logits is off",
         "",
         "[1] warning: busy",
@@ -53,10 +55,29 @@ def test_the_table_has_each_figure_and_a_reason_beside_what_is_not_ok():
     assert lines[-1] == "3 cases: 2 ok, 1 wrong. Run R"
 
 
-def test_a_speed_up_needs_a_checked_eager_run_of_the_same_work():
-    assert table(result("eager", [[2]]), result("iree", [[1]], batch=2)).count("×") == 1
-    assert table(result("eager", [[2]]), result("iree", [[1]], status="unchecked")).count("×") == 1
+def test_a_speed_up_needs_a_checked_rival_on_the_same_work():
+    assert "×" not in table(result("eager", [[2]]), result("iree", [[1]], batch=2))
+    assert "×" not in table(result("eager", [[2]]), result("iree", [[1]], status="unchecked"))
     assert "×" not in table(result("eager", [[2]], status="unchecked"), result("iree", [[1]]))
+
+
+def test_cases_that_were_timed_apart_tie_unless_they_are_far_apart():
+    shown = table(result("eager", [[77.4e-6]]), result("iree", [[73e-6]]), result("jax", [[1e-3]]))
+    assert ["tied fastest" in line for line in shown.splitlines()[4:7]] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("ends", "text"),
+    [((2.019, 22.2), "+101.9% to +2,120%"), ((2e-5, 0.5), "-99.998% to -50.0%"), ((1, 1e40), "+0.0% to >+1,000,000%")],
+)
+def test_a_change_has_one_notation(ends, text):
+    assert words.interval(*ends) == text
+
+
+def test_the_columns_of_a_comparison_agree_with_its_change():
+    sides = Sides(case="net", base=result("iree", [[1.0]]), head=result("iree", [[0.8]]))
+    row = Comparison(case="net", metric="latency", verdict="slower", ratio=1.05, margin=0.02)
+    assert words.levels(sides, row) == ["1.00 s", "1.05 s"]
 
 
 def test_users_text_stays_text():

@@ -29,6 +29,13 @@ def gated(user):
     return (*tiny.DENSE, "--set", gates, "--set", f"opt.log={user.folder}/compiles")
 
 
+def two_workloads(user, *gates):
+    """A suite whose cases each wait at a gate, and take no turns with each other."""
+    shared = {"workload": "dense.onnx", "backend": "numpy", "opt.log": f"{user.folder}/compiles"}
+    cases = [shared | {"param.batch": at, "opt.gate": f"{user.folder}/{gate}"} for at, gate in enumerate(gates, 1)]
+    return user.write("two.yaml", json.dumps({"cases": cases}))
+
+
 def compiles(user):
     return [json.loads(line)["options"] for line in (user.folder / "compiles").read_text().splitlines()]
 
@@ -44,7 +51,8 @@ def kill(user, name, *command, number=signal.SIGKILL):
 
 @each_job
 def test_a_killed_job_has_a_record_and_resumes_without_repeating_a_case(user, job):
-    kill(user, "second", job, *gated(user), *FLAGS[job])
+    user.write("first.go", "")
+    kill(user, "second", job, two_workloads(user, "first", "second"), *FLAGS[job])
     cut = user.jitlap("show").json
     assert (cut["kind"], cut["finished"], len(cut["pending"]), len(results_of(cut))) == (job, None, 1, 1)
 
@@ -144,8 +152,7 @@ def test_parts_merge_into_one_record_that_has_every_format(user, job):
 
 @each_job
 def test_two_slots_run_two_cases_at_once(user, job):
-    gates = ("--set", f"opt.gate={user.folder}/a,{user.folder}/b")
-    with user.fork(job, *tiny.DENSE, *gates, *FLAGS[job], "--slots", "2", "--json", "out.json") as process:
+    with user.fork(job, two_workloads(user, "a", "b"), *FLAGS[job], "--slots", "2", "--json", "out.json") as process:
         until(lambda: (user.folder / "a.pid").exists() and (user.folder / "b.pid").exists())
         user.write("a.go", "")
         user.write("b.go", "")

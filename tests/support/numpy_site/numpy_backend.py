@@ -7,7 +7,7 @@ opt.cost=N          it tells of a device on which a call takes N ms and N GB
 opt.fault=NAME      one of WRONG spoils the answers, and one of BREAKDOWNS strikes at `opt.when`, which is start,
                     compile (the default) or run. The others are in the code
 opt.gate=PATH       each compile writes its process id to PATH.pid, and waits until there is a file PATH.go
-opt.log=PATH        each compile adds a line to that file: the options and the folder of compiled code, as JSON
+opt.log=PATH        each compile adds a line to that file: the options, the folder of compiled code and the process
 opt.bakes=INPUT     the first value of that input is used for ever
 opt.refuses=STAGE, opt.dies_of=STAGE, opt.skips_a_row_of=STAGE    a fault in one stage, such as one shape of a sweep
 
@@ -19,6 +19,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -27,6 +28,7 @@ import numpy_compiler
 
 import jitlap
 
+IMPORTER = os.getpid()
 WRONG = ("scale", "slight", "nan", "shape", "second", "integer", "missing", "half", "late", "fourth")
 BREAKDOWNS = ("segfault", "hang", "memory", "exit", "raise", "flood", "family")
 
@@ -36,6 +38,7 @@ class NumPy(jitlap.Backend):
 
     graph = "onnx"
     package = "numpy_compiler"
+    forks = True
 
     def start(self):
         self.chosen = numpy_compiler.DEFAULTS | self.options
@@ -50,7 +53,8 @@ class NumPy(jitlap.Backend):
     def compile(self, stage):
         if log := self.chosen.get("log"):
             with open(log, "a") as file:
-                file.write(json.dumps({"options": self.chosen, "cache": str(self.setup.cache)}) + "\n")
+                process = {"pid": os.getpid(), "importer": IMPORTER, "tmp": tempfile.gettempdir()}
+                file.write(json.dumps({"options": self.chosen, "cache": str(self.setup.cache), **process}) + "\n")
         if gate := self.chosen.get("gate"):
             Path(f"{gate}.pid").write_text(str(os.getpid()))
             while not os.path.exists(f"{gate}.go"):

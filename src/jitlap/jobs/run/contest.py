@@ -17,8 +17,8 @@ from jitlap.worker.clock import FEWEST_PASSES, LATENCY, MOST_PASSES
 
 USUAL_BUDGET = 2.0
 LONGEST_BUDGET = 8.0
+BLOCK_S = 0.025
 
-_BLOCK_S = 0.025
 _SETTLING = 0.4  # the untimed share of a block, in which the caches and the thread pools recover from the switch
 _MOST_UNTIMED = 1000
 _SLOW_PASS_S = 0.1  # from here on, that recovery takes under 2% of one pass
@@ -137,8 +137,8 @@ class Contest:
         while playing := [trial for trial in self._by_precedence if trial in rotation.workers and trial not in done]:
             baseline, *rivals = playing
             # A slow baseline makes few rounds, so its rivals take longer blocks.
-            block_s = min(max(_BLOCK_S, rotation.steady[baseline][LATENCY]), self._usual / FEWEST_PASSES)
-            blocks = {trial: self._block(rotation.steady[trial][LATENCY], block_s) for trial in playing}
+            block_s = min(max(BLOCK_S, rotation.steady[baseline][LATENCY]), self._usual / FEWEST_PASSES)
+            blocks = {trial: block(rotation.steady[trial][LATENCY], block_s, self._longest) for trial in playing}
             for trial, turn in rotation.round(blocks).items():
                 medians[trial].append(statistics.median(turn["samples"][LATENCY]) / 1e9)
                 spent[trial] += max(block_s, (sum(turn["untimed"]) + sum(turn["samples"][LATENCY])) / 1e9)
@@ -158,14 +158,15 @@ class Contest:
         allowance = self._allowances[trial]
         return spent >= self._longest or _is_doubted(trial) or allowance.spent > allowance.seconds / 2
 
-    def _block(self, pass_s: float, block_s: float) -> tuple[int, int]:
-        """The untimed and the timed passes. Those of a microsecond model are mostly untimed, to bound its record."""
-        if pass_s > _SLOW_PASS_S:
-            return 0, max(1, round(block_s / pass_s))
-        passes = round(block_s / pass_s)
-        untimed = max(1, round(_SETTLING * _BLOCK_S / pass_s))
-        timed = max(1, min(passes - untimed, int(MOST_PASSES * block_s / self._longest)))
-        return min(max(untimed, passes - timed), _MOST_UNTIMED), timed
+
+def block(pass_s: float, block_s: float, budget: float) -> tuple[int, int]:
+    """The untimed and the timed passes. Those of a microsecond model are mostly untimed, to bound its record."""
+    passes = max(1, round(block_s / pass_s))
+    if pass_s > _SLOW_PASS_S:
+        return 0, passes
+    settling = max(1, round(_SETTLING * min(block_s, BLOCK_S) / pass_s))
+    timed = max(1, min(passes - settling, int(MOST_PASSES * block_s / budget)))
+    return min(max(settling, passes - timed), _MOST_UNTIMED), timed
 
 
 def _is_doubted(trial: Trial) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 
 from jitlap.analysis.ranking import ranked
-from jitlap.record.case import is_variant, spell
+from jitlap.record.case import BASELINE, is_variant, spell
 from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, costs, is_latency, shown_in
 from jitlap.record.result import RAN, Metric, Result, Training
 from jitlap.record.run import Run
@@ -22,9 +22,6 @@ from jitlap.report.layout import Cell, Remarks, show, show_columns, text
 from jitlap.report.outline import CHANGED, CaseFinding, Outline, TableRow, level_of, word_of
 from jitlap.worker.clock import LATENCY
 
-_COLUMNS = ("latency", "speed-up", *(spec.heading for spec in costs()))
-_HEADINGS = ("workload", "backend", "settings", "status", "latency", "", *_COLUMNS[1:], "error", "")
-_FIGURES = (4, *range(7, len(_HEADINGS) - 1))
 _BARE = ("device", "precision")
 _SHAPES_SHOWN = 10
 _CURVE_WIDTH, _BARS = 20, "▁▂▃▄▅▆▇█"
@@ -47,7 +44,7 @@ def outline(run: Run, strict: bool) -> Outline:
         findings.append(
             CaseFinding(result.case, word, level, said, [row], result.seconds or 0, again, (), notices, result)
         )
-    return Outline(run, strict, "run", findings, _COLUMNS, [("compilers", words.compilers(run.results))])
+    return Outline(run, strict, "run", findings, _figure_headings(run), [("compilers", words.compilers(run.results))])
 
 
 def speed_ups(run: Run) -> dict[str, str]:
@@ -61,6 +58,11 @@ def speed_ups(run: Run) -> dict[str, str]:
         for result in results
         if sizes[result.baseline] > 1
     }
+
+
+def _figure_headings(run: Run) -> tuple[str, ...]:
+    backends = {result.settings.get("backend") for result in ranked(run.results) if result.baseline == result.case}
+    return "latency", f"vs {BASELINE}" if backends <= {BASELINE} else "speed-up", *(spec.heading for spec in costs())
 
 
 def standings_of(run: Run) -> list[Any]:
@@ -88,11 +90,11 @@ def show_record(console: Console, run: Run, full: bool = False) -> None:
     if run.results:
         show(console)
         rows = list(_rows(run.results, gains, shared, remarks))
-        blank = {
-            index for index in range(len(_HEADINGS)) if not any(len(row) > index + 1 and row[index] for row in rows)
-        }
-        heading = [text("" if index in blank else name, "bold") for index, name in enumerate(_HEADINGS)]
-        show_columns(console, [heading, *rows], right=_FIGURES)
+        latency, *others = _figure_headings(run)
+        names = ("workload", "backend", "settings", "status", latency, "", *others, "error", "")
+        blank = {index for index in range(len(names)) if not any(len(row) > index + 1 and row[index] for row in rows)}
+        heading = [text("" if index in blank else name, "bold") for index, name in enumerate(names)]
+        show_columns(console, [heading, *rows], right=(4, *range(7, len(names) - 1)))
     show(console)
     remarks.show(console, run.notes)
     if legend := _legend(run.results, bool(gains)):
@@ -244,7 +246,7 @@ def _legend(results: list[Result], is_ranked: bool) -> str:
     per_token = ", of one token for a language model" if generates else ""
     parts = [f"latency: median ± half the interquartile range{per_token}"]
     parts += [f"error: relative RMS against {references}"] if references else []
-    parts += ["speed-up: over the baseline when the machine was calmest, with its 95% interval"] if is_ranked else []
+    parts += ["×: the speed-up when the machine was calmest, with its 95% interval"] if is_ranked else []
     return ". ".join(parts) + "."
 
 
