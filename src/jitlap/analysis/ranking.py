@@ -47,10 +47,10 @@ def rank(results: Sequence[Result], baseline: Result | None = None) -> None:
 
 def ranked(results: Sequence[Result]) -> list[Result]:
     """With a ranking for those that were stored without one."""
-    results = [result if result.speed_up else result.model_copy() for result in results]
+    results = [result.model_copy() if is_rankable(result) and not result.speed_up else result for result in results]
     contests: dict[object, list[Result]] = {}
     for result in results:
-        if result.speed_up is None:
+        if is_rankable(result) and not result.speed_up:
             machine = result.machine and (result.machine.cpu, result.machine.usable_cores, result.machine.gpus)
             contests.setdefault((result.work, repr(machine)), []).append(result)
     for contest in contests.values():

@@ -57,10 +57,10 @@ def test_a_killed_server_costs_only_the_case_that_is_running(user):
     [
         ("", False, {}, 1),
         ("", True, {}, 1),
-        ("import helper", False, {}, 1),
-        ("import helper", False, {"helper.py": "N = 2"}, 2),
+        ("import helper", True, {}, 1),
+        ("import helper", True, {"helper.py": "N = 2"}, 2),
         ("open(__file__.replace('model.py', 'size.txt')).read()", True, {"size.txt": "2"}, 2),
-        ("try: import extra\nexcept ImportError: pass", False, {"extra.py": ""}, 2),
+        ("try: import extra\nexcept ImportError: pass", True, {"extra.py": ""}, 2),
         ("subprocess.run(['true'])", False, {}, 2),
     ],
 )

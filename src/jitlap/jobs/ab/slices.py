@@ -97,8 +97,8 @@ def _run(trials: Sequence[Trial]) -> dict[Trial, tuple[ProcessSamples, Report]]:
 
 
 def _has_written(folder: Path, since_ns: int) -> bool:
-    """Whether anything has changed in that folder or at the top of a shared one, or there is too much to tell."""
-    shared = (entry for top in _SHARED_FOLDERS for entry in _entries(top) if not entry.name.startswith("jitlap-"))
+    """Whether that folder, or a file at the top of a shared one, has changed, or there is too much to tell."""
+    shared = (entry for top in _SHARED_FOLDERS for entry in _entries(top) if not entry.is_dir())
     for count, entry in enumerate(entry for entries in (shared, _walk(str(folder))) for entry in entries):
         with contextlib.suppress(OSError):
             status = entry.stat(follow_symlinks=False)
