@@ -22,7 +22,7 @@ from jitlap.measure.context import RunContext, prepared_cache
 from jitlap.measure.turns import Rotation
 from jitlap.pipeline.choice import choose
 
-LOOP_S, ROUNDS, GROUPS = 0.1, 25, 3
+LOOP_S, ROUNDS, GROUPS = 0.1, 40, 4
 
 
 def speed_up(threads):

@@ -66,8 +66,8 @@ class Execution(Generic[R]):
         """The same, with one task for all the cases that have a key in common. It is also told their logs' names."""
 
         def keep(task: Task[Outcome], lines: list[CaseProgress], outcome: Outcome) -> None:
-            for progress, own in zip(lines, task.split(outcome), strict=True):
-                self.folder.add(self.record, own)
+            self.folder.add(self.record, outcomes := task.split(outcome))
+            for progress, own in zip(lines, outcomes, strict=True):
                 progress.done(task.shown(own))
 
         pending, cases, scheduled = set(self.record.pending), self.plan.cases, []

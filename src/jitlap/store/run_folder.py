@@ -7,7 +7,7 @@ import re
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -127,12 +127,14 @@ class RunFolder:
     def log_path(self, index: int, case: str) -> Path:
         return self.path / "logs" / f"{index + 1:03}-{re.sub(r'[^A-Za-z0-9_=.]+', '-', case).strip('-.')[:80]}.log"
 
-    def add(self, run: JobRecord, outcome: Record) -> None:
-        """The outcome is on disk at once, in a journal that the next save of the record empties."""
+    def add(self, run: JobRecord, outcomes: Sequence[Record]) -> None:
+        """They are on disk at once and together, in a journal that the next save of the record empties."""
         (self.path / "results").mkdir(exist_ok=True)
-        write_whole(self.path / "results" / f"{self._added:06}.json", outcome.model_dump_json())
+        lines = "\n".join(outcome.model_dump_json() for outcome in outcomes)
+        write_whole(self.path / "results" / f"{self._added:06}.json", lines)
         self._added += 1
-        _add(run, outcome)
+        for outcome in outcomes:
+            _add(run, outcome)
         if time.monotonic() >= self._next_save:
             self.save(run)
 
@@ -151,7 +153,8 @@ class RunFolder:
         run = read_run(self.path / RECORD)
         for path, data in later:
             with _reading(path):
-                _add(run, run.Outcome.model_validate_json(data))
+                for line in data.strip().split(b"\n"):
+                    _add(run, run.Outcome.model_validate_json(line))
         return run
 
 

@@ -4,6 +4,7 @@ docs/verdicts.md has the method.
 """
 
 import contextlib
+import glob
 import json
 import os
 import sys
@@ -102,9 +103,19 @@ def _has_written(folder: Path, since_ns: int) -> bool:
     for count, entry in enumerate(entry for entries in (shared, _walk(str(folder))) for entry in entries):
         with contextlib.suppress(OSError):
             status = entry.stat(follow_symlinks=False)
-            if count == _MOST_FILES or (status.st_ctime_ns >= since_ns and status.st_uid == os.getuid()):
+            is_new = status.st_ctime_ns >= since_ns and status.st_uid == os.getuid()
+            if count == _MOST_FILES or (is_new and not _is_open(entry.path)):
                 return True
     return folder.stat().st_ctime_ns >= since_ns
+
+
+def _is_open(path: str) -> bool:
+    """Then it is another program's, such as a log, since the command's own processes have ended."""
+    for link in glob.glob("/proc/[0-9]*/fd/*"):
+        with contextlib.suppress(OSError):
+            if os.readlink(link) == os.path.realpath(path):
+                return True
+    return False
 
 
 def _walk(folder: str) -> Iterator[os.DirEntry[str]]:

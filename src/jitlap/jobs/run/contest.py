@@ -19,7 +19,8 @@ USUAL_BUDGET = 2.0
 LONGEST_BUDGET = 8.0
 BLOCK_S = 0.025
 
-_SETTLING = 0.4  # the untimed share of a block, in which the caches and the thread pools recover from the switch
+_LEAD = 0.4  # the untimed share of a block, in which the caches and the thread pools recover from the switch
+_LEAD_PASSES = 10  # at least, if a block has the time. Eager PyTorch takes that many to come within 1%
 _MOST_UNTIMED = 1000
 _SLOW_PASS_S = 0.1  # from here on, that recovery takes under 2% of one pass
 _SHARP = math.log(1.03)
@@ -63,6 +64,8 @@ class Contest:
         candidates = list(dict.fromkeys(filter(None, [baseline, *(trial for trial in waiting if trial in sociable)])))
         if waiting[0] not in sociable or len(candidates) < 2:
             return self._alone(waiting[0])
+        if baseline and baseline not in waiting:  # or many groups would add up to its timeout
+            self._allowances[baseline] = baseline.launcher.allowance()
         with Rotation() as rotation:
             members = self._admit(rotation, candidates)
             timed = self._time(rotation) if any(trial in waiting for trial in rotation.workers) else {}
@@ -115,7 +118,7 @@ class Contest:
         return company
 
     def _time(self, rotation: Rotation) -> dict[Trial, ProcessSamples]:
-        rotation.warm_up(self._usual)
+        rotation.warm_up(self._budget_alone)
         medians = self._take_turns(rotation)
         timed = rotation.finish()
 
@@ -161,12 +164,13 @@ class Contest:
 
 def block(pass_s: float, block_s: float, budget: float) -> tuple[int, int]:
     """The untimed and the timed passes. Those of a microsecond model are mostly untimed, to bound its record."""
-    passes = max(1, round(block_s / pass_s))
     if pass_s > _SLOW_PASS_S:
-        return 0, passes
-    settling = max(1, round(_SETTLING * min(block_s, BLOCK_S) / pass_s))
-    timed = max(1, min(passes - settling, int(MOST_PASSES * block_s / budget)))
-    return min(max(settling, passes - timed), _MOST_UNTIMED), timed
+        return 0, max(1, round(block_s / pass_s))
+    lead_s = _LEAD * min(block_s, BLOCK_S)
+    passes = max(1, round((block_s - lead_s) / pass_s))
+    timed = min(passes, int(MOST_PASSES * block_s / budget) or 1)
+    settling = max(1, round(lead_s / pass_s), min(_LEAD_PASSES, round(min(block_s, BLOCK_S) / pass_s)))
+    return min(settling + passes - timed, _MOST_UNTIMED), timed
 
 
 def _is_doubted(trial: Trial) -> bool:
