@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from jitlap.analysis.paired.pairs import middle_mean
 from jitlap.analysis.paired.verdicts import Interval, t
 from jitlap.record.case import BASELINE, Settings, is_variant
-from jitlap.record.result import Result, SpeedUp
+from jitlap.record.result import Result, SpeedUp, Turns
 from jitlap.worker.clock import LATENCY
 
 _ERROR_RATE = 0.05
 _CALMEST = 10  # rounds
 _BIAS = 0.024  # how far the luck of two processes moves their ratio, 95% of the time
 _DISTURBANCE = 0.5  # how far the ratio may be off, as a share of what the calmest rounds still lost
+_ONE_COMPILER = 0.2  # a crowded core slows two cases of one compiler nearly alike
 _APART = math.log(2)  # on a shared machine, identical code that was timed apart can differ by half
 _PRIOR_PAIRS = 4  # the weight of the figures above, against the scatter that several pairs of processes show
 
@@ -26,6 +27,10 @@ def precedence(settings: Settings) -> tuple[bool, int]:
     if settings.get("backend") != BASELINE:
         return True, 0
     return False, sum(map(is_variant, settings))
+
+
+def is_one_compiler(base: Settings, other: Settings) -> bool:
+    return all(base.get(key) == other.get(key) for key in ("backend", "device", "threads"))
 
 
 def is_rankable(result: Result) -> bool:
@@ -58,21 +63,23 @@ def ranked(results: Sequence[Result]) -> list[Result]:
     return results
 
 
-def in_turns(base: Sequence[float], other: Sequence[float]) -> Interval:
+def in_turns(base: Turns, other: Turns, is_alike: bool) -> Interval:
     """From the rounds in which the machine was quickest, since other work slows some compilers more than others."""
-    rounds = [(math.log(a), math.log(b)) for a, b in zip(base, other, strict=False)]
+    rounds = [(math.log(a), math.log(b)) for a, b in zip(base.medians, other.medians, strict=False)]
     sums = [sum(both) for both in rounds]
     # A round's neighbours count too, so that one lucky block is not taken for a calm machine.
     calm = sorted(range(len(rounds)), key=lambda at: statistics.fmean(sums[max(at - 1, 0) : at + 2]))[:_CALMEST]
     gains = [rounds[at][0] - rounds[at][1] for at in calm]
     noise = t(len(gains) - 1, _ERROR_RATE) * statistics.stdev(gains) / math.sqrt(len(gains))
     lost = max(statistics.median(side[at] for at in calm) - min(side) for side in zip(*rounds, strict=True))
-    return Interval(middle_mean(gains), math.hypot(_BIAS, noise, _DISTURBANCE * lost))
+    crowding = max(statistics.fmean(own.crowding[at] for at in calm) if own.crowding else 0 for own in (base, other))
+    disturbance = max(lost, crowding * (_ONE_COMPILER if is_alike else 1))
+    return Interval(middle_mean(gains), math.hypot(_BIAS, noise, _DISTURBANCE * disturbance))
 
 
 def _gain(baseline: Result, other: Result) -> Interval:
-    rounds = {turns.group: turns.medians for turns in baseline.turns}
-    if pairs := [in_turns(rounds[turns.group], turns.medians) for turns in other.turns if turns.group in rounds]:
+    groups, is_alike = {own.group: own for own in baseline.turns}, is_one_compiler(baseline.settings, other.settings)
+    if pairs := [in_turns(groups[own.group], own, is_alike) for own in other.turns if own.group in groups]:
         return _pooled(pairs)
     latencies = baseline.metrics[LATENCY], other.metrics[LATENCY]
     sides = ([*map(statistics.median, latency.samples)] or [latency.value] for latency in latencies)

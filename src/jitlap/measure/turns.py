@@ -24,7 +24,7 @@ class Rotation(contextlib.AbstractContextManager["Rotation"]):
 
     def __init__(self) -> None:
         self.workers: dict[Trial, Worker] = {}
-        self.steady: dict[Trial, dict[str, float]] = {}  # the seconds of each series at the end of the warm-up
+        self.steady: dict[Trial, dict[str, float]] = {}  # what each warm-up came to
         self._samples: dict[Trial, Samples] = {}
         self._holds: dict[Trial, contextlib.ExitStack] = {}
         self._cpu: int | None = None
@@ -56,12 +56,12 @@ class Rotation(contextlib.AbstractContextManager["Rotation"]):
         self.steady = self.each(lambda trial, worker: timing.warm_up(worker, budget, known(trial)), self.shuffled())
         self._meter = LoadMeter()
 
-    def round(self, blocks: Mapping[Trial, tuple[int, int]]) -> dict[Trial, Turn]:
+    def round(self, blocks: Mapping[Trial, tuple[int, int]], probes: bool = False) -> dict[Trial, Turn]:
         """Each of these makes one block of that many untimed passes, and then that many timed ones."""
 
         def block(trial: Trial, worker: Worker) -> Turn:
             # Cores differ in speed from moment to moment, so each block starts where the last one ended.
-            turn = worker.session.block(*blocks[trial], self._cpu)
+            turn = worker.session.block(*blocks[trial], self._cpu, probes)
             self._cpu = turn["cpu"]
             extend(self._samples[trial], turn["samples"])
             return turn

@@ -121,6 +121,7 @@ class Turns(Record):
 
     group: str
     medians: list[float]
+    crowding: list[float] = []  # after each block, the logarithm of how much another hardware thread slowed its CPU
 
 
 class Result(Record):

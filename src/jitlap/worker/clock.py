@@ -12,6 +12,8 @@ from typing import Any
 LATENCY = "latency"
 """The series of whole passes. The series of one stage's calls is `STAGE.latency`."""
 
+BUSY_CORES = "busy_cores"
+
 Samples = dict[str, list[int]]
 Block = Callable[[int], Samples]
 """Runs that many passes, and returns their times in nanoseconds by series."""

@@ -66,6 +66,7 @@ class Turn(TypedDict):
     wait: float  # the time that its threads queued for a CPU, over the time of the passes
     delay: int  # the nanoseconds that other programs kept it from a CPU
     cpu: int | None  # where it ended
+    probe: tuple[str, float] | None  # of that CPU's crowding, if it was asked for
 
 
 class ProfiledTurn(TypedDict):

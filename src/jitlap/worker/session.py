@@ -14,7 +14,7 @@ from pathlib import Path
 from time import perf_counter, perf_counter_ns, process_time
 from typing import Any
 
-from jitlap.worker import clock, memoising, resources
+from jitlap.worker import clock, crowding, memoising, resources
 from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import Bundle
 from jitlap.worker.errors import Failed, Unavailable, Unsupported
@@ -120,7 +120,7 @@ class Session(Forking):
         }
 
     def warm_up(self, limit_s: float, known_s: float) -> dict[str, float]:
-        """Gives the seconds that a pass, and what is timed apart from it, had come to."""
+        """Gives the seconds that a pass, and what is timed apart from it, had come to, and the cores kept busy."""
         self._announce("run", "running the warm-up calls")
         gc.freeze()  # spares the timed calls a sweep through all that compiling left on the heap
         apart = self.program.time_apart(2)  # a JIT may trace on its second call and replay from the third
@@ -137,7 +137,8 @@ class Session(Forking):
         self._warm, self._compilations = warm, self._backend.compilations()
         self._dropped, self._wall_s, self._cpu_s = 0, 0.0, 0.0
         self._announce("run", "running the timed calls")
-        return {series: times[-1] / 1e9 for series, times in apart.items()} | {clock.LATENCY: warm.pass_s}
+        seconds = {series: times[-1] / 1e9 for series, times in apart.items()}
+        return seconds | {clock.LATENCY: warm.pass_s, clock.BUSY_CORES: warm.busy_cores}
 
     def measure(self, budget_s: float) -> clock.Samples:
         """Times passes until the budget is spent."""
@@ -150,7 +151,7 @@ class Session(Forking):
             self.program.time_apart(untimed)
             return self.program.time_apart(count)
 
-    def block(self, untimed: int, passes: int, cpu: int | None = None) -> Turn:
+    def block(self, untimed: int, passes: int, cpu: int | None = None, probes: bool = False) -> Turn:
         """Takes one turn, starting on that CPU."""
         resources.move_to(cpu)
         with self._accounting():
@@ -160,7 +161,12 @@ class Session(Forking):
             samples = self.program.block(passes)
             elapsed = perf_counter_ns() - start
             wait = max(resources.queued_ns() - queued, 0) / elapsed
-        return {"samples": samples, "untimed": first, "wait": wait, "delay": delay.ns(), "cpu": resources.current_cpu()}
+        turn = Turn(
+            samples=samples, untimed=first, wait=wait, delay=delay.ns(), cpu=resources.current_cpu(), probe=None
+        )
+        if probes:  # here, since a virtual CPU that has been idle may wake on another core
+            turn["probe"] = crowding.probe()
+        return turn
 
     def kernels(self) -> Captured:
         self._announce("capture", "capturing the kernels")

@@ -5,7 +5,8 @@ import pytest
 import records
 
 from jitlap.analysis import ranking
-from jitlap.record.result import Result
+from jitlap.host.crowding import CrowdingMeter
+from jitlap.record.result import Result, Turns
 
 
 def ranked(random, latencies, processes=1, burst=0.0, rounds=120):
@@ -52,3 +53,21 @@ def test_equals_tie_and_a_tenth_slower_does_not():
 )
 def test_the_baseline_is_plain_eager_or_else_the_first_case(cases, baseline):
     assert cases.index(min(cases, key=ranking.precedence)) == baseline
+
+
+def test_a_crowded_core_widens_an_interval_that_looks_steady(tmp_path):
+    def half_width(figure, is_alike=False):
+        meter = CrowdingMeter(tmp_path / "calm.json", "Zen")
+        for _ in range(20):
+            meter.add("worker", "cpu 0", figure)
+        meter.save()
+        turns = Turns(group="", medians=[1] * 20, crowding=meter.levels("worker"))
+        return ranking.in_turns(turns, turns, is_alike).half_width
+
+    calm, crowded, crowded_alike, calm_again = (
+        half_width(-0.4),
+        half_width(0.1),
+        half_width(0.1, True),
+        half_width(-0.3),
+    )
+    assert calm == calm_again < 0.03 < crowded_alike < 0.06 < 0.25 < crowded

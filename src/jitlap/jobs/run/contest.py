@@ -7,13 +7,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from jitlap.analysis import ranking
+from jitlap.bundle.cache import Cache
+from jitlap.host.crowding import CrowdingMeter
+from jitlap.host.machine import machine
 from jitlap.measure import timing
 from jitlap.measure.model.worker import Worker
 from jitlap.measure.timing import ProcessSamples
 from jitlap.measure.trial import Trial
 from jitlap.measure.turns import Rotation
 from jitlap.record.result import Result, Turns
-from jitlap.worker.clock import FEWEST_PASSES, LATENCY, MOST_PASSES
+from jitlap.worker.clock import BUSY_CORES, FEWEST_PASSES, LATENCY, MOST_PASSES
 
 USUAL_BUDGET = 2.0
 LONGEST_BUDGET = 8.0
@@ -25,6 +28,7 @@ _MOST_UNTIMED = 1000
 _SLOW_PASS_S = 0.1  # from here on, that recovery takes under 2% of one pass
 _SHARP = math.log(1.03)
 _IMPATIENCE = 0.005  # how much wider an interval will do with each further second
+_CPU_BOUND = 0.5  # busy cores
 _MOST_AT_ONCE = 10
 _ROOM = 4  # times the largest worker so far. A newcomer's reference or export may take that much
 
@@ -36,7 +40,7 @@ class Contest:
         self._trials = list(trials)
         self._by_precedence = sorted(trials, key=lambda trial: ranking.precedence(trial.launcher.case.settings))
         self._usual, self._longest = min(budget or USUAL_BUDGET, USUAL_BUDGET), budget or LONGEST_BUDGET
-        self._budget_alone = budget or USUAL_BUDGET
+        self._budget_alone, self._cpu = budget or USUAL_BUDGET, str(machine().cpu)
         self._allowances = {trial: trial.launcher.allowance() for trial in trials}
         self._most_company = dict.fromkeys(trials, _MOST_AT_ONCE - 1)
         self._processes: dict[Trial, list[ProcessSamples]] = defaultdict(list)
@@ -119,7 +123,7 @@ class Contest:
 
     def _time(self, rotation: Rotation) -> dict[Trial, ProcessSamples]:
         rotation.warm_up(self._budget_alone)
-        medians = self._take_turns(rotation)
+        turns = self._take_turns(rotation)
         timed = rotation.finish()
 
         def conclude(trial: Trial, worker: Worker) -> ProcessSamples:
@@ -127,14 +131,15 @@ class Contest:
             rotation.dismiss(trial)
             return process
 
-        timed, group = rotation.each(conclude, timed), secrets.token_hex(4)
+        timed = rotation.each(conclude, timed)
         for trial in timed:
-            self._turns[trial].append(Turns(group=group, medians=medians[trial]))
+            self._turns[trial].append(turns[trial])
         return timed
 
-    def _take_turns(self, rotation: Rotation) -> dict[Trial, list[float]]:
-        """Gives the median of each block. A case leaves once its speed-up is sharp, or its budget is spent."""
-        medians: dict[Trial, list[float]] = defaultdict(list)
+    def _take_turns(self, rotation: Rotation) -> dict[Trial, Turns]:
+        """A case leaves once its speed-up is sharp, or its budget is spent."""
+        group, meter = secrets.token_hex(4), CrowdingMeter(Cache.from_environment().root / "calm.json", self._cpu)
+        turns = {trial: Turns(group=group, medians=[]) for trial in rotation.workers}
         spent: dict[Trial, float] = defaultdict(float)
         done: set[Trial] = set()
         while playing := [trial for trial in self._by_precedence if trial in rotation.workers and trial not in done]:
@@ -142,19 +147,26 @@ class Contest:
             # A slow baseline makes few rounds, so its rivals take longer blocks.
             block_s = min(max(BLOCK_S, rotation.steady[baseline][LATENCY]), self._usual / FEWEST_PASSES)
             blocks = {trial: block(rotation.steady[trial][LATENCY], block_s, self._longest) for trial in playing}
-            for trial, turn in rotation.round(blocks).items():
-                medians[trial].append(statistics.median(turn["samples"][LATENCY]) / 1e9)
+            played = rotation.round(blocks, probes=True)
+            for trial, turn in played.items():
+                turns[trial].medians.append(statistics.median(turn["samples"][LATENCY]) / 1e9)
+                is_on_cpu = trial.launcher.case.device_kind == "cpu" and rotation.steady[trial][BUSY_CORES] > _CPU_BOUND
+                if is_on_cpu and turn["probe"]:
+                    meter.add(trial, *turn["probe"])
+                    turns[trial].crowding = meter.levels(trial)
                 spent[trial] += max(block_s, (sum(turn["untimed"]) + sum(turn["samples"][LATENCY])) / 1e9)
-            if len(medians[baseline]) < FEWEST_PASSES or baseline not in rotation.workers:
+            if baseline not in played or len(turns[baseline].medians) < FEWEST_PASSES:
                 continue
-            for trial in (trial for trial in rivals if trial in rotation.workers and spent[trial] >= self._usual):
-                is_over = any(self._is_over(own, spent[own]) for own in (trial, baseline))
-                sharp = _SHARP + _IMPATIENCE * (spent[trial] - self._usual)
-                if is_over or ranking.in_turns(medians[baseline], medians[trial]).half_width <= sharp:
+            for trial in (trial for trial in rivals if trial in played and spent[trial] >= self._usual):
+                is_alike = ranking.is_one_compiler(baseline.launcher.case.settings, trial.launcher.case.settings)
+                width = ranking.in_turns(turns[baseline], turns[trial], is_alike).half_width
+                is_sharp = width <= _SHARP + _IMPATIENCE * (spent[trial] - self._usual)
+                if is_sharp or any(self._is_over(own, spent[own]) for own in (trial, baseline)):
                     done.add(trial)
             if spent[baseline] >= self._usual and done.issuperset(rivals):
                 done.add(baseline)
-        return medians
+        meter.save()
+        return turns
 
     def _is_over(self, trial: Trial, spent: float) -> bool:
         """Measuring longer must not run a case into its timeout, and is no use to one that will not be ranked."""
