@@ -1,6 +1,6 @@
 """How well `jitlap run -w encoder -b eager,onnxruntime` ranks when it is repeated, and what turns do to a latency.
 
-An interval holds if it has the median of all the speed-ups with that many threads. For the latency, each of a
+An interval holds if it has the median of all the speed-ups with that many threads. With `--repeats 0`, each of a
 worker's blocks is followed by an unbroken loop of 0.1 s, whose last calls stand for a case that is timed alone.
 """
 
@@ -88,5 +88,5 @@ if __name__ == "__main__":
             print("| threads | machine | speed-ups | interval holds | interval | median time |")
             for threads in (1, usable_cores()):
                 repeated(threads, options.repeats)
-        for threads in (1, usable_cores()):
+        for threads in () if options.repeats else (1, usable_cores()):
             latencies(options.backends, threads)

@@ -138,6 +138,8 @@ class Process:
 
     def can_pause(self, pid: int) -> bool:
         """Whether the process that knows itself by this id is in the group. One in a container is not."""
+        while self._pid is None and self.status is None:  # a fork may answer before its keeper has named it
+            self._pump(_POLL_S)
         try:
             return os.getpgid(pid) == self._pid and os.getsid(pid) == self._keeper.pid
         except OSError:

@@ -32,9 +32,12 @@ class CrowdingMeter:
             if host == self._host and time.time() - since < _MEMORY_S:
                 self._since, self._lowest = since, dict(lowest)
 
-    def add(self, worker: Hashable, place: str, figure: float) -> None:
-        """`place` names the CPU and the interpreter, each of which has a calm figure of its own."""
-        self._readings[worker].append((place, figure))
+    def add(self, worker: Hashable, place: str, figure: float, wait: float = 0) -> None:
+        """`place` names the CPU and the interpreter, each of which has a calm figure of its own.
+
+        `wait` is how long its threads queued for a CPU, as a share of their time.
+        """
+        self._readings[worker].append((place, figure + math.log1p(wait)))
         self._seen[place] = lowest = sorted([*self._seen[place], figure])[: _FLUKES + 1]
         self._lowest[place] = min([*lowest[_FLUKES:], self._lowest.get(place, math.inf)])
 

@@ -121,7 +121,7 @@ class Turns(Record):
 
     group: str
     medians: list[float]
-    crowding: list[float] = []  # after each block, the logarithm of how much another hardware thread slowed its CPU
+    crowding: list[float] = []  # for each block, the logarithm of how much other work on its core slowed it
 
 
 class Result(Record):

@@ -23,7 +23,7 @@ LONGEST_BUDGET = 8.0
 BLOCK_S = 0.025
 
 _LEAD = 0.4  # the untimed share of a block, in which the caches and the thread pools recover from the switch
-_LEAD_PASSES = 10  # at least, if a block has the time. Eager PyTorch takes that many to come within 1%
+_LEAD_PASSES = 20  # at least, if two blocks have the time. Eager PyTorch recovers that slowly
 _MOST_UNTIMED = 1000
 _SLOW_PASS_S = 0.1  # from here on, that recovery takes under 2% of one pass
 _SHARP = math.log(1.03)
@@ -152,7 +152,7 @@ class Contest:
                 turns[trial].medians.append(statistics.median(turn["samples"][LATENCY]) / 1e9)
                 is_on_cpu = trial.launcher.case.device_kind == "cpu" and rotation.steady[trial][BUSY_CORES] > _CPU_BOUND
                 if is_on_cpu and turn["probe"]:
-                    meter.add(trial, *turn["probe"])
+                    meter.add(trial, *turn["probe"], turn["wait"])
                     turns[trial].crowding = meter.levels(trial)
                 spent[trial] += max(block_s, (sum(turn["untimed"]) + sum(turn["samples"][LATENCY])) / 1e9)
             if baseline not in played or len(turns[baseline].medians) < FEWEST_PASSES:
@@ -181,7 +181,7 @@ def block(pass_s: float, block_s: float, budget: float) -> tuple[int, int]:
     lead_s = _LEAD * min(block_s, BLOCK_S)
     passes = max(1, round((block_s - lead_s) / pass_s))
     timed = min(passes, int(MOST_PASSES * block_s / budget) or 1)
-    settling = max(1, round(lead_s / pass_s), min(_LEAD_PASSES, round(min(block_s, BLOCK_S) / pass_s)))
+    settling = max(1, round(lead_s / pass_s), min(_LEAD_PASSES, round(2 * min(block_s, BLOCK_S) / pass_s)))
     return min(settling + passes - timed, _MOST_UNTIMED), timed
 
 
