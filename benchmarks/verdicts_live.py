@@ -127,8 +127,6 @@ def main():
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("--pyperf-repeats", type=int, default=3)
     parser.add_argument("--extras", type=int, nargs="+", default=[0, 5, 3, 1])
-    parser.add_argument("--machines", nargs="+", default=["quiet", "bursty"])
-    parser.add_argument("--stall-repeats", type=int, default=3)
     options = parser.parse_args()
     print(words.machine(machine()))
     print("| machine | work | tool | verdicts | median time | interval holds; alarms on tail or memory |")
@@ -136,7 +134,7 @@ def main():
         for extra in {0, *options.extras}:
             write_chain(extra)
             jitlap(extra, "--budget", "1ms")
-        for condition in options.machines:
+        for condition in ("quiet", "bursty"):
             with neighbour(condition == "bursty"):
                 for extra in options.extras if options.repeats else []:
                     verdicts, holds, alarms, seconds = zip(
@@ -144,7 +142,7 @@ def main():
                     )
                     rest = f"{sum(holds)} of {len(holds)}; {sum(alarms)}"
                     show(condition, "jitlap", f"+{extra}%", verdicts, seconds, rest)
-                if stalls := [stall() for _ in range(options.stall_repeats)]:
+                if stalls := [stall() for _ in range(options.repeats)]:
                     show(condition, "jitlap's tail", "stall", *zip(*stalls, strict=True))
                 runs = [pyperf(options.extras) for _ in range(options.pyperf_repeats)]
                 for extra in options.extras if runs else []:
