@@ -5,7 +5,7 @@ import pytest
 import records
 
 from jitlap.analysis import ranking
-from jitlap.host.crowding import CrowdingMeter
+from jitlap.measure.crowding import CrowdingMeter
 from jitlap.record.result import Result, Turns
 
 

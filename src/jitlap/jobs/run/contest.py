@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from jitlap.analysis import ranking
 from jitlap.bundle.cache import Cache
-from jitlap.host.crowding import CrowdingMeter
 from jitlap.host.machine import machine
 from jitlap.measure import timing
+from jitlap.measure.crowding import CrowdingMeter
 from jitlap.measure.model.worker import Worker
 from jitlap.measure.timing import ProcessSamples
 from jitlap.measure.trial import Trial
