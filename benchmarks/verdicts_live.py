@@ -24,6 +24,7 @@ from jitlap.host.machine import machine
 from jitlap.report import words
 
 LINKS, WEIGHTS, ROWS, WIDTH = 100, 16, 64, 96
+MACHINES = ("quiet", "bursty")
 NEIGHBOUR = """
 import os, random, time, numpy as np
 source, target, parent = np.ones(16 << 20), np.empty(16 << 20), os.getppid()  # 128 MB each
@@ -126,6 +127,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("--pyperf-repeats", type=int, default=3)
+    parser.add_argument("--stall-repeats", type=int, default=10)
+    parser.add_argument("--machines", nargs="+", choices=MACHINES, default=MACHINES)
     parser.add_argument("--extras", type=int, nargs="+", default=[0, 5, 3, 1])
     options = parser.parse_args()
     print(words.machine(machine()))
@@ -134,7 +137,7 @@ def main():
         for extra in {0, *options.extras}:
             write_chain(extra)
             jitlap(extra, "--budget", "1ms")
-        for condition in ("quiet", "bursty"):
+        for condition in options.machines:
             with neighbour(condition == "bursty"):
                 for extra in options.extras if options.repeats else []:
                     verdicts, holds, alarms, seconds = zip(
@@ -142,7 +145,7 @@ def main():
                     )
                     rest = f"{sum(holds)} of {len(holds)}; {sum(alarms)}"
                     show(condition, "jitlap", f"+{extra}%", verdicts, seconds, rest)
-                if stalls := [stall() for _ in range(options.repeats)]:
+                if stalls := [stall() for _ in range(options.stall_repeats)]:
                     show(condition, "jitlap's tail", "stall", *zip(*stalls, strict=True))
                 runs = [pyperf(options.extras) for _ in range(options.pyperf_repeats)]
                 for extra in options.extras if runs else []:

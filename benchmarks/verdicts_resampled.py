@@ -63,8 +63,8 @@ def jitlap(pairs, change, cases, draw):
         is_over = terms.is_over(len(base), spent)
         if is_over or verdicts.is_planned(len(base)):
             evidence = Evidence("", metrics(base), metrics(head), rounds, spent / len(base), is_over)
-            if terms.stops(evidence, rule):
-                return comparing.compare(evidence, rule), spent
+            if rows := terms.conclusion(evidence, rule):
+                return rows, spent
 
 
 def peers(pairs, change, draw):

@@ -39,13 +39,19 @@ class AbOptions:
         has_enough = bool(self.budget) or pairs >= verdicts.FEWEST_PAIRS
         return has_enough and spent + spent / pairs / 2 > (self.budget or DEFAULT_BUDGET)
 
-    def is_due_a_verdict(self, evidence: Evidence, rule: Rule) -> bool:
+    def conclusion(self, evidence: Evidence, rule: Rule) -> list[Comparison] | None:
+        """The verdicts, or none while measuring must go on."""
+        if self._is_due_a_verdict(evidence, rule):
+            evidence = replace(evidence, is_over=False)
+        return comparing.compare(evidence, rule) if self._stops(evidence, rule) else None
+
+    def _is_due_a_verdict(self, evidence: Evidence, rule: Rule) -> bool:
         """Whether a spent budget stretches, because every pair so far shows one large change."""
         if not (self.stops_early and evidence.is_over and evidence.pairs < 2 * verdicts.FEWEST_PAIRS):
             return False
         return any(comparing.is_plain(evidence, rule, metric) for metric in rule.primary)
 
-    def stops(self, evidence: Evidence, rule: Rule) -> bool:
+    def _stops(self, evidence: Evidence, rule: Rule) -> bool:
         if evidence.is_over:
             return bool(self.budget) or not _lacks_calm_pairs(evidence, rule)
         return not rule.primary or (self.stops_early and comparing.is_settled(evidence, rule))
@@ -86,10 +92,8 @@ def measure_sides(
                     if clash := _clash(evidence):
                         break
                     rule = _rule(evidence, options, base.launcher.case.settings | head.launcher.case.settings)
-                    if options.is_due_a_verdict(evidence, rule):
-                        evidence = replace(evidence, is_over=False)
-                    if options.stops(evidence, rule):
-                        rows = comparing.compare(evidence, rule)
+                    if (concluded := options.conclusion(evidence, rule)) is not None:
+                        rows = concluded
                         break
         first, second = sampler.results()
     seconds = round(time.monotonic() - start, 3) if is_measuring else 0
