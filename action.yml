@@ -11,6 +11,15 @@ inputs:
   extras:
     description: The extras to install, as a comma list.
     default: default
+  packages:
+    description: More for pip to install, with spaces between.
+    default: ""
+  torch:
+    description: With `cpu`, PyTorch's CPU build is installed, without the gigabytes of CUDA libraries.
+    default: ""
+  cache:
+    description: Any text. With one, packages and bundles are cached under it, and renewed each week.
+    default: ""
   requirement:
     description: Where pip gets jitlap, such as `@ git+URL`. By default, this action's own copy.
     default: ""
@@ -39,19 +48,47 @@ runs:
       uses: actions/setup-python@v6
       with:
         python-version: ${{ inputs.python-version }}
+    - id: places
+      if: inputs.cache != ''
+      shell: bash
+      env:
+        INSTALLS: ${{ inputs.python-version }} ${{ inputs.extras }} ${{ inputs.packages }} ${{ inputs.torch }} ${{ inputs.requirement }}
+      run: |
+        echo "key=$(cksum <<< "$INSTALLS" | cut -d ' ' -f 1)-$(date +%G-%V)" >> "$GITHUB_OUTPUT"
+        {
+          echo "PIP_CACHE_DIR=$RUNNER_TEMP/jitlap-packages/pip"
+          echo "UV_CACHE_DIR=$RUNNER_TEMP/jitlap-packages/uv"
+          echo "JITLAP_CACHE=${JITLAP_CACHE:-$RUNNER_TEMP/jitlap-cache}"
+        } >> "$GITHUB_ENV"
+    - if: inputs.cache != ''
+      uses: actions/cache@v5
+      with:
+        path: |
+          ${{ runner.temp }}/jitlap-packages
+          ${{ runner.temp }}/jitlap-cache/bundles
+        key: jitlap-${{ runner.os }}-${{ runner.arch }}-${{ steps.places.outputs.key }}-${{ inputs.cache }}
+        restore-keys: jitlap-${{ runner.os }}-${{ runner.arch }}-${{ steps.places.outputs.key }}-
     - id: install
       name: Install jitlap
       shell: bash
       env:
         EXTRAS: ${{ inputs.extras }}
+        PACKAGES: ${{ inputs.packages }}
+        TORCH: ${{ inputs.torch }}
         REQUIREMENT: ${{ inputs.requirement }}
       run: |
         home="$RUNNER_TEMP/jitlap"
         python3 -m venv "$home"
+        if [ "$TORCH" = cpu ]; then
+          "$home/bin/pip" install --quiet uv
+          "$home/bin/uv" pip install --quiet --python "$home" --compile-bytecode --torch-backend cpu torch ||
+            echo "::warning::PyTorch's CPU build could not be had, so pip installs the usual one"
+        fi
+        read -r -a more <<< "$PACKAGES"
         if [ -n "$REQUIREMENT" ]; then
-          "$home/bin/pip" install --quiet "jitlap${EXTRAS:+[$EXTRAS]} $REQUIREMENT"
+          "$home/bin/pip" install --quiet "jitlap${EXTRAS:+[$EXTRAS]} $REQUIREMENT" "${more[@]}"
         else
-          "$home/bin/pip" install --quiet "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
+          "$home/bin/pip" install --quiet "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}" "${more[@]}"
         fi
         echo "$home/bin" >> "$GITHUB_PATH"
         cpu=$(grep -m 1 'model name' /proc/cpuinfo 2>/dev/null || sysctl -n machdep.cpu.brand_string 2>/dev/null || uname -m)

@@ -16,7 +16,7 @@ from pathlib import Path
 from scipy import stats
 
 from jitlap.analysis import timing
-from jitlap.analysis.paired import comparing, verdicts
+from jitlap.analysis.paired import verdicts
 from jitlap.analysis.paired.comparing import Evidence, Rule
 from jitlap.jobs.ab.measurement import AbOptions
 from jitlap.record.comparison import Round

@@ -1,15 +1,13 @@
 """XLA by itself."""
 
-import importlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
-from jaxlib import _jax as native
 
 from jitlap.backends.common import hlo
+from jitlap.backends.jax import versions
 from jitlap.backends.jax.adapter import Jax
 from jitlap.worker.backend import Backend
 from jitlap.worker.bundle import Bundle, StageSpec
@@ -23,7 +21,9 @@ class Xla(Jax):
     """StableHLO compiled and executed by XLA's own client, with no framework in the timed path."""
 
     graph = "stablehlo"
+    framework = ""
     package = "jaxlib"
+    oldest = "0.7"
     forks = True
     files = ("mlir",)
     shards = False
@@ -42,27 +42,20 @@ class Xla(Jax):
         return Backend.load(self, bundle)
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        client, devices, options = self._device.client, native.DeviceList((self._device,)), native.CompileOptions()
-        options.env_option_overrides = list(self._compiler_options.items())
-        if self.setup.kind != "cpu":  # the default is the GPU numbered 0
-            options.device_assignment = native.DeviceAssignment.create(np.array([[self._device.id]]))
-        code = self._source(stage).read_bytes()
-        if b"lapack_" in code:  # JAX would do this as it lowers such a call
-            importlib.import_module("jaxlib.lapack")._lapack.initialize()
         stored = self.setup.store and self.setup.store / f"{stage.name}.executable"
         if stored and stored.exists():
-            executable = client.deserialize_executable(stored.read_bytes(), devices, options)
+            options = versions.compile_options(self._device, self._compiler_options)
+            executable = self._device.client.deserialize_executable(stored.read_bytes(), *options)
         else:
-            executable = client.compile_and_load(code, devices, options)
+            executable = versions.compile_module(self._device, self._source(stage).read_bytes(), self._compiler_options)
             if stored:
-                stored.write_bytes(executable.serialize())
+                stored.write_bytes(versions.serialized(self._device, executable))
         self._executables[stage.name] = executable
         execute, weights = executable.execute, self._weights(stage)
         return lambda *inputs: execute([*weights, *inputs])
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
-        computation = native.mlir.mlir_module_to_xla_computation(self._source(stage).read_bytes())
-        text = hlo.text_of(computation.as_hlo_module())
+        text = hlo.text_of(versions.as_hlo(self._source(stage).read_bytes()))
         return text, hlo.launches(text, self._inputs(stage), inline=True)
 
     def _weights(self, stage: StageSpec) -> list[Any]:

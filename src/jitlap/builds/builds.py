@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from jitlap.builds import checkouts, import_roots, project_files, venvs
+from jitlap.builds import checkouts, import_roots, project_files, venvs, workload_files
 from jitlap.bundle.cache import Cache, key_of
 from jitlap.children.child import Fault
 from jitlap.children.launch import Launcher
@@ -17,9 +17,12 @@ from jitlap.errors import InputError
 from jitlap.record.case import WORKING_TREE, Carried
 from jitlap.record.result import Build
 from jitlap.record.secrets import conceal
+from jitlap.suite import registry, workloads
 from jitlap.vcs import git, source
 from jitlap.vcs.tree import Tree
+from jitlap.worker.bundle import TORCH
 from jitlap.worker.protocol import Lengthy
+from jitlap.worker.sources import installed_release
 
 
 class Builds:
@@ -37,15 +40,29 @@ class Builds:
             except Fault as fault:  # no finding about the compiler, which could not even be had
                 message = f"pip={launcher.case.public_settings['pip']} cannot be installed: {fault.message}"
                 raise Fault("unavailable", message, fault.phase, is_logged=True) from None
+        launcher = replace(launcher, fixed_venv=self._fixed_build(launcher))
         if "git" in settings:
-            tree = self._tree(launcher)
-            file = launcher.case.folder / os.path.expanduser(str(settings["workload"]).partition(".py:")[0] + ".py")
-            in_tree = "command" in settings or (os.path.isfile(file) and tree.counterpart(file) != file)
-            launcher = replace(launcher, tree=tree, in_tree=in_tree)
+            launcher = replace(launcher, tree=self._tree(launcher), in_tree=True)
+            launcher = launcher if "command" in settings else workload_files.settle(launcher)
         elif "command" in settings:
             roots = import_roots.overshadowed(launcher, functools.partial(self._searched, launcher))
             launcher = replace(launcher, own_roots=roots)
         return launcher
+
+    def _fixed_build(self, launcher: Launcher) -> Path | None:
+        """A release of the framework that a model is written in, for its reference, if jitlap has none beside it."""
+        case = launcher.case
+        try:
+            name = TORCH if "command" in case.settings else workloads.framework(workloads.recipe(case))
+        except ValueError:  # the trial says what has become of its file
+            return None
+        if name == TORCH or installed_release(name):
+            return None
+        release = registry.declared(name).fixed_build
+        settings = {"backend": name, "workload": "", "pip": release, "timeout": case.settings["timeout"]}
+        with contextlib.suppress(Fault):  # the result will say that its reference is not independent
+            return self._venv(replace(launcher, case=replace(case, settings=settings), venv=None))
+        return None
 
     def _searched(self, launcher: Launcher) -> list[Path]:
         pythons = import_roots.interpreters(launcher)

@@ -16,13 +16,14 @@ from jitlap.bundle.preparer import preparer_for
 from jitlap.bundle.watcher import Watcher, imported_files
 from jitlap.worker import resources, revisions
 from jitlap.worker.backend import Backend, Setup
-from jitlap.worker.bundle import HUB_MODELS, Bundle, Recipe
+from jitlap.worker.bundle import HUB_MODELS, TORCH, Bundle, Recipe
 from jitlap.worker.errors import Unsupported, describe
 from jitlap.worker.forking import Forking
 from jitlap.worker.outputs import Saver
 from jitlap.worker.program import program_for
 from jitlap.worker.protocol import Announce, Lengthy
 from jitlap.worker.sources import CHECKOUT, importing
+from jitlap.worker.user_function import OtherFramework
 
 _EXPORTERS = {"onnx": ("ONNX", "export_onnx"), "stablehlo": ("StableHLO", "export_stablehlo")}
 _MAKERS = {"torch": "jitlap.bundle.pytorch.from_torch", "onnx": "jitlap.bundle.onnx_files.from_onnx"}
@@ -57,8 +58,14 @@ class Builder(Forking):
         resources.limit_room(memory)
         self._cache, self._started_ns = cache, time.time_ns()
 
-    def build(self, recipe: dict[str, Any], folder: str, fp64_bytes: int, encoding: str | None = None) -> Sealed:
-        """Writes a bundle with no graph. The fp64 reference may take `fp64_bytes`."""
+    def build(
+        self, recipe: dict[str, Any], folder: str, fp64_bytes: int, encoding: str | None, framework: str, is_fixed: bool
+    ) -> Sealed | str:
+        """Writes a bundle with no graph. The fp64 reference may take `fp64_bytes`.
+
+        If the model is not written in `framework`, it gives the right one, for which a new builder must be asked.
+        Unless `is_fixed`, a tinygrad or JAX model is built with the copy of that which is on the path.
+        """
         self._announce("build", Lengthy("building the model"))
         steps = Recipe(**recipe)
         if steps.file_kind == "mlir":
@@ -70,10 +77,11 @@ class Builder(Forking):
 
             from_onnx.build(steps, Path(folder), self._announce, self._watcher, fp64_bytes)
         else:
-            from jitlap.bundle.pytorch import from_torch
-
-            with revisions.renewed():
-                from_torch.build(steps, Path(folder), self._announce, fp64_bytes)
+            try:
+                with revisions.renewed():
+                    self._build_function(steps, Path(folder), fp64_bytes, framework, is_fixed)
+            except OtherFramework as other:
+                return str(other)
         models, built = self._watcher.hub_models(), Bundle.read(Path(folder))
         (Path(folder) / HUB_MODELS).write_text(json.dumps(list(models)), "utf-8")
         built.revisions = {"/".join(Path(home).name.split("--")[1:]): commit for home, commit in models.items()}
@@ -81,13 +89,27 @@ class Builder(Forking):
         built.write()
         return self._seal(folder, [*steps.args, *steps.params.values(), *os.environ.values()] if steps.file else [])
 
+    def _build_function(self, recipe: Recipe, folder: Path, fp64_bytes: int, framework: str, is_fixed: bool) -> None:
+        if framework == TORCH:
+            from jitlap.bundle.pytorch import from_torch
+
+            from_torch.build(recipe, folder, self._announce, fp64_bytes)
+        else:
+            from jitlap.bundle.native import from_native
+
+            from_native.build(recipe, folder, self._announce, fp64_bytes, framework, is_fixed)
+
     def export(self, bundle: str, graph: str, folder: str) -> Sealed:
         """Writes each stage of a bundle as a graph. Its exporter is told the variant, as in `stablehlo-cuda`."""
         graph, *variant = graph.split("-")
+        if (contents := Bundle.read(Path(bundle))).framework != TORCH:
+            self._announce("export", Lengthy("exporting the model to StableHLO"))
+            importlib.import_module("jitlap.bundle.native.from_native").use_release(contents.framework)
+            importlib.import_module("jitlap.bundle.native.export_jax").export(contents, graph, Path(folder), *variant)
+            return self._seal(folder)
         exporter = self._exporter(graph)
         from jitlap.backends.pytorch import torch_model
 
-        contents = Bundle.read(Path(bundle))
         workload = torch_model.rebuild(contents)
         try:
             exporter.export(workload, contents, Path(folder), *variant)
@@ -103,10 +125,14 @@ class Builder(Forking):
         """Saves a pass in `folder` that no compiler under test had a hand in. Gives each call's count of outputs."""
         self._announce("check", "running the model without the compiler, to see whose fault it is")
         contents = Bundle.read(Path(bundle)).for_graph(graph)
+        inputs = contents.on_held_out() if held_out else contents
+        if contents.framework != TORCH:
+            from jitlap.bundle.native import from_native
+
+            return from_native.evaluate(inputs, Path(folder))
         with tempfile.TemporaryDirectory() as scratch:
             backend = _evaluator(contents, graph, Path(scratch))
             backend.load(contents)
-            inputs = contents.on_held_out() if held_out else contents
             program_for(contents, backend).observe(saver := Saver(inputs, backend, Path(folder)), inputs)
         return saver.counts
 

@@ -1,6 +1,5 @@
 """The model that the setting `reference` names, fitted to a workload's inputs and outputs."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -12,6 +11,7 @@ import torch
 from jitlap.backends.pytorch import torch_model
 from jitlap.bundle.pytorch import effects, module_files
 from jitlap.bundle.pytorch.reference import Modules
+from jitlap.worker import user_function
 from jitlap.worker.bundle import WRITTEN, Bundle
 from jitlap.worker.errors import Failed
 from jitlap.worker.workload import Stage, Workload
@@ -20,13 +20,13 @@ from jitlap.worker.workload import Stage, Workload
 class Original(Modules):
     def __init__(self, bundle: Bundle, own: Workload | None, scratch: Path) -> None:
         """`own` is the workload itself, unless that is a file. Adds the inputs that only this model writes to."""
-        file, _, function = str(bundle.recipe.reference).rpartition(":")
-        self.name = f"{Path(file).name}:{function}"
-        parameters = inspect.signature(torch_model.function_in(file, function)).parameters
-        takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
-        params = {name: value for name, value in bundle.recipe.params.items() if takes_any or name in parameters}
-        with torch.enable_grad():
-            built = torch_model.build(replace(bundle.recipe, function=function, file=file, args=[], params=params))
+        recipe = user_function.reference_recipe(bundle.recipe)
+        self.name = f"{Path(str(recipe.file)).name}:{recipe.function}"
+        try:
+            with torch.enable_grad():
+                built = torch_model.build(recipe)
+        except user_function.OtherFramework as other:
+            raise Failed(f"the reference {self.name} is written in {other}. For this workload, use PyTorch") from None
         if len(built.stages) != len(bundle.stages):
             counts = f"{len(built.stages)} stages, and the workload {len(bundle.stages)}"
             raise Failed(f"the reference {self.name} has {counts}. Give them the same ones")

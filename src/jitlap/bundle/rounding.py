@@ -4,6 +4,7 @@ import numpy as np
 
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
+from jitlap.worker.precisions import PRECISIONS
 
 _MOST_OF_SPREAD = 0.1
 
@@ -31,3 +32,11 @@ def is_destroyed(original: Array, rounded: Array) -> bool:
 def complaint(name: str, original: Array, rounded: Array) -> str:
     kinds = f"from {arrays.dtype_name(original.dtype)} to {arrays.dtype_name(rounded.dtype)}"
     return f"casting input {name} {kinds} destroys it, so another problem is timed. Rescale it, or pass it as integers"
+
+
+def cast(array: Array, precision: str) -> Array:
+    """Real floating-point values in that precision's type, and others as they are."""
+    name = PRECISIONS[precision].activations.name
+    if not arrays.is_float(array.dtype) or array.dtype.kind == "c" or arrays.dtype_name(array.dtype) == name:
+        return array
+    return arrays.narrow(arrays.widen(array), arrays.BFLOAT16 if name == "bfloat16" else np.dtype(name))

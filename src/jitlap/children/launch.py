@@ -23,7 +23,7 @@ from jitlap.suite import registry
 from jitlap.suite.resolve import interpreter
 from jitlap.suite.settings import words
 from jitlap.vcs.tree import Tree
-from jitlap.worker.sources import CHECKOUT
+from jitlap.worker.sources import CHECKOUT, IMPORT_ROOTS
 
 _SHARE_OF_FREE_MEMORY = 0.9  # stops a runaway before the system starts to swap or to kill
 
@@ -41,6 +41,8 @@ class Launcher:
     venv: Path | None = None  # what `pip` came to
     tree: Tree | None = None  # what `git` came to
     in_tree: bool = False  # whether the children start there
+    workload_from_head: bool = False  # whether the workload is the working tree's, and only the compiler the tree's
+    fixed_venv: Path | None = None  # has a release of the framework that the model is written in
     own_roots: Sequence[Path] = ()  # with no tree, the repository's folders that go first on Python's path
     is_built: bool = False  # whether the working tree is a copy in which `build` has run
     slicer_report: Path | None = None  # if set, a command runs in slices, with those whose reports are beside it
@@ -77,7 +79,10 @@ class Launcher:
         roots = self.tree.import_roots if self.tree else self.own_roots
         own = (self.seat.slot.variables if self.seat.slot else {}) | (self.packed.variables if self.packed else {})
         own |= {CHECKOUT: str(self.checkout)} if self.checkout else {}
-        return environment.of_case(self.case, self.pass_env, threads, python == sys.executable, roots, own)
+        chosen = environment.of_case(self.case, self.pass_env, threads, python == sys.executable, roots, own)
+        if self.workload_from_head:  # the compiler is imported first, and then the workload's neighbours come first
+            chosen.variables[IMPORT_ROOTS] = chosen.plain[IMPORT_ROOTS] = "0"
+        return chosen
 
     def await_copies(self) -> None:
         if self.seat.barrier:

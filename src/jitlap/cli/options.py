@@ -30,6 +30,13 @@ class _Parsed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
+class _Line(click.types.StringParamType):
+    """A variable has one value on each line, since a value may have spaces."""
+
+    envvar_list_splitter = "\n"
+
+
+LINE = _Line()
 TIME = _Parsed("time", parse_seconds)
 SIZE = _Parsed("size", parse_bytes)
 AGE = _Parsed("time", parse_age)

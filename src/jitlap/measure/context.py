@@ -16,6 +16,7 @@ from jitlap.children.packed import Packed
 from jitlap.host import claims, slots
 from jitlap.host.claims import Claim
 from jitlap.host.slots import Slot, SlotLease
+from jitlap.measure import bounds
 from jitlap.measure.model.bundles import Bundles
 from jitlap.measure.trial import Ended, Trial
 from jitlap.record import secrets
@@ -72,13 +73,23 @@ class RunContext:
             )
             yield Trial(replace(launcher, is_filed=self.is_filed), self.bundles, hidden, holds, held.claim)
 
-    def run(self, case: Case, log_path: Path, on_step: Callable[[str], None], processes: int, budget: float) -> Result:
+    def run(
+        self,
+        case: Case,
+        log_path: Path,
+        on_step: Callable[[str], None],
+        processes: int,
+        budget: float,
+        is_thorough: bool = False,
+    ) -> Result:
         with self.trial(case, log_path, on_step) as trial:
             timed, allowance = [], trial.launcher.allowance()
+            trial.is_thorough = is_thorough or bounds.need_more(case.settings)
             with contextlib.suppress(Ended):
                 trial.equip(self.builds)
                 timed = [trial.measure(allowance, budget) for _ in range(processes)]
-            return trial.result(timed)
+            trial.start_warm()
+            return trial.bounded(trial.result(timed))
 
 
 def prepared_cache() -> Cache:

@@ -3,15 +3,15 @@
 import os
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from jitlap.analysis import timing
 from jitlap.host import load
 from jitlap.host.gpu_meter import GpuMeter
 from jitlap.measure.model.worker import Worker
-from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, PEAK_MEMORY, is_latency
-from jitlap.record.result import GpuConditions, Metric, ProcessConditions
+from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, PEAK_MEMORY, is_compile_time, is_latency
+from jitlap.record.result import CompilePhase, GpuConditions, Metric, ProcessConditions, Result
 from jitlap.worker.clock import LATENCY, Samples
 from jitlap.worker.messages import Report
 from jitlap.worker.resources import allowed_cpus
@@ -32,6 +32,8 @@ class ProcessSamples:
     conditions: ProcessConditions | None = None
     warnings: Sequence[str] = ()
     samples: Samples = field(default_factory=dict)
+    compile_phases: Mapping[str, float] = field(default_factory=dict)
+    memory_phases: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,9 @@ def timed(worker: Worker, samples: Samples, usage: Usage, other_cores: float) ->
         recompiles=report["recompiles"],
         gpu=usage.gpu,
     )
-    return ProcessSamples(metrics, conditions, report["warnings"], samples)
+    return ProcessSamples(
+        metrics, conditions, report["warnings"], samples, compile_phases(worker), report["memory_phases"]
+    )
 
 
 def _rates(worker: Worker, seconds: dict[str, list[float]]) -> dict[str, list[float]]:
@@ -141,6 +145,25 @@ def compile_metrics(worker: Worker, by_stage: bool = False) -> dict[str, Metric]
     times = {COMPILE_TIME: sum(spent.values())}
     times |= {f"{name}.{COMPILE_TIME}": ns for name, ns in spent.items() if by_stage}
     return timing.measured({name: [ns / 1e9] for name, ns in times.items()})
+
+
+def compile_phases(worker: Worker) -> Mapping[str, float]:
+    return {} if worker.launcher.packed and worker.launcher.packed.program else worker.compile_phases
+
+
+def add_compiles(result: Result, processes: Sequence[ProcessSamples]) -> None:
+    """Makes those of these processes its compile times."""
+    metrics = timing.merged([process.metrics for process in processes])
+    result.metrics |= {name: metric for name, metric in metrics.items() if is_compile_time(name)}
+    phases = shares([process.compile_phases for process in processes], metrics[COMPILE_TIME].value)
+    result.compile_phases = [CompilePhase(name=name, seconds=seconds) for name, seconds in phases.items()]
+
+
+def shares(phases: Sequence[Mapping[str, float]], whole: float) -> dict[str, float]:
+    """Each phase's median over the processes, scaled so that they add up to `whole`."""
+    names = dict.fromkeys(name for own in phases for name in own)
+    medians = {name: statistics.median(own.get(name, 0) for own in phases) for name in names}
+    return {name: value * whole / (sum(medians.values()) or 1) for name, value in medians.items()}
 
 
 def warnings(processes: list[ProcessSamples], threads: int, paired: bool) -> list[str]:

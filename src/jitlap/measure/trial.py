@@ -1,18 +1,19 @@
 """One case on its way to its result, and what is kept from one of its processes to the next."""
 
 import contextlib
+import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from jitlap.analysis.timing import measured, merged
-from jitlap.builds import builds
+from jitlap.builds import builds, workload_files
 from jitlap.builds.builds import Builds
 from jitlap.children.child import Allowance, Fault
 from jitlap.children.launch import Launcher
 from jitlap.host.claims import Claim
-from jitlap.measure import kernels, timing
+from jitlap.measure import bounds, kernels, timing
 from jitlap.measure.command import command, script_kernels
 from jitlap.measure.model import blame
 from jitlap.measure.model.bundles import Bundles
@@ -20,7 +21,8 @@ from jitlap.measure.model.worker import PartialResult, Purpose, Worker, start_wo
 from jitlap.measure.timing import ProcessSamples
 from jitlap.record import secrets
 from jitlap.record.case import Case
-from jitlap.record.result import RAN, Result
+from jitlap.record.metrics import COMPILE_TIME, PEAK_MEMORY, WARM_START
+from jitlap.record.result import RAN, MemoryPhase, Result
 from jitlap.store.run_folder import artifacts_of, shown
 
 
@@ -37,6 +39,9 @@ class Trial:
         self.fault: Fault | None = None
         self.is_command = "command" in launcher.case.settings
         self.is_compile_only = not self.is_command and "device" not in launcher.case.settings
+        self.is_thorough = False  # whether its first process also counts the kernels, and leaves a cache for `finish`
+        self._cache: Path | None = None
+        self._is_tallied, self._warnings = False, list[str]()
         self._seconds = 0.0  # spent on this case, which may take turns with others
 
     @contextlib.contextmanager
@@ -59,6 +64,7 @@ class Trial:
             if (packed := self.launcher.packed) and packed.entry.status != "ok":
                 raise Fault(packed.entry.status, f"when it was packed on {packed.builder.host}: {packed.entry.reason}")
             self.launcher = replace(self.launcher, tree=packed.tree) if packed else source.equip(self.launcher)
+            self.facts.notes += workload_files.notes(self.launcher)
 
     def start_worker(
         self, allowance: Allowance, store: Path | None, purpose: Purpose = "time"
@@ -83,22 +89,64 @@ class Trial:
                 timing.get_ready(worker)
                 return self.conclude(worker, timing.time_worker(worker, budget))
 
-    def attempt(self, allowance: Allowance, budget: float) -> ProcessSamples | None:
-        """As `measure`, with none after a fault."""
-        with contextlib.suppress(Ended):
-            return None if self.fault else self.measure(allowance, budget)
-        return None
-
     def timed_worker(
         self, allowance: Allowance, store: Path | None = None
     ) -> contextlib.AbstractContextManager[Worker]:
+        if self.is_thorough and not self._is_tallied:
+            scratch = tempfile.TemporaryDirectory(prefix="jitlap-", ignore_cleanup_errors=True)
+            self._cache = store = store or Path(self.facts.holds.enter_context(scratch))
         return self.start_worker(allowance, store, "capture" if self._captures else "time")
 
     def conclude(self, worker: Worker, timed: ProcessSamples) -> ProcessSamples:
         """Makes the checks that follow the timing."""
         if self._captures:
             kernels.check(self.launcher.case.settings, worker.capture())
-        return timing.checked(worker, timed)
+        timed = timing.checked(worker, timed)
+        if self.is_thorough and not self._is_tallied:
+            self._is_tallied = True
+            self._tally(worker)
+        return timed
+
+    def _tally(self, worker: Worker) -> None:
+        """The case has its figures by now, so a fault costs only the counts."""
+        if worker.bundle.traits.stages_are_shapes or (self.launcher.packed and self.launcher.packed.program):
+            self._cache = None
+            return
+        try:
+            worker.session.fill_cache()
+            self.facts.scores |= worker.session.tally()
+        except Fault as fault:
+            self._warnings.append(f"its kernels were not counted: {fault.message}")
+
+    def compile_again(self, is_warm: bool) -> ProcessSamples:
+        """Takes one more process to its first result, and checks that."""
+        with (
+            self.blamed(),
+            self.start_worker(self.launcher.allowance(), self._cache if is_warm else None, "compile") as worker,
+        ):
+            try:
+                worker.begin_compile()
+                worker.finish_compile()
+            except Fault as fault:
+                preface = "right after a cold compile, but with the compiler's caches warm: " if is_warm else ""
+                raise replace(fault, message=preface + fault.message) from None
+        metrics = timing.compile_metrics(worker, by_stage=len(worker.compile_ns) > 1)
+        if is_warm:
+            return ProcessSamples({WARM_START: metrics[COMPILE_TIME]})
+        return ProcessSamples(metrics, compile_phases=timing.compile_phases(worker))
+
+    def start_warm(self) -> None:
+        """Measures `warm_start`, if the compiler has left anything in its cache."""
+        if self._cache and not self.fault and any(path.is_file() for path in self._cache.rglob("*")):
+            with contextlib.suppress(Ended):
+                self.facts.scores[WARM_START] = self.compile_again(is_warm=True).metrics[WARM_START].value
+
+    def bounded(self, result: Result) -> Result:
+        """The result, or its failure if a metric is beyond its bound. A command checks its own at each run."""
+        if result.status in RAN and not self.is_command:
+            with contextlib.suppress(Ended), self.blamed():
+                bounds.check_model(self.launcher.case.settings, result.metrics)
+        return self.result([]) if self.fault else result
 
     @property
     def _captures(self) -> bool:
@@ -107,7 +155,7 @@ class Trial:
 
     def capture(self, allowance: Allowance | None = None, is_timed: bool = False) -> ProcessSamples:
         """Compiles cold in one process, and leaves the kernels in `facts`, even if its outputs are wrong."""
-        allowance, metrics, warnings = allowance or self.launcher.allowance(), {}, []
+        allowance, process = allowance or self.launcher.allowance(), ProcessSamples({})
         with self.blamed():
             if self.is_command:
                 script_kernels.capture(self.launcher, allowance, self.facts, self._artifacts)
@@ -124,10 +172,13 @@ class Trial:
                     worker.capture()
                     if not self.is_compile_only:
                         worker.check_held_out()
-                    metrics, warnings = timing.compile_metrics(worker) if is_timed else {}, worker.session.warnings()
+                    process = ProcessSamples({}, warnings=worker.session.warnings())
+                    if is_timed:
+                        metrics, phases = timing.compile_metrics(worker), timing.compile_phases(worker)
+                        process = replace(process, metrics=metrics, compile_phases=phases)
             assert self.facts.capture is not None
             kernels.check(self.launcher.case.settings, self.facts.capture)
-        return ProcessSamples(metrics | kernels.metrics(self.facts.capture), warnings=warnings)
+        return replace(process, metrics=process.metrics | kernels.metrics(self.facts.capture))
 
     @property
     def _artifacts(self) -> Path:
@@ -146,6 +197,8 @@ class Trial:
             result.warnings = [warning for process in processes for warning in process.warnings]
             if not self.is_command:
                 result.warnings = timing.warnings(processes, int(case.settings["threads"]), paired)
+                result.warnings += self._warnings
+                _add_phases(result, processes)
                 if self.is_compile_only:
                     result.status = "compiled"
                     result.reason = f"for {case.settings['target']}, with no device to run on"
@@ -170,6 +223,14 @@ def _add_fault(result: Result, fault: Fault) -> None:
         return
     result.cause = result.cause.rstrip(".")
     result.reason = f"{result.cause}. Log: {result.log}"
+
+
+def _add_phases(result: Result, processes: list[ProcessSamples]) -> None:
+    if COMPILE_TIME in result.metrics:
+        timing.add_compiles(result, processes)
+    if peak := result.metrics.get(PEAK_MEMORY):
+        phases = timing.shares([process.memory_phases for process in processes], peak.value)
+        result.memory_phases = [MemoryPhase(name=name, bytes=round(size)) for name, size in phases.items()]
 
 
 def _add_facts(result: Result, facts: PartialResult) -> None:

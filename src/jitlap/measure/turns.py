@@ -72,9 +72,8 @@ class Rotation(contextlib.AbstractContextManager["Rotation"]):
         """Times what the passes leave out, and gives all that each worker measured. Its last checks are still due."""
 
         def time_apart(trial: Trial, worker: Worker) -> None:
-            if series := worker.bundle.traits.timed_apart:
-                untimed = int(self.steady[trial][series] <= SLOW_PASS_S)
-                extend(self._samples[trial], worker.session.time_apart(untimed, count=1))
+            untimed = int(self.steady[trial][str(worker.bundle.traits.timed_apart)] <= SLOW_PASS_S)
+            extend(self._samples[trial], worker.session.time_apart(untimed, count=1))
 
         for _ in range(timing.TIMES_APART):
             self.each(time_apart, (trial for trial in self.shuffled() if self.workers[trial].bundle.traits.timed_apart))

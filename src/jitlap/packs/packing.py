@@ -17,6 +17,7 @@ from jitlap.children.packed import HUB
 from jitlap.host import machine
 from jitlap.measure import kernels
 from jitlap.measure.context import RunContext
+from jitlap.measure.model.bundles import export_for
 from jitlap.measure.model.worker import fetch_bundle
 from jitlap.measure.trial import Ended, Trial
 from jitlap.record.case import DATA_KEYS, WORKING_TREE, Carried, Case
@@ -101,8 +102,8 @@ class Packer:
                 f"{entry.program}/{name}": path for name, path in files_in(store).items() if ".dumps/" not in name
             }
         entry.bundle, entry.workload_digest = f"bundles/{facts.bundle.folder.name}", facts.workload_digest
-        self._bundle(facts.bundle, entry, wanted["export"], launcher)
-        return wanted["export"] == "module" or facts.bundle.traits.needs_module
+        self._bundle(facts.bundle, entry, graph := export_for(facts.bundle, wanted), launcher)
+        return graph == "module" or facts.bundle.traits.needs_module
 
     def _bundle(self, bundle: Bundle, entry: PackedCase, graph: str, launcher: Launcher) -> None:
         """With only the graph that the case reads, and with its recipe's paths as they are in the pack."""

@@ -9,6 +9,7 @@ from typing import Any
 from jitlap.api.stored import RunName, gather
 from jitlap.errors import InputError, PublishError
 from jitlap.jobs.views import outline
+from jitlap.pipeline.choice import Names
 from jitlap.publish import actions, comment
 from jitlap.publish.client import Client, Refused
 from jitlap.publish.target import Target, complete, from_environment
@@ -17,6 +18,7 @@ from jitlap.record.job import JobRecord
 from jitlap.report.markdown import SIGNS, code, markdown
 from jitlap.report.outline import Outline
 from jitlap.text.printable import printable
+from jitlap.vcs import source
 from jitlap.vcs.ci import dig
 
 _STATES = {0: "success", 1: "failure", 3: "error"}
@@ -49,7 +51,7 @@ def publish_github(
     repository: str | None = None,
     pull_request: int | None = None,
     commit: str | None = None,
-    tag: str | None = None,
+    tag: Names | None = None,
     strict: bool = False,
     api_url: str | None = None,
     token: str | None = None,
@@ -84,7 +86,7 @@ def publish_github(
         answer.notes.append(f"a record is of commit {min(others)[:10]}, but the status is set on {target.commit[:10]}")
     try:
         with Client.open(api_url, token, on_wait or (lambda _: None)) as client:
-            complete(target, client, any(record.under_tag(tag, ()) for record in records))
+            complete(target, client, any(record.under_tags(source.tags(tag), ()) for record in records))
             answer.pull_request = target.pull
             for suite in suites:
                 _post(client, target, suite, [_judged(record, target, tag, strict) for record in suites[suite]], answer)
@@ -136,8 +138,8 @@ def _names(record: JobRecord) -> set[str]:
     return {finding.case for finding in outline(record).findings}
 
 
-def _judged(record: JobRecord, target: Target, tag: str | None, strict: bool) -> Outline:
-    return outline(record.under_tag(tag, target.texts) or record, strict)
+def _judged(record: JobRecord, target: Target, tag: Names | None, strict: bool) -> Outline:
+    return outline(record.under_tags(source.tags(tag), target.texts) or record, strict)
 
 
 def _post(client: Client, target: Target, suite: str, outlines: list[Outline], answer: Published) -> None:

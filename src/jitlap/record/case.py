@@ -20,14 +20,15 @@ BASELINE = "eager"
 PROMPT = "param.prompt"
 
 COMMAND_KEYS = ("command", "name", "setup", "cwd", "pipefail", "expect", "artifacts", "format", "format_file")
-COMMAND_GROUPS = ("metric", "unit", "skip", "last", "better", "min", "max")
+BOUNDS = ("min", "max")
+COMMAND_GROUPS = ("metric", "unit", "skip", "last", "better")
 DATA_KEYS = ("inputs", "expected", "reference")
 """The settings that name the user's own files for a model's inputs and right outputs."""
 
 _LONGEST_PROMPT = 32
 _BARE = ("backend", "device", "precision")
 _METHOD_KEYS = {"timeout", "tolerance", "build", "build_outputs", "import_root", "expect_kernel", "forbid_kernel"}
-_METHOD_KEYS |= {"expected", "reference"}
+_METHOD_KEYS |= {"expected", "reference", "workload_from", *BOUNDS}
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def is_for_commands(key: str) -> bool:
 
 def is_variant(key: str) -> bool:
     """Whether a setting tells cases of one workload apart, as opposed to being a param or saying how to judge."""
-    return key == "cwd" or not (key in _METHOD_KEYS or key.startswith("param.") or is_for_commands(key))
+    return key == "cwd" or not (key.partition(".")[0] in (*_METHOD_KEYS, "param") or is_for_commands(key))
 
 
 def group(settings: Mapping[str, Value], prefix: str) -> Settings:

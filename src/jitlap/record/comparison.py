@@ -49,6 +49,20 @@ class Summary(Record):
     geometric_means: dict[str, Mean] = {}
 
 
+class Part(Record):
+    name: str
+    base: float
+    head: float
+
+
+class Account(Record):
+    """Where a metric's change came from. `parts` add up to it, and `host` has functions whose time moved."""
+
+    metric: str
+    parts: list[Part] = []
+    host: list[Part] = []
+
+
 class Sides(Record):
     """What was measured for one case. The Nth list in a metric's samples is that side's process in the Nth pair."""
 
@@ -59,6 +73,7 @@ class Sides(Record):
     notes: list[str] = []
     seconds: float = 0
     kernels: Explanation | None = None
+    accounts: list[Account] = []
 
     @property
     def results(self) -> dict[str, Result]:

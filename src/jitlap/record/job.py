@@ -119,7 +119,7 @@ class JobRecord(Record):
         """The labels of those that it used or saved."""
         return []
 
-    def under_tag(self, tag: str | None, texts: Sequence[str]) -> Self | None:
+    def under_tags(self, tags: Sequence[str], texts: Sequence[str]) -> Self | None:
         """As a pull request with these titles and messages judges it. None for a job that no tag bears on."""
         return None
 

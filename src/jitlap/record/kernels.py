@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from jitlap.record.base import Record
 
@@ -65,6 +65,10 @@ class KernelChange(Record):
     base_seconds: float | None = None
     head_seconds: float | None = None
     diff: str
+    reordered: bool = False
+    base_source: str | None = None
+    head_source: str | None = None
+    kernels: dict[str, Kernel] = Field(default={}, exclude=True)  # by side, until their sources are written
 
 
 class Difference(Record):
@@ -83,8 +87,14 @@ class Difference(Record):
         return sorted([*self.changed, *self.added, *self.removed, *self.unstable], key=lambda change: change.rank)
 
     @property
+    def sources(self) -> list[str | None]:
+        return [path for change in self.changes for path in (change.base_source, change.head_source)]
+
+    @property
     def summary(self) -> str:
         counts = {name: len(getattr(self, name)) for name in ("changed", "added", "removed", "unstable")}
+        counts["only reordered"] = sum(change.reordered for change in self.changed)
+        counts["changed"] -= counts["only reordered"]
         counts |= {"cosmetic": self.cosmetic, "same": self.same}
         tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
         return "; ".join(filter(None, [tally and f"kernels: {tally}", self.reason]))

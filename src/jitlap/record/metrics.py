@@ -15,6 +15,7 @@ DEFAULT_MARGIN = 0.02
 LATENCY_TAIL = "latency_tail"
 COMPILE_TIME = "compile_time"
 PEAK_MEMORY = "peak_memory"
+WARM_START = "warm_start"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class MetricSpec:
     place: Place | None = None
     """Where tables show it: in a column of its own, among the rates that end a row, or on the device's line."""
     heading: str = ""
+    is_exact: bool = False
+    """Whether it has no noise, so that one point shows a change. If it has no unit either, any change counts."""
     covers_stages: bool = False
     """Whether it and the latency together restate the stages' latencies, which then get no verdict."""
 
@@ -42,6 +45,7 @@ METRICS = {
         MetricSpec(LATENCY, "s", role="primary", place="column", heading="latency"),
         MetricSpec(LATENCY_TAIL, "s", margin=0.10, role="secondary"),
         MetricSpec(COMPILE_TIME, "s", margin=0.05, role="on request", place="column", heading="compile"),
+        MetricSpec(WARM_START, "s", margin=0.05, place="column", heading="warm"),
         MetricSpec(PEAK_MEMORY, "B", margin=0.05, role="secondary", place="column", heading="memory"),
         MetricSpec("device_time", "s", role="secondary", place="device", heading="device time"),
         MetricSpec("device_memory", "B", margin=0.05, role="secondary", place="device", heading="device memory"),
@@ -52,8 +56,9 @@ METRICS = {
         MetricSpec("bandwidth", "B/s", "higher", place="rate"),
         MetricSpec("joint_throughput", "1/s", "higher", place="rate"),
         MetricSpec("test_accuracy", "%", "higher"),
-        MetricSpec("kernel_count", ""),
-        MetricSpec("code_size", "B"),
+        MetricSpec("kernel_count", "", is_exact=True),
+        MetricSpec("code_size", "B", is_exact=True),
+        MetricSpec("graph_breaks", "", is_exact=True),
     )
 }
 
@@ -80,7 +85,17 @@ def is_latency(name: str) -> bool:
     return name.rpartition(".")[2] == LATENCY
 
 
+def is_exact(name: str) -> bool:
+    return name in METRICS and METRICS[name].is_exact
+
+
+def is_compile_time(name: str) -> bool:
+    return name.rpartition(".")[2] == COMPILE_TIME
+
+
 def margin_of(name: str, margin: float) -> float:
+    if is_exact(name) and not METRICS[name].unit:
+        return 0
     return max(margin, METRICS[name].margin) if name in METRICS else margin
 
 

@@ -108,6 +108,18 @@ class Training(Record):
     target: float | None = None
 
 
+class CompilePhase(Record):
+    name: str
+    seconds: float
+
+
+class MemoryPhase(Record):
+    """By how much the worker's peak rose in it."""
+
+    name: str
+    bytes: float
+
+
 class SpeedUp(Record):
     """The baseline's latency over this case's, with its 95% interval."""
 
@@ -141,6 +153,8 @@ class Result(Record):
     training: Training | None = None
     failing_shapes: list[FailingShape] = []
     metrics: dict[str, Metric] = {}
+    compile_phases: list[CompilePhase] = []
+    memory_phases: list[MemoryPhase] = []
     baseline: str | None = None  # the case that `speed_up` is over
     speed_up: SpeedUp | None = None
     fastest: bool = False

@@ -1,6 +1,8 @@
 """Changed kernels for the terminal: a table, and then a coloured diff of each, the most important first."""
 
+import re
 from collections import Counter
+from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
@@ -14,6 +16,7 @@ _MOST_ROWS = 20
 _MOST_DIFFS = 5
 _MOST_LINES = 30
 _WIDEST = 150
+_FEWEST_REPEATS, _LONGEST_EDIT = 5, 16
 _STYLES = {"@": "cyan", "-": "red", "+": "green"}
 
 
@@ -38,6 +41,9 @@ def show_changes(console: Console, difference: Difference, full: bool, whole: st
         for line in kept:
             show(console, text(line.expandtabs(4), _STYLES.get(line[:1], "dim" if line[:1] == "." else "")))
         is_folded |= kept != lines
+    if source := next(filter(None, difference.sources), None):
+        show(console)
+        show(console, text(f"  Both sides' own sources are in {Path(source).parents[1]}", "dim"))
     if is_folded:
         show(console)
         show(console, text(f"  To see all of it: {whole}", "dim"))
@@ -55,15 +61,44 @@ def _row(change: KernelChange, is_timed: bool) -> list[Cell]:
     counts = dict.fromkeys(str(count) for count in (change.base_launches, change.head_launches) if count)
     signs = Counter(line[:1] for line in change.diff.split("\n")[2:] if not line[1:].startswith("launches: "))
     names = words.kernel(change)
-    what = "added" if change.base is None else "removed" if change.head is None else ""
-    remark = "  ".join(filter(None, [what, "library call" if change.kind == "library" else "", change.layer]))
+    remark = "  ".join(
+        filter(None, [words.kernel_fate(change), "library call" if change.kind == "library" else "", change.layer])
+    )
     lines = " ".join(f"{sign}{signs[sign]}" for sign in "-+" if signs[sign])
     return [f"  {change.rank}", *times, "→".join(counts), lines, Text.assemble(text(names), "  ", text(remark, "dim"))]
 
 
 def shortened(lines: list[str]) -> list[str]:
     """The lines of a diff, few and narrow enough to read."""
-    return _cropped(_folded(lines))
+    return _cropped(_folded(_without_repeats(lines)))
+
+
+def _without_repeats(lines: list[str]) -> list[str]:
+    """An unrolled loop has one edit many times, with other numbers. It is shown once."""
+    edited = [at for at, line in enumerate(lines) if line[:1] in ("-", "+")]
+    shapes = [lines[at][0] + re.sub(r"-?\d+", "0", lines[at][1:]) for at in edited]
+
+    def repeats(start: int, length: int) -> int:
+        count, edit = 1, shapes[start : start + length]
+        while shapes[start + count * length : start + (count + 1) * length] == edit:
+            count += 1
+        return count
+
+    kept: list[str] = []
+    start = copied = 0
+    while start < len(edited):
+        counts = {length: repeats(start, length) for length in range(1, _LONGEST_EDIT + 1)}
+        often = [length for length, count in counts.items() if count >= _FEWEST_REPEATS]
+        if not often:
+            start += 1
+            continue
+        length = max(often, key=lambda length: length * counts[length])
+        what = "that line" if length == 1 else f"those {length} changed lines"
+        kept += lines[copied : edited[start + length - 1] + 1]
+        kept.append(f"... {what} {counts[length] - 1:,} more times, with other numbers")
+        start += length * counts[length]
+        copied = edited[start - 1] + 1
+    return [*kept, *lines[copied:]]
 
 
 def _folded(lines: list[str]) -> list[str]:

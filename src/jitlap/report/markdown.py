@@ -6,7 +6,7 @@ Users' text always stands in code, where nothing is a mention, a link or markup.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from jitlap.report import words
+from jitlap.report import accounts, words
 from jitlap.report.kernels import shortened
 from jitlap.report.outline import CHANGED, CaseFinding, Level, Outline, TableRow
 from jitlap.text.printable import printable, printable_lines
@@ -47,6 +47,7 @@ def markdown(outline: Outline, most_bytes: int = COMMENT_BYTES, link: str | None
         *(f"- {code(note)}\n" for note in outline.notes[:_MOST_NOTES]),
     ]
     parts = [table, "".join(_fitting(notes, room // 8)), _reproduce(outline, changed, room // 8)]
+    parts.insert(1, "".join(_fitting(map(_accounts, changed), room // 8)))
     parts.append(_diffs(changed, (room - sum(map(_size, parts))) * 2 // 3))
     summary = words.count(len(rest), "other case" if changed else "case")
     parts.append(_folded(summary, _table(outline.headings, rest, room - sum(map(_size, parts)) - _SLACK)))
@@ -101,6 +102,18 @@ def _table(headings: Sequence[str], findings: list[CaseFinding], room: int) -> s
     return table
 
 
+def _accounts(finding: CaseFinding) -> str:
+    def table(heading: str, rows: list[list[str]]) -> str:
+        lines = (f"| {code(name)} | {' | '.join(figures)} |\n" for name, *figures in rows)
+        return f"\n| {heading} | base | head | change |\n|:--|--:|--:|--:|\n{''.join(lines)}" if rows else ""
+
+    return "".join(
+        f"{code(finding.case)}: {code(accounts.sentence(account))}\n"
+        f"{table('part', accounts.rows(account))}{table('host function', accounts.host_rows(account))}\n"
+        for account in finding.accounts
+    )
+
+
 def _reproduce(outline: Outline, changed: list[CaseFinding], room: int) -> str:
     """Each case by itself if they are few. A command is never cut short."""
     own = list(dict.fromkeys(finding.reproduce for finding in changed if finding.reproduce))
@@ -115,7 +128,9 @@ def _diffs(findings: list[CaseFinding], room: int) -> str:
         blocks = []
         for change in finding.changes[:_KERNELS_OF_A_CASE]:
             lines = change.diff.removesuffix("\n").split("\n")
-            title = " ".join(filter(None, [code(words.kernel(change)), words.kernel_times(change)]))
+            title = " ".join(
+                filter(None, [code(words.kernel(change)), words.kernel_fate(change), words.kernel_times(change)])
+            )
             blocks.append(f"{title}\n\n{_fenced('diff', shortened(lines[2:]))}")
         if rest := len(finding.changes) - len(blocks):
             blocks.append(f"And {words.count(rest, 'more kernel')}.\n")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
+from jitlap.record.comparison import Account
 from jitlap.record.job import JobRecord
 from jitlap.record.kernels import KernelChange
 from jitlap.record.result import RAN, Result
@@ -38,6 +39,7 @@ class CaseFinding:
     changes: Sequence[KernelChange] = ()
     notices: Sequence[str] = ()
     outcome: Any = None
+    accounts: Sequence[Account] = ()
 
 
 @dataclass(frozen=True)

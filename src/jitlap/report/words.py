@@ -144,6 +144,12 @@ def kernel(change: KernelChange) -> str:
     return " → ".join(dict.fromkeys(filter(None, [change.base, change.head])))
 
 
+def kernel_fate(change: KernelChange) -> str:
+    if change.base is None or change.head is None:
+        return "added" if change.head else "removed"
+    return "only reordered" if change.reordered else ""
+
+
 def kernel_times(change: KernelChange) -> str:
     seconds = (change.base_seconds, change.head_seconds)
     return " → ".join(format_seconds(time) if time else "0" for time in seconds) if any(seconds) else ""
@@ -153,9 +159,23 @@ def outcome(result: Result) -> str:
     """What follows the status in a line of progress."""
     if latency := result.metrics.get(LATENCY):
         return f"{format_value(latency.value, latency.unit)} {spread_of(latency)}"
-    if kernels := result.metrics.get("kernel_count"):
-        return f"{count(int(kernels.value), 'kernel')}, {format_bytes(result.metrics['code_size'].value)} of code"
-    return result.reason or ""
+    return counts(result) or result.reason or ""
+
+
+def counts(result: Result) -> str:
+    kernels, size, breaks = map(result.metrics.get, ("kernel_count", "code_size", "graph_breaks"))
+    parts = [
+        count(int(kernels.value), "kernel") if kernels else "",
+        f"{format_bytes(size.value)} of code" if size else "",
+        count(int(breaks.value), "graph break") if breaks else "",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def compile_phases(result: Result) -> str:
+    return ", ".join(
+        f"{phase.name} {format_seconds(phase.seconds)}" for phase in result.compile_phases if phase.seconds
+    )
 
 
 def change(ratio: float) -> str:

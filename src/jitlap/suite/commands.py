@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from jitlap.record.case import COMMAND_GROUPS, spell
+from jitlap.record.case import BOUNDS, COMMAND_GROUPS, spell
 from jitlap.suite import shell_line
 from jitlap.suite.draft import Problems, WrittenValue
 from jitlap.worker.clock import LATENCY
@@ -28,7 +28,8 @@ def check(entries: dict[str, WrittenValue], problems: Problems) -> set[str]:
         prefix, _, name = key.partition(".")
         if key == "format_file" and "format" not in entries:
             problems.add(entry.place, "format_file needs the file's format. Set format too")
-        if prefix in COMMAND_GROUPS and name not in metrics and "format" not in entries:  # its metrics show only later
+        # A format's metrics show only later.
+        if prefix in (*COMMAND_GROUPS, *BOUNDS) and name not in metrics and "format" not in entries:
             problems.add(entry.place, f"{key} names no metric of this command. {suggest(name, metrics)}")
         for placeholder in shell_line.placeholders(spell(entry.value)) if key.startswith(_FILLED) else []:
             if filled := shell_line.key_of(placeholder, known):

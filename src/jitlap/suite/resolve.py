@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from jitlap.record.case import BASELINE, DATA_KEYS, WORKING_TREE, Case, Settings, Value, is_for_commands, spell
+from jitlap.record.case import BASELINE, BOUNDS, DATA_KEYS, WORKING_TREE, Case, Settings, Value, is_for_commands, spell
+from jitlap.record.metrics import METRICS
 from jitlap.suite import commands, registry, requirements, workloads
 from jitlap.suite.draft import Problems, UnresolvedCase, WrittenValue
 from jitlap.suite.settings import DEFAULT_TIMEOUT, flag, number_or_text
@@ -65,6 +66,11 @@ class Resolver:
         if "command" in entries:
             return self._command(entries, draft)
         self._keep_only(entries, lambda key: not is_for_commands(key), lambda _: "is only for a case with a command")
+        self._keep_only(
+            entries,
+            lambda key: key.partition(".")[0] not in BOUNDS or key.rpartition(".")[2] in METRICS,
+            lambda key: f"names no metric of a model. {suggest(key.rpartition('.')[2], METRICS)}",
+        )
         self._check_backend(entries.get("backend"))
         if "workload" not in entries:
             if not self._problems.lines:  # the mistake already reported may be a misspelling of this key

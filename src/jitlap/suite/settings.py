@@ -202,6 +202,12 @@ SETTINGS = {
         "The folders of a checkout that go first on Python's path. Default: `src`, `python` and its top.",
         is_list=True,
     ),
+    "workload_from": Setting(
+        "With `git`, `head` takes the workload from the working tree, so that only the compiler differs. "
+        "Default: `commit`, for each commit that has the workload.",
+        lambda value: _choice(value, ("commit", "head")),
+        {"enum": ["commit", "head"]},
+    ),
     "launcher": Setting("A prefix for the worker or the command, such as `numactl -N 0`.", _parses(words)),
     "label": Setting(
         "In a cluster, a label or a name that the case's agent must have. `a+b` asks for both.",

@@ -50,6 +50,32 @@ def may_define(module: ast.Module, name: str) -> bool:
     return False
 
 
+@functools.lru_cache(maxsize=64)
+def imports(module: ast.Module, name: str) -> tuple[set[str], set[str]]:
+    """The packages that a function uses, itself or through the file's other definitions. Then all of the file's."""
+
+    def imported(node: ast.AST) -> dict[str, str]:
+        return {
+            (alias.asname or alias.name).partition(".")[0]: (getattr(own, "module", "") or alias.name).partition(".")[0]
+            for own in ast.walk(node)
+            if isinstance(own, ast.Import | ast.ImportFrom)
+            for alias in own.names
+        }
+
+    definitions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    packages = imported(ast.Module([node for node in module.body if node not in definitions.values()], []))
+    used, waiting = set[str](), [name]
+    while waiting:
+        if node := definitions.pop(waiting.pop(), None):
+            names = {own.id for own in ast.walk(node) if isinstance(own, ast.Name)}
+            used |= {
+                *(local := imported(node)).values(),
+                *(packages[key] for key in (names - local.keys()) & packages.keys()),
+            }
+            waiting += names
+    return used, set(imported(module).values())
+
+
 def signature(module: ast.Module, name: str) -> Signature:
     nodes = [node for node in module.body if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == name]
     if not nodes:

@@ -1,5 +1,6 @@
 """Works out what the text of a `workload` setting names."""
 
+import contextlib
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,10 +8,11 @@ from pathlib import Path
 from jitlap.record.case import DATA_KEYS, Case, group
 from jitlap.suite import registry, signatures
 from jitlap.suite.signatures import Signature
-from jitlap.worker.bundle import FILE_KINDS, Recipe
+from jitlap.worker.bundle import FILE_KINDS, TORCH, Recipe
 from jitlap.worker.errors import suggest
 
 _PT2_LOADER = "jitlap.workloads.pt2:load"
+_FRAMEWORKS = {"torch": TORCH, "tinygrad": "tinygrad"} | dict.fromkeys(("jax", "flax", "equinox", "haiku"), "jax")
 _FORMS = "Your own model is FILE.py:FUNCTION, hf:ORG/NAME, timm:NAME, or a .onnx, .pt2, .mlir or .hlo file"
 
 
@@ -26,7 +28,8 @@ class WorkloadSource:
 
     @property
     def default_backend(self) -> str:
-        return registry.default_backend(Recipe(self.function, self.file).file_kind)
+        own = framework(recipe := Recipe(self.function, self.file))
+        return registry.default_backend(recipe.file_kind) if own == TORCH else own
 
     @property
     def is_built_in(self) -> bool:
@@ -81,6 +84,16 @@ def recipe(case: Case) -> Recipe:
                 raise ValueError(f"and its {key} is {case.settings[key]}, {error}") from None
             named[key] = f"{path}{function}"
     return Recipe(origin.function, origin.file, args, params, precision, **named)
+
+
+def framework(recipe: Recipe) -> str:
+    """The one that a user's function seems to write its model in, by what it imports. Only calling it settles that."""
+    with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):
+        if recipe.file and recipe.function:
+            for packages in signatures.imports(signatures.parse(Path(recipe.file)), recipe.function):
+                if found := {_FRAMEWORKS[name] for name in packages & _FRAMEWORKS.keys()}:
+                    return found.pop() if len(found) == 1 else TORCH
+    return TORCH
 
 
 def data_file(key: str, text: str, folder: Path) -> tuple[Path, str]:

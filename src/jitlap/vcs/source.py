@@ -7,6 +7,7 @@ import contextlib
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 
 from jitlap.analysis.trends import lineage
 from jitlap.record.machine import Source
@@ -17,7 +18,8 @@ MERGE_BASE = "merge-base"
 """The value of `git` for the commit that a change builds on."""
 
 MAIN_VARIABLE = "JITLAP_MAIN_BRANCH"
-TAG = "[run_process_replay]"
+TAGS = ("[run_process_replay]", "[pr]")
+"""By default, the texts by which a change says that it touches no kernel."""
 
 _DEPTHS = (50, 1000, 2**31 - 1)
 
@@ -113,14 +115,20 @@ def past(of: str | None) -> list[str]:
     return commits
 
 
-def has_tag(tag: str) -> bool:
-    """Whether the commit's message or the pull request's title has it."""
+def tags(given: str | Iterable[str] | None) -> list[str]:
+    """An empty text stands for the usual ones."""
+    texts = [given] if isinstance(given, str) else given or []
+    return list(dict.fromkeys(tag for text in texts for tag in ([text] if text else TAGS)))
+
+
+def titles() -> list[str]:
+    """The commit's message and the pull request's title."""
     job, pull = ci.job(), pull_request()
     own = (pull and pull.commit) or "HEAD"
     if own != "HEAD":
         _fetch_if_missing(own)
     texts = [git.ask("show", "--no-patch", "--no-show-signature", "--format=%B", "--end-of-options", own, "--")]
-    return any(tag in (text or "") for text in (*texts, pull and pull.title, job and job.message))
+    return list(filter(None, [*texts, pull.title if pull else None, job.message if job else None]))
 
 
 def commit_url() -> str | None:

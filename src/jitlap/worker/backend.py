@@ -1,11 +1,13 @@
 """The base class of compiler adapters."""
 
+import contextlib
 import os
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from time import perf_counter
 from typing import Any, ClassVar
 
 from jitlap.worker.arrays import Array
@@ -67,8 +69,16 @@ class Backend(ABC):
     """What it compiles: `onnx`, `stablehlo`, or `module` for the PyTorch module itself."""
     files: ClassVar[Sequence[str]] = ()
     """`mlir`, if it also takes users' .mlir and .hlo files. `graph_path` then gives the file as MLIR text."""
+    framework: ClassVar[str] = ""
+    """`tinygrad` or `jax`, if it runs models that are written in that as they are."""
+    fixed_build: ClassVar[str] = ""
+    """The release of that framework which gives their reference, where none is installed."""
     package: ClassVar[str]
     """The module whose version and location identify the compiler."""
+    oldest: ClassVar[str] = "0"
+    """The oldest version that the adapter knows. With an older one, a case is `unavailable`."""
+    generates_code: ClassVar[bool] = True
+    """False if it only picks among ready-made kernels, which then have no `code_size`."""
     devices: ClassVar[Sequence[str]] = ("cpu",)
     sets_threads: ClassVar[bool] = False
     """Whether the adapter applies `setup.threads`. If not, the worker is confined to that many cores."""
@@ -109,6 +119,7 @@ class Backend(ABC):
         self.warnings: list[str] = []
         self.notes: list[str] = []
         self.c_compiler: str | None = None
+        self.phases: dict[str, float] = {}  # the seconds of each part of compiling
         self.variant = self.variant_for(setup)
         _prepare_drivers(setup)
         self.start()
@@ -179,6 +190,29 @@ class Backend(ABC):
         """Whether it picks kernels by timing them, so that two compiles can differ."""
         return False
 
+    @contextlib.contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Counts the time in here as that part of compiling."""
+        start = perf_counter()
+        yield
+        self.phases[name] = self.phases.get(name, 0) + perf_counter() - start
+
+    def compile_phases(self) -> Mapping[str, float]:
+        """Asked after the first call. No two may overlap."""
+        return self.phases
+
+    def fill_cache(self) -> None:  # noqa: B027
+        """Asked after the timed calls, of a compiler that leaves nothing in `setup.cache` as it compiles."""
+
+    def graph_breaks(self) -> int | None:
+        return None
+
+    def tally(self, stage: StageSpec, call: Call) -> tuple[int, int]:
+        """The kernels that a call launches, and the bytes of their code. Asked even without `setup.captures`."""
+        launches = [launch for launch in self.launches(stage, call) if launch.kind not in ("input", "output")]
+        code = {launch.text: launch.size for launch in launches if launch.kind == "kernel"}
+        return len(launches), sum(len(text.encode()) if size is None else size for text, size in code.items())
+
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         """What one call of the stage launches. `call()` makes one, for a compiler that tells only as it runs."""
         raise Unsupported("this backend does not tell its kernels")
@@ -214,7 +248,7 @@ class Backend(ABC):
         return {name: value for name, value in self.options.items() if name != TF32}
 
     def graph_path(self, stage: StageSpec) -> Path:
-        return self.bundle.graph_path(self.bundle.recipe.file_kind or self.graph, stage)
+        return self.bundle.graph_path(self.bundle.kind_for(self.graph), stage)
 
 
 def _prepare_drivers(setup: Setup) -> None:

@@ -34,6 +34,7 @@ HUB_MODELS = "hub-models.json"
 FILE_KINDS = {".onnx": "onnx", ".mlir": "mlir", ".hlo": "mlir"}
 WRITTEN = "written."
 """Starts the name of an output that is an input or a weight, as a call leaves it."""
+TORCH = "torch"
 SPARES = 5
 """How many variants of the held-out inputs there are, for timing calls that a program cannot remember."""
 
@@ -129,6 +130,7 @@ class Bundle:
     held_out: HeldOut | None = None
     not_varied: list[str] | None = None  # the inputs that have no second value. None in a bundle that never tried
     unexportable: str | None = None  # why a graph would not do all that the module does
+    framework: str = TORCH  # in which a function's model is written
     checkout: str | None = None  # in which it was made. A child in another one takes the workload from its own
     # The rest is not stored. It says how this object sees the folder.
     is_held_out: bool = False
@@ -161,13 +163,17 @@ class Bundle:
 
     def for_graph(self, graph: str) -> Bundle:
         """As a backend sees it. An exported graph writes to nothing, so the weights that change are its inputs."""
-        if graph == "module" or self.recipe.file_kind:
+        if graph == "module" or self.recipe.file_kind or self.framework != TORCH:
             return self
         stages = [
             replace(stage, inputs=stage.inputs + stage.written_weights, views={}, layouts={}, written_inputs=[])
             for stage in self.stages
         ]
         return replace(self, stages=stages, splits_complex=graph == "onnx")
+
+    def kind_for(self, graph: str) -> str:
+        """What a backend gets that usually takes `graph`. A JAX function has no ONNX, but it has MLIR text."""
+        return self.recipe.file_kind or ("mlir" if (self.framework, graph) == ("jax", "onnx") else graph)
 
     @property
     def tensors(self) -> Path:

@@ -29,6 +29,7 @@ class Wanted(TypedDict):
     graph: str
     export: str  # the graph with its variant, as in `stablehlo-cuda`
     files: list[str]
+    framework: str
     packs: bool
 
 
@@ -53,6 +54,7 @@ class Started(TypedDict):
 class Compiled(TypedDict):
     outputs: list[int] | None  # the number of each call's, if the first pass was made
     compile_ns: dict[str, int]
+    phases: dict[str, float]  # seconds, which add up to those
     compiler: CompilerMessage
     autotunes: bool
     notes: list[str]
@@ -84,6 +86,7 @@ class Report(TypedDict):
     cpus: list[int] | None
     recompiles: int
     peak_memory: int
+    memory_phases: dict[str, float]  # bytes, which add up to that
     device_memory: int | None
     warnings: list[str]
     notes: list[str]

@@ -102,6 +102,14 @@ class Program:
         """Each stage's time from its graph to its first result. Valid right after the first pass, or before it."""
         return {name: spent + sum(self._times.get(name, [])[:1]) for name, spent in self._compile_ns.items()}
 
+    def compile_phases(self) -> dict[str, float]:
+        """Seconds that add up to `compile_ns`."""
+        whole, own = sum(self.compile_ns().values()) / 1e9, self._backend.compile_phases()
+        known = dict(own) or {"compile": sum(self._compile_ns.values()) / 1e9}
+        scale = min(1, whole / (sum(known.values()) or 1))
+        phases = {name: seconds * scale for name, seconds in known.items() if seconds > 0}
+        return phases | {"first call and the rest": max(whole - sum(phases.values()), 0)}
+
     def block(self, count: int) -> Samples:
         """Times `count` passes."""
         self._forget_times()

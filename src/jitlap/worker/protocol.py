@@ -94,7 +94,7 @@ def serve(service: str) -> NoReturn:
             send({"value": method(*request["positional"], **request["named"])})
         except BaseException as error:  # a model's sys.exit() is a failure like any other
             traceback.print_exc()
-            send({"error": describe(error)})
+            send({"error": describe(handler.reword(error) if handler and hasattr(handler, "reword") else error)})
     # Compilers flush their dumps at exit. Tearing the interpreter down after that would only cost time.
     atexit._run_exitfuncs()
     os._exit(0)

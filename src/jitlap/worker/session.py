@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
+import itertools
 import os
 import platform
 import sys
@@ -14,7 +15,7 @@ from pathlib import Path
 from time import perf_counter, perf_counter_ns, process_time
 from typing import Any
 
-from jitlap.worker import clock, crowding, memoising, resources
+from jitlap.worker import clock, crowding, memoising, resources, sampling, versions
 from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import Bundle
 from jitlap.worker.errors import Failed, Unavailable, Unsupported
@@ -38,15 +39,26 @@ from jitlap.worker.program import program_for
 from jitlap.worker.protocol import Announce
 from jitlap.worker.sources import import_object, importing
 
+_SAMPLING_S = 0.00037  # no divisor of the intervals at which runtimes poll
+
 
 class Session(Forking):
     def __init__(self, announce: Announce) -> None:
-        self._announce = announce
+        self._tell, self._is_inspecting = announce, False
+        self._adapter_class: type[Backend] | None = None
         self._cpus: list[int] | None = None
+        self._peaks: dict[str, int] = {}
+
+    def _announce(self, phase: str, doing: str) -> None:
+        self._is_inspecting = phase == "capture" or doing == "profiling"
+        self._tell(phase, doing)
 
     def preload(self, target: str) -> None:
         self._adapter(target)
         self._pages = MappedPages()
+
+    def reword(self, error: BaseException) -> BaseException:
+        return versions.as_mismatch(error, self._adapter_class, self._is_inspecting)
 
     def fork(self, scratch: str) -> int:
         if not (pid := super().fork(scratch)):
@@ -64,6 +76,7 @@ class Session(Forking):
             adapter = import_object(backend)
         if not (isinstance(adapter, type) and issubclass(adapter, Backend)):
             raise Failed(f"{backend} is not a subclass of jitlap.Backend")
+        self._adapter_class = adapter
         return adapter
 
     def open(self, backend: str, setup: SetupMessage, able: str = "another") -> Started:
@@ -83,11 +96,15 @@ class Session(Forking):
             )
         if settings.shard > 1 and not adapter.shards:
             raise Unsupported(f"this backend runs on one device. {able} can take shard")
+        versions.refuse_older(adapter.package, adapter.oldest)
         if not adapter.sets_threads:
             self._cpus = resources.confine(settings.threads)
         self._backend = adapter(settings)
         device = self._backend.describe_device()
-        if settings.packed_by and (version := _version(self._backend.package)) not in (None, settings.packed_by):
+        if settings.packed_by and (version := versions.imported(self._backend.package)) not in (
+            None,
+            settings.packed_by,
+        ):
             raise Unavailable(
                 f"the pack was compiled by version {settings.packed_by}, and the runtime here is {version}. "
                 "Install that version, or pack it again"
@@ -104,15 +121,19 @@ class Session(Forking):
         """Compiles each stage and, on a device, runs the first pass, whose outputs go to the folder `outputs`."""
         self._announce("build", "building the model in the worker")
         contents = Bundle.read(Path(bundle)).for_graph(self._backend.graph)
+        self._peaks["importing the compiler"] = resources.peak_memory()
         self._backend.load(contents)
+        self._peaks["loading the model"] = resources.peak_memory()
         self._announce("compile", "compiling")
         self.program = program_for(contents, self._backend)
         counts = None
         if self._backend.setup.device and not self.program.compiles_on_request:
             self._announce("compile", "compiling or running the first call")
             counts = self._save_outputs(contents, Path(outputs))
+        self._peaks["compiling and the first call"] = resources.peak_memory()
         return {
             "outputs": counts,
+            "phases": self.program.compile_phases(),
             "compile_ns": self.program.compile_ns(),
             "compiler": self._compiler(),
             "autotunes": self._backend.autotunes(),
@@ -182,6 +203,31 @@ class Session(Forking):
         turn, passes = self.program.time_for_profile(self.block, passes)
         return {"turn": turn, "events": self._inspection.events(passes)}
 
+    def sample_host(self, seconds: float) -> dict[str, float]:
+        """The share of the passes' time that goes to each Python function."""
+        with sampling.sampled(sampling.host_function, _SAMPLING_S) as spent:
+            self.program.block(max(1, round(seconds / self._warm.pass_s)))
+        whole = sum(spent.values())
+        return {name: own / whole for name, own in spent.items()}
+
+    def tally(self) -> dict[str, int]:
+        """The exact metrics. Asked last, so that it touches no other figure."""
+        self._announce("capture", "counting the kernels")
+        backend = self._backend
+        counts = {} if (breaks := backend.graph_breaks()) is None else {"graph_breaks": breaks}
+        with contextlib.suppress(Unsupported):
+            stages = [] if backend.autotunes() else self.program.timed_calls()
+            tallies = [(calls, *backend.tally(stage, self.program.lone_call(stage))) for stage, calls in stages]
+            if launches := sum(calls * count for calls, count, _ in tallies):
+                counts["kernel_count"] = launches
+            if backend.generates_code and (size := sum(size for *_, size in tallies)):
+                counts["code_size"] = size
+        return counts
+
+    def fill_cache(self) -> None:
+        self._announce("compile", "filling the compiler's cache")
+        self._backend.fill_cache()
+
     def graphs(self) -> Graphs:
         self._announce("capture", "capturing the graphs")
         return self._inspection.graphs()
@@ -190,6 +236,8 @@ class Session(Forking):
         return self._backend.warnings
 
     def report(self) -> Report:
+        peaks = self._peaks | {"the timed calls": (peak := resources.peak_memory())}
+        rises = (after - before for before, after in itertools.pairwise([0, *peaks.values()]))
         return {
             "warm_up_calls": self._warm.passes + self._dropped,
             "steady": self._warm.steady,
@@ -197,7 +245,8 @@ class Session(Forking):
             "cpu_s": self._cpu_s,
             "cpus": self._cpus,
             "recompiles": self._backend.compilations() - self._compilations,
-            "peak_memory": resources.peak_memory(),
+            "peak_memory": peak,
+            "memory_phases": dict(zip(peaks, rises, strict=True)),
             "device_memory": self._backend.device_memory(),
             "warnings": self._backend.warnings,
             "notes": self._backend.notes,
@@ -244,7 +293,7 @@ class Session(Forking):
         module = importlib.import_module(backend.package)
         return {
             "name": backend.package,
-            "version": _version(backend.package),
+            "version": versions.imported(backend.package),
             "location": os.path.dirname(module.__file__) if module.__file__ else None,
             "c_compiler": backend.c_compiler,
             "python": platform.python_version(),
@@ -261,25 +310,15 @@ def _settings(setup: SetupMessage) -> Setup:
 
 def _wanted(adapter: type[Backend], variant: str) -> Wanted:
     export = f"{adapter.graph}-{variant}" if variant else adapter.graph
-    return {"graph": adapter.graph, "export": export, "files": list(adapter.files), "packs": adapter.packs}
+    return {
+        "graph": adapter.graph,
+        "export": export,
+        "files": list(adapter.files),
+        "framework": adapter.framework,
+        "packs": adapter.packs,
+    }
 
 
 def exceeds(busy_cores: float, threads: int) -> bool:
     """Whether more cores were busy than `threads` explains, allowing for a dispatch thread and coarse accounting."""
     return busy_cores > 1.1 * threads + 0.2
-
-
-def _version(package: str) -> str | None:
-    """The version of the copy that was imported. An installed distribution counts only if that copy is its own."""
-    module = importlib.import_module(package)
-    if version := getattr(module, "__version__", None):
-        return str(version)
-    if module.__file__ is None:
-        return None
-    file = Path(module.__file__)
-    root = file.parents[package.count(".") + (file.name == "__init__.py")]
-    metadata = importlib.import_module("importlib.metadata")  # which would be a sixth of a small worker's start
-    for distribution in metadata.distributions(path=[str(root)]):
-        if f"{file.relative_to(root).as_posix()}," in (distribution.read_text("RECORD") or ""):
-            return str(distribution.version)
-    return None

@@ -51,6 +51,14 @@ def is_local(path: str) -> bool:
     return os.path.isabs(path) and not (path.startswith(_other_folders()) or _PACKAGE_FOLDER.search(path))
 
 
+def installed_release(package: str) -> machinery.ModuleSpec | None:
+    """The copy that was installed as files, as opposed to a checkout that is on the path or linked."""
+    given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    folders = [folder for folder in sys.path if _PACKAGE_FOLDER.search(f"{folder}/") and folder not in given]
+    spec = machinery.PathFinder.find_spec(package, folders)
+    return spec if spec and spec.origin else None
+
+
 def moved(path: str, old: str | None, new: str | None) -> str:
     """The same place under the folder `new`, for a path under `old`."""
     return new + path[len(old) :] if old and new and f"{path}/".startswith(f"{old}/") else path

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 
 from jitlap.analysis.kernels.kernel_pairs import Pair, Reader, launches, pair_up
 from jitlap.analysis.kernels.kernel_text import Text, hunks
+from jitlap.analysis.kernels.reordering import is_reordering
 from jitlap.record.kernels import Capture, Explanation, Kernel, KernelChange
 
 Seconds = Mapping[int, float]
 """By the kernel's index, its time in one call of the model."""
 
-_MOVED = 1.25
-_NOTICEABLE = 0.01  # of all the kernels' time
 _WIRING = "wiring-and-constants"
 
 
@@ -37,7 +36,8 @@ def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | No
         counts = change.base_launches, change.head_launches
         affected = max(counts) if pair.is_edited else abs(counts[0] - counts[1])
         work = max(kernel.work for kernel in [*before, *after])
-        weighed.append(((abs(seconds[1] - seconds[0]), affected * work, affected * change.diff.count("\n")), change))
+        size = affected * change.diff.count("\n")
+        weighed.append(((abs(seconds[1] - seconds[0]), not change.reordered, affected * work, size), change))
     if not weighed and (rewiring := _rewiring(base, head, pairs)):
         weighed.append(((), rewiring))
     for rank, (_, change) in enumerate(sorted(weighed, key=lambda entry: entry[0], reverse=True), 1):
@@ -50,11 +50,6 @@ def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | No
             explanation.changed.append(change)
     if times:
         explanation.base_unchanged_seconds, explanation.head_unchanged_seconds = unchanged
-        low, high = sorted(unchanged)
-        if explanation.changes and high > _MOVED * low and high > _NOTICEABLE * sum(times[1].values()):
-            explanation.reason = (
-                "the unchanged kernels' time moved too, so at least part of the cause is in the runtime"
-            )
     return explanation
 
 
@@ -76,7 +71,7 @@ def _change(before: list[Kernel], after: list[Kernel], is_edited: bool, read: Re
     shown = (after or before)[0]
     names = [side[0].name if side else None for side in (before, after)]
     counts = [sum(kernel.launches for kernel in side) for side in (before, after)]
-    lines = _heading(*names)
+    lines, is_edit = _heading(*names), bool(is_edited and before and after)
     if before and after:
         if counts[0] != counts[1]:
             lines += ["@@ launches @@", f"-launches: {counts[0]}", f"+launches: {counts[1]}"]
@@ -94,6 +89,8 @@ def _change(before: list[Kernel], after: list[Kernel], is_edited: bool, read: Re
         base_launches=counts[0],
         head_launches=counts[1],
         diff="\n".join(lines) + "\n",
+        reordered=is_edit and counts[0] == counts[1] and is_reordering(read(before[0]), read(after[0])),
+        kernels={side: own[0] for side, own in (("base", before), ("head", after)) if own},
     )
 
 

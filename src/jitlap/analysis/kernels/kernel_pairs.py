@@ -1,7 +1,9 @@
 """Says which kernel of the base became which of the head, in about linear time. docs/kernels.md has the method."""
 
 import bisect
+import functools
 import heapq
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
@@ -11,10 +13,21 @@ from jitlap.record.kernels import Capture, Kernel
 
 _ALIKE = 0.55  # the least likeness of a pair
 _NAME, _SHAPES, _PLACE, _ORDER = 0.4, 0.25, 0.6, 0.1  # what each adds to the likeness of the texts, which is up to 1
+_LAYER = 1  # for ops of one family in one layer
 _COMMON = 32  # a feature that more kernels have points to none of them
 _RAREST = 24
 _CANDIDATES = 8
 _PASSES = 4
+_OP = re.compile(r"[A-Za-z.]+")  # the name of a runtime's op. A generated kernel's has digits or underscores
+_FAMILIES = {
+    "attention": "attention",
+    "product": "matmul|gemm|fullyconnected|linear|einsum|mm$",
+    "convolution": "conv(?!ert)",
+    "normalisation": "norm|mvn|rms",
+    "pooling": "pool",
+    "move": "reshape|flatten|squeeze|transpose|reorder|view|permute",
+    "elementwise": "^(add|sub|mul|div|eltwise|subgraph)|elu|silu|swish|sigmoid|tanh|erf",
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,7 @@ class _Unpaired:
     order: float
     phrases: set[int]
     place: set[Hashable] = field(default_factory=set)
+    layers: set[str] = field(default_factory=set)
 
     @property
     def features(self) -> Iterable[Hashable]:
@@ -105,6 +119,7 @@ def _unpaired(capture: Capture, read: Reader, groups: list[list[int]], settled: 
     for node in capture.nodes:
         if node.kernel in by_index and node.layer:
             by_index[node.kernel].place.add(("in", node.layer))
+            by_index[node.kernel].layers.add(node.layer)
         for source in (capture.nodes[index] for index in node.inputs):
             for way, own, other in (("after", node, source), ("before", source, node)):
                 if own.kernel in by_index:
@@ -141,12 +156,25 @@ def _best_pairs(base: list[_Unpaired], head: list[_Unpaired]) -> dict[int, int]:
 
 def _likeness(base: _Unpaired, head: _Unpaired) -> float:
     first, second = base.kernel, head.kernel
+    families = _family(first.name), _family(second.name)
+    if all(families) and families[0] != families[1]:
+        return 0
     return (
         _overlap(base.phrases, head.phrases)
+        + (_LAYER if all(families) and not base.layers.isdisjoint(head.layers) else 0)
         + (_NAME if first.name == second.name else 0)
         + (_SHAPES if first.shapes is not None and first.shapes == second.shapes else 0)
         + _PLACE * _overlap(base.place, head.place)
     )
+
+
+@functools.lru_cache(maxsize=1024)
+def _family(name: str) -> str | None:
+    """The kind of work that a runtime's op does. Its text is mostly shapes, which unlike ops can share."""
+    if not _OP.fullmatch(name):
+        return None
+    op = name.removesuffix(".default").rpartition(".")[2].lower().removeprefix("fused")
+    return next((family for family, pattern in _FAMILIES.items() if re.search(pattern, op)), op)
 
 
 def _overlap(first: set[int] | set[Hashable], second: set[int] | set[Hashable]) -> float:

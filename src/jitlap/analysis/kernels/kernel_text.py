@@ -65,6 +65,19 @@ class Text:
         """Each line without its variables."""
         return f"{_APART}{self._masked}{_APART}".split("\n")
 
+    def statements(self) -> list[list[str]]:
+        """The tokens of each line that has any."""
+        return [line.strip(_APART).split(_APART) for line in self._tokens.split("\n") if line.strip(_APART)]
+
+    @property
+    def words(self) -> set[str]:
+        return set(self._tokens.split(_APART))
+
+    @property
+    def names(self) -> set[str]:
+        """Of its variables."""
+        return set(self._variables.split())
+
     def variables(self) -> list[list[str]]:
         """Those of each line."""
         kept = filter({"\n", *self._variables.split()}.__contains__, self._tokens.split(_APART))
@@ -122,12 +135,21 @@ _DECLARES: dict[str, _Declares] = {"c": _declares_in_c, "python": _declares_in_p
 
 
 def hunks(base: Text, head: Text) -> list[str]:
-    """The lines of a unified diff. Where that makes it shorter, the base's variables take the head's names."""
+    """The lines of a unified diff. Where that makes it shorter, the base's variables take the head's names.
+
+    The renaming is one to one, so the base that a diff shows computes what the real one does.
+    """
     old, new = base.lines, head.lines
     plain = _matches(old, new)
     renamed, names = _consistent(_matches(base.shapes(), head.shapes()), base.variables(), head.variables())
-    if len(plain) >= len(renamed) or len(renamed) == len(old) == len(new):
+    displaced = (set(names.values()) & base.words) - names.keys()
+    if len(plain) >= len(renamed) or len(renamed) == len(old) == len(new) or displaced - base.names:
         renamed, names = plain, {}
+    elif displaced:  # or two of the base's variables would be shown as one
+        suffix, words = "_base", base.words | head.words
+        while any(name + suffix in words for name in displaced):
+            suffix += "_"
+        names |= {name: name + suffix for name in displaced}
     opcodes = _opcodes(renamed, len(old), len(new))
     lines = []
     for group in _Grouper(opcodes).get_grouped_opcodes(_CONTEXT):

@@ -75,6 +75,18 @@ def compare(evidence: Evidence, rule: Rule) -> list[Comparison]:
     return [_compare(evidence, rule, metric)[0] for metric in (*rule.primary, *rule.secondary)]
 
 
+def exactly(case: str, metric: str, base: float, head: float, margin: float) -> Comparison:
+    """For a metric that is measured once, since it has no noise."""
+    margin, ratio = metrics.margin_of(metric, margin), head / base if base > 0 and head > 0 else None
+    row = Comparison(
+        case=case, metric=metric, verdict="same", ratio=ratio, low=ratio, high=ratio, pairs=1, margin=margin
+    )
+    if abs(head - base) > margin * min(base, head):
+        row.verdict = "slower" if (head > base) == (metrics.spec_of(metric).better == "lower") else "faster"
+        row.reason = f"it went from {base:,g} to {head:,g}"
+    return row
+
+
 def is_settled(evidence: Evidence, rule: Rule) -> bool:
     """Whether measuring can stop: each primary metric has a verdict or can never get one, and no other is suspect."""
     return (

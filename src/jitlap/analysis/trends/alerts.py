@@ -10,17 +10,18 @@ from datetime import datetime
 
 import numpy as np
 
-from jitlap.analysis.trends import failures, hardware_moves, modes, series_groups
+from jitlap.analysis.trends import change_points, failures, hardware_moves, modes, series_groups
 from jitlap.analysis.trends.change_points import ChangePoint
-from jitlap.analysis.trends.levels import Ints
+from jitlap.analysis.trends.levels import Floats, Ints
 from jitlap.analysis.trends.series import Series, Timeline
 from jitlap.analysis.trends.series_groups import Scale
 from jitlap.record.changes import STATUS, WORSE, Acceptance, AlertGroup, AlertVerdict, Change, EnvironmentDiff
 from jitlap.record.measurements import KNOWN_FAILURE
-from jitlap.record.metrics import margin_of
+from jitlap.record.metrics import is_exact, margin_of
 
 _DRIFT = 2  # the points by which an accepted step may move as the history grows
 _GROWTH = 1.25  # of an accepted step, beyond which it is open again
+_ROUNDING = 1e-9
 _STEADY = 3  # points on one host
 
 
@@ -47,13 +48,9 @@ def find(
 ) -> list[Alert]:
     """The newest first."""
     scales = [Scale.of(series.values) for series in all_series]
-    margins = np.log1p([margin_of(series.metric.name, margin) for series in all_series])
+    margins = np.log1p([margin_of(series.metric.name, margin) or _ROUNDING for series in all_series])
     values = [scale.to(series.values) for scale, series in zip(scales, all_series, strict=True)]
-    steps = series_groups.steps_of(values, [series.moments for series in all_series], margins)
-    steps = modes.without_switches(values, steps)
-    for index, earlier in hardware_moves.predecessors(all_series).items():
-        if step := hardware_moves.early_step(values[index], steps[index], values[earlier], margins[index]):
-            steps[index].insert(0, step)
+    steps = _steps(all_series, values, margins)
     alert_lists = [
         _of_steps(timeline, *arguments) for arguments in zip(all_series, scales, steps, margins, strict=True)
     ]
@@ -74,6 +71,22 @@ def find(
         return -timeline.rank[row], -timeline.measured.run[row]
 
     return sorted((alert for alerts in alert_lists for alert in alerts), key=place)
+
+
+def _steps(all_series: Sequence[Series], values: Sequence[Floats], margins: Floats) -> list[list[ChangePoint]]:
+    noisy = [index for index, series in enumerate(all_series) if not is_exact(series.metric.name)]
+    own = [values[index] for index in noisy]
+    found = series_groups.steps_of(own, [all_series[index].moments for index in noisy], margins[noisy])
+    steps = dict(zip(noisy, modes.without_switches(own, found), strict=True))
+    for index, earlier in hardware_moves.predecessors(all_series).items():
+        if index in steps and (
+            step := hardware_moves.early_step(values[index], steps[index], values[earlier], margins[index])
+        ):
+            steps[index].insert(0, step)
+    return [
+        steps[index] if index in steps else change_points.exact(values[index], margins[index])
+        for index in range(len(all_series))
+    ]
 
 
 def events(timeline: Timeline, all_series: Sequence[Series], alerts: Sequence[Alert]) -> list[AlertGroup]:

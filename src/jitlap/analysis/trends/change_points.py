@@ -72,6 +72,15 @@ def together(values: Floats, margins: Floats) -> list[list[ChangePoint]]:
     return _agreed(_with_newest(steps, values, steps, margins), values)
 
 
+def exact(values: Floats, margin: float) -> list[ChangePoint]:
+    """For a series with no noise. Changes under the margin add up."""
+    steps, level = [], float(values[0])
+    for at in (np.flatnonzero(np.diff(values)) + 1).tolist():
+        if abs(values[at] - level) > margin:
+            steps.append(ChangePoint(at, at - 1, at, level, level := float(values[at])))
+    return steps
+
+
 def path(steps: list[ChangePoint], length: int) -> Floats:
     """How far the steps have taken a series at each column."""
     moves = np.zeros(length)

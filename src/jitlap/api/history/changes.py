@@ -13,12 +13,13 @@ from jitlap.api.history import timelines
 from jitlap.errors import InputError, check_positive
 from jitlap.pipeline.choice import Names, listed
 from jitlap.record.case import has_keyword
-from jitlap.record.changes import STATUS, WORSE, Changes, State
-from jitlap.record.metrics import DEFAULT_MARGIN
+from jitlap.record.changes import STATUS, Changes, State
+from jitlap.record.metrics import COMPILE_TIME, DEFAULT_MARGIN
 from jitlap.store import storage
 from jitlap.store.history import acceptances
 from jitlap.store.history.database import opened
 from jitlap.store.storage import Db
+from jitlap.worker.clock import LATENCY
 
 _LONGEST_NOTE = 10_000
 _SHORTEST_ID = 6
@@ -74,7 +75,7 @@ def changes(
 
 def answer(timeline: Timeline, all_series: list[Series], raised: list[Alert]) -> Changes:
     for alert in raised:
-        alert.change.command = _command(timeline, alert) if alert.change.verdict in WORSE else None
+        alert.change.command = _command(timeline, alert)
     notes = timeline.left_out()
     if short := sum(len(series.values) <= LASTING for series in all_series):
         notes.append(f"series with too few points to show a step: {short:,} of {len(all_series):,}")
@@ -145,5 +146,9 @@ def _command(timeline: Timeline, alert: Alert) -> str | None:
         job_name, sides = "ab", ["--base", f"{varied}={values[0]}", "--head", f"{varied}={values[1]}"]
     if bad.run.arguments is None:  # an import, whose script only the user knows
         return shlex.join(["jitlap", job_name, "--command", "YOUR SCRIPT", *sides])
+    if (metric := alert.change.metric) == COMPILE_TIME and "command" not in settings:
+        sides.append("--compile-time")
+    elif job_name == "bisect" and metric != STATUS and (metric, alert.change.verdict) != (LATENCY, "slower"):
+        sides += ["--follow", metric]
     chosen = ["-k", f"^{subjects.without(name, settings, [varied])}$"]
     return shlex.join(["jitlap", job_name, *bad.run.arguments, *chosen, *sides])

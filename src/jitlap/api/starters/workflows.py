@@ -1,6 +1,5 @@
 """Writes the workflows that run jitlap on GitHub Actions."""
 
-import contextlib
 import importlib.metadata
 import json
 import os
@@ -16,7 +15,9 @@ from jitlap.api.starters.init import init, template, writing
 from jitlap.errors import InputError
 from jitlap.pipeline.choice import Names, choose, listed
 from jitlap.store.files import write_whole
+from jitlap.suite import registry, workloads
 from jitlap.vcs import git, source
+from jitlap.worker.bundle import TORCH
 
 _WORKFLOWS = ("pull-request", "forks", "main", "dashboard")
 
@@ -25,7 +26,7 @@ def init_github(
     suite: str | os.PathLike[str] = "suite.yaml",
     *,
     runner: Names = (),
-    tag: str = source.TAG,
+    tag: Names = "",
     replay: bool = True,
     pages: bool = False,
     requirement: str | None = None,
@@ -44,15 +45,17 @@ def init_github(
     path = Path(suite).resolve()
     if not path.is_relative_to(top):
         raise InputError(f"{suite}: is outside the repository {top}, so a workflow could not read it. Move it in")
-    values = {"suite": path.relative_to(top).as_posix(), "tag": tag, "requirement": requirement or _requirement()}
+    values = {"suite": path.relative_to(top).as_posix(), "requirement": requirement or _requirement()}
     values |= {"labels": json.dumps(listed(runner) or ["ubuntu-latest"]), "main": _main()}
-    for name, value in values.items():
+    tags = source.tags(tag or "")
+    for name, value in [*values.items(), *(("tag", text) for text in tags)]:
         if "${{" in value or not value.isprintable() or not value.strip():
             raise InputError(f"{value!r} cannot stand in a workflow as its {name}. Use plain text on one line")
-    if re.search(r": | #", tag):
-        raise InputError(f"--tag: {tag!r} would be read as YAML. Leave out ': ' and ' #'")
+    if odd := [text for text in tags if re.search(r": | #", text)]:
+        raise InputError(f"--tag: {odd[0]!r} would be read as YAML. Leave out ': ' and ' #'")
     environment = _environment()
-    environment.globals |= values | {"replay": replay, "pages": pages, "extras": _extras(path)}
+    environment.globals |= values | _installs(path) | {"replay": replay, "pages": pages}
+    environment.globals["tags"] = shlex.join(word for text in tags for word in ("--tag", text))
     files = {top / ".github/actions/jitlap/action.yml": template("action.yml")}
     for name in (f"jitlap-{name}.yml" for name in _WORKFLOWS):
         files[top / ".github/workflows" / name] = environment.get_template(f"{name}.jinja").render()
@@ -91,15 +94,24 @@ def _requirement() -> str:
     return f"@ git+{url}@{commit}" if commit else f"@ {url}"
 
 
-def _extras(suite: Path) -> str:
-    with contextlib.suppress(InputError):
-        offered = importlib.metadata.metadata("jitlap").get_all("Provides-Extra") or []
-        cases = [case.settings for case in choose(suite, (), (), None, ()).cases if "command" not in case.settings]
-        needed = {str(case["backend"]) for case in cases}
-        needed |= {"diffusion" for case in cases if case["workload"] in ("sd", "sdxl", "sd3")}
-        needed |= {str(case["workload"]).partition(":")[0] for case in cases} & {"mnist", "timm"}
-        return ",".join(sorted(needed & set(offered)))
-    return "default"
+def _installs(suite: Path) -> dict[str, str]:
+    """The action's inputs. A model that is not PyTorch's needs only its compilers, and no exporter."""
+    try:
+        cases = [case for case in choose(suite, (), (), None, ()).cases if "command" not in case.settings]
+    except InputError:
+        return {"extras": "default", "packages": "", "torch": "cpu"}
+    needed, packages = set[str](), set[str]()
+    for case in cases:
+        backend, workload = str(case.settings["backend"]), str(case.settings["workload"])
+        if (framework := workloads.framework(workloads.recipe(case))) == TORCH:
+            needed |= {backend, *({workload.partition(":")[0]} & {"mnist", "timm"})}
+            needed |= {"diffusion"} if workload in ("sd", "sdxl", "sd3") else set()
+        else:
+            packages |= {framework, *" ".join(registry.declared(backend).distributions.values()).split()} - {"torchax"}
+    extras = needed & set(importlib.metadata.metadata("jitlap").get_all("Provides-Extra") or [])
+    is_on_cpu = all(case.device_kind not in ("cuda", "rocm") for case in cases)
+    torch = "cpu" if extras and is_on_cpu else ""
+    return {"extras": ",".join(sorted(extras)), "packages": " ".join(sorted(packages)), "torch": torch}
 
 
 def _environment() -> jinja2.Environment:

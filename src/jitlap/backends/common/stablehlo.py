@@ -34,6 +34,7 @@ class Export:
         self._uploaded: dict[int, Any] = {}
         self.x64: bool = self._index["x64"]  # without it, 64-bit types are narrowed
         self.version: int = self._index["version"]  # of JAX's calling convention
+        self.exporter: str = self._index.get("exporter", "0")  # JAX's version
 
     def weights(self, stage: StageSpec) -> list[Any]:
         """Stages that share a weight share its one copy on the device."""

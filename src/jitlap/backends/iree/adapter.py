@@ -15,13 +15,13 @@ import numpy as np
 
 from jitlap.backends.common import onnx_file
 from jitlap.backends.common.device_time import DeviceTimes
-from jitlap.backends.iree import capture, devices, onnx_import, shared_weights
+from jitlap.backends.iree import capture, devices, onnx_import, shared_weights, versions
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend, as_word
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.devices import Device
-from jitlap.worker.errors import Failed, Unsupported, means_out_of_memory
+from jitlap.worker.errors import Failed, means_out_of_memory
 from jitlap.worker.kernels import Call, Event, Launch, short_type
 
 # At O2, fused layer norms in BERT and ViT need more than the default 32 KiB of stack. The threads get room to match.
@@ -46,6 +46,7 @@ class Iree(Backend):
     graph = "onnx"
     files = ("mlir",)
     package = "iree.compiler"
+    oldest = "3.9"
     forks = True
     devices = tuple(devices.DRIVERS)
     sets_threads = True
@@ -74,7 +75,10 @@ class Iree(Backend):
             self._files = next(self.setup.cache.glob("*.vmfb")).stem.rpartition("-")[2]
         self._times = DeviceTimes()
         is_cpu = self.setup.kind == "cpu"
-        self.options = {**(_FLAGS if is_cpu else {}), "task_topology_max_group_count": self.setup.threads}
+        tuned = _FLAGS if is_cpu else {}
+        if tuned and self.setup.packed_by is None:
+            tuned = versions.known_flags(self._compiler, tuned)
+        self.options = {**tuned, "task_topology_max_group_count": self.setup.threads}
         self.options |= self._given
         runtime.flags.parse_flags(*self._flags(of_runtime=True))
         self._gpu = devices.open_gpu(self.setup, self.notes) if self.setup.device and not is_cpu else None
@@ -108,13 +112,11 @@ class Iree(Backend):
             flags += capture.flags(Path(dumps)) if self.setup.captures else []
             flags += [f"--iree-parameter-export={shared_weights.SCOPE}={archive}"] if self._weights else []
             if source.endswith(".onnx"):
-                if self.bundle.traits.stages_are_shapes:
-                    # It has no weights, and a process for each shape would double the time.
-                    onnx_import.main(source, imported)
-                else:
-                    _run([sys.executable, onnx_import.__file__, source, imported])
+                with self.phase("importing ONNX"):
+                    self._import(source, imported)
                 source = imported
-            _run([self._compiler, source, "-o", compiled, *flags])
+            with self.phase("iree-compile"):
+                _run([self._compiler, source, "-o", compiled, *flags])
             Path(imported).unlink(missing_ok=True)
         if not self.setup.device:
             return lambda *_: None
@@ -125,15 +127,22 @@ class Iree(Backend):
         function: Callable[..., Any] = module["main"]
         return function
 
+    def _import(self, graph: str, output: str) -> None:
+        if self.bundle.traits.stages_are_shapes:  # it has no weights, and a process for each would double the time
+            onnx_import.main(graph, output)
+        else:
+            _run([sys.executable, onnx_import.__file__, graph, output])
+
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         return capture.launches(self._path(stage, "dumps"))
 
+    def tally(self, stage: StageSpec, call: Call) -> tuple[int, int]:
+        return capture.tally(module := self._path(stage, "vmfb"), versions.disassembly(module))
+
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
         """In IREE's own tool, since its Python runtime cannot write a profile. The first call is a cold one."""
-        tools, trace = Path(importlib.import_module("iree._runtime_libs").__path__[0]), self._path(stage, "ireeprof")
-        if not (tools / "iree-profile").exists():
-            raise Unsupported("this build of IREE has no iree-profile. Use a newer one")
-        command = [str(tools / "iree-benchmark-module"), f"--module={self._path(stage, 'vmfb')}", "--function=main"]
+        reader, trace = versions.tool("iree-profile"), self._path(stage, "ireeprof")
+        command = [versions.tool("iree-benchmark-module"), f"--module={self._path(stage, 'vmfb')}", "--function=main"]
         for index in range(len(stage.inputs)):
             array, raw = arrays.untag(self.bundle.input(stage, index)), self._path(stage, f"{index}.bin")
             raw.write_bytes(array.tobytes())
@@ -145,7 +154,7 @@ class Iree(Backend):
         command += [f"--device={uri}", *self._flags(of_runtime=True), f"--benchmark_min_time={count + 1}x"]
         profiling = [f"--device_profiling_mode={mode},executable-metadata", f"--device_profiling_output={trace}"]
         _run([*command, *profiling])
-        listed = _run([str(tools / "iree-profile"), "dispatch", "--format=jsonl", "--dispatch_events", str(trace)])
+        listed = _run([reader, "dispatch", "--format=jsonl", "--dispatch_events", str(trace)])
         return capture.events(listed, count + 1)
 
     def describe_device(self) -> Device | None:

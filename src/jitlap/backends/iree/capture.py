@@ -2,6 +2,7 @@
 
 import json
 import re
+import zipfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -72,6 +73,14 @@ def launches(folder: Path) -> list[Launch]:
             launch.size = 0
         first.size = sum(path.stat().st_size for path in folder.glob("binaries/*") if "jit" not in path.name)
     return flow.launches
+
+
+def tally(module: Path, disassembly: str) -> tuple[int, int]:
+    """The dispatches and the bytes of the executables. The last function packs the weights, once."""
+    called = re.split(r"^vm\.func @__init\b(?!(?s:.*)^vm\.func @main)", disassembly, flags=re.MULTILINE)[0]
+    with zipfile.ZipFile(module) as archive:
+        size = sum(entry.file_size for entry in archive.infolist() if not entry.filename.endswith((".fb", "const.bin")))
+    return len(re.findall(r"vm\.call\S* @hal\.command_buffer\.dispatch\b", called)), size
 
 
 def events(lines: str, calls: int) -> list[Event]:

@@ -12,8 +12,8 @@ import numpy as np
 
 from jitlap.backends.common import hlo, stablehlo
 from jitlap.backends.common.device_time import DeviceTimes
-from jitlap.backends.jax import placement
-from jitlap.worker import arrays
+from jitlap.backends.jax import native, placement, versions
+from jitlap.worker import arrays, user_function
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import Bundle, StageSpec
@@ -23,10 +23,13 @@ from jitlap.worker.kernels import Call, Event, Launch
 
 
 class Jax(Backend):
-    """jax.jit and XLA, on the model lowered by torchax, with weights as arguments."""
+    """jax.jit and XLA, on a JAX function, or on a module lowered by torchax with weights as arguments."""
 
     graph = "stablehlo"
+    framework = "jax"
+    fixed_build = "jax==0.10.2"
     package = "jax"
+    oldest = "0.7"
     forks = True
     devices = ("cpu", "cuda", "rocm")
     sets_threads = True
@@ -48,6 +51,7 @@ class Jax(Backend):
             jax.config.update("jax_compilation_cache_dir", str(self.setup.store))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         self._compiler_options: dict[str, Any] = {}
+        self._model: native.Model | None = None
         self._lowered: dict[str, Any] = {}
         self._executables: dict[str, Any] = {}
         for name, value in self.native_options.items():
@@ -63,21 +67,32 @@ class Jax(Backend):
 
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
+        if bundle.framework == self.framework:
+            self._model = native.Model(user_function.call(bundle.recipe))
+            self._model.require_weights_of(bundle)
+            return
         self._export = stablehlo.Export(
             bundle, self.variant, lambda weight: _put(weight, self._layout.of_weight(weight))
         )
         jax.config.update("jax_enable_x64", self._export.x64)
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        exported = jax.export.deserialize(bytearray(self._export.serialized(stage).read_bytes()))
-        weights = self._weights(stage)
-        shapes = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in exported.in_avals]
-        donated = [len(weights) + index for index in self.consumed(stage)]
+        weights, donated = self._weights(stage), self.consumed(stage)
         shardings = self._layout.arrange(self.bundle, stage, weights, self.notes)
-        lowered = jax.jit(exported.call, donate_argnums=donated, **shardings).lower(*shapes)
-        compiled = lowered.compile(self._compiler_options)
+        with self.phase("tracing and lowering"):
+            function: Any = self._model
+            if function:
+                shapes = list(map(versions.shape_of, self.bundle.inputs(stage)))
+            else:
+                exported = versions.exported(self._export, self.bundle, stage, self.setup.kind)
+                function, shapes = exported.call, list(map(versions.shape_of, exported.in_avals))
+            jitted = jax.jit(function, donate_argnums=[len(weights) + index for index in donated], **shardings)
+            lowered = jitted.lower(*shapes)
+        with self.phase("XLA"):
+            compiled = lowered.compile(self._compiler_options)
+        self._executables[stage.name] = compiled.runtime_executable()
         if self.setup.captures:
-            self._lowered[stage.name], self._executables[stage.name] = lowered, compiled.runtime_executable()
+            self._lowered[stage.name] = lowered
         return functools.partial(compiled, *weights)
 
     def consumed(self, stage: StageSpec) -> list[int]:
@@ -136,7 +151,7 @@ class Jax(Backend):
         return "\n".join(module.to_string() for module in self._executables[stage.name].hlo_modules())
 
     def _weights(self, stage: StageSpec) -> list[Any]:
-        return self._export.weights(stage)
+        return [] if self._model else self._export.weights(stage)
 
     def _inputs(self, stage: StageSpec) -> slice:
         return slice(len(self._weights(stage)), None)

@@ -28,6 +28,8 @@ class OnnxRuntime(Backend):
 
     graph = "onnx"
     package = "onnxruntime"
+    oldest = "1.23"
+    generates_code = False
     forks = True
     devices = ("cpu", "cuda", "rocm")
     sets_threads = True
@@ -68,6 +70,10 @@ class OnnxRuntime(Backend):
             options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimised.bin")
             (run,) = capture.runs(self._traced(stage, call, 1, options))
             return capture.launches(self.graph_path(stage), path, run)
+
+    def tally(self, stage: StageSpec, call: Call) -> tuple[int, int]:
+        (run,) = capture.runs(self._traced(stage, call, 1, self._configured()))
+        return len(run), 0
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
         trace = self._traced(stage, call, count + 1, self._configured())

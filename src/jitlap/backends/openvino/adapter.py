@@ -16,6 +16,7 @@ from jitlap.worker.bundle import StageSpec
 from jitlap.worker.errors import Failed, Unsupported, suggest
 from jitlap.worker.kernels import Call, Event, Launch
 
+_CACHE = "openvino"
 _PRECISION = "INFERENCE_PRECISION_HINT"
 
 
@@ -24,6 +25,8 @@ class OpenVino(Backend):
 
     graph = "onnx"
     package = "openvino"
+    oldest = "2025.1"
+    generates_code = False
     forks = True
     sets_threads = True
     binding_seconds = 1e-4
@@ -76,9 +79,13 @@ class OpenVino(Backend):
         return call
 
     def _compile(self, path: Path) -> Any:
-        config = {name: _spell(value) for name, value in self.native_options.items()}
-        read = self._core.read_model(path)
-        model = self._core.compile_model(read, "CPU", config)
+        config = self._config()
+        if (cache := self.setup.cache / _CACHE).exists():
+            return self._core.compile_model(path, "CPU", config | {"CACHE_DIR": str(cache)})
+        with self.phase("reading the model"):
+            read = self._core.read_model(path)
+        with self.phase("compiling"):
+            model = self._core.compile_model(read, "CPU", config)
         if self.setup.captures:
             counted = self.setup.profiles and self._core.compile_model(read, "CPU", config | {"PERF_COUNT": "YES"})
             self._models[path] = read, counted or model
@@ -89,6 +96,18 @@ class OpenVino(Backend):
                 f"To time that anyway, set opt.{_PRECISION}={used}"
             )
         return model
+
+    def _config(self) -> dict[str, str]:
+        return {name: _spell(value) for name, value in self.native_options.items()}
+
+    def fill_cache(self) -> None:
+        """Writing its cache would add a third to a cold compile."""
+        for path in self._compiled:
+            config = self._config() | {"CACHE_DIR": str(self.setup.cache / _CACHE)}
+            self._compiled[path] = self._core.compile_model(path, "CPU", config)
+
+    def tally(self, stage: StageSpec, call: Call) -> tuple[int, int]:
+        return capture.count(self._compiled[self.graph_path(stage)]), 0
 
     def graph_path(self, stage: StageSpec) -> Path:
         return onnx_weights.merged(super().graph_path(stage))

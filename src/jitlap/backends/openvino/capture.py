@@ -52,6 +52,17 @@ def launches(model: Any, compiled: Any, graph: Graph) -> list[Launch]:
     return flow.returning((source for _, source in sorted(returned)), "\n".join(graph.canonical()))
 
 
+def count(compiled: Any) -> int:
+    """Of the ops that an input reaches."""
+    reached, count = set(), 0
+    for op in _ops(compiled):
+        kind = op.get_rt_info()["layerType"].astype(str)
+        if kind == "Input" or any(port.get_node().get_friendly_name() in reached for port in op.input_values()):
+            reached.add(op.get_friendly_name())
+            count += kind not in ("Input", "Output")
+    return count
+
+
 class Counters:
     """OpenVINO tells only each op's mean over all calls so far, in whole microseconds, and no start."""
 

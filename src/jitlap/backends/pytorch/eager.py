@@ -27,6 +27,8 @@ class Eager(Backend):
     devices = ("cpu", "cuda", "rocm", "metal")
     sets_threads = True
     is_compiler = False
+    oldest = "2.9"
+    generates_code = False
     aliases = ("torch", "pytorch")
     distributions = {"torch": "torch"}
     tuning_variables: ClassVar[Sequence[str]] = (

@@ -11,13 +11,22 @@ from typing import Any
 import torch
 import torch._dynamo
 import torch._inductor.config
+from torch._inductor import codecache
 
 from jitlap.backends.pytorch import inductor_wrapper, torch_model
 from jitlap.backends.pytorch.eager import Eager
-from jitlap.worker.backend import as_flag, program_version
+from jitlap.worker.backend import Setup, as_flag, program_version
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.errors import Failed, Unavailable, suggest
 from jitlap.worker.kernels import Call, Event, Launch
+
+# Each of PyTorch's timers includes the next.
+_TIMERS = {
+    "Dynamo": "_compile.compile_inner",
+    "AOTAutograd": "OutputGraph.call_user_compiler",
+    "Inductor": "compile_fx_inner",
+    "building the kernels": "PyCodeCache.load_by_key_path",
+}
 
 
 class Inductor(Eager):
@@ -26,6 +35,8 @@ class Inductor(Eager):
     graph = "module"
     package = "torch"
     is_compiler = True
+    oldest = "2.9"
+    generates_code = True
     aliases = ("compile", "torch.compile")
     tuning_variables = ("TORCHINDUCTOR_*", "TORCHDYNAMO_*")
     script_hooks = {"torch._inductor.graph": "jitlap.backends.pytorch.inductor_wrapper:hook_script"}
@@ -42,6 +53,7 @@ class Inductor(Eager):
         # Importing Inductor has already set this variable, to a place in the scratch folder.
         if os.environ.get("TORCHINDUCTOR_CACHE_DIR", str(self.setup.scratch)).startswith(str(self.setup.scratch)):
             os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(self.setup.cache / "inductor")
+            _keep_headers(self.setup)
         else:
             self.warnings.append("TORCHINDUCTOR_CACHE_DIR is set, so the compile time may not be a cold one")
         # Freezing folds and packs the weights, as PyTorch recommends for inference on a CPU.
@@ -83,11 +95,17 @@ class Inductor(Eager):
     def autotunes(self) -> bool:
         return inductor_wrapper.autotunes(torch._inductor.config)
 
+    def compile_phases(self) -> dict[str, float]:
+        timers = torch._dynamo.utils.compilation_time_metrics
+        totals = [sum(timers.get(name, ())) for name in _TIMERS.values()]
+        return {phase: outer - inner for phase, outer, inner in zip(_TIMERS, totals, [*totals[1:], 0], strict=True)}
+
+    def graph_breaks(self) -> int:
+        return sum(torch._dynamo.utils.counters["graph_break"].values())
+
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         """Those of each module that a call runs, of which a graph with breaks has several."""
-        from torch._inductor.codecache import PyCodeCache
-
-        modules = {module.__file__: module for module in PyCodeCache.modules}
+        modules = {module.__file__: module for module in codecache.PyCodeCache.modules}
         self._files[stage.name] = inductor_wrapper.files_run(call, set(modules))
         launches: list[Launch] = []
         for file in self._files[stage.name]:
@@ -124,3 +142,9 @@ class Inductor(Eager):
         if torch._dynamo.utils.counters["graph_break"] and warning not in self.warnings:
             self.warnings.append(warning)
         return super().unpack(result)
+
+
+def _keep_headers(setup: Setup) -> None:
+    """Precompiled headers ignore that variable, and a warm start would make them again."""
+    if getattr(codecache, "_HEADER_DIR", "").startswith(str(setup.scratch)):
+        codecache._HEADER_DIR = str(setup.cache / "inductor" / "precompiled_headers")

@@ -1,22 +1,18 @@
 """Builds a workload's PyTorch modules from its recipe, and sees them as flat functions of tensors."""
 
 import dataclasses
-import inspect
-import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from jitlap.worker import arrays
+from jitlap.worker import arrays, user_function
 from jitlap.worker.arrays import BFLOAT16, Array
-from jitlap.worker.bundle import Bundle, Recipe
+from jitlap.worker.bundle import TORCH, Bundle, Recipe
 from jitlap.worker.driver import validate_driver
 from jitlap.worker.errors import Failed
 from jitlap.worker.precisions import PRECISIONS
-from jitlap.worker.sources import import_file, import_object
 from jitlap.worker.workload import Stage, Workload
 
 DTYPES = {name: getattr(torch, precision.activations.name) for name, precision in PRECISIONS.items()}
@@ -97,16 +93,7 @@ def named_inputs(stage: Stage) -> dict[str, Any]:
     """The stage's arguments by name. Positional ones take the names in the signature of `forward`."""
     if isinstance(stage.inputs, Mapping):
         return dict(stage.inputs)
-    try:
-        parameters = list(inspect.signature(stage.module.forward).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    names = [
-        parameter.name
-        for parameter in parameters
-        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
-    ]
-    return {names[i] if i < len(names) else f"arg{i}": value for i, value in enumerate(stage.inputs)}
+    return dict(zip(user_function.argument_names(stage.module.forward, len(stage.inputs)), stage.inputs, strict=True))
 
 
 def input_tensors(stage: Stage) -> list[tuple[str, torch.Tensor]]:
@@ -137,10 +124,12 @@ def flat_call(stage: Stage, function: Callable[..., Any]) -> Callable[..., Any]:
 def build(recipe: Recipe) -> Workload:
     """Calls the workload's function with every generator seeded. Its modules come back in evaluation mode."""
     assert recipe.function is not None
-    _seed()
-    function: Any = function_in(recipe.file, recipe.function) if recipe.file else import_object(recipe.function)
-    _seed()
-    workload = _as_workload(function(*recipe.args, **recipe.params), recipe.function)
+    if (framework := user_function.framework_of(value := user_function.call(recipe))) not in (
+        TORCH,
+        user_function.NUMPY,
+    ):
+        raise user_function.OtherFramework(framework)
+    workload = _as_workload(value, recipe.function)
     for stage in workload.stages.values():
         _open_dataclasses(named_inputs(stage))
         if any(torch.nn.parameter.is_lazy(weight) for weight in stage.module.parameters()):
@@ -150,13 +139,6 @@ def build(recipe: Recipe) -> Workload:
         except NotImplementedError:  # the module of an exported program, whose mode was fixed at export
             continue
     return workload
-
-
-def function_in(file: str, name: str) -> Any:
-    _seed()
-    if (function := getattr(import_file(Path(file)), name, None)) is None:
-        raise Failed(f"{file} has no function {name!r}")
-    return function
 
 
 def rebuild(bundle: Bundle) -> Workload:
@@ -231,16 +213,27 @@ def _open_dataclasses(value: Any) -> None:
             _open_dataclasses(leaf)
 
 
-def _seed() -> None:
-    random.seed(0)
-    np.random.seed(0)
-    torch.manual_seed(0)
+class _Function(torch.nn.Module):  # type: ignore[misc]
+    """A plain function as a module, whose weights are the tensors and the modules that it can reach."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        for name, value in user_function.held(function, lambda own: isinstance(own, torch.Tensor | torch.nn.Module)):
+            name = name.replace(".", "_") or "model"
+            while hasattr(self, name):
+                name += "_"
+            setattr(self, name, value)
+        self.forward = function
+
+
+def _as_module(model: Any) -> Any:
+    return _Function(model) if callable(model) and not isinstance(model, torch.nn.Module | type) else model
 
 
 def _as_workload(value: object, function: str) -> Workload:
     if isinstance(value, tuple | list) and len(value) == 2:
         module, inputs = value
-        value = Workload({"main": Stage(module, (inputs,) if isinstance(inputs, torch.Tensor) else inputs)})
+        value = Workload({"main": Stage(_as_module(module), (inputs,) if isinstance(inputs, torch.Tensor) else inputs)})
     if not isinstance(value, Workload) or not value.stages:
         raise Failed(
             f"{function} returned {type(value).__name__}. Return (module, inputs), or a jitlap.Workload with stages"
@@ -249,7 +242,9 @@ def _as_workload(value: object, function: str) -> Workload:
         if not name.isidentifier() or not isinstance(stage, Stage):
             raise Failed(f"{function} returned the stage {name!r}. Name it like a variable, and make it a jitlap.Stage")
         if not isinstance(stage.module, torch.nn.Module):
-            raise Failed(f"{function} returned {type(stage.module).__name__} as the model. Return a torch.nn.Module")
+            raise Failed(
+                f"{function} returned {type(stage.module).__name__} as the model. Return a module or a function"
+            )
         if not isinstance(stage.inputs, Sequence | Mapping):
             raise Failed(f"{function} returned {type(stage.inputs).__name__} as the inputs. Return a tuple of tensors")
     validate_driver(value, function)

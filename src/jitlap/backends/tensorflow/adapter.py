@@ -31,6 +31,7 @@ class TensorFlow(Backend):
 
     graph = "stablehlo"
     package = "tensorflow"
+    oldest = "2.20"
     forks = True
     devices = ("cpu", "cuda", "rocm")
     sets_threads = True

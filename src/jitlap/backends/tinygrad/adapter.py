@@ -6,7 +6,7 @@ import itertools
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -15,7 +15,8 @@ import numpy as np
 
 from jitlap.backends.common import onnx_file, onnx_weights, sharding
 from jitlap.backends.common.device_time import DeviceTimes
-from jitlap.backends.tinygrad import capture, devices, env_options, shard, targets
+from jitlap.backends.tinygrad import capture, devices, env_options, exec_items, native, shard, targets, versions
+from jitlap.worker import sampling, user_function
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend, as_number, program_version
 from jitlap.worker.bundle import Bundle, StageSpec
@@ -23,13 +24,17 @@ from jitlap.worker.devices import Device
 from jitlap.worker.errors import Unavailable, Unsupported
 from jitlap.worker.kernels import Call, Event, Launch
 from jitlap.worker.precisions import BF16
+from jitlap.worker.versions import refuse_older
 
 
 class Tinygrad(Backend):
-    """tinygrad's ONNX runner under TinyJit, on a device, or with its kernels only rendered for a target."""
+    """A tinygrad model or an ONNX graph under TinyJit, on a device, or only rendered for a target."""
 
     graph = "onnx"
+    framework = "tinygrad"
+    fixed_build = "tinygrad==0.14.0"
     package = "tinygrad"
+    oldest = "0.11"
     devices = tuple(devices.DEFAULTS)
     sets_threads = True
     has_targets = True
@@ -51,8 +56,10 @@ class Tinygrad(Backend):
             os.environ[name] = as_number(value)
         os.environ.setdefault("CACHEDB", str(self.setup.cache / "tinygrad.db"))
         self._tiny = importlib.import_module("tinygrad")
-        self._onnx = importlib.import_module("tinygrad.nn.onnx")
+        refuse_older(self.package, self.oldest)
         self._described = None
+        self._model: native.Model | None = None
+        self._has_state = False
         if self.setup.target:
             self._devices = [self._tiny.Device[f"NULL:{index}"] for index in self.setup.indices]
             for device in self._devices:
@@ -81,8 +88,7 @@ class Tinygrad(Backend):
         dev = self.options.get("DEV", os.environ.get("DEV", devices.DEFAULTS[self.setup.kind]))
         runtime, threads = devices.runtime_of(str(dev), self.setup), self.setup.threads
         self.options = {"DEV": dev, **self.options} | devices.narrowed(str(dev), runtime)
-        # CPU_COUNT is the name of NUM_CPU_THREADS before 0.14.
-        defaults = {"CC": _clang(), "NUM_CPU_THREADS": threads, "CPU_COUNT": threads}
+        defaults = {"CC": _clang(), **dict.fromkeys(versions.THREAD_COUNTS, threads)}
         if runtime == "CPU" and self.setup.types.arithmetic == BF16 and _lacks_bf16():
             defaults["EMULATED_DTYPES"] = "bfloat16"  # or clang calls __truncsfbf2, which 0.14 cannot link
         # Other devices need clang too, since tinygrad reads a graph's scalars and its results through the CPU's.
@@ -95,28 +101,37 @@ class Tinygrad(Backend):
 
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
+        self._has_state = any(stage.state for stage in bundle.stages)
+        if bundle.framework == self.framework:
+            if self.setup.shard > 1:
+                raise Unsupported("a tinygrad model is run as it is written. Shard it in its own code")
+            self._model = native.Model(self._tiny, user_function.call(bundle.recipe))
+            self._model.load(bundle, self._tensor)
+            return
+        self._onnx = versions.onnx_module()
         if self.setup.shard > 1:
             for stage in bundle.stages:
                 with self._reading():
                     self._axes[stage.name] = shard.weight_axes(self._parse(stage), self.setup.shard)
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        tensor_type, runner = self._tiny.Tensor, self._read(stage)
-        self._place(runner, stage)
-        names, kept = list(runner.graph_inputs), stage.state_outputs
+        model, count, kept = self._model or self._runner(stage), len(stage.inputs), stage.state_outputs
+        is_first = [True]
 
         def trace(*arguments: Any) -> list[Any]:
             self._traces += 1
-            homes = dict(zip(kept, arguments[len(names) :], strict=True))
-            results = runner(dict(zip(names, arguments, strict=False))).values()
-            outputs = [self._kept(out, homes[i]) if i in homes else out.contiguous() for i, out in enumerate(results)]
-            tensor_type.realize(*outputs)
+            with self._sampling() if is_first and is_first.pop() else contextlib.nullcontext():
+                homes, results = dict(zip(kept, arguments[count:], strict=True)), model(*arguments[:count]).values()
+                outputs = [
+                    self._kept(own, homes[i]) if i in homes else own.contiguous() for i, own in enumerate(results)
+                ]
+                self._tiny.Tensor.realize(*outputs)
             return outputs
 
         jit: Callable[..., Any] = self._tiny.TinyJit(trace)
         self._jits[stage.name] = jit
         if self.setup.target:  # the device only pretends to run what it is given
-            given = [self.bundle.input(stage, index) for index in range(len(names))]
+            given = [self.bundle.input(stage, index) for index in range(count)]
             inputs = list(map(self.upload, [*given, *(self.bundle.first_state(stage, i) for i in kept)]))
             self._capture(stage, Call(lambda: jit(*inputs), inputs))
         if not kept:
@@ -130,6 +145,19 @@ class Tinygrad(Backend):
             return [homes.get(i, output) for i, output in enumerate(jit(*inputs, *homes.values()))]
 
         return call
+
+    def _runner(self, stage: StageSpec) -> Callable[..., dict[str, Any]]:
+        with self.phase("reading the model"):
+            self._place(runner := self._read(stage), stage)
+        names = list(runner.graph_inputs)
+        return lambda *inputs: runner(dict(zip(names, inputs, strict=True)))
+
+    @contextlib.contextmanager
+    def _sampling(self) -> Iterator[None]:
+        """tinygrad has no timers for its phases. BEAM needs the signal that the profiler does."""
+        with sampling.sampled(versions.phase_of, 0 if self.autotunes() else 0.01) as seconds:
+            yield
+        self.phases |= {name: self.phases.get(name, 0) + spent for name, spent in seconds.items() if name}
 
     def _place(self, runner: Any, stage: StageSpec) -> None:
         """Moves the weights to the devices. Stages that share one, and split it alike, share its copy."""
@@ -157,6 +185,11 @@ class Tinygrad(Backend):
         return home.assign(output)
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        if versions.has_exec_items():
+            self._capture(stage, call)
+            with exec_items.watched(describes=True) as (launches, _):
+                call()
+            return launches
         if captured := self._capture(stage, call):
             return capture.launches(captured.linear, wired=self.setup.shard == 1)
         realize, linears = importlib.import_module(capture.REALIZE), list[Any]()
@@ -165,20 +198,22 @@ class Tinygrad(Backend):
         return [launch for linear in linears for launch in capture.launches(linear, wired=False)]
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        if versions.has_exec_items():
+            with exec_items.watched(describes=False) as (_, events):
+                call(count)
+            return events
         with capture.timing(self._capture(stage, call)) as events:
             call(count)
         return events
 
-    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
-        return onnx_file.imported(self.graph_path(stage))
+    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]] | None:
+        return None if self._model else onnx_file.imported(self.graph_path(stage))
 
     def _reading(self) -> Any:
         return self._tiny.Context(DEV="PYTHON") if self.setup.target else contextlib.nullcontext()
 
     def _parse(self, stage: StageSpec) -> Any:
-        # In 0.13 and 0.14, the parser reads each scalar with item(), which fails on bf16.
-        read_scalar = self._tiny.Tensor.item
-        with mock.patch.object(self._tiny.Tensor, "item", lambda scalar: read_scalar(self._no_bf16(scalar))):
+        with versions.reading_bf16_scalars(self._tiny):
             return self._onnx.OnnxRunner(self.graph_path(stage))
 
     def _read(self, stage: StageSpec) -> Any:
@@ -187,8 +222,7 @@ class Tinygrad(Backend):
             if env_options.is_on("WINO"):
                 env_options.allow_winograd(runner, self.warnings)
             values = dict(runner.graph_values)
-            # In 0.13 and 0.14, Gather's path for constant indices fails on more than one dimension, as in BERT.
-            runner.const_names -= {name for name, value in values.items() if getattr(value, "ndim", 0) > 1}
+            versions.mend_gather(runner)
             if self.setup.target:
                 # Nothing can be read back from the NULL device. A lazy call here makes the runner cache its shapes.
                 inputs = {name: self._tensor(self.bundle.input(stage, i)) for i, name in enumerate(runner.graph_inputs)}
@@ -204,9 +238,6 @@ class Tinygrad(Backend):
             call(2 - jit.cnt)
         return jit.captured
 
-    def _no_bf16(self, tensor: Any) -> Any:
-        return tensor.float() if tensor.dtype == self._tiny.dtypes.bfloat16 else tensor
-
     def upload(self, array: Array) -> Any:
         if self.setup.shard == 1:
             tensor = self._tensor(array)
@@ -217,12 +248,15 @@ class Tinygrad(Backend):
         return tensor
 
     def _tensor(self, array: Array) -> Any:
+        # The JIT needs state and scalars in buffers that a kernel has written. That more than doubles an upload's time.
+        if array.dtype == BFLOAT16 or array.size < 2 or self._has_state:
+            return self.written(array)
+        return devices.filled(self._tiny, self._device, array)
+
+    def written(self, array: Array) -> Any:
         if array.dtype == BFLOAT16:
             return self._tiny.Tensor(array.view(np.uint16)).bitcast(self._tiny.dtypes.bfloat16).clone().realize()
-        # The JIT needs state and scalars in buffers that a kernel has written. That more than doubles an upload's time.
-        if array.size < 2 or any(stage.state for stage in self.bundle.stages):
-            return self._tiny.Tensor(array).clone().realize()
-        return devices.filled(self._tiny, self._device, array)
+        return self._tiny.Tensor(array).clone().realize()
 
     def download(self, tensor: Any) -> Array:
         if tensor.dtype == self._tiny.dtypes.bfloat16:

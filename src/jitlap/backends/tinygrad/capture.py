@@ -1,4 +1,4 @@
-"""The calls in one of tinygrad's linear programs, as launches. It works on 0.13 and 0.14."""
+"""The calls in one of tinygrad's linear programs, as launches."""
 
 import contextlib
 import importlib
@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -70,20 +70,25 @@ def _launch(program: Any, ins: list[Any], outs: list[Any]) -> Launch:
     shapes = signature(map(_type, ins), map(_type, outs))
     if program.op.name == "COPY":
         return Launch("copy", f"copy {shapes}", "library", shapes=shapes)
-    info, source = program.arg, next(part.arg for part in program.src if part.op.name == "SOURCE")
+    source = next(part.arg for part in program.src if part.op.name == "SOURCE")
+    uops = next((part.src for part in program.src if part.op.name == "LINEAR"), ())
+    return kernel(program.arg, source, uops, shapes, program.key, program.src[0].arg.estimates)
+
+
+def kernel(info: Any, source: str, uops: Any, shapes: str, key: Hashable, estimates: Any) -> Launch:
     if is_emulated := not re.search(r"\s", source):  # the emulator's source is a pickle in base64
-        source = _listing(next(part.src for part in program.src if part.op.name == "LINEAR"))
+        source = _listing(uops)
     # 0.13 tells kernels of one name apart by a count, which depends on the order in which they were made.
     name = re.sub(r"(?<=[\dEr])n\d+$", "", info.function_name)
     sizes = [",".join(map(_spelled, size or ())) for size in (info.global_size, info.local_size)]
     text = f"launch(global: {sizes[0]}; local: {sizes[1]})\n{source.strip().replace(info.function_name, name)}"
-    work = getattr(program.src[0].arg.estimates, "ops", None)
+    work = getattr(estimates, "ops", None)
     return Launch(
         name,
         _COLOURS.sub("", text),
         language="ir" if is_emulated else _language(source),
         shapes=shapes,
-        key=program.key,
+        key=key,
         work=work if isinstance(work, int) else None,
     )
 
@@ -110,8 +115,11 @@ def _spelled(size: Any) -> str:
 
 
 def _type(argument: Any) -> str:
-    name = argument.dtype.name
-    return tensor(_TYPES.get(name, name), [math.prod(argument.max_shape)])
+    return buffer_type(argument.dtype, math.prod(argument.max_shape))
+
+
+def buffer_type(dtype: Any, size: int) -> str:
+    return tensor(_TYPES.get(dtype.name, dtype.name), [size])
 
 
 def watcher(realize: Any, on_linear: Callable[[Any], None]) -> Callable[..., Any]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jitlap.backends.common import gpu_drivers, sharding
+from jitlap.backends.tinygrad import versions
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Setup
 from jitlap.worker.devices import Device, absent
@@ -73,7 +74,7 @@ def open_all(tiny: Any, runtime: str, setup: Setup) -> list[Any]:
 
 
 def describe(device: Any, setup: Setup, notes: list[str]) -> Device | None:
-    runtime, chip = device.device.partition(":")[0], device.renderer.target.arch
+    runtime, chip = device.device.partition(":")[0], versions.chip_of(device)
     if runtime == EMULATOR:
         notes.append("the kernels run on tinygrad's emulator, so the times are the emulator's and not a chip's")
         return Device(f"tinygrad's emulator of {chip or 'a plain device'}", is_emulated=True)

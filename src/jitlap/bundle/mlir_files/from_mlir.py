@@ -29,7 +29,7 @@ _SQUASHING = re.compile(r"\.(tanh|logistic|sigmoid|softmax|exponential|exp|clamp
 _NARROW_ARITHMETIC = re.compile(r"^\s*%(?!.*\.(convert|extf|constant)\b).*(f32|f16)\b", re.M)
 _INTEGER_DIVISION = re.compile(r"\.(divide|remainder)\b.*[x<]u?i\d+>|arith\.\w*(div|rem)[su]i")
 _PARAMETER = re.compile(r'#(?:flow|stream)\.parameter\.named<(?:"[^"]*"::)?"([^"]*)"[^>]*> : (tensor<[^>]*>)')
-_PLAIN_XLA = {"xla_backend_optimization_level": 0, "xla_disable_hlo_passes": "algsimp,fusion"}
+PLAIN_XLA = {"xla_backend_optimization_level": 0, "xla_disable_hlo_passes": "algsimp,fusion"}
 _PLAIN_IREE = {
     "iree-opt-level": "O0",
     "iree-opt-data-tiling": False,
@@ -113,7 +113,7 @@ def unoptimised(bundle: Bundle, scratch: Path) -> Backend:
         return Iree(Setup("cpu", precision, threads, _PLAIN_IREE, scratch))
     from jitlap.backends.xla import Xla
 
-    return Xla(Setup("cpu", precision, threads, _PLAIN_XLA, scratch))
+    return Xla(Setup("cpu", precision, threads, PLAIN_XLA, scratch))
 
 
 def _with_parameters(text: str, tensors: UserTensors) -> tuple[str, UserTensors]:

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import itertools
-import json
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -15,9 +14,9 @@ import numpy as np
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
-from jitlap.backends.common import stablehlo
 from jitlap.backends.common.onnx_file import module_path
 from jitlap.backends.pytorch import torch_model
+from jitlap.bundle import stablehlo_files
 from jitlap.bundle.pytorch.export_module import example_inputs, exportable
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle
@@ -43,12 +42,10 @@ def export(workload: Workload, bundle: Bundle, folder: Path, platform: str = "cp
     # JAX narrows 64-bit types unless told otherwise, and that is how its users run it where nothing is lost.
     x64 = any(map(_needs_64_bits, [*present.values(), *(tensor for group in inputs for tensor in group)]))
     x64 = x64 or any(map(_has_doubles, programs))
-    jax.config.update("jax_platforms", "cpu")
+    stablehlo_files.configure(products)
     jax.config.update("jax_enable_x64", x64)
-    if products == stablehlo.EXACT:
-        jax.config.update("jax_default_matmul_precision", "highest")
 
-    used, results = {}, {}
+    used, exports = {}, {}
     lowered = [
         _as_jax(program.run_decompositions().run_decompositions(DECOMPOSITIONS), index_of) for program in programs
     ]
@@ -56,12 +53,8 @@ def export(workload: Workload, bundle: Bundle, folder: Path, platform: str = "cp
         used[stage.name] = [index_of[_identity(weight)] for weight in weights]
         donated = [len(weights) + index for index in bundle.cache_inputs(stage)]
         jitted = jax.jit(function, keep_unused=True, donate_argnums=donated)
-        exported = jax.export.export(jitted, platforms=[platform])(*map(_shape, [*weights, *examples]))
-        results[stage.name] = [(value.dtype.name, value.shape) for value in exported.out_avals]
-        (path := folder / bundle.graph_path("stablehlo", stage).name).write_bytes(exported.serialize())
-        path.with_suffix(stablehlo.BYTECODE).write_bytes(exported.mlir_module_serialized)
-    index = {"x64": x64, "version": exported.calling_convention_version, "weights": used, "results": results}
-    (folder / stablehlo.INDEX).write_text(json.dumps(index), "utf-8")
+        exports[stage.name] = jax.export.export(jitted, platforms=[platform])(*map(_shape, [*weights, *examples]))
+    stablehlo_files.write(bundle, folder, exports, used)
 
 
 def _as_jax(program: Any, index_of: dict[object, int]) -> tuple[Callable[..., Any], list[torch.Tensor]]:

@@ -15,7 +15,12 @@ from jitlap.cli.output import Output
 @click.option(
     "--runner", metavar="LABELS", help="Self-hosted runners' labels, as a comma list.  [default: ubuntu-latest]"
 )
-@click.option("--tag", metavar="TEXT", help="What makes changed kernels fail.  [default: [run_process_replay]]")
+@click.option(
+    "--tag",
+    multiple=True,
+    metavar="TEXT",
+    help="What makes changed kernels fail.  [default: [run_process_replay], [pr]]",
+)
 @click.option("--no-replay", is_flag=True, help="Compare no kernels, as for scripts that use no compiler.")
 @click.option("--pages", is_flag=True, help="Publish the dashboard, with its logs, on GitHub Pages. That is public.")
 @click.option("--requirement", metavar="TEXT", help="Which jitlap, such as '@ git+URL'.  [default: this one's source]")

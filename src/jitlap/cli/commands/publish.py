@@ -4,7 +4,7 @@ import click
 
 import jitlap
 from jitlap.cli import completion
-from jitlap.cli.options import answers, strict_option
+from jitlap.cli.options import LINE, answers, strict_option
 from jitlap.cli.output import Output
 
 
@@ -26,9 +26,11 @@ def publish() -> None:
 @click.option("--commit", metavar="ID", help="The commit that gets the status.  [default: the one measured]")
 @click.option(
     "--tag",
+    multiple=True,
+    type=LINE,
     envvar="JITLAP_REPLAY_TAG",
     metavar="TEXT",
-    help="In a commit message or title, it makes changed kernels fail.  [default: [run_process_replay]]",
+    help="In a commit message or title, it makes changed kernels fail.  [default: [run_process_replay], [pr]]",
 )
 @click.option("--api-url", metavar="URL", help="[default: GITHUB_API_URL, or github.com's]")
 @strict_option("unsure, unchecked and unsupported cases")

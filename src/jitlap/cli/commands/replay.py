@@ -5,6 +5,7 @@ import click
 import jitlap
 from jitlap.cli import completion
 from jitlap.cli.options import (
+    LINE,
     case_options,
     chosen,
     full_option,
@@ -32,10 +33,12 @@ from jitlap.cli.output import Output
 @click.option(
     "--tag",
     is_flag=False,
-    flag_value="[run_process_replay]",
+    flag_value="",
+    multiple=True,
+    type=LINE,
     envvar="JITLAP_REPLAY_TAG",
     metavar="[TEXT]",
-    help="Changed kernels fail only with TEXT in the commit's message or the pull request's title.",
+    help="Changed kernels fail only with TEXT in the commit's message or the pull request's title. Repeat it for more.",
 )
 @lab_options
 @full_option
@@ -44,7 +47,7 @@ from jitlap.cli.output import Output
 def replay(out: Output, **options: Any) -> None:
     """Show which kernels a change touches, with no timing.
 
-    The exit status is 1 if any changed. --tag alone stands for [run_process_replay].
+    The exit status is 1 if any changed. --tag alone stands for [run_process_replay] and [pr].
 
     \b
     Examples:

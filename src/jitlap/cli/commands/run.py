@@ -16,6 +16,7 @@ from jitlap.cli.output import Output
     type=TIME,
     help="The most time for each worker's timed calls. By default 2s, or up to 8s while noise keeps a ranking unsure.",
 )
+@click.option("--only-time", is_flag=True, help="Count no kernels and measure no warm start, which saves a process.")
 @lab_options
 @strict_option("unchecked and unsupported cases")
 @job_options

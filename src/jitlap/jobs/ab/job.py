@@ -41,7 +41,8 @@ def ab(
 
     A change within `margin` counts as none. A case is measured until its answer is known or `budget` seconds are
     spent: by default 60, or five pairs if those take longer. With `compile_time`, every process compiles cold and
-    that gets a verdict too. `explain` adds the kernels that changed to each case that is slower or faster.
+    that gets a verdict too. Without it, that happens only where the first compiles are far apart.
+    `explain` says where each change came from: the kernels, the host's functions, or the phases of compiling.
     With neither side, in a CI job of a pull request, the base is its merge base.
     """
     check_positive(margin=margin, budget=budget)
@@ -93,7 +94,7 @@ class Comparing(Task[ComparedCase]):
         pair = CasePair(self.name, self.cases[0], self.cases[1], [], "")
         measured, rows = measure_sides(context, pair, self.options, log, on_step)
         if self.explains and any(row.verdict in ("slower", "faster") for row in rows):
-            measured.kernels = explain(context, pair, measured, log, on_step)
+            explain(context, pair, measured, rows, log, on_step)
         return self._outcome(measured, rows)
 
     def failed(self, results: list[Result]) -> ComparedCase:

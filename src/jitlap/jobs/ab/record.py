@@ -51,6 +51,9 @@ class Ab(JobRecord):
     def all_results(self) -> list[Result]:
         return [result for sides in self.cases for result in sides.results.values()]
 
+    def files(self) -> list[str | None]:
+        return [*super().files(), *(path for sides in self.cases if sides.kernels for path in sides.kernels.sources)]
+
     def sides(self) -> object:
         return self.base, self.head
 

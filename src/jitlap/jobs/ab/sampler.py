@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from jitlap.analysis.paired import pairs
-from jitlap.analysis.timing import measured, tail
+from jitlap.analysis.timing import measured, merged, tail
 from jitlap.builds.builds import Builds
 from jitlap.jobs.ab import sides_outputs, slices
 from jitlap.jobs.ab.slices import Slices, Unsliceable
+from jitlap.measure import timing
 from jitlap.measure.model.worker import Worker
 from jitlap.measure.timing import ProcessSamples
 from jitlap.measure.trial import Ended, Trial
@@ -38,6 +39,7 @@ class _Side:
     store: Path
     rehearsal: ProcessSamples | None = None
     processes: list[ProcessSamples] = field(default_factory=list)
+    compiles: list[ProcessSamples] = field(default_factory=list)  # of processes that did nothing else
 
     def known(self, metric: str) -> float:
         assert self.rehearsal is not None
@@ -71,6 +73,7 @@ class PairedSampler:
             with contextlib.suppress(Ended):
                 side.trial.equip(builds)
                 side.rehearsal = side.trial.measure(side.trial.launcher.allowance(), _REHEARSAL_S, side.store)
+            side.trial.start_warm()
         trials = [side.trial for side in self._sides]
         self._end_if_faulty()
         if any(trial.facts.autotunes for trial in trials):
@@ -115,15 +118,28 @@ class PairedSampler:
         for side in self._sides:
             side.processes.append(timed[side])
 
+    @property
+    def first_compiles(self) -> list[float]:
+        """The seconds of each side's first compile, which was cold."""
+        return [side.known(COMPILE_TIME) for side in self._sides]
+
+    def compile_pair(self, is_warm: bool) -> list[list[ProcessSamples]]:
+        """Compiles each side once more. Gives all such processes so far."""
+        for side in self._shuffled():
+            side.compiles.append(side.trial.compile_again(is_warm))
+        return [side.compiles for side in self._sides]
+
     def results(self) -> list[Result]:
         results = []
         for side in self._sides:
             rehearsed = [side.rehearsal] if side.rehearsal else []
-            results.append(result := side.trial.result(side.processes or rehearsed, paired=True))
-            if rehearsed and result.metrics and self._store(side) and not side.trial.is_command:
-                result.metrics |= {
-                    name: metric for name, metric in rehearsed[0].metrics.items() if name.endswith(COMPILE_TIME)
-                }
+            result = side.trial.result(side.processes or rehearsed, paired=True)
+            if result.metrics and not side.trial.is_command:
+                cold = [process for process in side.compiles if COMPILE_TIME in process.metrics]
+                if cold or self._store(side):
+                    timing.add_compiles(result, cold or rehearsed)
+                result.metrics |= merged([process.metrics for process in side.compiles] or [{}])
+            results.append(side.trial.bounded(result))
         return results
 
     @contextlib.contextmanager

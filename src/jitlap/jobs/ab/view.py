@@ -10,8 +10,7 @@ from jitlap.jobs.ab.record import Ab
 from jitlap.record.comparison import Comparison, Sides
 from jitlap.record.kernels import Explanation
 from jitlap.record.metrics import COMPILE_TIME
-from jitlap.record.units import format_seconds
-from jitlap.report import words
+from jitlap.report import accounts, words
 from jitlap.report.kernels import show_changes
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text
 from jitlap.report.outline import CaseFinding, Level, Outline, TableRow, gravest, level_of
@@ -65,7 +64,9 @@ def _finding(sides: Sides, comparisons: list[Comparison], strict: bool) -> CaseF
     again = next((row.reproduce for row in comparisons if row.reproduce), None)
     rows = [TableRow(row.verdict, _compared(sides, row), words.doubt(row)) for row in shown]
     changes, notices = sides.kernels.changes if sides.kernels else [], words.notices(sides.results)
-    return CaseFinding(sides.case, word, gravest(levels), said, rows, sides.seconds, again, changes, notices, sides)
+    return CaseFinding(
+        sides.case, word, gravest(levels), said, rows, sides.seconds, again, changes, notices, sides, sides.accounts
+    )
 
 
 def _compared(sides: Sides, row: Comparison) -> list[str]:
@@ -95,8 +96,8 @@ def show_record(console: Console, ab: Ab, full: bool) -> None:
         show_columns(console, rows, right=(1, 2, 3, 5))
         show(console)
     for sides in ab.cases:
-        if sides.kernels:
-            _show_explanation(console, sides, sides.kernels, ab.id, full)
+        if sides.kernels or sides.accounts:
+            _show_explanation(console, sides, ab.id, full)
     remarks.show(console, ab.notes)
     if commands := dict.fromkeys(row.reproduce for row in ab.comparisons if row.reproduce):
         show(console, "To reproduce:")
@@ -136,15 +137,25 @@ def _rows(sides: Sides, comparisons: list[Comparison], remarks: Remarks) -> Iter
         yield [f"  {COMPILE_TIME}", *(words.value(side.metrics[COMPILE_TIME]) for side in sides.results.values()), ""]
 
 
-def _show_explanation(console: Console, sides: Sides, kernels: Explanation, run: str, full: bool) -> None:
+def _show_explanation(console: Console, sides: Sides, run: str, full: bool) -> None:
     show(console, text(f"Why: {sides.case}", "bold"))
-    if kernels.verdict == "same":
-        script = ", or in how often the script runs them" if "command" in sides.head.settings else ""
-        show(console, "  ", f"No kernel changed ({kernels.summary}), so the cause is in the runtime{script}.")
-    else:
-        show(console, "  ", kernels.summary)
-    if kernels.base_unchanged_seconds and kernels.head_unchanged_seconds:
-        before, after = map(format_seconds, (kernels.base_unchanged_seconds, kernels.head_unchanged_seconds))
-        show(console, "  ", f"The kernels that did not change take {before} on base and {after} on head.")
-    show_changes(console, kernels, full, f"jitlap show {run} --full")
-    show(console)
+    for account in sides.accounts:
+        show(console, "  ", accounts.sentence(account))
+        for heading, rows in (("", accounts.rows(account)), ("host function", accounts.host_rows(account))):
+            if rows:
+                top: list[Cell] = [text(name, "bold") for name in (f"  {heading}", "base", "head", "change")]
+                show(console)
+                show_columns(console, [top, *([f"  {name}", *figures] for name, *figures in rows)], right=(1, 2, 3))
+        show(console)
+    if kernels := sides.kernels:
+        show(console, "  ", kernels_sentence(sides, kernels))
+        show_changes(console, kernels, full, f"jitlap show {run} --full")
+        show(console)
+
+
+def kernels_sentence(sides: Sides, kernels: Explanation) -> str:
+    if kernels.verdict != "same":
+        return kernels.summary
+    script = ", or in how often the script runs them" if "command" in sides.head.settings else ""
+    cause = "" if sides.accounts else f", so the cause is in the runtime{script}"
+    return f"No kernel changed ({kernels.summary}){cause}."

@@ -31,6 +31,9 @@ class Bisection(JobRecord):
     kernels: Difference | None = None
     steps: list[BisectStep] = []
 
+    def files(self) -> list[str | None]:
+        return [*super().files(), *(self.kernels.sources if self.kernels else [])]
+
     def exit_status(self, strict: bool = False) -> int:
         """1 if the bad end is worse, 0 if it is not, and 3 if that could not be found out."""
         return 3 if self.differs is None or not self.finished else int(self.differs)

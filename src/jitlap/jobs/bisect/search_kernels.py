@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jitlap.jobs.bisect.record import BisectStep
 from jitlap.jobs.bisect.search import CommitOutcome, Search, at, step_of
-from jitlap.jobs.replay.capture import CapturedSide, contrast, take
+from jitlap.jobs.replay.capture import CapturedSide, contrast, keep_sources, take
 from jitlap.measure.context import RunContext
 from jitlap.pipeline.plan import PlannedCase
 from jitlap.pipeline.task import Task
@@ -46,6 +46,7 @@ class KernelSearch(Search):
             return False, itself.reason or "two compiles of its parent differ from each other"
         step, difference = self._against(commit, parent)
         if self._keep(step).outcome == "bad":
+            keep_sources(difference, self._execution.folder.log_path(0, "culprit"))
             self._record.kernels = difference
         return step.outcome == "bad", str(step.reason)
 

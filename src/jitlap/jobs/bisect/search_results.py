@@ -13,9 +13,10 @@ from jitlap.jobs.run.job import Timing
 from jitlap.pipeline.job import Execution
 from jitlap.pipeline.plan import PlannedCase
 from jitlap.record.comparison import Comparison, Sides
+from jitlap.record.metrics import is_exact
 from jitlap.record.result import FAILURES, RAN
 
-_OUTCOMES: dict[str, CommitOutcome] = {"slower": "bad", "same": "good", "faster": "good"}
+_DECIDED = ("slower", "same", "faster")
 _NOT_BUILT = ("checkout", "setup")
 _CHECK_S = 0.05
 _CONFIRMATIONS = 4  # a failure that comes and goes passes each one at most a quarter of the time
@@ -32,17 +33,23 @@ class ResultSearch(Search):
         ends = [(case, *self._compare(case, record.bad, record.good, self._options)) for case in cases]
         self._execution.refuse_if_idle(sides.results.values() for _, sides, _ in ends)
         broke = [(case, sides, rows[0]) for case, sides, rows in ends if _has_broken(sides)]
-        slower = [(case, sides, row) for case, sides, rows in ends for row in rows if row.verdict == "slower"]
-        if not broke and not slower:
-            row = next((r for _, _, rows in ends for r in rows if r.primary and r.verdict not in _OUTCOMES), None)
+        judged = [(case, sides, row) for case, sides, rows in ends for row in rows]
+        moved = [end for end in judged if end[2].verdict == "slower"]
+        moved = moved or [end for end in judged if end[2].verdict == "faster" and end[2].primary]
+        if not broke and not moved:
+            row = next((r for _, _, rows in ends for r in rows if r.primary and r.verdict not in _DECIDED), None)
             record.differs = None if row else False
-            record.reason = f"the ends cannot be told apart: {row.reason}" if row else "the bad end is no slower"
+            record.reason = (
+                f"the ends cannot be told apart: {row.reason}"
+                if row
+                else f"the ends have the same {self._options.only or 'speed'}"
+            )
             if row and row.verdict == "broken":
                 record.reason = f"the ends cannot be compared: {row.reason}"
             self._keep(_step(record.bad, record.good, "skipped" if row else "good", row or ends[0][2][0]))
             return False
-        case, sides, row = broke[0] if broke else max(slower, key=lambda end: (end[2].primary, _size(end[2])))
-        record.case, record.differs = case.name, True
+        case, sides, row = broke[0] if broke else max(moved, key=lambda end: (end[2].primary, _size(end[2])))
+        record.case, record.differs = case.name, bool(broke) or row.verdict == "slower"
         self._keep(_step(record.bad, record.good, "bad", row))
         self._case, self._row, self._failure = case, row, sides.head if broke else None
         return True
@@ -77,7 +84,11 @@ class ResultSearch(Search):
     def _time(self, commit: str, against: str, margin: float) -> BisectStep:
         options = replace(self._options, margin=margin, error_rate=ERROR_RATE, only=self._row.metric)
         (row,) = self._compare(self._case, commit, against, options)[1]
-        return _step(commit, against, _OUTCOMES.get(row.verdict, "skipped"), row)
+        if row.verdict not in _DECIDED:
+            return _step(commit, against, "skipped", row)
+        is_large = not (row.ratio and self._row.ratio) or _size(row) >= _LEAST_SHARE * _size(self._row)
+        is_bad = row.verdict == self._row.verdict and (is_large or not is_exact(row.metric))
+        return _step(commit, against, "bad" if is_bad else "good", row)
 
     def _check(self, commit: str) -> BisectStep:
         assert self._failure is not None

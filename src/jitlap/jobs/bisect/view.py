@@ -15,6 +15,7 @@ _WORDS: dict[int, tuple[str, Level]] = {0: ("same", "fine"), 1: ("bad", "finding
 
 def outline(bisection: Bisection, strict: bool) -> Outline:
     word, level = _WORDS[bisection.exit_status()]
+    word = "faster" if bisection.case and word == "same" else word
     subjects = {step.commit: step.subject for step in bisection.steps}
     blamed = {
         commit[:10]: subjects.get(commit, "") for commit in filter(None, [bisection.culprit, *bisection.suspects])

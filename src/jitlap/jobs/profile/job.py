@@ -1,7 +1,9 @@
 """Says where the time of each case goes."""
 
 import contextlib
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -10,19 +12,22 @@ from jitlap.jobs.profile import chrome_trace, graph_picture, graph_text
 from jitlap.jobs.profile.record import Profile, Profiled
 from jitlap.measure.context import RunContext
 from jitlap.measure.model.profiler import Profiler, take_turns
-from jitlap.measure.trial import Ended
+from jitlap.measure.trial import Ended, Trial
 from jitlap.pipeline.choice import SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job
 from jitlap.pipeline.plan import JobPlan
 from jitlap.pipeline.request import JobOptions, JobRequest
 from jitlap.pipeline.task import Task
-from jitlap.record.case import Case
+from jitlap.record.case import BASELINE, Case
 from jitlap.record.kernels import Capture
 from jitlap.record.result import Result
 from jitlap.store.run_folder import artifacts_of, shown
+from jitlap.worker.bundle import TORCH
 
 _OVERLAP = 1.1
+_GAIN = 1.05  # over eager. A smaller one cannot be told from none in so few calls
+_OF_THE_COMPILER = ("opt.", "pip", "git", "python", "build", "import_root", "shard", "target", "expect_", "forbid_")
 
 
 def profile(suite: SuitePath = None, **options: Unpack[JobOptions]) -> Profile:
@@ -56,11 +61,11 @@ class Profiling(Task[Profiled]):
 
 def _profile(context: RunContext, case: Case, log: Path, on_step: Callable[[str], None]) -> Profiled:
     home = artifacts_of(log)
-    with context.trial(case, log, on_step) as trial:
+    with context.holding([case], on_step) as context, context.trial(case, log, on_step) as trial:
         with contextlib.suppress(Ended):
             trial.equip(context.builds)
             with Profiler.start(trial) as profiler:
-                take_turns([profiler])
+                eager = _in_turns_with_eager(context, trial, profiler, log)
                 files = _graphs(case, profiler)
                 result = trial.result([profiler.finish()])
         if trial.fault:
@@ -76,9 +81,35 @@ def _profile(context: RunContext, case: Case, log: Path, on_step: Callable[[str]
             f"the ops add up to {total / latency:.0%} of the latency: they overlap, or the profiler slows them"
         )
     unaccounted = max(latency - total, 0)
-    return Profiled(
+    profiled = Profiled(
         case=case.name, result=result, latency=latency, unaccounted=unaccounted, ops=rows, trace=trace, graphs=graphs
     )
+    if eager:
+        profiled.eager_latency = eager.latency
+        if eager.latency > _GAIN * latency:
+            extra = (sum(profiler.worker.compile_ns.values()) - sum(eager.worker.compile_ns.values())) / 1e9
+            profiled.pays_off_after = 1 + math.ceil(max(extra, 0) / (eager.latency - latency))
+    return profiled
+
+
+def _in_turns_with_eager(context: RunContext, trial: Trial, profiler: Profiler, log: Path) -> Profiler | None:
+    """Profiles the case. Gives eager's profiler too, if the model runs without a compiler here."""
+    case, bundle, eager = trial.launcher.case, profiler.worker.bundle, None
+    is_module = bundle.framework == TORCH and not bundle.recipe.file_kind
+    if is_module and trial.facts.is_compiled and trial.facts.can_pause and not trial.launcher.packed:
+        settings = {key: value for key, value in case.settings.items() if not key.startswith(_OF_THE_COMPILER)}
+        plain = replace(case, settings=settings | {"backend": BASELINE})
+        with context.trial(plain, log.with_suffix(".eager.log"), lambda _: None) as own, contextlib.suppress(Ended):
+            profiler.worker.set_paused(True)
+            own.equip(context.builds)
+            with Profiler.start(own) as started:
+                take_turns([profiler, started])
+                eager = started
+        profiler.worker.set_paused(False)
+    if trial.fault:
+        raise Ended
+    take_turns([profiler])
+    return eager
 
 
 def _graphs(case: Case, profiler: Profiler) -> dict[str, str]:

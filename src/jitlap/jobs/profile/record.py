@@ -13,6 +13,8 @@ class Profiled(Record):
     result: Result
     latency: float | None = None
     unaccounted: float | None = None
+    eager_latency: float | None = None
+    pays_off_after: int | None = None
     ops: list[Op] = []
     trace: str | None = None
     graphs: list[str] = []

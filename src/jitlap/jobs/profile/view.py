@@ -7,7 +7,9 @@ from rich.console import Console
 from rich.text import Text
 
 from jitlap.jobs.profile.record import Profile, Profiled
+from jitlap.record.case import BASELINE
 from jitlap.record.kernels import Op
+from jitlap.record.metrics import COMPILE_TIME
 from jitlap.record.units import format_seconds
 from jitlap.report import words
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text
@@ -66,6 +68,20 @@ def show_record(console: Console, profile: Profile, full: bool) -> None:
     show(console, "", text(f"{words.tally(counts)}. Run {profile.id}", "bold"))
 
 
+def compiling(case: Profiled) -> list[str]:
+    if not (case.result.compile_phases and case.latency) or case.result.settings.get("backend") == BASELINE:
+        return []
+    lines = [f"Compiling took {words.value(case.result.metrics[COMPILE_TIME])}: {words.compile_phases(case.result)}."]
+    if case.eager_latency:
+        eager = f"eager's {format_seconds(case.eager_latency)}"
+        lines.append(
+            f"It has paid off after about {words.count(case.pays_off_after, 'call')}, against {eager} a call."
+            if case.pays_off_after
+            else f"It does not pay off, since a call is no faster than {eager}."
+        )
+    return lines
+
+
 def _show_ops(console: Console, case: Profiled, latency: float, full: bool) -> None:
     whole = max(latency, sum(op.seconds for op in case.ops))
 
@@ -103,5 +119,7 @@ def _show_ops(console: Console, case: Profiled, latency: float, full: bool) -> N
         largest = sorted(by_name.items(), key=lambda item: -sum(op.seconds for op in item[1]))[:_MOST_NAMES]
         rows += [[""], *(total(f"every {name}", ops) for name, ops in largest)]
     show_columns(console, rows, right=(0, 1, 2))
+    for line in compiling(case):
+        show(console, "  ", line)
     names = ", ".join(os.path.basename(path) for path in [str(case.trace), *case.graphs])
     show(console, f"  In {os.path.dirname(str(case.trace))}: {names}")

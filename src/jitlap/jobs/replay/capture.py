@@ -1,6 +1,7 @@
 """Captures what the sides of a case generate, and compares it."""
 
 import contextlib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,13 @@ from jitlap.analysis.kernels.kernel_diff import Seconds
 from jitlap.measure.context import RunContext
 from jitlap.measure.trial import Ended
 from jitlap.record.case import Case
-from jitlap.record.kernels import Capture, Explanation
+from jitlap.record.kernels import Capture, Difference, Explanation
 from jitlap.record.result import RAN, Result
+from jitlap.store.run_folder import artifacts_of, shown
 from jitlap.worker.protocol import Lengthy
 
 _UNCOUNTED = "launches are counted within each compiled program, and not by how often the script runs it"
+_SUFFIXES = {"c": "c", "python": "py", "ir": "ir"}
 _RECOMPILES = 3  # two sides that toss a coin for one kernel then look steady and unlike once in 128 times
 
 
@@ -66,6 +69,20 @@ def contrast(base: CapturedSide, head: CapturedSide, times: tuple[Seconds, Secon
         kernel_diff.excuse(difference, unsteady)
     difference.reason = "; ".join(filter(None, [faults(sides), difference.reason])) or None
     return difference
+
+
+def keep_sources(difference: Difference, log: Path) -> None:
+    """Writes each changed kernel as its compiler made it, since a diff may respell the base's variables."""
+    for change in difference.changes:
+        paths = {}
+        for side, kernel in change.kernels.items():
+            name = f"{change.rank}-{re.sub(r'[^A-Za-z0-9_.-]', '_', kernel.name)[:80]}"
+            (path := artifacts_of(log) / side / f"{name}.{_SUFFIXES.get(kernel.language, 'txt')}").parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            path.write_text(kernel.text + "\n", "utf-8", "replace")
+            paths[side] = shown(path)
+        change.base_source, change.head_source, change.kernels = paths.get("base"), paths.get("head"), {}
 
 
 def faults(sides: dict[str, CapturedSide]) -> str:

@@ -10,10 +10,10 @@ from typing import Any, Unpack
 
 from jitlap.errors import ArtifactError, InputError
 from jitlap.host.limits import usable_cores
-from jitlap.jobs.replay.capture import CapturedSide, contrast, faults, take
+from jitlap.jobs.replay.capture import CapturedSide, contrast, faults, keep_sources, take
 from jitlap.jobs.replay.record import Replay, Replayed
 from jitlap.measure.context import RunContext
-from jitlap.pipeline.choice import SuitePath
+from jitlap.pipeline.choice import Names, SuitePath
 from jitlap.pipeline.execute import execute
 from jitlap.pipeline.job import Execution, Job, work_file
 from jitlap.pipeline.plan import JobPlan, PlannedCase
@@ -44,7 +44,7 @@ def replay(
     save: str | None = None,
     against: str | None = None,
     references: str | os.PathLike[str] | None = None,
-    tag: str | None = None,
+    tag: Names | None = None,
     **options: Unpack[JobOptions],
 ) -> Replay:
     """Compiles each chosen case under the settings in `base` and those in `head`, and compares the kernels.
@@ -53,13 +53,16 @@ def replay(
     `save` and at most one side, nothing is compared. `references` is their folder: by default `.jitlap/references`.
     They also go to and come from the store `artifacts`, if there is one.
     With a `tag`, changed kernels are a finding only if the commit's message or the pull request's title has it.
+    It may be several texts, and letter case does not matter.
     With neither side nor reference, in a CI job of a pull request, the base is its merge base.
     """
     if against is not None and base:
         raise InputError("--base and --against both give the base. Keep one")
     has_base = against is None and (save is None or bool(base and head))
     folder = os.fspath(references) if references else shown(project_folder() / "references")
-    return execute(ReplayJob(has_base, save, against, folder, tag), JobRequest(suite, (base, head), **options))
+    return execute(
+        ReplayJob(has_base, save, against, folder, list(source.tags(tag))), JobRequest(suite, (base, head), **options)
+    )
 
 
 @dataclass
@@ -72,7 +75,7 @@ class ReplayJob(Job[Replay]):
     save: str | None
     against: str | None
     references: str
-    tag: str | None
+    tag: Names | None
     commit: str | None = None  # of the head, unless that is the working tree
     notes: Sequence[str] = ()
     reference_saved: str | None = None
@@ -100,9 +103,9 @@ class ReplayJob(Job[Replay]):
         return [*plan.side_arguments, *(["--against", self.against] if self.against else [])]
 
     def record(self, plan: JobPlan, header: dict[str, Any]) -> Replay:
-        advisory = self.tag is not None and not source.has_tag(self.tag)
         base, head = plan.sides
-        record = Replay(**header, base=base, head=head, against=self.against, tag=self.tag, advisory=advisory)
+        record = Replay(**header, base=base, head=head, against=self.against)
+        record = record.under_tags(tags, source.titles()) if (tags := source.tags(self.tag)) else record
         record.notes += self.notes
         return record
 
@@ -203,6 +206,7 @@ class Replaying(Task[Replayed]):
             (kernels := work_file(log, _KERNELS)).parent.mkdir(exist_ok=True)
             write_whole(kernels, head.capture.model_dump_json())
         if replayed.changes:
+            keep_sources(replayed, log)
             patch = Path(f"{artifacts_of(log)}.diff")
             patch.parent.mkdir(exist_ok=True)
             patch.write_text("".join(change.diff for change in replayed.changes), "utf-8", "replace")

@@ -7,7 +7,7 @@ from jitlap.record.case import Settings
 from jitlap.record.job import JobRecord
 from jitlap.record.kernels import Difference
 from jitlap.record.result import RAN, Result
-from jitlap.vcs.source import TAG
+from jitlap.vcs.source import TAGS
 
 
 class Replayed(Difference):
@@ -36,6 +36,7 @@ class Replay(JobRecord):
     against: str | None = None
     saved: str | None = None
     tag: str | None = None
+    tags: list[str] = []
     advisory: bool = False
     cases: list[Replayed] = []
 
@@ -55,15 +56,17 @@ class Replay(JobRecord):
         super().join(other)
 
     def files(self) -> list[str | None]:
-        return [*super().files(), *(case.patch for case in self.cases)]
+        return [*super().files(), *(path for case in self.cases for path in (case.patch, *case.sources))]
 
     def kernel_references(self) -> list[str]:
         return [label for label in (self.against, self.saved) if label]
 
-    def under_tag(self, tag: str | None, texts: Sequence[str]) -> Self:
-        wanted = tag or self.tag or TAG
-        is_tagged = (self.tag == wanted and not self.advisory) or any(wanted in text for text in texts)
-        return self.model_copy(update={"tag": wanted, "advisory": not is_tagged})
+    def under_tags(self, tags: Sequence[str], texts: Sequence[str]) -> Self:
+        """`tag` becomes the one that was found, or else the first."""
+        wanted = list(tags or self.tags or ([self.tag] if self.tag else TAGS))
+        seen = [*texts, *([self.tag] if self.tag and not self.advisory else [])]
+        found = next((tag for tag in wanted if any(tag.casefold() in text.casefold() for text in seen)), None)
+        return self.model_copy(update={"tag": found or wanted[0], "tags": wanted, "advisory": found is None})
 
     def exit_status(self, strict: bool = False) -> int:
         verdicts = [case.verdict for case in self.cases]

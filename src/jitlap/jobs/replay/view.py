@@ -67,5 +67,6 @@ def _tagging(replay: Replay) -> list[str]:
     if replay.tag is None or not any(case.verdict == "changed" for case in replay.cases):
         return []
     if replay.advisory:
-        return [f"changed kernels are only advice. To forbid them, put {replay.tag} in the commit message or the title"]
+        tags = " or ".join(replay.tags or [replay.tag])
+        return [f"changed kernels are only advice. To forbid them, put {tags} in the commit message or the title"]
     return [f"changed kernels fail this check, since the commit message or the title has {replay.tag}"]

@@ -1,5 +1,6 @@
 """Times the cases of one workload in turns, as many at once as memory allows. docs/timing.md has the method."""
 
+import contextlib
 import math
 import secrets
 import statistics
@@ -13,7 +14,7 @@ from jitlap.measure import timing
 from jitlap.measure.crowding import CrowdingMeter
 from jitlap.measure.model.worker import Worker
 from jitlap.measure.timing import ProcessSamples
-from jitlap.measure.trial import Trial
+from jitlap.measure.trial import Ended, Trial
 from jitlap.measure.turns import Rotation
 from jitlap.record.result import Result, Turns
 from jitlap.worker.clock import BUSY_CORES, FEWEST_PASSES, LATENCY, MOST_PASSES
@@ -56,7 +57,7 @@ class Contest:
                     self._processes[trial].append(process)
 
     def results(self) -> list[Result]:
-        results = [trial.result(self._processes[trial]) for trial in self._trials]
+        results = [trial.bounded(trial.result(self._processes[trial])) for trial in self._trials]
         for trial, result in zip(self._trials, results, strict=True):
             result.turns = self._turns[trial] if ranking.is_rankable(result) else []
         return results
@@ -80,8 +81,9 @@ class Contest:
         return timed
 
     def _alone(self, trial: Trial) -> dict[Trial, ProcessSamples]:
-        process = trial.attempt(self._allowances[trial], self._budget_alone)
-        return {trial: process} if process else {}
+        with contextlib.suppress(Ended):
+            return {trial: trial.measure(self._allowances[trial], self._budget_alone)}
+        return {}
 
     def _set_apart(self, trial: Trial, why: str, most_company: int = 0) -> None:
         self._most_company[trial] = most_company

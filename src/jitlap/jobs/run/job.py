@@ -12,6 +12,7 @@ from jitlap.errors import InputError, check_positive
 from jitlap.host.slots import chore
 from jitlap.jobs.run import copies
 from jitlap.jobs.run.contest import USUAL_BUDGET, Contest
+from jitlap.measure import bounds
 from jitlap.measure.context import RunContext, prepared_cache
 from jitlap.measure.trial import Ended
 from jitlap.packs import unpack
@@ -30,16 +31,21 @@ from jitlap.record.run import Run
 
 
 def run(
-    suite: SuitePath = None, *, processes: int = 1, budget: float | None = None, **options: Unpack[JobOptions]
+    suite: SuitePath = None,
+    *,
+    processes: int = 1,
+    budget: float | None = None,
+    only_time: bool = False,
+    **options: Unpack[JobOptions],
 ) -> Run:
     """Checks the chosen cases, times each in `processes` fresh workers, and ranks those of each workload.
 
     A worker is timed for up to `budget` seconds. By default that is 2, or 8 where noise keeps a ranking unsure.
-    `suite` may be a pack.
+    With `only_time`, it counts no kernels and measures no warm start. `suite` may be a pack.
     Raises `InputError` before anything runs, and `ClusterError` without the scheduler. A case that fails is a result.
     """
     check_positive(processes=processes, budget=budget)
-    return execute(RunJob(processes, budget), JobRequest(suite, **options))
+    return execute(RunJob(processes, budget, only_time), JobRequest(suite, **options))
 
 
 @dataclass
@@ -48,6 +54,7 @@ class RunJob(Job[Run]):
 
     processes: int
     budget: float | None
+    only_time: bool = False
 
     def plan(self, request: JobRequest, holds: contextlib.ExitStack) -> JobPlan:
         plan = _unpacked(request, holds) if unpack.is_pack(request.suite) else super().plan(request, holds)
@@ -62,8 +69,12 @@ class RunJob(Job[Run]):
     def work(self, execution: Execution[Run]) -> None:
         def task_of(cases: list[PlannedCase], logs: list[str]) -> Task[Any]:
             if len(cases) == 1:
-                return Timing(cases[0].name, cases[0].sides, self.processes, self.budget or USUAL_BUDGET)
-            return Ranking(cases[0].name, [case.sides[0] for case in cases], logs, self.processes, self.budget)
+                return Timing(
+                    cases[0].name, cases[0].sides, self.processes, self.budget or USUAL_BUDGET, not self.only_time
+                )
+            return Ranking(
+                cases[0].name, [case.sides[0] for case in cases], logs, self.processes, self.budget, not self.only_time
+            )
 
         lab = execution.request.lab
         execution.each_group(lambda case: _contest_of(case.sides[0], lab), task_of)
@@ -83,11 +94,13 @@ class Timing(Task[Result]):
 
     processes: int
     budget: float
+    is_thorough: bool = False
 
     def do(self, context: RunContext, log: Path, on_step: OnStep) -> Result:
         (case,) = self.cases
-        measure = copies.run if case.runs_copies else RunContext.run
-        return measure(context, case, log, on_step, self.processes, self.budget)
+        if case.runs_copies:
+            return copies.run(context, case, log, on_step, self.processes, self.budget)
+        return context.run(case, log, on_step, self.processes, self.budget, self.is_thorough)
 
     def failed(self, results: list[Result]) -> Result:
         return results[0]
@@ -111,6 +124,7 @@ class Ranking(Task[Timed]):
     logs: Sequence[str]
     processes: int
     budget: float | None
+    is_thorough: bool
 
     def do(self, context: RunContext, log: Path, on_step: OnStep) -> Timed:
         with contextlib.ExitStack() as holds:
@@ -118,11 +132,14 @@ class Ranking(Task[Timed]):
             for at, (case, name) in enumerate(zip(self.cases, self.logs, strict=True)):
                 telling = functools.partial(lambda at, doing: on_step(doing, at), at)
                 trials.append(trial := holds.enter_context(context.trial(case, log.with_name(name), telling)))
+                trial.is_thorough = self.is_thorough or bounds.need_more(case.settings)
                 with contextlib.suppress(Ended):
                     trial.equip(context.builds)
             contest = Contest(trials, self.budget)
             for _ in range(self.processes):
                 contest.measure()
+            for trial in trials:
+                trial.start_warm()
             return Timed(results=contest.results())
 
     def failed(self, results: list[Result]) -> Timed:

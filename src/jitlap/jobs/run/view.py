@@ -89,7 +89,7 @@ def show_record(console: Console, run: Run, full: bool = False) -> None:
     remarks, gains = Remarks(), speed_ups(run)
     if run.results:
         show(console)
-        rows = list(_rows(run.results, gains, shared, remarks))
+        rows = list(_rows(run.results, gains, shared, remarks, full))
         latency, *others = _figure_headings(run)
         names = ("workload", "backend", "settings", "status", latency, "", *others, "error", "")
         blank = {index for index in range(len(names)) if not any(len(row) > index + 1 and row[index] for row in rows)}
@@ -102,7 +102,9 @@ def show_record(console: Console, run: Run, full: bool = False) -> None:
     show(console, "", text(_summary(run), "bold"))
 
 
-def _rows(results: list[Result], gains: dict[str, str], shared: list[str], remarks: Remarks) -> Iterator[list[Cell]]:
+def _rows(
+    results: list[Result], gains: dict[str, str], shared: list[str], remarks: Remarks, full: bool
+) -> Iterator[list[Cell]]:
     hosts = {result.machine.host for result in results if result.machine}
     for result in results:
         notices = [*(f"warning: {warning}" for warning in result.warnings), *(f"note: {n}" for n in result.notes)]
@@ -147,6 +149,8 @@ def _rows(results: list[Result], gains: dict[str, str], shared: list[str], remar
                     _rates(result.metrics, f"{stage}."),
                 ]
         yield from _details(result)
+        for line in filter(None, (words.compile_phases(result), words.counts(result)) if full else ()):
+            yield [f"  {line}"]
         if result.output is not None:
             yield [text(f"  {json.dumps(result.output, ensure_ascii=False)}", "dim")]
         for path in result.artifacts:

@@ -8,7 +8,8 @@ from typing import Any
 
 from jitlap.analysis import timing
 from jitlap.children.child import Fault
-from jitlap.record.case import COMMAND_GROUPS, Settings, group
+from jitlap.measure import bounds
+from jitlap.record.case import BOUNDS, COMMAND_GROUPS, Settings, group
 from jitlap.record.metrics import LATENCY_TAIL, better, is_latency
 from jitlap.record.result import Metric
 from jitlap.record.units import format_value
@@ -52,7 +53,9 @@ class Readings:
         kept = {name: self._kept(name) for name in self._matches} or {LATENCY: [Figure(seconds, 0, 1, "s")]}
         metrics = {name: self._metric(name, figures) for name, figures in kept.items()}
         for name, metric in metrics.items():
-            self._check_bounds(name, metric, kept[name][0].scale)
+            for kind in BOUNDS:
+                if (text := self._setting(kind, name)) is not None:
+                    bounds.check(kind, name, text, metric, "wrong", _DOING, kept[name][0].scale)
         if (latency := metrics.get(LATENCY)) and latency.unit == "s" and len(latency.samples[0]) >= _CALLS_FOR_A_TAIL:
             metrics.setdefault(LATENCY_TAIL, timing.median_metric([[timing.tail(latency.samples[0])]], "s"))
         return metrics
@@ -65,7 +68,7 @@ class Readings:
                 self._ways[name] = metric.better
         known = {*self._matches, *(name.rpartition(".")[2] for name in self._ways)}
         for key in self._settings:
-            if key.partition(".")[0] in COMMAND_GROUPS and (name := key.partition(".")[2]) not in known:
+            if key.partition(".")[0] in (*COMMAND_GROUPS, *BOUNDS) and (name := key.partition(".")[2]) not in known:
                 raise _failed(key, f"{key} names no metric of this command. {suggest(name, sorted(known))}")
 
     def _setting(self, kind: str, name: str, default: Any = None) -> Any:
@@ -113,20 +116,6 @@ class Readings:
         if metric.unit == "s" or metric.unit.endswith("/s"):  # other figures may be exact counts
             metric.resolution = min(figure.step * figure.scale for figure in kept) or None
         return metric
-
-    def _check_bounds(self, name: str, metric: Metric, printed_scale: float) -> None:
-        for kind, sign, word in (("min", 1, "least"), ("max", -1, "most")):
-            if (text := self._setting(kind, name)) is None:
-                continue
-            bound = figures.parse(str(text))
-            if bound.unit not in ("", metric.unit):
-                raise _failed(
-                    f"{kind}.{name}", f"{kind}.{name} is in {bound.unit}, but {name} is in {metric.unit or 'no unit'}"
-                )
-            limit = bound.value if bound.unit else bound.printed * printed_scale
-            if sign * (metric.value - limit) < 0 and not math.isclose(metric.value, limit):
-                got, wanted = (format_value(value, metric.unit) for value in (metric.value, limit))
-                raise _wrong(f"{kind}.{name}", f"{name} is {got}, expected at {word} {wanted}")
 
 
 def _failed(symptom: str, message: str) -> Fault:

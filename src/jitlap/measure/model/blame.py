@@ -6,7 +6,7 @@ from dataclasses import replace
 from jitlap.children.child import Fault
 from jitlap.measure.model.checks import Check
 from jitlap.record.result import Blame
-from jitlap.worker.bundle import Recipe
+from jitlap.worker.bundle import TORCH, Bundle
 
 Evaluate = Callable[[str], Check | None]
 """Checks the module, or one kind of graph, as it runs with no compiler under test. None if it does not run so."""
@@ -15,8 +15,9 @@ _EXPORTERS = {"onnx": "PyTorch's ONNX exporter", "stablehlo": "the StableHLO exp
 _BY_PHASE: dict[str | None, Blame] = {"build": "workload", "reference": "workload", "export": "export"}
 
 
-def of_wrong(fault: Fault, recipe: Recipe, graph: str, is_compiled: bool, evaluate: Evaluate) -> Fault:
+def of_wrong(fault: Fault, bundle: Bundle, graph: str, is_compiled: bool, evaluate: Evaluate) -> Fault:
     """Goes from the workload through its export to the compiler, and stops at the first that is wrong."""
+    recipe = bundle.recipe
     if not is_compiled:
         return replace(fault, blame="workload")
     if recipe.reference or recipe.expected or recipe.inputs:  # otherwise the workload is its own reference
@@ -25,7 +26,7 @@ def of_wrong(fault: Fault, recipe: Recipe, graph: str, is_compiled: bool, evalua
         if own.problem:
             message = f"the workload itself is wrong, with no compiler too: {fault.message}"
             return replace(fault, blame="workload", message=message)
-    if not recipe.file_kind and graph in _EXPORTERS:
+    if not recipe.file_kind and bundle.framework == TORCH and graph in _EXPORTERS:
         if (exported := evaluate(graph)) is None:
             return fault
         if exported.problem:

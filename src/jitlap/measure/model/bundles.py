@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,8 +22,10 @@ from jitlap.measure.model.checks import Check
 from jitlap.record.secrets import is_secret
 from jitlap.suite import registry, workloads
 from jitlap.text.decode import encoding_of
-from jitlap.worker.bundle import Bundle, Recipe
+from jitlap.worker.bundle import TORCH, Bundle, Recipe
+from jitlap.worker.messages import Wanted
 from jitlap.worker.protocol import Lengthy
+from jitlap.worker.sources import installed_release
 
 if TYPE_CHECKING:
     from jitlap.bundle.builder import Builder
@@ -43,19 +45,19 @@ class Bundles:
         self._faults: dict[tuple[str, str, object], Fault] = {}
         self._evaluated: dict[object, Check | None] = {}
 
-    def get(self, launcher: Launcher, recipe: Recipe, graph: str, holds: contextlib.ExitStack) -> Bundle:
-        """The bundle with that graph in it. It is safe from eviction until `holds` closes.
+    def get(self, launcher: Launcher, recipe: Recipe, wanted: Wanted, holds: contextlib.ExitStack) -> Bundle:
+        """The bundle with the graph that is wanted in it. It is safe from eviction until `holds` closes.
 
         Commits share one while the model and its graphs come from the same files. Otherwise a commit has its own.
         """
         own, shared = _keys(launcher, recipe)
-        folder = self._get(launcher, recipe, graph, holds, own, shared)
-        folder = folder or self._get(launcher, recipe, graph, holds, own, own)
+        folder = self._get(launcher, recipe, wanted, holds, own, shared)
+        folder = folder or self._get(launcher, recipe, wanted, holds, own, own)
         assert folder is not None
         return replace(Bundle.read(folder), recipe=recipe)
 
     def _get(
-        self, launcher: Launcher, recipe: Recipe, graph: str, holds: contextlib.ExitStack, own: str, shared: str
+        self, launcher: Launcher, recipe: Recipe, wanted: Wanted, holds: contextlib.ExitStack, own: str, shared: str
     ) -> Path | None:
         """None if the shared bundle cannot take this commit's graph."""
         checkout = launcher.checkout
@@ -67,7 +69,7 @@ class Bundles:
         if (folder := find()) is None:
             with self._turn(launcher, own, shared, "bundle"):
                 folder = find() or self._build(launcher, recipe, own, shared, holds)
-        refuse_unexportable(Bundle.read(folder), graph)
+        refuse_unexportable(bundle := Bundle.read(folder), graph := export_for(bundle, wanted))
         if recipe.function is None or graph == "module" or fingerprints.hold(folder / graph, checkout):
             return folder
         is_shared = not folder.name.startswith(own)
@@ -84,8 +86,9 @@ class Bundles:
         if key not in self._evaluated:
             self._evaluated[key] = None
             with contextlib.suppress(Fault), contextlib.ExitStack() as holds:
-                self.get(launcher, bundle.recipe, graph, holds)  # the compiler's own export may be for a GPU
-                builder, scratch = holds.enter_context(self._builder(launcher, bundle.recipe))
+                wanted = Wanted(graph=graph, export=graph, files=[], framework=bundle.framework, packs=False)
+                self.get(launcher, bundle.recipe, wanted, holds)  # the compiler's own export may be for a GPU
+                builder, scratch = holds.enter_context(self._builder(launcher, bundle.recipe, bundle.framework))
                 folder = scratch / "evaluated"
                 counts = builder.evaluate(str(bundle.folder), graph, held_out, str(folder))
                 self._evaluated[key] = checks.check(
@@ -96,7 +99,7 @@ class Bundles:
     @contextlib.contextmanager
     def preparer(self, launcher: Launcher, bundle: Bundle) -> Iterator["Preparer"]:
         """The half of the bundle's driver that runs in a builder."""
-        with self._builder(launcher, bundle.recipe) as (builder, _):
+        with self._builder(launcher, bundle.recipe, bundle.framework) as (builder, _):
             builder.load_preparer(bundle.driver)
             yield builder.preparer
 
@@ -121,27 +124,36 @@ class Bundles:
             self._next_trim = start + (time.monotonic() - start) / _SHARE_FOR_TRIMS
 
     def _build(self, launcher: Launcher, recipe: Recipe, own: str, shared: str, holds: contextlib.ExitStack) -> Path:
-        def attempt(fp64_bytes: int) -> Path:
+        def attempt(framework: str, fp64_bytes: int, is_fixed: bool = True) -> Path:
             partial = self._cache.start_partial(holds)
-            with self._builder(launcher, recipe) as (builder, _):
-                sealed = builder.build(asdict(recipe), str(partial), fp64_bytes, _encoding(recipe))
-            folder = self._cache.bundle_path(shared if sealed["is_portable"] else own, sealed["digest"])
+            try:
+                with self._builder(launcher, recipe, framework, is_fixed=is_fixed) as (builder, _):
+                    sealed = builder.build(
+                        asdict(recipe), str(partial), fp64_bytes, _encoding(recipe), framework, is_fixed
+                    )
+            except Fault as fault:
+                if fp64_bytes and (fault.phase, fault.status) == ("reference", "out_of_memory"):
+                    launcher.log.say("the fp64 reference ran out of memory, so the model is built again without it")
+                    return attempt(framework, 0, is_fixed)
+                if is_fixed and framework != TORCH and fault.status == "failed" and _has_another_build(launcher):
+                    launcher.log.say(f"the model may need more than a release of {framework}, so it is built again")
+                    return attempt(framework, fp64_bytes, is_fixed=False)
+                raise
+            if isinstance(sealed, str):
+                if framework != guess:
+                    raise Fault("failed", "the workload returns models of several frameworks. Return one", "build")
+                return attempt(sealed, fp64_bytes)
+            folder = self._cache.bundle_path(shared if sealed["is_portable"] and is_fixed else own, sealed["digest"])
             self._cache.publish(partial, folder)
             return folder
 
-        try:
-            return attempt(int(_FP64_SHARE * launcher.most_memory()))
-        except Fault as fault:
-            if (fault.phase, fault.status) != ("reference", "out_of_memory"):
-                raise
-            launcher.log.say("the fp64 reference ran out of memory, so the model is built again without it")
-            return attempt(0)
+        return attempt(guess := workloads.framework(recipe), int(_FP64_SHARE * launcher.most_memory()))
 
     def _export(self, launcher: Launcher, recipe: Recipe, bundle: Path, graph: str, is_shared: bool) -> bool:
         """Says whether the bundle could take the graph."""
         with contextlib.ExitStack() as holds:
             partial = self._cache.start_partial(holds)
-            with self._builder(launcher, recipe, graph) as (builder, _):
+            with self._builder(launcher, recipe, Bundle.read(bundle).framework, graph) as (builder, _):
                 sealed = builder.export(str(bundle), graph, str(partial))
             if is_shared and not sealed["is_portable"]:
                 return False
@@ -149,16 +161,40 @@ class Bundles:
             return True
 
     @contextlib.contextmanager
-    def _builder(self, launcher: Launcher, recipe: Recipe, graph: str = "") -> Iterator[tuple["Builder", Path]]:
+    def _builder(
+        self, launcher: Launcher, recipe: Recipe, framework: str, graph: str = "", is_fixed: bool = True
+    ) -> Iterator[tuple["Builder", Path]]:
         """A builder that is ready to export that graph, and its scratch folder."""
-        python, launcher = _builders_python(launcher, recipe), _builders_launcher(launcher, recipe)
-        preloads = [] if recipe.file_kind == "mlir" else [recipe.file_kind or "torch"]
-        preloads += [f"export-{graph.partition('-')[0]}"] if graph else []
+        python = _builders_python(launcher, recipe) if is_fixed else launcher.python
+        launcher = _builders_launcher(launcher, recipe)
+        preloads = [] if recipe.file_kind == "mlir" or framework != TORCH else [recipe.file_kind or TORCH]
+        preloads += [f"export-{graph.partition('-')[0]}"] if graph and preloads else []
         cores, allowance = limits.usable_cores(), launcher.allowance()
         with launcher.start(_BUILDER, python, cores, plugins(recipe), allowance, preloads) as child:
             builder: Builder = child.service
             builder.watch(str(self._cache.root), child.process.most_memory)
             yield builder, child.process.scratch
+
+
+def export_for(bundle: Bundle, wanted: Wanted) -> str:
+    """The graph that a backend gets of this bundle, which is `module` if it runs the model's own code."""
+    if bundle.framework == TORCH:
+        return wanted["export"]
+    if bundle.framework == wanted["framework"]:
+        return "module"
+    if bundle.framework == "jax" and _takes_stablehlo(wanted["graph"], wanted["files"]):
+        return wanted["export"] if wanted["graph"] == "stablehlo" else "mlir"
+    able = registry.backends_that(
+        lambda backend: (
+            backend.framework == bundle.framework
+            or (bundle.framework == "jax" and _takes_stablehlo(backend.graph, backend.files))
+        )
+    )
+    raise Fault("unsupported", f"this backend cannot take a model that is written in {bundle.framework}. {able} can")
+
+
+def _takes_stablehlo(graph: str, files: Sequence[str]) -> bool:
+    return graph == "stablehlo" or (graph == "onnx" and "mlir" in files)
 
 
 def refuse_unexportable(bundle: Bundle, graph: str) -> None:
@@ -175,15 +211,17 @@ def recipe_of(launcher: Launcher) -> Recipe:
         recipe = workloads.recipe(launcher.case)
     except ValueError as error:  # its file has changed since the run was planned
         raise Fault("failed", f"the workload is {launcher.case.settings['workload']}, {error}") from None
-    if (tree := launcher.tree) is None:
+    if (tree := launcher.tree) is None or launcher.workload_from_head:
         return recipe
     if recipe.file is None:  # a PT2 file or a model's folder is the first argument
         paths = [launcher.case.folder / text for text in recipe.args[:1]]
         moved = [str(tree.counterpart(path)) for path in paths if path.exists() and tree.counterpart(path) != path]
         return replace(recipe, args=[*moved, *recipe.args[len(moved) :]])
-    if not (file := tree.counterpart(Path(recipe.file))).exists():
-        raise Fault("failed", f"commit {tree.commit} has no {file.relative_to(tree.root)}", "checkout")
-    return replace(recipe, file=str(file))
+    return replace(recipe, file=str(tree.counterpart(Path(recipe.file))))
+
+
+def _has_another_build(launcher: Launcher) -> bool:
+    return bool(launcher.tree or launcher.fixed_venv) or launcher.python != sys.executable
 
 
 def _encoding(recipe: Recipe) -> str | None:
@@ -203,11 +241,15 @@ def _builders_launcher(launcher: Launcher, recipe: Recipe) -> Launcher:
 
 def _builders_python(launcher: Launcher, recipe: Recipe) -> str:
     """Our own where it can, so that every build of a compiler gets the same bytes."""
-    if (kind := recipe.file_kind) == "mlir":  # which only the compilers themselves can read
+    if launcher.fixed_venv:
+        return str(launcher.fixed_venv / "bin" / "python")
+    if (framework := workloads.framework(recipe)) != TORCH:
+        can_read = installed_release(framework) is not None
+    elif (kind := recipe.file_kind) == "mlir":  # which only the compilers themselves can read
         readers = (name for name, backend in registry.declarations().items() if kind in backend.files)
         can_read = any(map(registry.is_installed, readers))
     else:
-        can_read = importlib.util.find_spec("onnx" if kind else "torch") is not None
+        can_read = importlib.util.find_spec("onnx" if recipe.file_kind else TORCH) is not None
     return sys.executable if can_read else launcher.python
 
 

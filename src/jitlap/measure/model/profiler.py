@@ -30,6 +30,7 @@ class Profiler:
         self.latencies: list[float] = []
         self.rounds: list[ProfileRound] = []
         self._waits: list[float] = []
+        self._host: list[dict[str, float]] = []
         timing.warm_up(worker, _ROUND_S, 0)
 
     @classmethod
@@ -55,8 +56,14 @@ class Profiler:
     def is_done(self) -> bool:
         return len(self.rounds) >= (_SLOW_ROUNDS if self.latencies and self.latency > _ROUND_S else _ROUNDS)
 
-    def take_round(self) -> None:
+    @property
+    def host(self) -> dict[str, float]:
+        """The share of a call's time that goes to each Python function."""
+        return timing.shares(self._host, 1)
+
+    def take_round(self, samples_host: bool) -> None:
         with self._trial.blamed():
+            self._host += [self.worker.session.sample_host(_ROUND_S)] if samples_host else []
             profiled = self.worker.session.profile(_ROUND_S, _MOST_PASSES)
             if not profiled["events"]:
                 raise Fault("failed", "the profiler recorded nothing", "run", "profiling", symptom="no events")
@@ -77,16 +84,17 @@ class Profiler:
             warnings = self.worker.session.warnings()
         if (wait := statistics.median(self._waits)) > _BUSY:
             warnings.append(f"its threads queued for a CPU for {wait:.0%} of the time, which the ops' times include")
-        return ProcessSamples({}, warnings=warnings)
+        metrics = timing.compile_metrics(self.worker)
+        return ProcessSamples(metrics, warnings=warnings, compile_phases=timing.compile_phases(self.worker))
 
 
-def take_turns(profilers: Sequence[Profiler]) -> None:
+def take_turns(profilers: Sequence[Profiler], samples_host: bool = False) -> None:
     """So that the machine's moods fall on all of them alike."""
     try:
         while not all(profiler.is_done for profiler in profilers):
             for profiler in random.sample(profilers, len(profilers)):
                 profiler.worker.take_turn(other.worker for other in profilers)
-                profiler.take_round()
+                profiler.take_round(samples_host)
     finally:
         for profiler in profilers:
             profiler.worker.set_paused(False)

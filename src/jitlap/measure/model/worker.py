@@ -28,7 +28,7 @@ from jitlap.worker.clock import Samples, medians
 from jitlap.worker.messages import Compiled, SetupMessage, Started, Wanted
 from jitlap.worker.session import Session
 
-Purpose = Literal["time", "capture", "profile"]
+Purpose = Literal["compile", "time", "capture", "profile"]
 """What a worker will be asked for. Each includes those before it."""
 
 REFUSED = "refused"
@@ -77,6 +77,7 @@ class Worker:
     _started: Callable[[], Started]
     _compiled: Callable[[], Compiled] = field(init=False)
     compile_ns: dict[str, int] = field(default_factory=dict)
+    compile_phases: dict[str, float] = field(default_factory=dict)
     pid: int | None = None  # unknown in a container
     gpu: GpuMeter | None = None
     _has_bundle: bool = False
@@ -148,7 +149,7 @@ class Worker:
         """Gives the number of outputs of each call of the first pass, if one was made."""
         compiled = self._compiled()
         self.facts.compiler, self.facts.autotunes = Compiler(**compiled["compiler"]), compiled["autotunes"]
-        self.compile_ns = compiled["compile_ns"]
+        self.compile_ns, self.compile_phases = compiled["compile_ns"], compiled["phases"]
         self.facts.notes += compiled["notes"]
         return compiled["outputs"]
 
@@ -208,7 +209,7 @@ class Worker:
                 return None
             return self.source.evaluate(self.launcher, self.bundle, graph, bundle.is_held_out)
 
-        raise blame.of_wrong(fault, bundle.recipe, self.facts.graph, self.facts.is_compiled, evaluate)
+        raise blame.of_wrong(fault, bundle, self.facts.graph, self.facts.is_compiled, evaluate)
 
 
 @contextlib.contextmanager
@@ -222,14 +223,18 @@ def start_worker(
 ) -> Iterator[Worker]:
     """Workers with the same `store` reuse one compile. With none, the compile is cold.
 
-    Only a case's first worker may be a fork. Those that repeat it must each have a memory layout of their own.
+    Only a case's first worker may be a fork. Those that repeat its calls must each have a memory layout of their own.
     """
-    with _child(launcher, allowance, facts, may_fork=facts.compiler is None) as (child, backend, setup):
+    with _child(launcher, allowance, facts, may_fork=facts.compiler is None or purpose == "compile") as (
+        child,
+        backend,
+        setup,
+    ):
         if (packed := launcher.packed) and packed.program:
             setup["packed_by"] = (packed.entry.compiler.version or "") if packed.entry.compiler else None
         kept_in = (packed and packed.program) or store
         setup["store"] = str(kept_in) if kept_in else None
-        setup["captures"], setup["profiles"] = purpose != "time", purpose == "profile"
+        setup["captures"], setup["profiles"] = purpose in ("capture", "profile"), purpose == "profile"
         session: Session = child.service
         another = functools.partial(start_worker, launcher, source, allowance, facts, store, purpose)
         started = child.begin(session.open, backend, setup, _able_backends(setup))
@@ -298,10 +303,11 @@ def _fetch(launcher: Launcher, source: Bundles, facts: PartialResult, wanted: Wa
         raise Fault("unsupported", f"this backend cannot take {_FILES[str(kind)]}. {able} can")
     if packed := launcher.packed:
         facts.bundle, facts.workload_digest = packed.bundle, packed.entry.workload_digest
+        graph = bundles.export_for(facts.bundle, wanted)
         if not (packed.program or kind or graph == "module" or (facts.bundle.folder / graph).is_dir()):
             raise Fault("unavailable", f"the pack has no graph for this device ({graph}). Pack it with device set")
     else:
-        facts.bundle = source.get(launcher, facts.recipe, graph, facts.holds)
+        facts.bundle = source.get(launcher, facts.recipe, wanted, facts.holds)
         facts.workload_digest = workload_digest.of_bundle(facts.bundle, launcher.checkout)
     facts.notes += checks.caveats(facts.bundle, graph)
 

@@ -1,0 +1,1 @@
+"""Bundles of models that are written in tinygrad or in JAX."""

@@ -1,0 +1,22 @@
+"""Exports a JAX function to StableHLO, for the backends that do not run JAX."""
+
+from pathlib import Path
+
+import jax
+
+from jitlap.backends.jax import native
+from jitlap.bundle import stablehlo_files
+from jitlap.worker import arrays, user_function
+from jitlap.worker.bundle import Bundle
+
+
+def export(bundle: Bundle, graph: str, folder: Path, platform: str = "cpu", products: str = "") -> None:
+    stablehlo_files.configure(products)
+    (stage,), model = bundle.stages, native.Model(user_function.call(bundle.recipe))
+    model.require_weights_of(bundle)
+    jitted, inputs = jax.jit(model, keep_unused=True), list(map(arrays.untag, bundle.inputs(stage)))
+    if graph == "mlir":
+        (folder / bundle.graph_path(graph, stage).name).write_text(jitted.lower(*inputs).as_text(), "utf-8")
+    else:
+        exported = jax.export.export(jitted, platforms=[platform])(*inputs)
+        stablehlo_files.write(bundle, folder, {stage.name: exported}, {stage.name: []})
