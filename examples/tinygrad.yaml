@@ -19,6 +19,7 @@ x-cores: &cores  # the quick size has tinygrad emulate them
   expect_kernel: WMMA
 
 matrix:
+  - {workload: "tinygrad_models.py:transformer", param: {width: {quick: 64, full: 768}, seq: {quick: 16, full: 128}}}
   - {workload: sd, precision: {full: fp16}, param: {size: {quick: tiny}, steps: {quick: 2, full: 6}}}
 
   - {<<: *text, opt.JIT: [0, 1]}

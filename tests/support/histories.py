@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import jitlap
 
 BETTER = {"latency": ("s", "lower"), "throughput": ("1/s", "higher"), "breaks": ("", "lower")}
+BETTER |= {"kernel_count": ("", "lower"), "compile_time": ("s", "lower")}
 
 
 def commit(place):

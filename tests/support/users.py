@@ -91,7 +91,7 @@ class User:
         return Done(process.returncode, out, err, json.loads(answer.read_bytes()) if answer.exists() else None)
 
     def run(self, *arguments, **how):
-        return self.jitlap("run", "--budget", "50ms", *arguments, **how)
+        return self.jitlap("run", "--budget", "50ms", "--only-time", *arguments, **how)
 
     def git(self, *arguments):
         identity = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")

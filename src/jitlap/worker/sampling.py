@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -15,7 +16,10 @@ NATIVE = "the compiler's native code"
 
 @contextlib.contextmanager
 def sampled(label: Callable[[FrameType], str], interval_s: float) -> Iterator[dict[str, float]]:
-    """The seconds under each label. A signal waits for native code to return, so each sample weighs its own wait."""
+    """The seconds under each label, or nothing with an interval of 0.
+
+    A signal waits for native code to return, so each sample weighs the time since the last one.
+    """
     seconds: dict[str, float] = defaultdict(float)
     last = perf_counter()
 
@@ -53,4 +57,5 @@ def host_function(frame: FrameType) -> str:
         return WAITING
     if module_of(frame).startswith("jitlap."):
         return NATIVE
-    return f"{module_of(frame)}.{getattr(frame.f_code, 'co_qualname', frame.f_code.co_name)}"
+    name = str(getattr(frame.f_code, "co_qualname", frame.f_code.co_name)).partition(".<locals>.<")[0]
+    return f"{module_of(frame) or os.path.basename(frame.f_code.co_filename).removesuffix('.py')}.{name}"

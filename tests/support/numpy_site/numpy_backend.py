@@ -3,6 +3,8 @@
 opt.pause=SECONDS   each call takes that much longer, all of it in the first kernel
 opt.tile=N          another kernel for each MatMul, with the same answers
 opt.banner=TEXT     those kernels have this text in them
+opt.compiles=S      compiling takes that much longer, unless it finds the file that it leaves in the cache
+opt.stalls=SECONDS  each call spends that long in Python, in no kernel
 opt.cost=N          it tells of a device on which a call takes N ms and N GB
 opt.fault=NAME      one of WRONG spoils the answers, and one of BREAKDOWNS strikes at `opt.when`, which is start,
                     compile (the default) or run. The others are in the code
@@ -60,6 +62,15 @@ class NumPy(jitlap.Backend):
             while not os.path.exists(f"{gate}.go"):
                 time.sleep(0.02)
         self.reach("compile")
+        if seconds := float(self.chosen.get("compiles", 0)):
+            if not (cached := self.setup.cache / stage.name).exists():
+                with self.phase("optimising"):
+                    time.sleep(seconds)
+            elif self.fault == "stale":
+                self.fault = "scale"
+            cached.touch()
+        if self.fault == "renamed":
+            numpy_compiler._private()
         if stage.name == self.chosen.get("refuses"):
             raise RuntimeError("no kernel for this shape")
         if stage.name == self.chosen.get("dies_of"):
@@ -74,6 +85,8 @@ class NumPy(jitlap.Backend):
                 index = stage.inputs.index(baked)
                 inputs = (*inputs[:index], first.setdefault(index, inputs[index]), *inputs[index + 1 :])
             outputs = program(*inputs)
+            if stalls := self.chosen.get("stalls"):
+                bookkeeping(float(stalls))
             if stage.name == self.chosen.get("skips_a_row_of"):
                 outputs[0][-1] = 0
             return self.spoil(outputs)
@@ -146,6 +159,8 @@ class NumPy(jitlap.Backend):
         return self.fault == "tunes"
 
     def launches(self, stage, call):
+        if self.fault == "unreadable":
+            return numpy_compiler._private
         if self.fault == "mute":
             return []
         program = self.programs[stage.name]
@@ -166,6 +181,10 @@ class NumPy(jitlap.Backend):
         call(count)
         trace, program.trace = program.trace, None
         return [jitlap.Event(index, seconds, start) for index, start, seconds in trace]
+
+
+def bookkeeping(seconds):
+    time.sleep(seconds)
 
 
 def _type(array):

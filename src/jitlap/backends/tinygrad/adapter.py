@@ -186,8 +186,8 @@ class Tinygrad(Backend):
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         if versions.has_exec_items():
-            self._capture(stage, call)
-            with exec_items.watched(describes=True) as (launches, _):
+            call(3)
+            with exec_items.watched(self._capture(stage, call), describes=True) as (launches, _):
                 call()
             return launches
         if captured := self._capture(stage, call):
@@ -199,7 +199,7 @@ class Tinygrad(Backend):
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
         if versions.has_exec_items():
-            with exec_items.watched(describes=False) as (_, events):
+            with exec_items.watched(self._capture(stage, call), describes=False) as (_, events):
                 call(count)
             return events
         with capture.timing(self._capture(stage, call)) as events:

@@ -12,8 +12,8 @@ from jitlap.worker.kernels import Event, Launch, signature
 
 
 @contextlib.contextmanager
-def watched(describes: bool) -> Iterator[tuple[list[Launch], list[Event]]]:
-    """Meanwhile, each kernel is waited for. Its key is its source."""
+def watched(captured: Any, describes: bool) -> Iterator[tuple[list[Launch], list[Event]]]:
+    """Meanwhile, a JIT that has replayed launches its kernels one by one and waits for each. A key is a source."""
     runner: Any = importlib.import_module(capture.REALIZE).CompiledRunner
     original, launches, events = runner.__call__, list[Launch](), list[Event]()
 
@@ -27,5 +27,9 @@ def watched(describes: bool) -> Iterator[tuple[list[Launch], list[Event]]]:
             launches.append(capture.kernel(info, info.src, info.uops, shapes, info.src, info.estimates))
         return seconds
 
-    with mock.patch.object(runner, "__call__", launch):
+    with contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.object(runner, "__call__", launch))
+        if captured:  # it has batched them into graphs
+            flat = {"_jit_cache": captured.jit_cache, "_input_replace": captured.input_replace}
+            patches.enter_context(mock.patch.dict(vars(captured), flat))
         yield launches, events
