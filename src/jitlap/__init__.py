@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from jitlap.jobs.ab.noise import noise as noise
     from jitlap.jobs.bisect.job import bisect as bisect
     from jitlap.jobs.profile.job import profile as profile
+    from jitlap.jobs.reduce.job import reduce as reduce
     from jitlap.jobs.replay.job import replay as replay
     from jitlap.jobs.run.job import run as run
     from jitlap.packs.pack import pack as pack
@@ -100,6 +101,7 @@ _HOMES = {
     "pack": "packs.pack",
     "profile": "jobs.profile.job",
     "publish_github": "publish.github",
+    "reduce": "jobs.reduce.job",
     "remove": "api.history.remove",
     "replay": "jobs.replay.job",
     "rows": "api.history.export",

@@ -29,6 +29,8 @@ class Xla(Jax):
     shards = False
     default_for = "mlir"
     tuning_variables = ("XLA_*",)
+    passes_as = "jax"
+    reproducer = "jax/reproducer.txt"
 
     def load(self, bundle: Bundle) -> None:
         if bundle.recipe.file_kind is None:

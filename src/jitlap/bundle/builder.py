@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any, TypedDict
 
 from jitlap.bundle import fingerprints
+from jitlap.bundle.cutting.cutter import Cutter
 from jitlap.bundle.preparer import preparer_for
 from jitlap.bundle.watcher import Watcher, imported_files
 from jitlap.worker import resources, revisions
@@ -39,6 +40,7 @@ class Builder(Forking):
 
     def __init__(self, announce: Announce) -> None:
         self._announce, self._watcher = announce, Watcher()
+        self.cutter = Cutter()
         self._preloaded: dict[str, fingerprints.Print] = {}
 
     def preload(self, target: str) -> None:

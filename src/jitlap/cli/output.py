@@ -103,6 +103,10 @@ class Output:
             self.json(record)
         finally:  # a file that cannot be written must not cost the answer
             view_of(record).show_record(self.console, record, self.full)
+        if commands := record.reduce_commands():
+            self.say("To find the ops that are to blame:")
+            for command in commands:
+                self.say(f"  {command}")
         if files := {kind: path for kind, path in click.get_current_context().meta.get(REPORTS, {}).items() if path}:
             jitlap.write_report(record, **files, **how)
             self.say(f"Wrote {', '.join(files.values())}", aside=True)

@@ -15,7 +15,7 @@ from jitlap.suite.sides import Side
 
 
 class JobOptions(TypedDict, total=False):
-    """The keyword arguments that `run`, `ab`, `replay`, `profile` and `bisect` share.
+    """The keyword arguments that `run`, `ab`, `replay`, `profile`, `reduce` and `bisect` share.
 
     `workloads`, `backends` and `settings` choose cases as `-w`, `-b` and `--set` do, and a list in `settings` is a
     matrix axis. `keywords` keep the cases that have one of them in their name. `size` is one of the suite's `sizes`,

@@ -48,6 +48,10 @@ def find(kind: str, name: bool | str, given: JobPlan | None) -> RunFolder:
     )
 
 
+def plan_of(folder: RunFolder) -> JobPlan:
+    return _read(folder)[1]
+
+
 def with_storage(folder: RunFolder, request: JobRequest) -> JobRequest:
     """The history and the artifact store are those that the job began with, unless others are given."""
     method = _read(folder)[0]["method"]

@@ -1,5 +1,6 @@
 """What the record of every job has, and the way from its JSON to its class."""
 
+import shlex
 from collections.abc import Sequence
 from datetime import datetime
 from importlib import import_module
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from jitlap.errors import InputError
 from jitlap.record.base import Record
 from jitlap.record.machine import Machine, Source
-from jitlap.record.result import RAN, Result
+from jitlap.record.result import FAILURES, RAN, Result
 
 FORMAT = 1
 
@@ -103,6 +104,15 @@ class JobRecord(Record):
     def series_results(self) -> list[Result] | None:
         """Those that enter the history's series. None for a job that adds no point to them."""
         return None
+
+    def reducible(self) -> list[Result]:
+        """The results that `jitlap reduce` can take up."""
+        results = [] if self.origin() else self.all_results()
+        return [own for own in results if own.status in FAILURES and own.compiler and "command" not in own.settings]
+
+    def reduce_commands(self) -> list[str]:
+        names = dict.fromkeys(own.case for own in self.reducible() if own.status in ("wrong", "failed"))
+        return [shlex.join(["jitlap", "reduce", self.id, "-k", f"^{name}$"]) for name in names]
 
     def origin(self) -> Origin | None:
         return None

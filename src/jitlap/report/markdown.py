@@ -119,6 +119,7 @@ def _reproduce(outline: Outline, changed: list[CaseFinding], room: int) -> str:
     own = list(dict.fromkeys(finding.reproduce for finding in changed if finding.reproduce))
     whole = [outline.record.reproduce] if outline.record.reproduce else []
     commands = own if 0 < len(own) <= _MOST_COMMANDS else [*whole, *own[:1]]
+    commands += outline.record.reduce_commands()[:_MOST_COMMANDS]
     kept = list(_fitting((printable(command) for command in commands if len(command) <= _LONGEST_COMMAND), room // 3))
     return f"To reproduce:\n\n{_fenced('sh', kept)}" if kept else ""
 

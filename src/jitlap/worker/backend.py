@@ -110,6 +110,14 @@ class Backend(ABC):
     """Patterns of the variables that change what the compiler does. Users are told when those are withheld."""
     fixed_variables: ClassVar[Mapping[str, str]] = {}
     """What children get whatever the shell has, as to turn telemetry off."""
+    passes: ClassVar[Mapping[str, str]] = {}
+    """For an option that turns off a comma list of passes, their names with spaces between. `reduce` tries them."""
+    switches: ClassVar[Mapping[str, tuple[str, Any]]] = {}
+    """By name, other parts that can be turned off, each as an option and its value. The narrowest come first."""
+    passes_as: ClassVar[str] = ""
+    """Another backend, if it has that one's passes and switches."""
+    reproducer: ClassVar[str] = ""
+    """A file beside the adapter, with the part of a `repro.py` that is in the compiler's own API."""
     script_hooks: ClassVar[Mapping[str, str]] = {}
     """For a module of the compiler, the `MODULE:FUNCTION` that captures kernels when a command imports that."""
 

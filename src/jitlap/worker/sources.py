@@ -126,3 +126,16 @@ def import_object(target: str) -> object:
     """The object that `package.module:name` names."""
     module, _, name = target.partition(":")
     return functools.reduce(getattr, name.split("."), importlib.import_module(module))
+
+
+def frames_in(stack: str) -> list[tuple[str, int]]:
+    """The files and lines of a printed traceback."""
+    return [(file, int(line)) for file, line in re.findall(r'File "([^"]+)", line (\d+)', stack)]
+
+
+def user_frame(frames: list[tuple[str, int]]) -> tuple[str, int] | None:
+    """The innermost of the user's own code, or else of a library of models. They go from the outside in."""
+    others = [
+        frame for frame in frames if not re.search(r"/(torch|torchax|jax|jitlap|python3[\d.]*)/[^-]*$|^<", frame[0])
+    ]
+    return next(reversed([frame for frame in frames if is_local(frame[0])] or others), None)

@@ -137,7 +137,7 @@ class _Reader:
             attributes[_text(attribute.name)] = self._attribute(attribute, bodies)
             inputs += [value for body in bodies for value in body.outer]
         kind = ".".join(filter(None, [_text(node.domain), _text(node.op_type)]))
-        return OnnxNode(name, kind, inputs, list(map(_text, node.output)), attributes, _layer(node))
+        return OnnxNode(name, kind, inputs, list(map(_text, node.output)), attributes, layer_of(node))
 
     def _attribute(self, attribute: Any, bodies: list[Graph]) -> str:
         """One value, or a list."""
@@ -192,7 +192,7 @@ def _type(value: Any) -> str:
     return tensor(_type_name(described.elem_type), dims if described.HasField("shape") else ["..."])
 
 
-def _layer(node: Any) -> str | None:
+def layer_of(node: Any) -> str | None:
     """PyTorch's exporter lists the modules around a node. Its older one wrote them into the name, with slashes."""
     if node.op_type == "Conv" and (
         weight := re.fullmatch(r"(model\..+)\.weight", "".join(map(_text, node.input[1:2])))

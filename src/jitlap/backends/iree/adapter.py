@@ -28,6 +28,7 @@ from jitlap.worker.kernels import Call, Event, Launch, short_type
 _STACK_LIMIT = 1 << 20
 _TUNING_SPEC = "iree-codegen-tuning-spec-path"
 
+_AGGRESSIVE_FUSION = "iree-dispatch-creation-enable-aggressive-fusion"
 _FLAGS = {
     "iree-hal-target-device": "local",
     "iree-hal-local-target-device-backends": "llvm-cpu",
@@ -61,6 +62,16 @@ class Iree(Backend):
     needs = ("onnx",)
     source_folders = ("compiler/bindings/python",)
     tuning_variables = ("IREE_*",)
+    switches = {
+        "data tiling": ("iree-opt-data-tiling", False),
+        "im2col": ("iree-global-opt-use-im2col-for-convs", "default"),
+        "aggressive fusion": ("iree-dispatch-creation-enable-aggressive-fusion", False),
+        "constant hoisting": ("iree-opt-const-expr-hoisting", False),
+        "optimisation level O2": ("iree-opt-level", "O1"),
+        "optimisation level O1": ("iree-opt-level", "O0"),
+        "the host CPU's instructions": ("iree-llvmcpu-target-cpu", "generic"),
+    }
+    reproducer = "reproducer.txt"
 
     def start(self) -> None:
         self.settle_tf32(False)
@@ -94,6 +105,9 @@ class Iree(Backend):
         super().load(bundle)
         if bundle.passes_doubles:  # or IREE would take their bytes for fp32 values
             self.options = {"iree-input-demote-f64-to-f32": False} | self.options
+        if bundle.traits.takes_gradients and self.setup.packed_by is None:
+            # In 3.14, it fails on a loss and its gradient: "operand #1 does not dominate this use".
+            self.options = versions.known_flags(self._compiler, {_AGGRESSIVE_FUSION: False}) | self.options
         if bundle.shares_weights and self.setup.kind == "cpu":
             self._weights = shared_weights.Weights()
             if "iree-opt-data-tiling" not in self._given:

@@ -37,6 +37,14 @@ class Jax(Backend):
     distributions = {"jax": "jax", "jaxlib": "jax", "flatbuffers": "flatbuffers", "torchax": "torchax"}
     needs = ("flatbuffers",)
     tuning_variables = ("JAX_*",)
+    passes = {
+        "xla_disable_hlo_passes": """
+        algsimp cse constant_folding reshape-mover transpose-folding dot-merger simplify-while-loops simplify-sorts
+        simplify-conditional tree_reduction_rewriter reduce-window-rewriter simplify-fp-conversions gather_simplifier
+        dot-library-rewriter cpu-parallel-task-assigner multi_output_fusion fusion"""
+    }
+    switches = {"LLVM's optimisation": ("xla_backend_optimization_level", 0)}
+    reproducer = "reproducer.txt"
     script_hooks = {"jax._src.compiler": "jitlap.backends.jax.script:hook"}
 
     @classmethod

@@ -2,7 +2,7 @@
 
 import dataclasses
 import importlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -30,13 +30,18 @@ def exported(export: Export, bundle: Bundle, stage: StageSpec, platform: str) ->
     """No JAX reads the exports of a later one. There, the module is put into an export of its own."""
     if number(jax.__version__) >= number(export.exporter):
         return jax.export.deserialize(bytearray(export.serialized(stage).read_bytes()))
+    inputs = [*export.weights(stage), *bundle.inputs(stage)]
+    return wrapped(export.bytecode(stage).read_bytes(), inputs, export.results(stage), platform)
+
+
+def wrapped(code: bytes, inputs: Sequence[Any], results: Sequence[tuple[Any, Sequence[int]]], platform: str) -> Any:
+    """A StableHLO module as an export of this JAX. Each result is a type and a shape."""
 
     def alike(*_: Any) -> tuple[Any, ...]:
-        return tuple(jax.numpy.zeros(shape, dtype) for dtype, shape in export.results(stage))
+        return tuple(jax.numpy.zeros(shape, dtype) for dtype, shape in results)
 
-    inputs = map(shape_of, [*export.weights(stage), *bundle.inputs(stage)])
-    own = jax.export.export(jax.jit(alike, keep_unused=True), platforms=[platform])(*inputs)
-    return dataclasses.replace(own, mlir_module_serialized=export.bytecode(stage).read_bytes())
+    own = jax.export.export(jax.jit(alike, keep_unused=True), platforms=[platform])(*map(shape_of, inputs))
+    return dataclasses.replace(own, mlir_module_serialized=code)
 
 
 def compile_options(device: Any, flags: Mapping[str, Any]) -> tuple[Any, Any]:

@@ -38,6 +38,21 @@ class OnnxRuntime(Backend):
     distributions = {"onnxruntime": "onnxruntime"}
     needs = ("onnx",)
     fixed_variables = {"ORT_DISABLE_TELEMETRY": "1"}
+    passes = {
+        "optimization.disable_specified_optimizers": """
+        EliminateIdentity EliminateSlice UnsqueezeElimination EliminateDropout ExpandElimination CastElimination
+        CastChainElimination PreShapeNodeElimination NoopElimination DivMulFusion FuseReluClip GemmSumFusion
+        GemmTransposeFusion NotWhereFusion ConvAddFusion ConvMulFusion ConvBNFusion Pad_Fusion MatMul_BatchNormalization
+        ClipQuantRewrite ReluQuantRewrite DoubleQDQPairsRemover ConstantSharing CommonSubexpressionElimination
+        ConstantFolding MatMulAddFusion ReshapeFusion GeluFusionL1 LayerNormFusionL1 QDQPropagationTransformer
+        TransposeOptimizer QDQS8ToU8Transformer QDQSelectorActionTransformer GemmActivationFusion
+        MatMulIntegerToFloatFusion DynamicQuantizeMatMulFusion ConvActivationFusion GeluFusionL2 LayerNormFusionL2
+        SimplifiedLayerNormFusion AttentionFusion EmbedLayerNormFusion GatherSliceToSplitFusion GatherToSliceFusion
+        MatmulTransposeFusion BiasGeluFusion SkipLayerNormFusion FastGeluFusion QuickGeluFusion MatMulScaleFusion
+        MatMulActivationFusion QDQFinalCleanupTransformer NchwcTransformer NhwcTransformer ConvAddActivationFusion"""
+    }
+    switches = {"graph optimisations": ("graph_optimization_level", "ORT_DISABLE_ALL")}
+    reproducer = "reproducer.txt"
 
     def start(self) -> None:
         self.options = {

@@ -36,6 +36,7 @@ class OpenVino(Backend):
     source_folders = ("src/bindings/python/src",)
     tuning_variables = ("OV_*",)
     fixed_variables = {"CI": "true"}  # turns its telemetry off
+    reproducer = "reproducer.txt"
 
     def start(self) -> None:
         self._core = ov.Core()

@@ -39,6 +39,16 @@ class Inductor(Eager):
     generates_code = True
     aliases = ("compile", "torch.compile")
     tuning_variables = ("TORCHINDUCTOR_*", "TORCHDYNAMO_*")
+    passes = {"disable": "decomposition pre_grad_passes joint_graph_passes post_grad_passes"}
+    switches = {
+        "freezing": ("freezing", False),
+        "layout_optimization": ("layout_optimization", False),
+        "comprehensive_padding": ("comprehensive_padding", False),
+        "vectorisation": ("cpp.simdlen", 1),
+        "fusion": ("max_fusion_size", 1),
+        "lowerings": ("disable", "lowerings"),
+    }
+    reproducer = "reproducer.txt"
     script_hooks = {"torch._inductor.graph": "jitlap.backends.pytorch.inductor_wrapper:hook_script"}
 
     def start(self) -> None:
@@ -77,6 +87,8 @@ class Inductor(Eager):
         known = config.get_config_copy()
         if name in ("fullgraph", "dynamic"):
             self._arguments[name] = as_flag(name, value)
+        elif name == "disable":
+            _disable(str(value).split(","))
         elif name == "mode":
             for key, setting in torch._inductor.list_mode_options(value).items():
                 setattr(config, key, setting)
@@ -148,3 +160,16 @@ def _keep_headers(setup: Setup) -> None:
     """Precompiled headers ignore that variable, and a warm start would make them again."""
     if getattr(codecache, "_HEADER_DIR", "").startswith(str(setup.scratch)):
         codecache._HEADER_DIR = str(setup.cache / "inductor" / "precompiled_headers")
+
+
+def _disable(subsystems: list[str]) -> None:
+    """Turns off what PyTorch's own bisector would. Its caches do not know of that."""
+    bisector: Any = importlib.import_module("torch._inductor.compiler_bisector")
+    known = [
+        own.name for some in bisector.BACKENDS.values() for own in some if isinstance(own, bisector.BisectSubsystem)
+    ]
+    if unknown := [name for name in subsystems if name not in known]:
+        raise Failed(f"opt.disable has {unknown[0]!r}, which is no subsystem. {suggest(unknown[0], known)}")
+    bisector.CompilerBisector.disable_subsystem = lambda _, subsystem, *__, **___: subsystem in subsystems
+    torch._inductor.config.fx_graph_cache = False
+    importlib.import_module("torch._functorch.config").enable_autograd_cache = False  # type: ignore[attr-defined]

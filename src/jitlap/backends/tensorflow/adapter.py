@@ -38,6 +38,8 @@ class TensorFlow(Backend):
     aliases = ("tf",)
     distributions = {"tensorflow": "tensorflow"}
     tuning_variables = ("TF_XLA_*", "TF_ENABLE_*")
+    passes_as = "jax"
+    reproducer = "reproducer.txt"
 
     @classmethod
     def variant_for(cls, setup: Setup) -> str:

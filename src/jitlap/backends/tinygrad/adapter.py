@@ -42,6 +42,15 @@ class Tinygrad(Backend):
     distributions = {"tinygrad": "tinygrad"}
     needs = ("onnx",)
     tuning_variables = ("BEAM", "NOOPT", "WINO", "JIT")
+    switches = {
+        "BEAM": ("BEAM", 0),
+        "Winograd": ("WINO", 0),
+        "tensor cores": ("TC", 0),
+        "the memory planner": ("NO_MEMORY_PLANNER", 1),
+        "kernel optimisations": ("NOOPT", 1),
+        "the JIT": ("JIT", 0),
+    }
+    reproducer = "reproducer.txt"
     script_hooks = {"tinygrad.engine.realize": "jitlap.backends.tinygrad.capture:hook_script"}
 
     def start(self) -> None:

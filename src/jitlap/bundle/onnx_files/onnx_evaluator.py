@@ -66,10 +66,7 @@ class Evaluator:
 
     def run(self, inputs: list[Array], order: int | None = None) -> Evaluated:
         """With an `order`, ties are broken in that one of `selections.ORDERS`."""
-        self._seen, self._order, self._work, self._depth = Evaluated(), order, itertools.count(), 0
-        feed = dict(zip(self._evaluator.input_names, map(arrays.untag, inputs), strict=True))
-        with np.errstate(all="ignore"):
-            outputs = [np.asarray(output) for output in self._evaluator.run(None, feed)]
+        outputs = [np.asarray(output) for output in self._evaluate(inputs, order)]
         for value, output in zip(self._model.graph.output, outputs, strict=True):
             dtype = np.dtype(helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type))
             is_float = arrays.is_float(arrays.tag(np.empty(0, dtype)).dtype)
@@ -78,6 +75,15 @@ class Evaluator:
                     arrays.tag(output.astype(np.float64 if self._is_wide and is_float else dtype))
                 )
         return self._seen
+
+    def every_value(self, inputs: list[Array]) -> tuple[dict[str, Any], Evaluated]:
+        return self._evaluate(inputs, None, intermediate=True), self._seen
+
+    def _evaluate(self, inputs: list[Array], order: int | None, intermediate: bool = False) -> Any:
+        self._seen, self._order, self._work, self._depth = Evaluated(), order, itertools.count(), 0
+        feed = dict(zip(self._evaluator.input_names, map(arrays.untag, inputs), strict=True))
+        with np.errstate(all="ignore"):
+            return self._evaluator.run(None, feed, intermediate=intermediate)
 
     def _run_node(self, node: Any, run: Callable[..., Any], *inputs: Any, **named: Any) -> Any:
         narrow = [value.dtype for value in inputs if self._is_narrow(value)] if "Bit" not in node.op_type else []

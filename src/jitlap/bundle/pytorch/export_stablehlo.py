@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import itertools
 import re
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from jitlap.bundle.pytorch.export_module import example_inputs, exportable
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle
 from jitlap.worker.errors import Unsupported
+from jitlap.worker.sources import frames_in, user_frame
 from jitlap.worker.workload import Workload
 
 _NUMBERS = (torch.ops.aten._local_scalar_dense.default, torch.ops.aten.item.default)
@@ -85,7 +87,7 @@ def _as_jax(program: Any, index_of: dict[object, int]) -> tuple[Callable[..., An
             paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
             layer = module_path(paths[-1]) if paths else None
             with jax.named_scope(layer) if layer else contextlib.nullcontext():
-                return super().run_node(node)
+                return _as_if_at(node.meta.get("stack_trace") or "", super().run_node, node)
 
     def function(*arguments: Any) -> tuple[Any, ...]:
         given = iter(arguments)
@@ -95,6 +97,14 @@ def _as_jax(program: Any, index_of: dict[object, int]) -> tuple[Callable[..., An
         return tuple(result for result, spec in zip(results, specs, strict=True) if spec.kind == OutputKind.USER_OUTPUT)
 
     return function, weights
+
+
+def _as_if_at(stack: str, function: Callable[[Any], Any], argument: Any) -> Any:
+    """JAX gives each op the places on Python's stack, so the model's own line is put there."""
+    if not (frame := user_frame(frames_in(stack))):
+        return function(argument)
+    code = (lambda: function(argument)).__code__.replace(co_filename=frame[0], co_firstlineno=frame[1])
+    return types.FunctionType(code, {}, closure=(lambda: function(argument)).__closure__)()
 
 
 def _number(array: Any) -> Any:

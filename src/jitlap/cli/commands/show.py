@@ -12,7 +12,7 @@ from jitlap.cli.output import Output
 @report_options
 @answers
 def show(out: Output, run: str | None, db: str | None, artifacts: str | None) -> None:
-    """Print the report of an earlier run, A/B, bisection, replay or profile.
+    """Print the report of an earlier run, A/B, bisection, replay, profile or reduction.
 
     RUN is an id, a run's folder or a JSON file. The default is the latest run.
 

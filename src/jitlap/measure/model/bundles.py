@@ -88,7 +88,7 @@ class Bundles:
             with contextlib.suppress(Fault), contextlib.ExitStack() as holds:
                 wanted = Wanted(graph=graph, export=graph, files=[], framework=bundle.framework, packs=False)
                 self.get(launcher, bundle.recipe, wanted, holds)  # the compiler's own export may be for a GPU
-                builder, scratch = holds.enter_context(self._builder(launcher, bundle.recipe, bundle.framework))
+                builder, scratch = holds.enter_context(self.builder(launcher, bundle.recipe, bundle.framework))
                 folder = scratch / "evaluated"
                 counts = builder.evaluate(str(bundle.folder), graph, held_out, str(folder))
                 self._evaluated[key] = checks.check(
@@ -99,7 +99,7 @@ class Bundles:
     @contextlib.contextmanager
     def preparer(self, launcher: Launcher, bundle: Bundle) -> Iterator["Preparer"]:
         """The half of the bundle's driver that runs in a builder."""
-        with self._builder(launcher, bundle.recipe, bundle.framework) as (builder, _):
+        with self.builder(launcher, bundle.recipe, bundle.framework) as (builder, _):
             builder.load_preparer(bundle.driver)
             yield builder.preparer
 
@@ -127,7 +127,7 @@ class Bundles:
         def attempt(framework: str, fp64_bytes: int, is_fixed: bool = True) -> Path:
             partial = self._cache.start_partial(holds)
             try:
-                with self._builder(launcher, recipe, framework, is_fixed=is_fixed) as (builder, _):
+                with self.builder(launcher, recipe, framework, is_fixed=is_fixed) as (builder, _):
                     sealed = builder.build(
                         asdict(recipe), str(partial), fp64_bytes, _encoding(recipe), framework, is_fixed
                     )
@@ -153,7 +153,7 @@ class Bundles:
         """Says whether the bundle could take the graph."""
         with contextlib.ExitStack() as holds:
             partial = self._cache.start_partial(holds)
-            with self._builder(launcher, recipe, Bundle.read(bundle).framework, graph) as (builder, _):
+            with self.builder(launcher, recipe, Bundle.read(bundle).framework, graph) as (builder, _):
                 sealed = builder.export(str(bundle), graph, str(partial))
             if is_shared and not sealed["is_portable"]:
                 return False
@@ -161,7 +161,7 @@ class Bundles:
             return True
 
     @contextlib.contextmanager
-    def _builder(
+    def builder(
         self, launcher: Launcher, recipe: Recipe, framework: str, graph: str = "", is_fixed: bool = True
     ) -> Iterator[tuple["Builder", Path]]:
         """A builder that is ready to export that graph, and its scratch folder."""

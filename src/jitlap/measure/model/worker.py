@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from jitlap.record.case import group
 from jitlap.record.kernels import Capture
 from jitlap.record.result import Compiler, DeviceInfo, FailingShape, Training
 from jitlap.record.units import format_seconds
+from jitlap.store.run_folder import artifacts_of
 from jitlap.suite import registry
 from jitlap.worker.bundle import Bundle, Recipe
 from jitlap.worker.clock import Samples, medians
@@ -34,6 +36,7 @@ Purpose = Literal["compile", "time", "capture", "profile"]
 REFUSED = "refused"
 """The phase of a case whose `git` setting had no effect."""
 
+_MOST_KEPT = 5  # of the wrong outputs
 _SESSION = "jitlap.worker.session:Session"
 _FILES = {"onnx": "an ONNX file", "mlir": "a .mlir or .hlo file"}
 
@@ -50,8 +53,10 @@ class PartialResult:
     bundle: Bundle | None = None
     workload_digest: str | None = None
     graph: str = ""  # the kind that the backend takes
+    wanted: Wanted | None = None
     is_compiled: bool = True  # false for a backend that runs the workload as it is written
     check: Check | None = None
+    wrong: tuple[Check, Bundle] | None = None  # the check that failed, and the inputs that it was on
     first_outputs: Path | None = None  # if set, where the outputs of the first check are kept
     memoises: str | None = None  # how it was seen to answer repeated inputs from memory
     capture: Capture | None = None
@@ -132,6 +137,7 @@ class Worker:
         facts.compiler, facts.can_pause = Compiler(**started["compiler"]), self.child.process.can_pause(started["pid"])
         facts.device = DeviceInfo(**started["device"]) if started["device"] else None
         facts.graph, facts.is_compiled = started["wanted"]["graph"], started["is_compiler"]
+        facts.wanted = started["wanted"]
         self.pid = started["pid"] if facts.can_pause else None
         if facts.bundle is None:  # made only now, so that a missing compiler costs no export
             if not self.launcher.packed and (why := import_roots.mislabelled(self.launcher, facts.compiler)):
@@ -194,6 +200,9 @@ class Worker:
     def conclude(self, bundle: Bundle, check: Check | None, fault: Fault | None) -> None:
         """Keeps the worst check so far, and raises the fault if there is one."""
         earlier = self.facts.check
+        if fault and check and check.problem:
+            self.facts.wrong = check, bundle
+            self._keep_wrong_outputs(bundle, check)
         if self.facts.first_outputs and earlier is None and self.outputs.exists():
             shutil.move(self.outputs, self.facts.first_outputs)
         shutil.rmtree(self.outputs, ignore_errors=True)
@@ -210,6 +219,14 @@ class Worker:
             return self.source.evaluate(self.launcher, self.bundle, graph, bundle.is_held_out)
 
         raise blame.of_wrong(fault, bundle, self.facts.graph, self.facts.is_compiled, evaluate)
+
+    def _keep_wrong_outputs(self, bundle: Bundle, check: Check) -> None:
+        home = artifacts_of(self.launcher.log.path)
+        for entry in [entry for entry in check.accuracy.outputs if not entry.passed][:_MOST_KEPT]:
+            if (path := bundle.output(self.outputs, entry.call, entry.name)).exists():
+                home.mkdir(parents=True, exist_ok=True)
+                name = re.sub(r"[^\w.-]", "_", f"actual-{entry.stage}-{entry.name}", flags=re.ASCII)[:100]
+                self.facts.artifacts.append(Path(shutil.copy(path, home / f"{name}.npy")))
 
 
 @contextlib.contextmanager

@@ -29,7 +29,7 @@ def runs(connection: sa.Connection) -> dict[int, RunFacts]:
 
 
 def other_jobs(connection: sa.Connection) -> list[tuple[str, RunFacts]]:
-    """The A/Bs, replays, profiles and bisections, each with its kind."""
+    """The A/Bs, replays, profiles, reductions and bisections, each with its kind."""
     is_other = _runs.kind.not_in(["run", schema.REPLACED, schema.REMOVED])
     query = sa.select(schema.runs).where(is_other).order_by(*OLDEST_FIRST)
     return [(row.kind, _facts(row)) for row in connection.execute(query)]

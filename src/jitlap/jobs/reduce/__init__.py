@@ -1,0 +1,1 @@
+"""Cuts a faulty case down to the ops that show its fault."""
