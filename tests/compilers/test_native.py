@@ -11,7 +11,7 @@ def test_a_tinygrad_model_is_checked_counted_and_profiled_with_no_pytorch(regula
     result = regular.cold.jitlap("run", "-w", "native.py:in_tinygrad", "--budget", "50ms").ok("tinygrad")
     assert result["accuracy"]["reference_precision"] == "fp64" and 0 < result["accuracy"]["error"] < 1e-6
     assert result["metrics"].keys() >= {"warm_start", "kernel_count", "code_size"}
-    assert "code generation" in [phase["name"] for phase in result["compile_phases"]]
+    assert "scheduling" in [phase["name"] for phase in result["compile_phases"]]
     assert "/torch/" not in (regular.bundle(result) / "fingerprints.json").read_text()
     ops = regular.cold.jitlap("profile", "-w", "native.py:in_tinygrad").case["ops"]
     assert sum(op["calls"] for op in ops) == result["metrics"]["kernel_count"]["value"]

@@ -1,7 +1,6 @@
 """One case on its way to its result, and what is kept from one of its processes to the next."""
 
 import contextlib
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -93,8 +92,7 @@ class Trial:
         self, allowance: Allowance, store: Path | None = None
     ) -> contextlib.AbstractContextManager[Worker]:
         if self.is_thorough and not self._is_tallied:
-            scratch = tempfile.TemporaryDirectory(prefix="jitlap-", ignore_cleanup_errors=True)
-            self._cache = store = store or Path(self.facts.holds.enter_context(scratch))
+            self._cache = store = store or self._bundles.scratch(self.facts.holds)
         return self.start_worker(allowance, store, "capture" if self._captures else "time")
 
     def conclude(self, worker: Worker, timed: ProcessSamples) -> ProcessSamples:

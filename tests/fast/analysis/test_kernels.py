@@ -150,8 +150,6 @@ def test_changes_are_ranked_by_work_or_else_by_the_time_gained_or_lost():
     found = difference(base, head, ({0: 1, 1: 9, 2: 50, 3: 7}, {0: 3, 1: 4, 2: 51, 3: 8}))
     assert [change.head for change in found.changes] == ["k1", "k0", "k2"]
     assert (found.base_unchanged_seconds, found.head_unchanged_seconds) == (7, 8)
-    assert found.reason is None
-    assert "cause is in the runtime" in difference(base, head, ({0: 1, 3: 7}, {0: 2, 3: 14})).reason
 
 
 def test_an_ops_time_is_that_of_a_usual_call_of_the_model():

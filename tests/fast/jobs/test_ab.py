@@ -68,7 +68,7 @@ def test_explain_says_when_no_kernel_changed(user):
     sides = ("--base", "opt.pause=0.004", "--head", "opt.pause=0.001", "--margin", "40%")
     done = user.jitlap("ab", *tiny.DENSE, *sides, "--explain", "--strict")
     assert (done.status, done.comparison()["verdict"], done.case["kernels"]["verdict"]) == (0, "faster", "same")
-    assert "the cause is in the runtime" in done.out
+    assert "of that is in unchanged kernels" in done.out and "No kernel changed" in done.out
 
 
 def test_the_python_function_compares_two_sides(user, monkeypatch):

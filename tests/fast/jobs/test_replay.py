@@ -25,10 +25,10 @@ def test_a_change_is_a_coloured_diff_and_its_text_stays_text(user, jitlap):
 
 
 def test_a_long_diff_is_folded_until_it_is_asked_for(user, jitlap):
-    done = jitlap("replay", "--head", "opt.banner=" + "".join(f"line{number}\n" for number in range(100)))
+    done = jitlap("replay", "--head", "opt.banner=" + "".join(f"{'x' * number}line{number}\n" for number in range(100)))
     assert "more lines" in done.out
     assert "line99" not in done.out.partition("+++")[2]
-    assert "+    'line99'" in user.jitlap("show", "--full").out
+    assert "xline99'" in user.jitlap("show", "--full").out
 
 
 def test_no_kernels_is_a_failure(user, jitlap):

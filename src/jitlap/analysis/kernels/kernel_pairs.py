@@ -26,7 +26,7 @@ _FAMILIES = {
     "normalisation": "norm|mvn|rms",
     "pooling": "pool",
     "move": "reshape|flatten|squeeze|transpose|reorder|view|permute",
-    "elementwise": "^(add|sub|mul|div|eltwise|subgraph)|elu|silu|swish|sigmoid|tanh|erf",
+    "elementwise": "^(add|sub|mul|div|neg|sin|cos|exp$|sqrt|eltwise|subgraph)|elu|silu|swish|sigmoid|tanh|erf",
 }
 
 
@@ -157,11 +157,11 @@ def _best_pairs(base: list[_Unpaired], head: list[_Unpaired]) -> dict[int, int]:
 def _likeness(base: _Unpaired, head: _Unpaired) -> float:
     first, second = base.kernel, head.kernel
     families = _family(first.name), _family(second.name)
-    if all(families) and families[0] != families[1]:
+    if all(families) and families[0] != families[1] and not _FAMILIES.keys().isdisjoint(families):
         return 0
     return (
         _overlap(base.phrases, head.phrases)
-        + (_LAYER if all(families) and not base.layers.isdisjoint(head.layers) else 0)
+        + (_LAYER if families[0] and families[0] == families[1] and not base.layers.isdisjoint(head.layers) else 0)
         + (_NAME if first.name == second.name else 0)
         + (_SHAPES if first.shapes is not None and first.shapes == second.shapes else 0)
         + _PLACE * _overlap(base.place, head.place)

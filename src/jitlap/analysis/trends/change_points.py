@@ -218,7 +218,10 @@ def _with_newest(
         distances = np.abs(rest[None, :settled] - level)
         usual = middle(distances, 0.68).item() * _SUSPECT * (1 + LASTING / settled)
         limit = max(usual, 1.2 * middle(distances, 0.99).item(), margins[row])
-        is_off = (rest[settled:] - level) * np.sign(rest[-1] - level) > limit
+        # In a short series, the step may lie among the points that set the level.
+        is_off = (rest[min(settled, max(len(rest) - LASTING + 1, _FEWEST_BEFORE)) :] - level) * np.sign(
+            rest[-1] - level
+        ) > limit
         if count := int(np.cumprod(is_off[::-1]).sum()):
             at, good = columns[[-count, -count - 1]].tolist()
             before = own[-1].after if own else level

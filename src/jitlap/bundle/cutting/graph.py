@@ -104,7 +104,7 @@ def _simplified(value: Any, is_input: bool, sizes: Mapping[int, int], values: st
     array, is_float = arrays.tag(np.asarray(value)), arrays.is_float(arrays.tag(np.asarray(value)).dtype)
     is_data = is_input or array.size > SMALL
     if is_data or is_float:
-        array = array[(*(slice(sizes.get(length, length)) for length in array.shape), ...)]
+        array = np.asarray(array[tuple(slice(sizes.get(length, length)) for length in array.shape)])
     if not (values and is_data and is_float and array.dtype.kind != "c"):
         return array
     wide = arrays.widen(array)

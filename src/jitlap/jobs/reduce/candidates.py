@@ -134,7 +134,7 @@ class Candidates:
         evidence, case = Evidence(Bundle.read(folder)), self.launcher.case
         settings = case.settings | {f"opt.{name}": value for name, value in candidate.options}
         launcher = replace(self.launcher, case=replace(case, settings=settings))
-        launcher.log.say(f"trying {candidate}")
+        launcher.log.say(f"trying {len(candidate.ops)} ops up to op {candidate.ops[-1]}: {replace(candidate, ops=())}")
         # A module's compiler keys its cache by the code, and would otherwise spend most of its time on starting.
         is_module = evidence.bundle.recipe.function == "build" and not self.export
         with contextlib.ExitStack() as holds:

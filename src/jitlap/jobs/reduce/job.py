@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shlex
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from jitlap.jobs.reduce.candidates import Candidate, Candidates, OutOfTime, kind
 from jitlap.jobs.reduce.record import Reduced, Reduction
 from jitlap.jobs.reduce.reducer import TRIES, Reducer
 from jitlap.measure.context import RunContext
-from jitlap.measure.model.bundles import export_for
+from jitlap.measure.model.bundles import export_for, reader_of
 from jitlap.measure.trial import Ended, Trial
 from jitlap.pipeline import resume
 from jitlap.pipeline.choice import SuitePath, listed
@@ -168,13 +167,13 @@ class _Reduction:
             raise Fault("unsupported", "a model that is written in tinygrad has no graph of its own")
         bundle = bundles.get(patient, self._facts.recipe, cut, self._facts.holds)
         graph = bundle.recipe.file_kind or export_for(bundle, cut)
-        hurried = {"timeout": min(_LONGEST_HANG_S, self._launcher.allowance().seconds)}
+        hurried: Settings = {"timeout": min(_LONGEST_HANG_S, self._launcher.allowance().seconds)}
         launcher = _with(self._launcher, hurried) if self._fault.status == "timeout" else self._launcher
-        with bundles.builder(patient, bundle.recipe, bundle.framework) as (builder, _):
+        with bundles.builder(patient, bundle.recipe, reader_of(bundle, graph)) as (builder, _):
             for stage, call, is_held_out in self._suspects(bundle):
                 self._tell(Lengthy("running the graph for its activations"))
                 ops = builder.cutter.open(str(bundle.folder), graph, stage, call, is_held_out)
-                with tempfile.TemporaryDirectory(prefix="jitlap-") as scratch:
+                with contextlib.ExitStack() as holds:
                     (journal := work_file(self._log, "tried")).parent.mkdir(exist_ok=True)
                     export = wanted["export"] if is_export else None
                     candidates = Candidates(
@@ -184,7 +183,7 @@ class _Reduction:
                         self._fault,
                         stage,
                         export,
-                        Path(scratch),
+                        bundles.scratch(holds),
                         journal,
                         self._deadline,
                         self._on_try,

@@ -195,4 +195,5 @@ def _load(path: Path) -> arrays.Array:
 
 def _template(name: str) -> jinja2.Template:
     text = resources.files(__package__).joinpath("templates", name).read_text("utf-8")
-    return jinja2.Template(text, "<%", "%>", "<<", ">>", "<#", "#>", trim_blocks=True, keep_trailing_newline=True)
+    brackets = jinja2.Environment("<%", "%>", "<<", ">>", "<#", "#>", trim_blocks=True, keep_trailing_newline=True)
+    return brackets.from_string(text)

@@ -128,7 +128,8 @@ def _rows(
             continue
         if "command" in result.settings or LATENCY not in result.metrics:
             yield from _command_rows(result, start, remark)
-            yield from ([text(f"  {path}", "dim")] for path in result.artifacts if "command" not in result.settings)
+            for path in () if "command" in result.settings else result.artifacts:
+                yield [text(f"  {path}", "dim")]
             yield from _details(result)
             continue
         error = result.accuracy.error if result.accuracy else None

@@ -80,6 +80,10 @@ class Bundles:
                 return None
             return folder if self._export(launcher, recipe, folder, graph, is_shared) else None
 
+    def scratch(self, holds: contextlib.ExitStack) -> Path:
+        """An empty folder that lasts until `holds` closes. After a kill, the cache clears it away."""
+        return self._cache.start_partial(holds)
+
     def evaluate(self, launcher: Launcher, bundle: Bundle, graph: str, held_out: bool) -> Check | None:
         """Checks the module or a graph as it runs with no compiler under test. None if it cannot be run so."""
         key = bundle.folder, graph, held_out, launcher.case.tolerance
@@ -88,7 +92,7 @@ class Bundles:
             with contextlib.suppress(Fault), contextlib.ExitStack() as holds:
                 wanted = Wanted(graph=graph, export=graph, files=[], framework=bundle.framework, packs=False)
                 self.get(launcher, bundle.recipe, wanted, holds)  # the compiler's own export may be for a GPU
-                builder, scratch = holds.enter_context(self.builder(launcher, bundle.recipe, bundle.framework))
+                builder, scratch = holds.enter_context(self.builder(launcher, bundle.recipe, reader_of(bundle, graph)))
                 folder = scratch / "evaluated"
                 counts = builder.evaluate(str(bundle.folder), graph, held_out, str(folder))
                 self._evaluated[key] = checks.check(
@@ -167,7 +171,7 @@ class Bundles:
         """A builder that is ready to export that graph, and its scratch folder."""
         python = _builders_python(launcher, recipe) if is_fixed else launcher.python
         launcher = _builders_launcher(launcher, recipe)
-        preloads = [] if recipe.file_kind == "mlir" or framework != TORCH else [recipe.file_kind or TORCH]
+        preloads = [own] if (own := recipe.file_kind or framework) in (TORCH, "onnx") else []
         preloads += [f"export-{graph.partition('-')[0]}"] if graph and preloads else []
         cores, allowance = limits.usable_cores(), launcher.allowance()
         with launcher.start(_BUILDER, python, cores, plugins(recipe), allowance, preloads) as child:
@@ -191,6 +195,11 @@ def export_for(bundle: Bundle, wanted: Wanted) -> str:
         )
     )
     raise Fault("unsupported", f"this backend cannot take a model that is written in {bundle.framework}. {able} can")
+
+
+def reader_of(bundle: Bundle, graph: str) -> str:
+    """The framework with which a builder runs that graph of the bundle."""
+    return bundle.framework if graph == "module" else graph
 
 
 def _takes_stablehlo(graph: str, files: Sequence[str]) -> bool:
