@@ -26,7 +26,11 @@ from jitlap.worker.protocol import Announce, Lengthy
 from jitlap.worker.sources import CHECKOUT, importing
 from jitlap.worker.user_function import OtherFramework
 
-_EXPORTERS = {"onnx": ("ONNX", "export_onnx"), "stablehlo": ("StableHLO", "export_stablehlo")}
+_EXPORTERS = {
+    "onnx": ("ONNX", "export_onnx"),
+    "stablehlo": ("StableHLO", "export_stablehlo"),
+    "pt2": ("a PT2 file", "export_pt2"),
+}
 _MAKERS = {"torch": "jitlap.bundle.pytorch.from_torch", "onnx": "jitlap.bundle.onnx_files.from_onnx"}
 
 
@@ -92,6 +96,10 @@ class Builder(Forking):
         return self._seal(folder, [*steps.args, *steps.params.values(), *os.environ.values()] if steps.file else [])
 
     def _build_function(self, recipe: Recipe, folder: Path, fp64_bytes: int, framework: str, is_fixed: bool) -> None:
+        if framework != TORCH and recipe.quantise:
+            raise Unsupported(
+                f"jitlap quantises PyTorch models, and this one is written in {framework}. Quantise it there"
+            )
         if framework == TORCH:
             from jitlap.bundle.pytorch import from_torch
 
@@ -166,6 +174,10 @@ def _evaluator(bundle: Bundle, graph: str, scratch: Path) -> Backend:
         from jitlap.backends.pytorch.eager import Eager
 
         return Eager(setup)
+    if graph == "pt2":
+        from jitlap.backends.pytorch.pt2_backend import Pt2Backend
+
+        return Pt2Backend(setup)
     if graph == "onnx":
         from jitlap.bundle.onnx_files.onnx_evaluator import OnnxReference
 

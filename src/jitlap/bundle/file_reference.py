@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from jitlap.analysis.correctness import outputs
 from jitlap.bundle import given, references, rounding
 from jitlap.bundle.given import TensorKey, UserTensors
+from jitlap.bundle.quantised import loss
 from jitlap.bundle.references import Oracle
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
@@ -20,7 +22,7 @@ RANDOM = "the file draws random numbers, so no output is the right one. Pass the
 
 
 def require_precision(own: str | None, recipe: Recipe, kind: str) -> None:
-    if own not in (None, recipe.precision):
+    if (own := own or recipe.precision) != (recipe.quantise or recipe.precision):
         raise Unsupported(f"{kind} file runs at its own precision, and this one's is {own}. Set precision to that")
 
 
@@ -51,7 +53,11 @@ def complete(bundle: Bundle, own: Callable[[], Oracle], announce: Announce, fp64
 
         torch.set_grad_enabled(False)
         with tempfile.TemporaryDirectory() as scratch:
-            references.complete(bundle, ModuleOracle(Original(bundle, None, Path(scratch)), announce, fp64_bytes))
+            named = ModuleOracle(Original(bundle, None, Path(scratch)), announce, fp64_bytes)
+            references.complete(bundle, own() if bundle.quantised else named)
+            if bundle.quantised:  # then it is the float model
+                named.attempt(bundle, folder := Path(scratch, "float"))
+                bundle.quantised = replace(bundle.quantised, scores=loss.of_outputs(bundle, folder))
     for (_, name), (output, *_) in outputs.saved(bundle, bundle.folder / "reference").items():
         floats = arrays.chunks(output) if arrays.is_float(output.dtype) else ()
         if nans := sum(int(np.isnan(arrays.widen(chunk)).sum()) for chunk in floats):

@@ -71,6 +71,8 @@ def inputs(recipe: Recipe) -> UserTensors:
 
 
 def expected(recipe: Recipe) -> UserTensors:
+    if recipe.quantise and not recipe.file_kind:  # they are the float model's
+        return UserTensors()
     return _read(recipe.expected, None if recipe.reference else recipe.inputs, "output")
 
 

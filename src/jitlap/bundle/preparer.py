@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from jitlap.bundle import held_out
 from jitlap.bundle.given import UserTensors
+from jitlap.worker.arrays import Array
 from jitlap.worker.bundle import Bundle
 from jitlap.worker.driver import find_driver
 from jitlap.worker.protocol import Announce
@@ -33,8 +35,12 @@ class Preparer:
         """Adds the second set of inputs, and eager's outputs for it."""
         held_out.add(bundle, attempt)
 
-    def verify(self, workload: Workload, bundle: Bundle) -> None:
-        """Raises if the finished reference is not to be trusted."""
+    def predictions(self, workload: Workload, bundle: Bundle) -> Array | None:
+        """For a model that predicts tokens, its logits over a text. Asked before and after it is quantised."""
+        return None
+
+    def verify(self, workload: Workload, bundle: Bundle, outputs: Path) -> None:
+        """Raises if the float model's outputs, in that folder, are not to be trusted."""
 
 
 def preparer_for(driver: str, announce: Announce) -> Preparer:

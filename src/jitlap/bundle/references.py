@@ -46,6 +46,13 @@ def complete(bundle: Bundle, oracle: Oracle, vary: Callable[[Bundle, held_out.At
     _doubt_if_vacuous(bundle, lineages)
 
 
+def complete_layers(bundle: Bundle, oracle: Oracle) -> None:
+    """For the bundle in `layers/`, which has one set of inputs."""
+    oracle.attempt(bundle, bundle.folder / "eager")
+    oracle.refer(bundle)
+    bundle.write()
+
+
 def adopt(bundle: Bundle) -> None:
     """Makes the pass at the case's precision the reference, which then has no yardstick."""
     shutil.rmtree(bundle.tensors / "reference", ignore_errors=True)

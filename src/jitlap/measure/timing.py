@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from jitlap.analysis import timing
 from jitlap.host import load
 from jitlap.host.gpu_meter import GpuMeter
+from jitlap.measure.model import quantised
 from jitlap.measure.model.worker import Worker
 from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, PEAK_MEMORY, is_compile_time, is_latency
 from jitlap.record.result import CompilePhase, GpuConditions, Metric, ProcessConditions, Result
@@ -84,7 +85,9 @@ def time_worker(worker: Worker, budget: float) -> ProcessSamples:
 def checked(worker: Worker, timed: ProcessSamples) -> ProcessSamples:
     """Ends a process with its checks. The times of calls that were answered from memory give way to others."""
     worker.check_again()
-    if (samples := worker.unremembered(timed.samples)) is None:
+    samples = worker.unremembered(timed.samples)
+    quantised.examine(worker)
+    if samples is None:
         return timed
     kept = {name: metric for name, metric in timed.metrics.items() if name != "device_time"}
     return replace(timed, metrics=kept | _time_metrics(worker, samples), samples=samples)

@@ -14,7 +14,7 @@ from jitlap.children.launch import Launcher
 from jitlap.host.claims import Claim
 from jitlap.measure import bounds, kernels, timing
 from jitlap.measure.command import command, script_kernels
-from jitlap.measure.model import blame
+from jitlap.measure.model import blame, quantised
 from jitlap.measure.model.bundles import Bundles
 from jitlap.measure.model.worker import PartialResult, Purpose, Worker, start_worker
 from jitlap.measure.timing import ProcessSamples
@@ -240,7 +240,9 @@ def _add_facts(result: Result, facts: PartialResult) -> None:
     if facts.bundle:
         result.bundle, result.notes = facts.bundle.folder.name, [*facts.bundle.notes, *facts.notes]
         result.warnings += facts.bundle.warnings
-        result.revisions = facts.bundle.revisions
+        result.revisions, result.weight_bytes = facts.bundle.revisions, facts.bundle.weight_bytes or None
+        if facts.bundle.quantised:
+            quantised.add(result, facts.bundle.quantised, facts.scores)
     if facts.check:
         result.accuracy = facts.check.accuracy
         result.warnings += facts.check.warnings

@@ -23,10 +23,10 @@ from jitlap.measure.trial import Ended, Trial
 from jitlap.record.case import DATA_KEYS, WORKING_TREE, Carried, Case
 from jitlap.record.pack import PackedCase
 from jitlap.store.artifacts.artifact_store import files_in
-from jitlap.worker.bundle import HUB_MODELS, MANIFEST, Bundle
+from jitlap.worker.bundle import HUB_MODELS, LAYERS, MANIFEST, Bundle
 from jitlap.worker.protocol import Lengthy
 
-_GRAPHS = ("onnx", "stablehlo", "mlir")
+_GRAPHS = ("onnx", "stablehlo", "mlir", "pt2")
 
 
 class Packer:
@@ -109,7 +109,9 @@ class Packer:
         """With only the graph that the case reads, and with its recipe's paths as they are in the pack."""
         for name, path in files_in(bundle.folder).items():
             top = name.partition("/")[0]
-            if top.partition("-")[0] in _GRAPHS:
+            if top == LAYERS:
+                is_needed = False
+            elif top.partition("-")[0] in _GRAPHS:
                 is_needed = not entry.program and top in (graph, bundle.recipe.file_kind)
             else:
                 is_needed = top != "weights" or not entry.program or bundle.traits.needs_module

@@ -16,6 +16,9 @@ LATENCY_TAIL = "latency_tail"
 COMPILE_TIME = "compile_time"
 PEAK_MEMORY = "peak_memory"
 WARM_START = "warm_start"
+QUANTISATION_LOSS, TOP_AGREEMENT, KL_DIVERGENCE, INTEGER_SHARE = QUANTISATION = [
+    f"quantisation.{name}" for name in ("loss", "top_agreement", "kl_divergence", "integer_share")
+]
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,14 @@ METRICS = {
         MetricSpec("bandwidth", "B/s", "higher", place="rate"),
         MetricSpec("joint_throughput", "1/s", "higher", place="rate"),
         MetricSpec("test_accuracy", "%", "higher"),
+        MetricSpec(QUANTISATION_LOSS, ""),
+        MetricSpec(TOP_AGREEMENT, "", "higher"),
+        MetricSpec(KL_DIVERGENCE, ""),
+        MetricSpec(INTEGER_SHARE, "", "higher", is_exact=True),
         MetricSpec("kernel_count", "", is_exact=True),
         MetricSpec("code_size", "B", is_exact=True),
         MetricSpec("graph_breaks", "", is_exact=True),
+        MetricSpec("delegated_share", "", "higher", is_exact=True),
     )
 }
 
@@ -68,7 +76,7 @@ _LOWER = re.compile(r"err|loss|miss|fail|drop|inacc")
 
 def spec_of(name: str) -> MetricSpec:
     """The entry of a metric that jitlap measures, or of a stage's share of one."""
-    return METRICS[name.rpartition(".")[2]]
+    return METRICS.get(name) or METRICS[name.rpartition(".")[2]]
 
 
 def shown_in(place: Place) -> list[MetricSpec]:

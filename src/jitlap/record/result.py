@@ -108,6 +108,17 @@ class Training(Record):
     target: float | None = None
 
 
+class Quantisation(Record):
+    """What quantising cost, which is known if jitlap did it, and what the compiler made of it."""
+
+    scheme: str
+    form: str | None = None  # how the user quantised it
+    loss: float | None = None
+    top_agreement: float | None = None
+    kl_divergence: float | None = None
+    integer_share: float | None = None
+
+
 class CompilePhase(Record):
     name: str
     seconds: float
@@ -151,6 +162,8 @@ class Result(Record):
     accuracy: Accuracy | None = None
     output: str | None = None
     training: Training | None = None
+    quantisation: Quantisation | None = None
+    weight_bytes: int | None = None
     failing_shapes: list[FailingShape] = []
     metrics: dict[str, Metric] = {}
     compile_phases: list[CompilePhase] = []

@@ -218,3 +218,19 @@ def finding(row: Comparison) -> str:
     """What follows the verdict in one line."""
     figures = f"{change(row.ratio)} ({interval(row.low, row.high)})" if row.ratio and row.low and row.high else ""
     return " ".join(filter(None, [figures and f"{row.metric} {figures}", doubt(row)]))
+
+
+def quantisation(result: Result) -> str:
+    """What quantising cost, and whether it ran in integers."""
+    if (own := result.quantisation) is None:
+        return ""
+    top = "next token" if own.kl_divergence is not None else "top class"
+    parts = [
+        own.form and f"quantised to {own.scheme} ({own.form})",
+        own.loss is not None and f"quantising lost {own.loss:.2g}",
+        own.kl_divergence is not None and f"KL divergence {own.kl_divergence:.2g}",
+        own.top_agreement is not None and f"the {top} agrees in {own.top_agreement:.0%}",
+        own.integer_share and f"{own.integer_share:.0%} of the products ran in integers",
+        own.integer_share == 0 and "it dequantises and runs in float",
+    ]
+    return ", ".join(part for part in parts if part)

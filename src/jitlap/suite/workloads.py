@@ -10,6 +10,7 @@ from jitlap.suite import registry, signatures
 from jitlap.suite.signatures import Signature
 from jitlap.worker.bundle import FILE_KINDS, TORCH, Recipe
 from jitlap.worker.errors import suggest
+from jitlap.worker.precisions import PRECISIONS
 
 _PT2_LOADER = "jitlap.workloads.pt2:load"
 _FRAMEWORKS = {"torch": TORCH, "tinygrad": "tinygrad"} | dict.fromkeys(("jax", "flax", "equinox", "haiku"), "jax")
@@ -73,7 +74,9 @@ def names_a_workload(path: Path) -> bool:
 
 def recipe(case: Case) -> Recipe:
     origin = resolve(str(case.settings["workload"]), case.folder)
-    precision = str(case.settings["precision"])
+    precision, quantise = str(case.settings["precision"]), None
+    if PRECISIONS[precision].scheme:
+        precision, quantise = "fp32", precision
     args = [*origin.args, precision] if origin.function == _PT2_LOADER else origin.args
     params, named = dict(sorted(group(case.settings, "param").items())), {}
     for key in DATA_KEYS:
@@ -83,7 +86,7 @@ def recipe(case: Case) -> Recipe:
             except ValueError as error:
                 raise ValueError(f"and its {key} is {case.settings[key]}, {error}") from None
             named[key] = f"{path}{function}"
-    return Recipe(origin.function, origin.file, args, params, precision, **named)
+    return Recipe(origin.function, origin.file, args, params, precision, quantise=quantise, **named)  # type: ignore[arg-type]
 
 
 def framework(recipe: Recipe) -> str:

@@ -66,7 +66,7 @@ class Backend(ABC):
     """
 
     graph: ClassVar[str]
-    """What it compiles: `onnx`, `stablehlo`, or `module` for the PyTorch module itself."""
+    """What it compiles: `onnx`, `stablehlo`, `pt2` from torch.export, or `module` for the PyTorch module itself."""
     files: ClassVar[Sequence[str]] = ()
     """`mlir`, if it also takes users' .mlir and .hlo files. `graph_path` then gives the file as MLIR text."""
     framework: ClassVar[str] = ""
@@ -126,6 +126,7 @@ class Backend(ABC):
         self.options = dict(setup.options)  # recorded with the result, so adapters add the defaults they apply
         self.warnings: list[str] = []
         self.notes: list[str] = []
+        self.unchecked: str | None = None  # why no limit that jitlap derives holds with these options
         self.c_compiler: str | None = None
         self.phases: dict[str, float] = {}  # the seconds of each part of compiling
         self.variant = self.variant_for(setup)
@@ -215,6 +216,14 @@ class Backend(ABC):
     def graph_breaks(self) -> int | None:
         return None
 
+    def delegated_share(self) -> float | None:
+        """For a runtime that hands parts of a graph to a library, the share of the ops that it did hand over."""
+        return None
+
+    def products(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        """Launches whose names and shapes show the products and convolutions. Asked even without `setup.captures`."""
+        return self.launches(stage, call)
+
     def tally(self, stage: StageSpec, call: Call) -> tuple[int, int]:
         """The kernels that a call launches, and the bytes of their code. Asked even without `setup.captures`."""
         launches = [launch for launch in self.launches(stage, call) if launch.kind not in ("input", "output")]
@@ -249,6 +258,13 @@ class Backend(ABC):
         if self.setup.kind == "cuda" and not is_asked:
             os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # binds cuBLAS and cuDNN, whatever the compiler asks of them
         return is_possible and is_asked
+
+    def keep_float_activations(self, option: str, exact: Sequence[object]) -> None:
+        """For a runtime that quantises activations on its own, unless `option` has one of those values."""
+        if self.bundle.quantised and str(self.options.setdefault(option, exact[0])) not in map(str, exact):
+            self.unchecked = (
+                f"with opt.{option}, the runtime rounds activations in its own way. A tolerance sets a limit"
+            )
 
     @property
     def native_options(self) -> dict[str, Any]:

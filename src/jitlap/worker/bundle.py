@@ -9,6 +9,8 @@ ties/CALL-I.npz            what else an output may be, where a sort or an argmax
 held-out/                  a second set of inputs, which no exporter or compiler sees, with all of the above for it
 onnx/, stablehlo/          exported graphs, one per stage, added when first needed
 mlir/                      a user's .mlir or .hlo file, as MLIR text
+int8/STAGE.pt2             at int8, the programs that stand for the workload's modules
+layers/                    a bundle of the same quantised model, in which each layer gets the reference's activations
 
 A driver's preparer may add folders of its own.
 """
@@ -35,6 +37,7 @@ FILE_KINDS = {".onnx": "onnx", ".mlir": "mlir", ".hlo": "mlir"}
 WRITTEN = "written."
 """Starts the name of an output that is an input or a weight, as a call leaves it."""
 TORCH = "torch"
+LAYERS = "layers"
 SPARES = 5
 """How many variants of the held-out inputs there are, for timing calls that a program cannot remember."""
 
@@ -53,6 +56,8 @@ class Recipe:
     inputs: str | None = None  # the path of the user's own tensors
     expected: str | None = None  # likewise, of the right outputs
     reference: str | None = None  # FILE.py:FUNCTION, whose model gives the right outputs
+    quantise: str | None = None  # the quantised precision that the float model is then taken to
+    is_layers: bool = False  # whether it stands for the bundle in `layers/`
 
     @property
     def file_kind(self) -> str | None:
@@ -92,12 +97,23 @@ class Reference:
     reductions: list[list[int]] = field(default_factory=list)  # per call and output, the longest sum behind it
     unchecked: str | None = None  # why no output is the right one, if so
     doubt: str | None = None  # why passing proves nothing, though failing does
-    quantises: bool = False
+    quantises: bool = False  # whether it rounds activations, with no yardstick for that
     lacks: list[str] = field(default_factory=list)  # the outputs that it has no value for
 
     @property
     def label(self) -> str:
         return f"{self.source} in {self.precision}"
+
+
+@dataclass(frozen=True)
+class Quantised:
+    """What is known of a quantised model. `scores` are metrics, which hold it against the float one."""
+
+    scheme: str  # the nearest precision
+    form: str | None = None  # how the user quantised it, unless jitlap did
+    rounds_activations: bool = False
+    may_saturate: bool = False  # whether 8-bit activations meet weights that take all 8 bits
+    scores: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -132,6 +148,7 @@ class Bundle:
     unexportable: str | None = None  # why a graph would not do all that the module does
     framework: str = TORCH  # in which a function's model is written
     checkout: str | None = None  # in which it was made. A child in another one takes the workload from its own
+    quantised: Quantised | None = None
     # The rest is not stored. It says how this object sees the folder.
     is_held_out: bool = False
     spare: int = 0
@@ -146,6 +163,8 @@ class Bundle:
             manifest["recipe"] = replace(recipe, file=recipe.file and moved(recipe.file, *checkouts), args=args)
         manifest["stages"] = [StageSpec(**stage) for stage in manifest["stages"]]
         manifest["reference"] = Reference(**manifest["reference"])
+        if quantised := manifest.get("quantised"):
+            manifest["quantised"] = Quantised(**quantised)
         if held_out := manifest.get("held_out"):
             manifest["held_out"] = HeldOut(**held_out | {"reference": Reference(**held_out["reference"])})
         return cls(folder, **manifest)
@@ -179,6 +198,11 @@ class Bundle:
     def tensors(self) -> Path:
         """The folder of this set of inputs and its outputs."""
         return self.folder / "held-out" if self.is_held_out else self.folder
+
+    @property
+    def rule(self) -> str:
+        """The precision whose limits hold for its outputs."""
+        return "int8" if self.quantised and self.quantised.rounds_activations else self.recipe.precision
 
     @property
     def traits(self) -> Traits:

@@ -58,6 +58,7 @@ class Compiled(TypedDict):
     compiler: CompilerMessage
     autotunes: bool
     notes: list[str]
+    unchecked: str | None
 
 
 class Turn(TypedDict):

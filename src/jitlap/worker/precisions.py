@@ -1,6 +1,6 @@
 """The precisions, one entry each: what the weights and the activations are stored in, and what computes on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,15 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class Scheme:
+    """How a float model is quantised. Weights are symmetric, with a scale for each output channel."""
+
+    weight_bits: int
+    group: int | None = None  # or with one for each run of that many weights in a channel
+    has_activations: bool = False  # which are then uint8, with a fixed scale and zero point for each tensor
+
+
+@dataclass(frozen=True)
 class Precision:
     name: str
     weights: ElementType
@@ -46,10 +55,11 @@ class Precision:
     limits: Limits
     aliases: tuple[str, ...] = ()
     is_for_references: bool = False  # then no case can ask for it
+    scheme: Scheme | None = None  # then the three types are those of what is left in float
 
     @property
     def is_uniform(self) -> bool:
-        return self.weights == self.activations == self.arithmetic
+        return self.weights == self.activations == self.arithmetic and not self.scheme
 
 
 def _half_limits(element: ElementType, blind: float) -> Limits:
@@ -61,6 +71,8 @@ def _half_limits(element: ElementType, blind: float) -> Limits:
 _SINGLE = Limits(multiple=20, floor=256 * F32.roundoff, ceiling=1e-3, least_multiple=4, blind=1e-4, useless=0.02)
 # Eager in fp64 is the reference itself, so it is no yardstick. Arithmetic in fp32 errs by at least 1e-8.
 _DOUBLE = Limits(multiple=20, floor=1e-10, ceiling=1e-9, least_multiple=4, blind=1e-10, useless=0.02)
+# Here eager's error is the farthest of several runs in which roundings flip, so honest compilers err by less than it.
+_FLIPPING = replace(_SINGLE, least_multiple=2, useless=1)
 
 PRECISIONS = {
     precision.name: precision
@@ -69,6 +81,10 @@ PRECISIONS = {
         Precision("fp32", F32, F32, F32, _SINGLE, aliases=("float32", "f32")),
         Precision("fp16", F16, F16, F16, _half_limits(F16, blind=0.02), aliases=("float16", "f16", "half")),
         Precision("bf16", BF16, BF16, BF16, _half_limits(BF16, blind=0.05), aliases=("bfloat16",)),
+        # Without VNNI, x86 adds pairs of 8-bit products in 16 bits. With weights of 7 bits, that cannot saturate.
+        Precision("int8", F32, F32, F32, _FLIPPING, aliases=("i8", "w8a8"), scheme=Scheme(7, has_activations=True)),
+        Precision("w8", F32, F32, F32, _SINGLE, scheme=Scheme(8)),
+        Precision("w4", F32, F32, F32, _SINGLE, aliases=("int4",), scheme=Scheme(4, group=32)),
     )
 }
 

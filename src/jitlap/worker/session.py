@@ -15,13 +15,13 @@ from pathlib import Path
 from time import perf_counter, perf_counter_ns, process_time
 from typing import Any
 
-from jitlap.worker import clock, crowding, memoising, resources, sampling, versions
+from jitlap.worker import clock, crowding, memoising, products, resources, sampling, versions
 from jitlap.worker.backend import Backend, Setup
 from jitlap.worker.bundle import Bundle
 from jitlap.worker.errors import Failed, Unavailable, Unsupported
 from jitlap.worker.forking import Forking, MappedPages
 from jitlap.worker.inspection import Inspection
-from jitlap.worker.kernels import Call
+from jitlap.worker.kernels import Call, Launch
 from jitlap.worker.messages import (
     Captured,
     Compiled,
@@ -138,6 +138,7 @@ class Session(Forking):
             "compiler": self._compiler(),
             "autotunes": self._backend.autotunes(),
             "notes": self._backend.notes,
+            "unchecked": self._backend.unchecked,
         }
 
     def warm_up(self, limit_s: float, known_s: float) -> dict[str, float]:
@@ -210,11 +211,12 @@ class Session(Forking):
         whole = sum(spent.values())
         return {name: own / whole for name, own in spent.items()}
 
-    def tally(self) -> dict[str, int]:
+    def tally(self) -> dict[str, float]:
         """The exact metrics. Asked last, so that it touches no other figure."""
         self._announce("capture", "counting the kernels")
         backend = self._backend
-        counts = {} if (breaks := backend.graph_breaks()) is None else {"graph_breaks": breaks}
+        told = {"graph_breaks": backend.graph_breaks(), "delegated_share": backend.delegated_share()}
+        counts = {name: value for name, value in told.items() if value is not None}
         with contextlib.suppress(Unsupported):
             stages = [] if backend.autotunes() else self.program.timed_calls()
             tallies = [(calls, *backend.tally(stage, self.program.lone_call(stage))) for stage, calls in stages]
@@ -223,6 +225,14 @@ class Session(Forking):
             if backend.generates_code and (size := sum(size for *_, size in tallies)):
                 counts["code_size"] = size
         return counts
+
+    def integer_share(self) -> float | None:
+        self._announce("capture", "looking for integer kernels")
+        stages, launches = self.program.timed_calls(), list[Launch]()
+        with contextlib.suppress(Unsupported):
+            for stage, calls in stages:
+                launches += calls * list(self._backend.products(stage, self.program.lone_call(stage)))
+        return products.integer_share(launches)
 
     def fill_cache(self) -> None:
         self._announce("compile", "filling the compiler's cache")

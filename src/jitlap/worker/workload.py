@@ -15,6 +15,7 @@ class Stage:
     the name of an input. From then on that output stands in for the input of that name, in every stage.
     With `flops` or `traffic`, the arithmetic and the bytes that one call needs, results have FLOP/s or B/s.
     Count `traffic` at fp32: it is halved at half precision.
+    `calibration` has more arguments like `inputs`, from which int8 takes the ranges of the activations.
     """
 
     module: Any
@@ -23,6 +24,7 @@ class Stage:
     state: Mapping[str, str] = field(default_factory=dict)
     flops: float = 0
     traffic: float = 0
+    calibration: Sequence[Sequence[Any] | Mapping[str, Any]] = ()
 
 
 @dataclass(frozen=True)

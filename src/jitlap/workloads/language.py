@@ -6,16 +6,23 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import torch
 
 from jitlap.drivers.generate import CACHE, DECODE, LOGITS, PREFILL, TOKEN, LanguageModel
+from jitlap.errors import InputError
+from jitlap.text.decode import read_text
+from jitlap.worker.arrays import Array
 from jitlap.worker.errors import Failed, Unsupported
 from jitlap.worker.workload import Stage
 from jitlap.workloads import pretrained
 
 _CACHE_STEP = 64
+_MOST_PREDICTED = 512  # tokens of a text
+_LONGEST_TEXT = 10_000_000  # bytes
 
 
 def gpt2(
@@ -25,9 +32,10 @@ def gpt2(
     cache: int | None = None,
     model: str = "openai-community/gpt2",
     size: Literal["full", "tiny"] = "full",
+    text: str | None = None,
 ) -> LanguageModel:
     """GPT-2, generating from a prompt."""
-    return _generating(_tiny("gpt2") if size == "tiny" else _pretrained(model), prompt, tokens, batch, cache)
+    return _generating(_tiny("gpt2") if size == "tiny" else _pretrained(model), prompt, tokens, batch, cache, text)
 
 
 def llama(
@@ -37,9 +45,10 @@ def llama(
     cache: int | None = None,
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
     size: Literal["full", "tiny"] = "full",
+    text: str | None = None,
 ) -> LanguageModel:
     """A model of LLaMA's architecture, generating from a prompt."""
-    return _generating(_tiny("llama") if size == "tiny" else _pretrained(model), prompt, tokens, batch, cache)
+    return _generating(_tiny("llama") if size == "tiny" else _pretrained(model), prompt, tokens, batch, cache, text)
 
 
 class _Source(NamedTuple):
@@ -77,7 +86,9 @@ def _tiny(family: str) -> _Source:
     return _Source(config, transformers.GPT2Tokenizer({word: index for index, word in enumerate(words)}, []), load)
 
 
-def _generating(source: _Source, prompt: str, tokens: int, batch: int, cache: int | None) -> LanguageModel:
+def _generating(
+    source: _Source, prompt: str, tokens: int, batch: int, cache: int | None, text: str | None
+) -> LanguageModel:
     import transformers
 
     config, tokenizer, load = source
@@ -108,15 +119,31 @@ def _generating(source: _Source, prompt: str, tokens: int, batch: int, cache: in
         made: list[list[int]] = network.generate(ids, attention_mask=torch.ones_like(ids))[:, -tokens:].T.tolist()
         return made
 
+    def predict(ids: list[int]) -> Array:
+        if text is not None:
+            ids = tokenizer(_read(text)).input_ids[: min(_MOST_PREDICTED, config.max_position_embeddings)]
+        return np.asarray(network(torch.tensor([ids]), use_cache=False).logits[0])
+
     ends = network.generation_config.eos_token_id
     return LanguageModel(
         stages,
         options={"tokens": tokens, "along": []},
         notes=notes,
         own_tokens=own_tokens,
+        predict=predict,
         tokenizer=tokenizer,
         ends=[ends] if isinstance(ends, int) else list(ends or []),
     )
+
+
+def _read(path: str) -> str:
+    try:
+        text = read_text(Path(path), _LONGEST_TEXT)
+    except InputError as error:
+        raise Failed(f"param.text: {error}") from None
+    if not text.strip():
+        raise Failed(f"param.text is {path}, which is empty. Put some text in it")
+    return text
 
 
 def _tokenizer(name: str, **arguments: Any) -> Any:

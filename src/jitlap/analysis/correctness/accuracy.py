@@ -114,7 +114,8 @@ def judge(
         limit, worst_limit = tolerance, _PEAK_FACTOR * tolerance
 
     problem = doubt = warning = None
-    beside = f"limit {limit:.1e}" + (f", eager {yardstick.rms:.1e}" if yardstick else "")
+    who, errs = ("flips", "flipped roundings move it") if precision == "int8" else ("eager", "eager itself errs")
+    beside = f"limit {limit:.1e}" + (f", {who} {yardstick.rms:.1e}" if yardstick else "")
     if errors.rms > limit:
         problem = f"has a relative error of {errors.rms:.1e} ({beside}); {errors.worst_element}"
     elif errors.worst > worst_limit:
@@ -130,9 +131,9 @@ def judge(
     ):
         problem = f"holds only half-precision values, and errs by {errors.rms:.1e}; {errors.worst_element}"
     if tolerance is None and yardstick and limit >= PRECISIONS[precision].limits.useless:
-        doubt = f"is mostly rounding noise at this precision: eager itself errs by {yardstick.rms:.1e}"
+        doubt = f"is mostly rounding noise at this precision: {errs} by {yardstick.rms:.1e}"
     elif tolerance is None and yardstick and limit > PRECISIONS[precision].limits.ceiling:
-        warning = f"is checked only to {limit:.1e}, because eager itself errs by {yardstick.rms:.1e}"
+        warning = f"is checked only to {limit:.1e}, because {errs} by {yardstick.rms:.1e}"
     return Judgement(
         problem,
         doubt,

@@ -19,7 +19,7 @@ def judge_output(bundle: Bundle, path: Path, call: int, index: int, tolerance: f
         paths.append(output_path(bundle.tensors / "eager", call, index))
     plain = functools.partial(
         judge,
-        precision="fp64" if reference.precision == "fp64" and not reference.has_eager else bundle.recipe.precision,
+        precision="fp64" if reference.precision == "fp64" and not reference.has_eager else bundle.rule,
         reduction=reference.reductions[call][index] if reference.reductions else 1,
         tolerance=tolerance,
     )

@@ -153,6 +153,9 @@ class Iree(Backend):
     def tally(self, stage: StageSpec, call: Call) -> tuple[int, int]:
         return capture.tally(module := self._path(stage, "vmfb"), versions.disassembly(module))
 
+    def products(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
+        return capture.named(self._path(stage, "vmfb"))
+
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
         """In IREE's own tool, since its Python runtime cannot write a profile. The first call is a cold one."""
         reader, trace = versions.tool("iree-profile"), self._path(stage, "ireeprof")

@@ -83,6 +83,12 @@ def tally(module: Path, disassembly: str) -> tuple[int, int]:
     return len(re.findall(r"vm\.call\S* @hal\.command_buffer\.dispatch\b", called)), size
 
 
+def named(module: Path) -> list[Launch]:
+    """Each distinct dispatch once. Its name tells its main op, that one's sizes and its types."""
+    names = re.findall(rb"main[\w$]*_dispatch_\d+_\w+", module.read_bytes())
+    return [Launch(name.decode()) for name in dict.fromkeys(names)]
+
+
 def events(lines: str, calls: int) -> list[Event]:
     """From what `iree-profile dispatch` prints, without the first call. Dispatches that overlap get a thread each."""
     timed: list[Event] = []

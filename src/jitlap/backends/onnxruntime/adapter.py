@@ -16,7 +16,7 @@ from jitlap.backends.onnxruntime import capture
 from jitlap.backends.onnxruntime.gpu import ASSIGNMENTS, GpuProvider
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend, as_flag, as_number
-from jitlap.worker.bundle import StageSpec
+from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.devices import Device
 from jitlap.worker.errors import Failed, Unsupported, suggest
 from jitlap.worker.kernels import Call, Event, Launch
@@ -63,11 +63,16 @@ class OnnxRuntime(Backend):
         }
         tf32 = self.settle_tf32(self.setup.kind == "cuda")
         self._gpu, self._times = None if self.setup.kind == "cpu" else GpuProvider(self.setup, tf32), DeviceTimes()
-        self._session_options = self._configured()
+        self._configured()  # refuses unknown options before a model is built
         self._sessions: dict[Path, Any] = {}
         self._runs: dict[str, Callable[..., Any]] = {}
         if self.setup.types.arithmetic == F16 and not self._gpu:
             self.warnings.append("ONNX Runtime computes in fp32 wherever its CPU provider has no fp16 kernel")
+
+    def load(self, bundle: Bundle) -> None:
+        super().load(bundle)
+        self.keep_float_activations("session.qdq_matmulnbits_accuracy_level", (1, 0))
+        self._session_options = self._configured()
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         if (path := self.graph_path(stage)) not in self._sessions:

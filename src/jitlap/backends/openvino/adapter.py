@@ -12,7 +12,7 @@ from jitlap.backends.common import onnx_file, onnx_weights
 from jitlap.backends.openvino import capture
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend
-from jitlap.worker.bundle import StageSpec
+from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.errors import Failed, Unsupported, suggest
 from jitlap.worker.kernels import Call, Event, Launch
 
@@ -55,6 +55,10 @@ class OpenVino(Backend):
             "INFERENCE_NUM_THREADS": self.setup.threads,
             **self.options,
         }
+
+    def load(self, bundle: Bundle) -> None:
+        super().load(bundle)
+        self.keep_float_activations("DYNAMIC_QUANTIZATION_GROUP_SIZE", (0,))
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         if (path := self.graph_path(stage)) not in self._compiled:
@@ -115,7 +119,8 @@ class OpenVino(Backend):
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         path = self.graph_path(stage)
-        return capture.launches(*self._models[path], onnx_file.read(path, weights_in=[path.parent]))
+        models = self._models.get(path) or (self._core.read_model(path), self._compiled[path])
+        return capture.launches(*models, onnx_file.read(path, weights_in=[path.parent]))
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
         if stage.name not in self._counters:

@@ -55,11 +55,7 @@ class Inductor(Eager):
         self._open_device()
         if self.setup.kind in ("cuda", "rocm") and importlib.util.find_spec("triton") is None:
             raise Unavailable("Inductor needs Triton on a GPU. Install PyTorch again, with its dependencies")
-        compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
-        self.c_compiler = program_version(compiler)
-        if self.c_compiler is None:
-            mend = "xcode-select --install" if sys.platform == "darwin" else "sudo apt-get install g++"
-            raise Unavailable(f"Inductor needs the C++ compiler {compiler}. Install it with: {mend}")
+        self.c_compiler = cpp_compiler()
         # Importing Inductor has already set this variable, to a place in the scratch folder.
         if os.environ.get("TORCHINDUCTOR_CACHE_DIR", str(self.setup.scratch)).startswith(str(self.setup.scratch)):
             os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(self.setup.cache / "inductor")
@@ -80,11 +76,11 @@ class Inductor(Eager):
     def load(self, bundle: Bundle) -> None:
         if (bundle.shares_weights or bundle.traits.takes_gradients) and "freezing" not in self.setup.options:
             self.options["freezing"] = False  # each stage would pack a copy of its own, and training has none to pack
+        add_integer_kernels(bundle, self.setup)
         super().load(bundle)
 
     def apply(self, name: str, value: Any) -> None:
         config = torch._inductor.config
-        known = config.get_config_copy()
         if name in ("fullgraph", "dynamic"):
             self._arguments[name] = as_flag(name, value)
         elif name == "disable":
@@ -92,13 +88,10 @@ class Inductor(Eager):
         elif name == "mode":
             for key, setting in torch._inductor.list_mode_options(value).items():
                 setattr(config, key, setting)
-        elif name in known:
-            is_flag = isinstance(known[name], bool) or (known[name] is None and str(value).lower() in ("true", "false"))
-            setattr(config, name, as_flag(name, value) if is_flag else value)
         elif name in ("channels_last", "inference_mode") or name.startswith("backends."):
             super().apply(name, value)
         else:
-            raise Failed(f"unknown option opt.{name}. {suggest(name, ['mode', 'fullgraph', 'dynamic', *known])}")
+            setattr(config, name, setting(name, value, "mode", "fullgraph", "dynamic"))
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         source = self.workload.stages[stage.name]
@@ -154,6 +147,29 @@ class Inductor(Eager):
         if torch._dynamo.utils.counters["graph_break"] and warning not in self.warnings:
             self.warnings.append(warning)
         return super().unpack(result)
+
+
+def cpp_compiler() -> str:
+    """Its version."""
+    compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
+    if (version := program_version(compiler)) is None:
+        mend = "xcode-select --install" if sys.platform == "darwin" else "sudo apt-get install g++"
+        raise Unavailable(f"Inductor needs the C++ compiler {compiler}. Install it with: {mend}")
+    return version
+
+
+def setting(name: str, value: Any, *others: str) -> Any:
+    """An option's value, as Inductor's config takes it. `others` are the adapter's own options."""
+    if name not in (known := torch._inductor.config.get_config_copy()):
+        raise Failed(f"unknown option opt.{name}. {suggest(name, [*others, *known])}")
+    is_flag = isinstance(known[name], bool) or (known[name] is None and str(value).lower() in ("true", "false"))
+    return as_flag(name, value) if is_flag else value
+
+
+def add_integer_kernels(bundle: Bundle, setup: Setup) -> None:
+    """torchao has the passes that put oneDNN's in the place of a float op between its roundings."""
+    if bundle.rule == "int8" and setup.kind == "cpu":
+        importlib.import_module("torchao.quantization.pt2e.quantizer.x86_inductor_quantizer")
 
 
 def _keep_headers(setup: Setup) -> None:

@@ -1,11 +1,13 @@
 """Builds a workload's PyTorch modules from its recipe, and sees them as flat functions of tensors."""
 
 import dataclasses
+import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from jitlap.worker import arrays, user_function
 from jitlap.worker.arrays import BFLOAT16, Array
@@ -142,8 +144,11 @@ def build(recipe: Recipe) -> Workload:
 
 
 def rebuild(bundle: Bundle) -> Workload:
-    """The workload as its author wrote it, with the bundle's weights."""
-    workload = build(bundle.recipe)
+    """The workload as its author wrote it, or as it was quantised, with the bundle's weights."""
+    if bundle.recipe.quantise:
+        workload = importlib.import_module("jitlap.backends.pytorch.quantised").rebuild(bundle)
+    else:
+        workload = build(bundle.recipe)
     load_weights(workload, bundle)
     return workload
 
@@ -154,9 +159,18 @@ def weights(workload: Workload) -> dict[str, torch.Tensor]:
     for stage_name, stage in workload.stages.items():
         for prefix, module in stage.module.named_modules(prefix=stage_name):
             for name, value in [*module._parameters.items(), *module._buffers.items(), *vars(module).items()]:
-                if isinstance(value, torch.Tensor) and value.dtype in _STORABLE and value.layout == torch.strided:
-                    by_identity.setdefault(id(value), (f"{prefix}.{name}", value))
+                for path, tensor in _plain(f"{prefix}.{name}", value):
+                    by_identity.setdefault(id(tensor), (path, tensor))
     return dict(by_identity.values())
+
+
+def _plain(name: str, value: Any) -> Iterator[tuple[str, torch.Tensor]]:
+    """A subclass, such as one of torchao's, keeps its values in other tensors."""
+    if is_traceable_wrapper_subclass(value):
+        for part in value.__tensor_flatten__()[0]:
+            yield from _plain(f"{name}.{part}", getattr(value, part))
+    elif isinstance(value, torch.Tensor) and value.dtype in _STORABLE and value.layout == torch.strided:
+        yield name, value
 
 
 def places(workload: Workload) -> list[TensorHome]:

@@ -83,5 +83,5 @@ def _inputs(bundle: Bundle, stage: StageSpec, call: int | None, kind: str) -> li
         calls.append([torch_model.to_numpy(tensor).copy() for tensor in given] if len(calls) == call else [])
 
     with torch.no_grad():
-        Modules(torch_model.build(bundle.recipe), bundle).observe(bundle, bundle.recipe.precision, keep)
+        Modules(torch_model.rebuild(bundle), bundle).observe(bundle, bundle.recipe.precision, keep)
     return [*calls[call], *inputs[len(calls[call]) :]]

@@ -15,9 +15,10 @@ from jitlap.backends.common import onnx_file
 from jitlap.bundle import selections
 from jitlap.bundle.cutting.graph import Graph, Op, Piece, source_of
 from jitlap.bundle.onnx_files.onnx_evaluator import Evaluated, Evaluator
+from jitlap.bundle.quantised import flips, onnx_files
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
-from jitlap.worker.bundle import Recipe
+from jitlap.worker.bundle import Recipe, output_path
 from jitlap.worker.sources import frames_in
 
 _MOST_INLINE = 1 << 30  # protobuf ends at 2 GB
@@ -59,6 +60,7 @@ class OnnxGraph(Graph):
         model = self._cut(piece)
         plain, exact, seen = self._whole if piece.is_start else self._run(model, list(piece.inputs.values()))
         outputs = [arrays.tag(np.asarray(plain[name])) for name in piece.outputs]
+        quantised = onnx_files.recognised(model, model.graph.node)
         model.graph.output.extend(map(_declared, piece.outputs, outputs))
         wide = (
             None
@@ -66,6 +68,10 @@ class OnnxGraph(Graph):
             else [_wide(exact[name], own) for name, own in zip(piece.outputs, outputs, strict=True)]
         )
         bundle = self.bundle(piece, folder, Recipe(None, "piece.onnx", precision=self.precision), outputs, wide)
+        bundle.quantised = quantised
+        for nudges, saved in flips.passes(bundle) if bundle.rule == "int8" and self._has_reference else ():
+            for index, output in enumerate(Evaluator(model, False, nudges).run(list(piece.inputs.values())).outputs):
+                arrays.save(output_path(saved, 0, index), output)
         reductions = [seen.lineages.get(name, Lineage()).reduction for name in piece.outputs]
         bundle.reference = replace(bundle.reference, reductions=[reductions])
         for index, name in enumerate(piece.outputs):

@@ -22,7 +22,7 @@ SOURCE, TENSORS = "piece.py", "piece.pt"
 _TEMPLATE = """from pathlib import Path
 
 import torch
-from torch import device, inf, nan
+{imports}from torch import device, inf, nan
 
 
 class Piece(torch.nn.Module):
@@ -73,7 +73,8 @@ class TorchGraph(Graph):
         graph.output(tuple(made[name] for name in piece.outputs))
         lines = (line.partition(";  ")[0] for line in graph.python_code("self").src.strip().splitlines())
         forward = textwrap.indent("\n".join(lines), "    ")
-        (folder / SOURCE).write_text(_TEMPLATE.format(forward=forward, tensors=TENSORS), "utf-8")
+        imports = "import torch.ao.quantization.fx._decomposed\n" if "quantized_decomposed" in forward else ""
+        (folder / SOURCE).write_text(_TEMPLATE.format(forward=forward, tensors=TENSORS, imports=imports), "utf-8")
         weights = {name: torch_model.from_numpy(array.copy()) for name, array in piece.weights.items()}
         torch.save(
             (weights, tuple(torch_model.from_numpy(own.copy()) for own in piece.inputs.values())), folder / TENSORS

@@ -13,12 +13,15 @@ from typing import Any
 import numpy as np
 import onnx
 
-from jitlap.bundle import file_reference, given
+from jitlap.bundle import file_reference, given, references
 from jitlap.bundle.given import UserTensors
+from jitlap.bundle.onnx_files.onnx_evaluator import Evaluator
 from jitlap.bundle.onnx_files.onnx_oracle import OnnxOracle
+from jitlap.bundle.quantised import onnx_files
 from jitlap.bundle.watcher import Watcher
+from jitlap.worker import arrays
 from jitlap.worker.arrays import Array, ArrayFile
-from jitlap.worker.bundle import Bundle, Recipe, Reference, StageSpec, output_path
+from jitlap.worker.bundle import LAYERS, Bundle, Recipe, Reference, StageSpec, output_path
 from jitlap.worker.errors import Failed, Unsupported, suggest
 from jitlap.worker.precisions import PRECISION_OF_ONNX
 from jitlap.worker.protocol import Announce
@@ -26,7 +29,6 @@ from jitlap.worker.protocol import Announce
 _LENGTHS = re.compile(r"(^|[_.])(len|lens|length|lengths)$|Lengths?$")
 _PASSED = re.compile(r"FLOAT|DOUBLE|B?FLOAT16|U?INT(8|16|32|64)|BOOL")
 _RANDOM = re.compile(r"Random(Normal|Uniform)(Like)?|Bernoulli|Multinomial")
-_QUANTISING = re.compile(r"[Qq]uantize|^Q[A-Z]|Integer|NBits|Bnb4")
 _COPIES = 6  # of the file's size, that the evaluators hold between them
 
 
@@ -50,7 +52,10 @@ def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher, fp
         if not value.type.HasField("tensor_type") or not _PASSED.fullmatch(kind):
             what = f"holds {kind.lower()}" if value.type.HasField("tensor_type") else "is not a tensor"
             raise Unsupported(f"{value.name} {what}, and jitlap passes only tensors of plain real numbers")
-    file_reference.require_precision(precision_of(graph), recipe, "an ONNX")
+    quantised = onnx_files.recognised(model, list(_nodes(model)))
+    file_reference.require_precision(
+        quantised.scheme if quantised and recipe.quantise else precision_of(graph), recipe, "an ONNX"
+    )
 
     stage = StageSpec("main", [value.name for value in graph.input], [value.name for value in graph.output])
     bundle = Bundle(folder, recipe, [stage], Reference("", recipe.precision, has_eager=False, calls=[stage.name]))
@@ -59,15 +64,9 @@ def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher, fp
     bundle.notes += _fix_dimensions(graph, recipe.params, tensors, {name: own[_, name] for _, name in own})
     file_reference.save_inputs(bundle, _seeded(graph), tensors, own)
     is_random = _is_random(model, dict(zip(stage.inputs, bundle.inputs(stage), strict=True)))
-    bundle.reference = replace(
-        bundle.reference,
-        unchecked=file_reference.RANDOM if is_random else None,
-        quantises=any(_QUANTISING.search(node.op_type) for node in _nodes(model)),
-    )
-    (path := bundle.graph_path("onnx", stage)).parent.mkdir()
-    # onnx refuses a name that a file in the working directory has, so this is none that a user's model would have.
-    onnx.save(model, path, save_as_external_data=True, location="jitlap-weights.data")
-    fits = _COPIES * sum(file.stat().st_size for file in path.parent.iterdir()) < fp64_bytes
+    bundle.reference = replace(bundle.reference, unchecked=file_reference.RANDOM if is_random else None)
+    path, bundle.quantised = _save(model, bundle), quantised
+    fits = _COPIES * bundle.weight_bytes * (8 if quantised else 1) < fp64_bytes
 
     announce("build", "running the file to build its reference")
     file_reference.complete(
@@ -79,6 +78,30 @@ def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher, fp
         value.CopyFrom(onnx.helper.make_tensor_value_info(value.name, value.type.tensor_type.elem_type, shape))
     path.write_bytes(model.SerializeToString())
     bundle.write()
+    if bundle.rule == "int8" and not (bundle.reference.unchecked or bundle.reference.quantises):
+        _add_layers(bundle, onnx.load(path, format="protobuf"), announce)
+
+
+def _save(model: Any, bundle: Bundle) -> Path:
+    (path := bundle.graph_path("onnx", bundle.stages[0])).parent.mkdir(parents=True)
+    # onnx refuses a name that a file in the working directory has, so this is none that a user's model would have.
+    onnx.save(model, path, save_as_external_data=True, location="jitlap-weights.data")
+    bundle.weight_bytes = sum(file.stat().st_size for file in path.parent.iterdir())
+    return path
+
+
+def _add_layers(whole: Bundle, model: Any, announce: Announce) -> None:
+    inputs = whole.inputs(whole.stages[0])
+    model, cuts = onnx_files.in_layers(model, Evaluator(model, is_wide=False).every_value(inputs)[0])
+    if cuts:
+        stage = StageSpec("main", *([value.name for value in some] for some in (model.graph.input, model.graph.output)))
+        recipe = replace(whole.recipe, inputs=None, expected=None, reference=None)
+        reference = Reference("", recipe.precision, has_eager=False, calls=[stage.name])
+        bundle = Bundle(whole.folder / LAYERS, recipe, [stage], reference, quantised=whole.quantised, not_varied=[])
+        for index, array in enumerate([*inputs, *cuts]):
+            arrays.save(bundle.input_path(stage, index), array)
+        model = onnx.load(_save(model, bundle), format="protobuf")
+        references.complete_layers(bundle, OnnxOracle(model, bundle, announce, fits=True))
 
 
 def _read(path: Path, watcher: Watcher) -> Any:

@@ -17,6 +17,8 @@ from onnx.reference import ReferenceEvaluator
 
 from jitlap.analysis.correctness.vacuity import Lineage
 from jitlap.bundle import selections
+from jitlap.bundle.quantised import onnx_ops
+from jitlap.bundle.quantised.flips import Nudges
 from jitlap.bundle.selections import Selection
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
@@ -49,8 +51,8 @@ class Evaluated:
 class Evaluator:
     """Without `is_wide`, each node's result is rounded to its type, as eager PyTorch's would be."""
 
-    def __init__(self, model: Any, is_wide: bool) -> None:
-        self._model, self._is_wide = model, is_wide
+    def __init__(self, model: Any, is_wide: bool, nudges: Nudges | None = None) -> None:
+        self._model, self._is_wide, self._nudges = model, is_wide, nudges
         self._narrow = {"float32", *_HALVES} if is_wide else set(_HALVES)
         run = self._run_node
 
@@ -62,7 +64,10 @@ class Evaluator:
                 for node in self.rt_nodes_:
                     node.run = functools.partial(run, node.onnx_node, node.run)
 
-        self._evaluator = Watched(model)
+        if any(onnx_ops.QUANTISED.search(node.op_type) for node in model.graph.node):
+            self._evaluator = Watched(onnx_ops.as_qdq(model), new_ops=onnx_ops.new_ops())
+        else:
+            self._evaluator = Watched(model)
 
     def run(self, inputs: list[Array], order: int | None = None) -> Evaluated:
         """With an `order`, ties are broken in that one of `selections.ORDERS`."""
@@ -90,6 +95,8 @@ class Evaluator:
         wide = [value.astype(np.float64) if narrow and self._is_narrow(value) else value for value in inputs]
         if node.op_type == "CastLike":
             wide[1] = inputs[1]
+        if self._nudges and wide:
+            wide[0] = onnx_ops.nudged(node, wide, self._nudges)
         self._depth += 1
         try:
             outputs = list(self._compute(node, run, wide, named))

@@ -15,6 +15,7 @@ from jitlap.analysis.correctness.vacuity import Lineage
 from jitlap.bundle import file_reference, given, references, selections
 from jitlap.bundle.given import TensorKey
 from jitlap.bundle.onnx_files.onnx_evaluator import Evaluated, Evaluator, as_declared
+from jitlap.bundle.quantised import flips
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Setup
@@ -40,7 +41,7 @@ class OnnxOracle:
         is_refused = runtime is None and self._has_loaded and not _CANNOT.search(str(self._errors[RUNTIME]))
         if is_refused and len(given.inputs(bundle.recipe).tensors) < len(bundle.stages[0].inputs):
             raise file_reference.invalid_inputs(bundle, self._errors[RUNTIME])
-        is_judged = not (bundle.reference.unchecked or bundle.reference.quantises)
+        is_judged = not bundle.reference.unchecked
         self._truth = self._choose(runtime, fits) if (is_judged and fits) or runtime is None else RUNTIME
         self._is_witnessed = runtime is not None and self._truth != RUNTIME and self._agrees(bundle, RUNTIME)
         if runtime and self._truth != RUNTIME and not self._is_witnessed:
@@ -48,11 +49,20 @@ class OnnxOracle:
         if self._truth == RUNTIME and not bundle.reference.unchecked:
             bundle.notes.append("the reference is ONNX Runtime with optimisation off")
         source = "onnxruntime with optimisation off" if self._truth == RUNTIME else "onnx.reference"
-        bundle.reference = replace(bundle.reference, source=source)
+        bundle.reference = replace(
+            bundle.reference, source=source, quantises=self._truth == RUNTIME and bundle.rule == "int8"
+        )
 
     def attempt(self, bundle: Bundle, folder: Path) -> list[str]:
         _save(folder, self._run(self._yardstick or self._truth, bundle).outputs)
-        if bundle.is_held_out and self._is_witnessed and not bundle.spare and not self._agrees(bundle, RUNTIME):
+        is_exact = bundle.rule != "int8"
+        if (
+            is_exact
+            and bundle.is_held_out
+            and self._is_witnessed
+            and not bundle.spare
+            and not self._agrees(bundle, RUNTIME)
+        ):
             raise Failed("ONNX Runtime and onnx.reference disagree, as they may where ONNX leaves a result open")
         return [bundle.stages[0].name]
 
@@ -65,6 +75,8 @@ class OnnxOracle:
             bundle.reference = replace(bundle.reference, precision="fp64", has_eager=True)
         else:
             references.adopt(bundle)
+        for nudges, folder in flips.passes(bundle) if bundle.rule == "int8" and self._truth != RUNTIME else ():
+            _save(folder, Evaluator(self._model, False, nudges).run(bundle.inputs(stage)).outputs)
         for index, name in enumerate(stage.outputs):
             if name in seen.links and seen.outputs[index].size:
                 selections.save(bundle, 0, index, *seen.links[name])
@@ -107,7 +119,7 @@ class OnnxOracle:
 
         if fit(runtime.outputs) and not fit(self._run(self._truth, self._bundle).outputs):
             self._truth, self._yardstick = RUNTIME, None
-        else:
+        elif self._bundle.rule != "int8":  # where they differ by flipped roundings
             self._bundle.notes.append("ONNX Runtime with optimisation off disagrees with onnx.reference, which decides")
 
     def _agrees(self, bundle: Bundle, other: str) -> bool:

@@ -46,11 +46,11 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
             ir.save(model, folder / name, format="protobuf")
             return moved
 
-        if traits.stages_are_lengths:
+        if is_merged := traits.stages_are_lengths and bundle.recipe.quantise != "int8":  # whose graphs have one length
             save(_traced(workload, bundle, bundle.stages[0], any_length=True), onnx_weights.MERGED)
         for call, stage in enumerate(bundle.stages):
             if not (traits.stages_are_shapes and call):
-                model = _fixed(folder, bundle, stage) if traits.stages_are_lengths else _traced(workload, bundle, stage)
+                model = _fixed(folder, bundle, stage) if is_merged else _traced(workload, bundle, stage)
             if traits.stages_are_shapes:
                 _reshape(model, bundle, call)
             moved_by_stage[stage.name] = save(model, bundle.graph_path("onnx", stage).name)
@@ -69,19 +69,27 @@ def _traced(workload: Workload, bundle: Bundle, stage: StageSpec, any_length: bo
         inputs = (inputs[0].repeat(1, 2), *inputs[1:])
     lengths = ({1: torch.export.Dim.AUTO}, *[None] * (len(inputs) - 1))
     writes = stage.written_inputs or stage.written_weights
+    table = {torch.ops.aten.copy.default: _copy} if writes else {}
+    if bundle.quantised:
+        from jitlap.bundle.quantised import onnx_export
     with torch.no_grad():
-        return torch.onnx.export(
+        model = torch.onnx.export(
             exportable(workload, bundle, stage),
             inputs,
             dynamo=True,
             verbose=False,
             optimize=not bundle.traits.takes_gradients,  # it takes Adam's + 1e-8 for + 0
             input_names=[f"jitlap_input_{index}" for index in range(len(inputs))],
-            custom_translation_table={torch.ops.aten.copy.default: _copy} if writes else None,
+            custom_translation_table=(table | onnx_export.TRANSLATIONS if bundle.quantised else table) or None,
             dynamic_shapes=(lengths,) if any_length else None,
             # Convolution and pooling take bf16 only from opset 22 on.
-            opset_version=22 if PRECISIONS[bundle.recipe.precision].activations == BF16 else 20,
+            opset_version=22
+            if PRECISIONS[bundle.recipe.precision].activations == BF16
+            else 21
+            if bundle.quantised
+            else 20,
         ).model
+    return onnx_export.with_plain_weights(model) if bundle.quantised else model
 
 
 def _copy(self: Any, src: Any, non_blocking: bool = False) -> Any:

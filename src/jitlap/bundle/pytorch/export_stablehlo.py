@@ -35,6 +35,9 @@ def export(workload: Workload, bundle: Bundle, folder: Path, platform: str = "cp
             torch.export.export(exportable(workload, bundle, stage), example_inputs(bundle, stage))
             for stage in bundle.stages[: 1 if bundle.traits.stages_are_shapes else None]
         ]
+    if bundle.quantised:
+        plain = importlib.import_module("jitlap.backends.pytorch.quantised_ops").PLAIN
+        programs = [program.run_decompositions(plain) for program in programs]
     _import_torchax()  # only now, because importing it changes how PyTorch's own modules run
     from torchax.decompositions import DECOMPOSITIONS
 

@@ -18,6 +18,7 @@ from jitlap.bundle.original import Original
 from jitlap.bundle.preparer import preparer_for
 from jitlap.bundle.pytorch import effects, module_files
 from jitlap.bundle.pytorch.reference import ModuleOracle, Modules
+from jitlap.bundle.quantised import torch_modules
 from jitlap.worker.arrays import Array, ArrayFile
 from jitlap.worker.bundle import Bundle, Recipe, Reference
 from jitlap.worker.errors import Unsupported
@@ -57,20 +58,30 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
     # Everything is rounded to the case's precision first, so the reference computes the very model that is timed.
     module_files.save_weights(workload, bundle)
     unrounded = module_files.save_inputs(inputs, bundle)
+    bundle.quantised = torch_modules.recognised(workload)
     modules = Modules(workload, bundle)
     preparer.prepare(modules, bundle)
 
     announce("build", "running the model in eager mode to build its reference")
     _discover(modules, bundle)
     with tempfile.TemporaryDirectory() as scratch:
-        truth = Original(bundle, workload, Path(scratch)) if recipe.reference else modules
+        truth = Original(bundle, workload, Path(scratch)) if recipe.reference and not recipe.quantise else modules
         effects.declare(bundle)
         _doubt_if_unsteady(ModuleOracle(modules, announce, fp64_bytes=0), bundle)
+        if recipe.quantise:
+            from jitlap.bundle.quantised.quantiser import FLOAT, Quantiser  # which needs torchao
+
+            (quantiser := Quantiser(modules, bundle, preparer, fp64_bytes)).apply()
+            truth = modules = quantiser.modules
+        elif bundle.quantised:
+            bundle.quantised = torch_modules.with_roundings(modules, bundle)
         oracle = ModuleOracle(truth, announce, fp64_bytes)
         references.complete(bundle, oracle, functools.partial(preparer.add_held_out, modules))
         if unrounded and not bundle.reference.unchecked:
             _doubt_if_destroyed(oracle, bundle, unrounded)
-    preparer.verify(workload, bundle)
+    preparer.verify(workload, bundle, folder / (FLOAT if recipe.quantise else "reference"))
+    if recipe.quantise:
+        quantiser.finish()
     bundle.not_varied = [*(bundle.not_varied or ()), *_constant_inputs(workload)]
     bundle.write()
 

@@ -1,5 +1,6 @@
 """Writes a module's weights and inputs into a bundle, rounded to the case's precision."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -21,7 +22,8 @@ Inputs = dict[str, dict[str, torch.Tensor]]
 def save_weights(workload: Workload, bundle: Bundle) -> None:
     weights, dtype = torch_model.weights(workload), torch_model.DTYPES[bundle.recipe.precision]
     resources.need_room(4 * sum(weight.numel() for weight in weights.values()), "the model in fp32")
-    bundle.weights = list(weights)
+    bundle.weights, bundle.weight_bytes = list(weights), 0
+    shutil.rmtree(bundle.weight_path(0).parent, ignore_errors=True)
     for index, weight in enumerate(weights.values()):
         arrays.save(bundle.weight_path(index), rounded := torch_model.to_numpy(torch_model.cast(weight, dtype)))
         bundle.weight_bytes += rounded.nbytes

@@ -22,6 +22,7 @@ from jitlap.bundle import references, selections
 from jitlap.bundle.given import TensorKey
 from jitlap.bundle.pytorch.fp64_mode import Fp64Mode, epsilons_of
 from jitlap.bundle.pytorch.torch_selections import Selections
+from jitlap.bundle.quantised import flips
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Setup
@@ -44,6 +45,7 @@ class Modules(Eager):
         torch_model.forget_bases(workload)
         self._originals = torch_model.places(workload)
         self.arguments: object = None  # of the newest call, as it left them
+        self.nudges: flips.Nudges | None = None
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         source = self.workload.stages[stage.name]
@@ -67,6 +69,10 @@ class Modules(Eager):
             if mode:
                 stack.enter_context(mode)
                 stack.enter_context(epsilons_of(torch_model.DTYPES[bundle.recipe.precision]))
+            if bundle.quantised and (mode or self.nudges):
+                from jitlap.bundle.quantised.rounding_mode import Rounding
+
+                stack.enter_context(Rounding(self.nudges))
             program_for(bundle, self).observe(observer, bundle)
 
     def reset(self) -> None:
@@ -91,6 +97,14 @@ class ModuleOracle:
         return calls
 
     def refer(self, bundle: Bundle) -> dict[TensorKey, Lineage]:
+        lineages = self._refer(bundle)
+        if bundle.rule == "int8":
+            for self._modules.nudges, folder in flips.passes(bundle):
+                self._save(bundle, bundle.recipe.precision, folder)
+            self._modules.nudges = None
+        return lineages
+
+    def _refer(self, bundle: Bundle) -> dict[TensorKey, Lineage]:
         if not self._why_not:
             self._announce("reference", "building the fp64 reference")
             try:

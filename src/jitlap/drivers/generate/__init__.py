@@ -23,6 +23,7 @@ _HELD_OUT_TOKENS = 8  # enough to use both stages, and the state that each leave
 class LanguageModel(Workload):
     driver: str = "generate"
     own_tokens: Callable[[Any], list[list[int]]]  # for a prompt, by step and sequence, from the library's own loop
+    predict: Callable[[list[int]], Array]  # the logits after each token of the user's text, or else of these
     tokenizer: Any
     ends: Sequence[int]  # the tokens that end a text
 

@@ -30,12 +30,19 @@ class GeneratePreparer(Preparer):
         bundle.text = _spell(workload.tokenizer, [step[0] for step in along], bundle.ends)
         workload.tokenizer.save_pretrained(bundle.folder / _TOKENIZER)
 
-    def verify(self, workload: Workload, bundle: Bundle) -> None:
+    def predictions(self, workload: Workload, bundle: Bundle) -> arrays.Array | None:
+        """Over the user's text, or else over the first prompt and what the float model made of it."""
+        if not isinstance(workload, LanguageModel):
+            return None
+        made = [step[0] for step in bundle.driver_options["along"]]
+        return workload.predict([*bundle.input(bundle.stages[0], 0)[0].tolist(), *made[:-1]])
+
+    def verify(self, workload: Workload, bundle: Bundle, outputs: Path) -> None:
         """The stages drive the model's layers with a cache and a mask of their own, which a model may misread."""
         if not isinstance(workload, LanguageModel) or bundle.recipe.reference or bundle.recipe.expected:
             return
         for call, step in enumerate(bundle.driver_options["along"]):
-            logits = arrays.load(bundle.output(bundle.folder / "reference", call, LOGITS))
+            logits = arrays.load(bundle.output(outputs, call, LOGITS))
             if not all(map(is_best, step, logits)):
                 raise Unsupported(
                     f"with a cache of fixed size, this model's token {call + 1} is not the one that transformers "

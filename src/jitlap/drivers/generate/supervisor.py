@@ -38,7 +38,8 @@ class GenerateSupervisor(Supervisor):
         if (call := _departure(bundle, worker.outputs)) is None:
             facts.text = bundle.text
             return
-        facts.notes.append(f"at token {call + 1}, a near tie, the text leaves that of transformers in fp32")
+        tie = "" if bundle.quantised else " a near tie,"
+        facts.notes.append(f"at token {call + 1},{tie} the text leaves that of transformers in fp32")
         if not worker.launcher.packed:  # whose machine may have nothing to spell the tokens with
             tokens = cast(GenerateProgram, worker.session.program).text()
             with worker.source.preparer(worker.launcher, bundle) as preparer:
@@ -72,6 +73,6 @@ def _judge_logits(bundle: Bundle, folder: Path, counts: list[int], tolerance: fl
         return {}
     got, expected, *eager = (stack(files, folder / f"logits-{index}.npy") for index, files in enumerate(parts))
     longest = max((call[bundle.stages[0].outputs.index(LOGITS)] for call in bundle.reference.reductions), default=1)
-    whole = judge(got, expected, next(iter(eager), None), bundle.recipe.precision, longest, tolerance)
+    whole = judge(got, expected, next(iter(eager), None), bundle.rule, longest, tolerance)
     worst = whole.worst_index[0] if whole.worst_index else 0
     return {worst: whole} | ({} if whole.problem else {int(not worst): replace(whole, warning=None, doubt=None)})

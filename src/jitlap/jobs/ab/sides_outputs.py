@@ -17,6 +17,8 @@ def difference(base: PartialResult, head: PartialResult) -> str | None:
         base.bundle.folder == head.bundle.folder and all(limits)
     ):
         return None
+    if len({bundle.quantised and bundle.quantised.scheme for bundle in bundles}) > 1:  # the loss says how far
+        return None
     precisions = [bundle.recipe.precision for bundle in bundles]
     rounding = 0 if len(set(precisions)) == 1 else max(map(floor_of, precisions))
     given = list(map(_inputs, bundles))

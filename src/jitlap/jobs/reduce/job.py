@@ -156,7 +156,8 @@ class _Reduction:
         case.reason, case.fault = (text and secrets.scrub(text, hidden) for text in (case.reason, case.fault))
 
     def _reduce(self, wanted: Wanted) -> None:
-        case, bundles, is_export = self._case, self._context.bundles, self._case.blame == "export"
+        case, bundles = self._case, self._context.bundles
+        is_export = case.blame == "export" or wanted["graph"] == "pt2"  # then pieces of the module are exported
         patient = _with(self._launcher, {"timeout": max(DEFAULT_TIMEOUT, self._launcher.allowance().seconds)})
         cut = (
             Wanted(graph="module", export="module", files=[], framework="", packs=False) if is_export else wanted.copy()
@@ -222,7 +223,11 @@ class _Reduction:
             case.fault, case.values = evidence.fault.message, reproducer.wrong_values(evidence)
             case.blame = case.blame or "compiler"
             remark = reproducer.write(
-                replace(candidates.launcher, on_step=self._tell), evidence, case, candidates.export, home
+                replace(candidates.launcher, on_step=self._tell),
+                evidence,
+                case,
+                candidates.export if case.blame == "export" else None,
+                home,
             )
             case.reason = "; ".join(filter(None, [case.reason, remark])) or None
         if (home / reproducer.SCRIPT).exists():

@@ -52,7 +52,7 @@ class Reducer:
                 self._trace_curve()
             else:
                 self._shrink()
-            if not self._candidates.export:
+            if case.blame != "export":
                 self._find_pass()
         except OutOfTime:
             case.reason = "the budget was spent, so this is the best so far. Raise --budget"

@@ -168,7 +168,14 @@ def _rates(metrics: dict[str, Metric], prefix: str) -> str:
 
 
 def _details(result: Result) -> Iterator[list[Cell]]:
-    lines = [_generated(result), _trained(result.training) if result.training else "", _on_device(result)]
+    lines = [
+        words.quantisation(result),
+        _generated(result),
+        _trained(result.training) if result.training else "",
+        _on_device(result),
+    ]
+    if delegated := result.metrics.get("delegated_share"):
+        lines.append(f"{delegated.value:.0%} of its ops were delegated")
     lines += [
         f"{failure.shape}: {failure.status}: {failure.reason}" for failure in result.failing_shapes[:_SHAPES_SHOWN]
     ]

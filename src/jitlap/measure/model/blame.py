@@ -11,7 +11,11 @@ from jitlap.worker.bundle import TORCH, Bundle
 Evaluate = Callable[[str], Check | None]
 """Checks the module, or one kind of graph, as it runs with no compiler under test. None if it does not run so."""
 
-_EXPORTERS = {"onnx": "PyTorch's ONNX exporter", "stablehlo": "the StableHLO exporter (torch.export and torchax)"}
+_EXPORTERS = {
+    "onnx": "PyTorch's ONNX exporter",
+    "stablehlo": "the StableHLO exporter (torch.export and torchax)",
+    "pt2": "torch.export",
+}
 _BY_PHASE: dict[str | None, Blame] = {"build": "workload", "reference": "workload", "export": "export"}
 
 

@@ -22,7 +22,7 @@ from jitlap.measure.model.checks import Check
 from jitlap.record.secrets import is_secret
 from jitlap.suite import registry, workloads
 from jitlap.text.decode import encoding_of
-from jitlap.worker.bundle import TORCH, Bundle, Recipe
+from jitlap.worker.bundle import LAYERS, TORCH, Bundle, Recipe
 from jitlap.worker.messages import Wanted
 from jitlap.worker.protocol import Lengthy
 from jitlap.worker.sources import installed_release
@@ -69,10 +69,10 @@ class Bundles:
         if (folder := find()) is None:
             with self._turn(launcher, own, shared, "bundle"):
                 folder = find() or self._build(launcher, recipe, own, shared, holds)
+        is_shared, folder = not folder.name.startswith(own), folder / LAYERS if recipe.is_layers else folder
         refuse_unexportable(bundle := Bundle.read(folder), graph := export_for(bundle, wanted))
         if recipe.function is None or graph == "module" or fingerprints.hold(folder / graph, checkout):
             return folder
-        is_shared = not folder.name.startswith(own)
         with self._turn(launcher, own, shared if is_shared else own, graph):
             if fingerprints.hold(folder / graph, checkout):
                 return folder
@@ -199,7 +199,7 @@ def export_for(bundle: Bundle, wanted: Wanted) -> str:
 
 def reader_of(bundle: Bundle, graph: str) -> str:
     """The framework with which a builder runs that graph of the bundle."""
-    return bundle.framework if graph == "module" else graph
+    return bundle.framework if graph in ("module", "pt2") else graph
 
 
 def _takes_stablehlo(graph: str, files: Sequence[str]) -> bool:
@@ -267,7 +267,7 @@ def _keys(launcher: Launcher, recipe: Recipe) -> tuple[str, str]:
     python, launcher = _builders_python(launcher, recipe), _builders_launcher(launcher, recipe)
     folder = launcher.folder
     environment = launcher.environment(python, 1)
-    parts: list[object] = [asdict(recipe), os.path.dirname(python)]
+    parts: list[object] = [asdict(replace(recipe, is_layers=False)), os.path.dirname(python)]
     # These choose the hub and its cache, and the user's code may read any of its kind.
     hub = {name: value for name, value in environment.variables.items() if _OF_THE_HUB.fullmatch(name)}
     parts.append({name: value for name, value in hub.items() if recipe.function and not is_secret(name, value)})

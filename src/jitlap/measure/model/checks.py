@@ -10,7 +10,7 @@ from jitlap.measure.model.supervisor import supervisor_for
 from jitlap.record.result import Accuracy, OutputAccuracy
 from jitlap.worker.bundle import Bundle
 
-_QUANTISED = "the file quantises, and the limits for floating point do not hold for that. A tolerance sets one"
+_QUANTISED = "the file quantises, and jitlap cannot evaluate it to see how far roundings flip. A tolerance sets a limit"
 
 
 @dataclass(frozen=True)

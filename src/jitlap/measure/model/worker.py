@@ -5,7 +5,7 @@ import functools
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -59,6 +59,7 @@ class PartialResult:
     wrong: tuple[Check, Bundle] | None = None  # the check that failed, and the inputs that it was on
     first_outputs: Path | None = None  # if set, where the outputs of the first check are kept
     memoises: str | None = None  # how it was seen to answer repeated inputs from memory
+    is_examined: bool = False  # as a quantised model
     capture: Capture | None = None
     autotunes: bool = False
     can_pause: bool = False
@@ -143,7 +144,7 @@ class Worker:
             if not self.launcher.packed and (why := import_roots.mislabelled(self.launcher, facts.compiler)):
                 raise Fault("unavailable", why, REFUSED)
             _fetch(self.launcher, self.source, facts, started["wanted"])
-            if not self.launcher.packed:
+            if not (self.launcher.packed or self.bundle.recipe.is_layers):
                 _refuse_idle_checkout(self.launcher, facts.compiler, self.bundle)
 
     def begin_compile(self) -> None:
@@ -157,6 +158,10 @@ class Worker:
         self.facts.compiler, self.facts.autotunes = Compiler(**compiled["compiler"]), compiled["autotunes"]
         self.compile_ns, self.compile_phases = compiled["compile_ns"], compiled["phases"]
         self.facts.notes += compiled["notes"]
+        if (why := compiled["unchecked"]) and self.launcher.case.tolerance is None:
+            self.facts.bundle = replace(
+                self.bundle, reference=replace(self.bundle.reference, unchecked=why), held_out=None
+            )
         return compiled["outputs"]
 
     def finish_compile(self) -> None:
@@ -325,6 +330,8 @@ def _fetch(launcher: Launcher, source: Bundles, facts: PartialResult, wanted: Wa
             raise Fault("unavailable", f"the pack has no graph for this device ({graph}). Pack it with device set")
     else:
         facts.bundle = source.get(launcher, facts.recipe, wanted, facts.holds)
+        if facts.recipe.is_layers:
+            return
         facts.workload_digest = workload_digest.of_bundle(facts.bundle, launcher.checkout)
     facts.notes += checks.caveats(facts.bundle, graph)
 

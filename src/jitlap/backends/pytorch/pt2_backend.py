@@ -1,0 +1,51 @@
+"""What the compilers that take torch.export's programs share."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from jitlap.backends.common.onnx_file import module_path
+from jitlap.backends.pytorch import aten_ops, exported, torch_model
+from jitlap.worker.arrays import Array
+from jitlap.worker.backend import Backend
+from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.kernels import Call, Launch
+
+
+class Pt2Backend(Backend):
+    """By itself it runs each program with no compiler, which shows whether the export is right."""
+
+    graph = "pt2"
+    package = "torch"
+
+    def load(self, bundle: Bundle) -> None:
+        super().load(bundle)
+        torch.set_num_threads(self.setup.threads)
+        torch.set_grad_enabled(False)
+        if bundle.quantised:
+            importlib.import_module("torch.ao.quantization.fx._decomposed")  # which registers the ops
+
+    def program(self, stage: StageSpec) -> Any:
+        with self.phase("reading the model"):
+            return exported.read(self.graph_path(stage))
+
+    def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        program = exported.read(self.graph_path(stage))
+        return exported.Flat(program, list(program.example_inputs[0]))  # type: ignore[no-any-return]
+
+    def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
+        module, inputs = Pt2Backend.compile(self, stage), list(map(torch_model.from_numpy, self.bundle.inputs(stage)))
+        return "", aten_ops.record(module, lambda: module(*inputs), inputs)[0]
+
+    def upload(self, array: Array) -> Any:
+        return torch_model.from_numpy(array)
+
+    def download(self, tensor: Any) -> Array:
+        return torch_model.to_numpy(tensor)
+
+
+def layer_of(node: Any) -> str | None:
+    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    return module_path(paths[-1]) if paths else None

@@ -1,0 +1,1 @@
+"""Makes quantised models, and the references of those that users bring."""

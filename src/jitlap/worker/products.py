@@ -1,0 +1,50 @@
+"""How much of a model's products and convolutions ran in integers, as far as its launches tell."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+
+from jitlap.worker.kernels import Launch
+
+_PRODUCT = re.compile(
+    r"conv(?!ert)|matmul|gemm|linear(?<!quantizelinear)|fullyconnected|(\b|_|add|b)mm\b|dot|attention|mha",
+    re.IGNORECASE,
+)
+_NO_PRODUCT = re.compile(r"QLinear(?!Conv|MatMul)|pack_weight|^\w+_fused_")
+_OF_INTEGERS = re.compile(r"DynamicQuantize|QAttention|qconv|qlinear|_int_mm")
+_TENSOR = re.compile(r"(\w*)\[([\d,]+)\]")
+_TILED = re.compile(r"_(\d+(?:x\d+)+)_([a-z]+\d+)")  # as in matmul_128x768x768_i8xi8xi32
+
+
+def integer_share(launches: Iterable[Launch]) -> float | None:
+    """None if no launch is known as a product, or if the share hangs on shapes that are not told."""
+    products = [_product(own) for own in launches if _PRODUCT.search(own.name) and not _NO_PRODUCT.search(own.name)]
+    if len(kinds := {is_integer for _, is_integer in products}) == 1:
+        return float(kinds.pop())
+    if not products or not all(work for work, _ in products):
+        return None
+    return sum(work for work, is_integer in products if is_integer) / sum(work for work, _ in products)
+
+
+def _product(launch: Launch) -> tuple[int, bool]:
+    """Its multiplications, or 0 if they are not known, and whether they are of integers."""
+    if tiled := _TILED.search(launch.name):
+        return math.prod(map(int, tiled[1].split("x"))), tiled[2][0] in "iu"
+    reads, _, writes = (
+        [(kind, list(map(int, dims.split(",")))) for kind, dims in _TENSOR.findall(text) if "," in dims]
+        for text in (launch.shapes or "").partition("->")
+    )
+    is_integer = bool(_OF_INTEGERS.search(launch.name))
+    if not (reads and writes):
+        return 0, is_integer
+    (kind, first), size = reads[-2 if "addmm" in launch.name and len(reads) > 1 else 0], math.prod(writes[0][1])
+    is_integer |= kind[:1] in ("i", "u")
+    if re.search(r"attention|mha", launch.name, re.IGNORECASE):
+        return 2 * size * reads[min(1, len(reads) - 1)][1][-2], is_integer
+    if "conv" not in launch.name.lower():
+        return size * first[-1], is_integer
+    if not (kernels := [shape for _, shape in reads[1:] if len(shape) >= len(first)]):
+        return 0, is_integer
+    return size * math.prod(kernels[0][1 - len(first) :]), is_integer
