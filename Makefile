@@ -22,7 +22,7 @@ lint: .venv/installed
 
 # ONLY names some of the page's sections.
 bench: .venv/installed .venv-optimum/installed
-	.venv/bin/pip install --quiet --constraint constraints.txt asv==0.6.6 polygraphy==0.53.6 onnx-graphsurgeon
+	.venv/bin/pip install --quiet --constraint constraints.txt asv==0.6.6 nncf==3.4.0 polygraphy==0.53.6 onnx-graphsurgeon
 	.venv/bin/python benchmarks/page.py $(ONLY)
 
 # optimum-benchmark 0.6 cannot import transformers 5. It gets the same PyTorch.

@@ -161,7 +161,7 @@ def build(recipe, folder):
     builder = Builder(lambda *_: None)
     builder.watch(str(folder.parent), 1 << 40)
     folder.mkdir()
-    builder.build(asdict(recipe), str(folder), 1 << 40)
+    builder.build(asdict(recipe), str(folder), 1 << 40, None, "torch", True)
     return {}
 
 

@@ -62,19 +62,18 @@ def reduced(workload, node, fused=False):
 def planted(name, count):
     workload = MODELS[name]
     small = innocent = unseen = 0
-    candidates, times = [], []
+    candidates = []
     for node, fused in places(graph_of(workload), count):
-        case, seconds = reduced(workload, node, fused)
+        case, _ = reduced(workload, node, fused)
         is_guilty = any((op["name"], op["layer"]) == (node.op_type, layer_of(node)) for op in case["ops"])
         small += is_guilty and len(case["ops"]) <= 3
         innocent += bool(case["ops"]) and not is_guilty
         unseen += case["status"] == "ok"
         candidates.append(case["candidates"])
-        times.append(seconds)
         print(node.name, fused, case["status"], [op["name"] for op in case["ops"]], case["reason"], file=sys.stderr)
     print(
         f"| {name} | {small} of {count} | {innocent} | {unseen} | {statistics.median(candidates):.0f}, at most "
-        f"{max(candidates)} | {statistics.median(times):.0f} s, at most {max(times):.0f} |",
+        f"{max(candidates)} |",
         flush=True,
     )
 
@@ -108,7 +107,7 @@ def main():
         (info / "METADATA").write_text("Metadata-Version: 2.1\nName: planted\nVersion: 1\n")
         (info / "entry_points.txt").write_text(planted_faults.ENTRY_POINT)
         if options.models:
-            print("| model | 3 ops or fewer, with the guilty one | only innocent ops | not wrong | candidates | time |")
+            print("| model | 3 ops or fewer, with the guilty one | only innocent ops | not wrong | candidates |")
         for name in options.models:
             planted(name, options.faults)
         if not options.no_polygraphy:

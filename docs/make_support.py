@@ -1,4 +1,4 @@
-"""Writes support.md from runs of support.yaml. A later run's result replaces an earlier one's.
+"""Brings support.md up to date with runs of support.yaml. A cell that no run has stays as it is.
 
 jitlap run docs/support.yaml --json support.json; python docs/make_support.py support.json
 """
@@ -10,6 +10,13 @@ from pathlib import Path
 import jitlap
 from jitlap.report import words
 
+PAGE = Path(__file__).with_name("support.md")
+INTRODUCTION = (
+    "`docs/make_support.py` writes this page from runs of [support.yaml](support.yaml) on the CPU, in fp32 unless a row "
+    "says otherwise. `ok` means that the outputs passed [the check](accuracy.md), and an empty cell has not been run. "
+    "The diffusion pipelines are at their tiny size."
+)
+
 
 def cause(result):
     """Without this machine's paths."""
@@ -18,26 +25,36 @@ def cause(result):
     return f"`{reason[:300]}{'...' if len(reason) > 300 else ''}`"
 
 
-def page(runs):
-    results = {
-        (result.settings["workload"], result.settings["backend"]): result for run in runs for result in run.results
+def cells_of(text):
+    """Each one's status and cause, by its row and column."""
+    causes = dict(re.findall(r"^(\d+)\. (`.*`)$", text, re.M))
+    (_, *backends), _, *rows = (line[2:-2].split(" | ") for line in text.splitlines() if line.startswith("| "))
+    return {
+        (row[0], backend): (re.findall(r"[a-z_]+", cell)[0], causes.get("".join(re.findall(r"\d", cell))))
+        for row in rows
+        for backend, cell in zip(backends, row[1:], strict=True)
+        if cell
     }
-    workloads, backends = (list(dict.fromkeys(names)) for names in zip(*results, strict=True))
-    rows, errors = [["workload", *(f"`{name}`" for name in backends)], ["---"] * (len(backends) + 1)], []
+
+
+def page(before, runs):
+    cells, versions = cells_of(before), dict(re.findall(r"(\S+) (\S+)[,.]", before.rpartition("The compilers:")[2]))
+    for result in (result for run in runs for result in run.results):
+        workload, precision, backend = map(result.settings.get, ("workload", "precision", "backend"))
+        row = f"`{workload}`" + ("" if precision == "fp32" else f" at {precision}")
+        cells[row, f"`{backend}`"] = result.status, None if result.status == "ok" else cause(result)
+        versions |= {result.compiler.name: result.compiler.version} if result.compiler else {}
+    workloads, backends = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+    rows, causes = [["workload", *backends], ["---"] * (len(backends) + 1)], {}
     for workload in workloads:
-        rows.append([f"`{workload}`"])
-        for backend in backends:
-            result = results[workload, backend]
-            if result.status != "ok":
-                errors.append(f"{len(errors) + 1}. `{workload}` on `{backend}`: {cause(result)}")
-            rows[-1].append(result.status if result.status == "ok" else f"**{result.status}** ({len(errors)})")
-    versions = {result.compiler.name: result.compiler.version for result in results.values() if result.compiler}
+        rows.append([workload])
+        for status, why in (cells.get((workload, backend), ("", None)) for backend in backends):
+            rows[-1].append(f"**{status}** ({causes.setdefault(why, len(causes) + 1)})" if why else status)
     parts = [
         "# What runs where",
-        "`docs/make_support.py` writes this page from a run of [support.yaml](support.yaml), in fp32 on the CPU. "
-        "`ok` means that the outputs passed [the check](accuracy.md). The diffusion pipelines are at their tiny size.",
+        INTRODUCTION,
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
-        "\n".join(errors),
+        "\n".join(f"{number}. {why}" for why, number in causes.items()),
         f"The machine: {words.machine(runs[-1].machine)}.",
         f"The compilers: {', '.join(f'{name} {version}' for name, version in versions.items())}.",
     ]
@@ -45,4 +62,4 @@ def page(runs):
 
 
 if __name__ == "__main__":
-    Path(__file__).with_name("support.md").write_text(page(list(map(jitlap.load_run, sys.argv[1:]))), "utf-8")
+    PAGE.write_text(page(PAGE.read_text("utf-8"), list(map(jitlap.load_run, sys.argv[1:]))), "utf-8")

@@ -29,7 +29,7 @@ def test_a_workload_in_the_repository_comes_from_each_checkout_with_its_own_bund
     done = user.run("-w", "models/net.py:build", "--set", "git=HEAD~2,HEAD~1,main")
     shapes = [np.load(user.bundle(result) / "reference" / "0-0.npy").shape for result in done.results[1:]]
     assert shapes == [(1, 4), (1, 8)]
-    assert "has no models/net.py" in done.results[0]["reason"]
+    assert "supplied no compiler, workload or command" in done.results[0]["reason"]
 
 
 def test_a_checkout_that_supplies_nothing_is_refused(user):

@@ -34,11 +34,6 @@ def test_the_verdicts_agree_with_those_of_a_sample_of_onnxs_own_tests():
     [
         ([node("RandomUniformLike", ["x"], ["y"])], {}, "draws random numbers"),
         ([node("Dropout", ["x", "p", "on"], ["y"])], {"p": np.array(0.5, "f"), "on": np.array(True)}, "random numbers"),
-        (
-            [node("QuantizeLinear", ["x", "s"], ["q"]), node("DequantizeLinear", ["q", "s"], ["y"])],
-            {"s": np.array(0.1, "f")},
-            "the file quantises",
-        ),
     ],
 )
 def test_a_file_with_no_one_right_output_is_unchecked(tmp_path, nodes, weights, said):

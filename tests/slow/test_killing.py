@@ -9,7 +9,7 @@ import tiny
 from killing import die_at
 
 
-@pytest.mark.parametrize("command", [("run", "--budget", "10ms"), ("replay", "--save", "main")])
+@pytest.mark.parametrize("command", [("run", "--budget", "10ms", "--only-time"), ("replay", "--save", "main")])
 def test_a_job_that_is_killed_after_any_write_ends_whole_and_compiles_each_case_once(user, command):
     cases = (*tiny.DENSE, "--set", "opt.number=1,2", "--set", f"opt.log={user.folder}/compiles")
     for moment in itertools.count(1):

@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
+from jitlap.builds import import_roots
 from jitlap.children.launch import Launcher
 from jitlap.suite import signatures, workloads
 from jitlap.worker.bundle import Recipe
@@ -21,7 +22,8 @@ def settle(launcher: Launcher) -> Launcher:
     if not (recipe.file or recipe.args) or not own.exists() or (copy := tree.counterpart(own)) == own:
         return replace(launcher, in_tree=False, workload_from_head=_is_asked(launcher))
     if _is_asked(launcher) or not _has(copy, recipe):
-        return replace(launcher, in_tree=False, workload_from_head=True)
+        roots = import_roots.of(case.settings, tree.repository)
+        return replace(launcher, in_tree=False, workload_from_head=True, head_roots=roots)
     return replace(launcher, in_tree=bool(recipe.file and recipe.function))
 
 

@@ -23,7 +23,7 @@ from jitlap.suite import registry
 from jitlap.suite.resolve import interpreter
 from jitlap.suite.settings import words
 from jitlap.vcs.tree import Tree
-from jitlap.worker.sources import CHECKOUT, IMPORT_ROOTS
+from jitlap.worker.sources import CHECKOUT, IMPORT_ROOTS, LAST_ROOTS
 
 _SHARE_OF_FREE_MEMORY = 0.9  # stops a runaway before the system starts to swap or to kill
 
@@ -41,6 +41,7 @@ class Launcher:
     venv: Path | None = None  # what `pip` came to
     tree: Tree | None = None  # what `git` came to
     in_tree: bool = False  # whether the children start there
+    head_roots: Sequence[Path] = ()  # the working tree's, for the modules of a workload that comes from there
     workload_from_head: bool = False  # whether the workload is the working tree's, and only the compiler the tree's
     fixed_venv: Path | None = None  # has a release of the framework that the model is written in
     own_roots: Sequence[Path] = ()  # with no tree, the repository's folders that go first on Python's path
@@ -82,6 +83,7 @@ class Launcher:
         chosen = environment.of_case(self.case, self.pass_env, threads, python == sys.executable, roots, own)
         if self.workload_from_head:  # the compiler is imported first, and then the workload's neighbours come first
             chosen.variables[IMPORT_ROOTS] = chosen.plain[IMPORT_ROOTS] = "0"
+            chosen.variables[LAST_ROOTS] = chosen.plain[LAST_ROOTS] = os.pathsep.join(map(str, self.head_roots))
         return chosen
 
     def await_copies(self) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from jitlap.record.board import Curve
@@ -32,6 +32,36 @@ def curve(sweep: Curve) -> Chart:
 def losses(training: Training) -> Chart:
     line = {"name": "loss", "x": list(range(1, len(training.losses) + 1)), "y": training.losses}
     return {"kind": "lines", "x": "step", "y": "loss", "lines": [line], "log": False, "ticks": False}
+
+
+def tradeoffs(results: Iterable[Result]) -> Iterator[tuple[str, Chart, list[Result]]]:
+    """Latency against what quantising lost, for each workload that jitlap quantised. A float model loses nothing."""
+    by_work: dict[str, list[Result]] = {}
+    for result in results:
+        if LATENCY in result.metrics and (result.quantisation is None or result.quantisation.loss is not None):
+            by_work.setdefault(result.work, []).append(result)
+    for work, timed in by_work.items():
+        if any(result.quantisation for result in timed):
+            size, unit = scale_for(statistics.median(result.metrics[LATENCY].value for result in timed), "s")
+            lines = []
+            for backend in dict.fromkeys(result.settings["backend"] for result in timed):
+                own = [result for result in timed if result.settings["backend"] == backend]
+                losses = rounded((result.quantisation and result.quantisation.loss) or 0 for result in own)
+                latencies, labels = (
+                    (result.metrics[LATENCY].value for result in own),
+                    [result.settings["precision"] for result in own],
+                )
+                lines.append({"name": backend, "x": losses, "y": rounded(latencies, size), "labels": labels})
+            yield (
+                work,
+                {
+                    "kind": "tradeoff",
+                    "x": "loss: relative RMS against the float model",
+                    "y": f"latency, {unit}",
+                    "lines": lines,
+                },
+                timed,
+            )
 
 
 def distributions(sides: Mapping[str, Result]) -> Chart | None:

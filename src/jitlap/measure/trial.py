@@ -92,7 +92,8 @@ class Trial:
         self, allowance: Allowance, store: Path | None = None
     ) -> contextlib.AbstractContextManager[Worker]:
         if self.is_thorough and not self._is_tallied:
-            self._cache = store = store or self._bundles.scratch(self.facts.holds)
+            self._cache = store = store or self._bundles.scratch(self.facts.holds) / "cache"  # apart from its lock
+            store.mkdir(exist_ok=True)
         return self.start_worker(allowance, store, "capture" if self._captures else "time")
 
     def conclude(self, worker: Worker, timed: ProcessSamples) -> ProcessSamples:

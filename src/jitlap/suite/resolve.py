@@ -68,8 +68,11 @@ class Resolver:
         self._keep_only(entries, lambda key: not is_for_commands(key), lambda _: "is only for a case with a command")
         self._keep_only(
             entries,
-            lambda key: key.partition(".")[0] not in BOUNDS or key.rpartition(".")[2] in METRICS,
-            lambda key: f"names no metric of a model. {suggest(key.rpartition('.')[2], METRICS)}",
+            lambda key: (
+                key.partition(".")[0] not in BOUNDS
+                or bool(METRICS.keys() & {key.partition(".")[2], key.rpartition(".")[2]})
+            ),
+            lambda key: f"names no metric of a model. {suggest(key.partition('.')[2], METRICS)}",
         )
         self._check_backend(entries.get("backend"))
         if "workload" not in entries:

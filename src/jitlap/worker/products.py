@@ -14,18 +14,24 @@ _PRODUCT = re.compile(
 )
 _NO_PRODUCT = re.compile(r"QLinear(?!Conv|MatMul)|pack_weight|^\w+_fused_")
 _OF_INTEGERS = re.compile(r"DynamicQuantize|QAttention|qconv|qlinear|_int_mm")
+_IN_HLO = re.compile(r"[\]}] (dot|convolution)\(")
 _TENSOR = re.compile(r"(\w*)\[([\d,]+)\]")
 _TILED = re.compile(r"_(\d+(?:x\d+)+)_([a-z]+\d+)")  # as in matmul_128x768x768_i8xi8xi32
 
 
 def integer_share(launches: Iterable[Launch]) -> float | None:
     """None if no launch is known as a product, or if the share hangs on shapes that are not told."""
-    products = [_product(own) for own in launches if _PRODUCT.search(own.name) and not _NO_PRODUCT.search(own.name)]
+    products = [_product(own) for own in launches if _is_product(own)]
     if len(kinds := {is_integer for _, is_integer in products}) == 1:
         return float(kinds.pop())
     if not products or not all(work for work, _ in products):
         return None
     return sum(work for work, is_integer in products if is_integer) / sum(work for work, _ in products)
+
+
+def _is_product(launch: Launch) -> bool:
+    is_named = _PRODUCT.search(launch.name) and not _NO_PRODUCT.search(launch.name)
+    return bool(is_named or _IN_HLO.search(launch.text))
 
 
 def _product(launch: Launch) -> tuple[int, bool]:

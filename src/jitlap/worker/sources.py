@@ -19,6 +19,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 IMPORT_ROOTS = "JITLAP_IMPORT_ROOTS"
+LAST_ROOTS = "JITLAP_LAST_ROOTS"  # they follow all that is installed, so that no compiler comes from them
 """The variable that says how many folders at the start of PYTHONPATH are a checkout's."""
 
 CHECKOUT = "JITLAP_CHECKOUT"
@@ -95,6 +96,7 @@ def import_file(path: Path) -> ModuleType:
         root = root.parent
     # A checkout's modules come first, even for a file that lies in the working tree.
     sys.path.insert(int(os.environ.get(IMPORT_ROOTS, 0)), str(root))
+    sys.path += filter(None, os.environ.get(LAST_ROOTS, "").split(os.pathsep))
     sys.path += [str(path.parent), os.getcwd()]
     if package and path.stem.isidentifier():
         return importlib.import_module(".".join([*package, path.stem]))

@@ -33,7 +33,7 @@ def test_many_cases_import_their_compiler_once_and_each_has_its_own_process_and_
     assert not any(os.path.exists(line["tmp"]) for line in compiles(user))
 
 
-@pytest.mark.parametrize("command", [("run", "--processes", "3"), ("ab",)])
+@pytest.mark.parametrize("command", [("run", "--processes", "3", "--only-time"), ("ab",)])
 def test_processes_that_repeat_a_case_are_no_forks(user, command):
     user.jitlap(*command, *logged(user), "--budget", "50ms")
     repeats = compiles(user)[-2:]

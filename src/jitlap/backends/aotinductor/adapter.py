@@ -14,7 +14,7 @@ from jitlap.backends.pytorch.pt2_backend import Pt2Backend
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.kernels import Call, Event, Launch
 
-_CPU = "cpp.march"
+_CPU = "cpu"  # its kernels and packed weights are for the CPU that compiled them, which a pack must know
 
 
 class AotInductor(Pt2Backend):
@@ -26,7 +26,6 @@ class AotInductor(Pt2Backend):
     forks = True
     sets_threads = True
     packs = True
-    cpu_option = "cpp.march"
     aliases = ("aoti", "aot_inductor")
     distributions = {"torch": "torch"}
     tuning_variables = ("TORCHINDUCTOR_*", "AOT_INDUCTOR_*", "AOTINDUCTOR_*")
@@ -42,9 +41,9 @@ class AotInductor(Pt2Backend):
         self.settle_tf32()
         if self.setup.packed_by is None:
             self.c_compiler = inductor.cpp_compiler()
-        self.options = {"freezing": True, _CPU: "host", **self.options}
-        given = {name: value for name, value in self.native_options.items() if (name, value) != (_CPU, "host")}
-        self._configs = {name: inductor.setting(name, value) for name, value in given.items()}
+        self.options = {"freezing": True, **self.options}
+        self._configs = {name: inductor.setting(name, value) for name, value in self.native_options.items()}
+        self.options[_CPU] = "host"
         self._profiled: dict[str, Any] = {}
 
     def load(self, bundle: Bundle) -> None:

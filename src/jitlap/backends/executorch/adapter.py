@@ -1,5 +1,6 @@
 """ExecuTorch, with XNNPACK."""
 
+import importlib
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from executorch.runtime import Runtime
 from jitlap.backends.executorch import capture
 from jitlap.backends.pytorch.pt2_backend import Pt2Backend
 from jitlap.worker.backend import as_flag
-from jitlap.worker.bundle import StageSpec
+from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.errors import Failed, Unsupported, suggest
 from jitlap.worker.kernels import Call, Event, Launch
 
@@ -39,6 +40,11 @@ class ExecuTorch(Pt2Backend):
         portable_lib._unsafe_reset_threadpool(self.setup.threads)
         self._lowered: dict[str, capture.Lowered] = {}
         self._loaded: list[Any] = []  # a method does not keep its program alive
+
+    def load(self, bundle: Bundle) -> None:
+        super().load(bundle)
+        if bundle.quantised:
+            importlib.import_module("executorch.kernels.quantized")  # for the roundings outside XNNPACK
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         if self.setup.captures or not self._file(stage).exists():

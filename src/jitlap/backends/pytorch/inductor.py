@@ -86,8 +86,8 @@ class Inductor(Eager):
         elif name == "disable":
             _disable(str(value).split(","))
         elif name == "mode":
-            for key, setting in torch._inductor.list_mode_options(value).items():
-                setattr(config, key, setting)
+            for key, own in torch._inductor.list_mode_options(value).items():
+                setattr(config, key, own)
         elif name in ("channels_last", "inference_mode") or name.startswith("backends."):
             super().apply(name, value)
         else:

@@ -9,7 +9,6 @@ from typing import Any
 import tvm
 from tvm import relax
 from tvm.relax.frontend.torch import from_exported_program
-from tvm.s_tir import dlight
 
 from jitlap.backends.pytorch.pt2_backend import Pt2Backend
 from jitlap.worker import arrays
@@ -32,16 +31,16 @@ class Tvm(Pt2Backend):
     needs = ("torch",)
     source_folders = ("python",)
     tuning_variables = ("TVM_*",)
-    switches = {"dlight's schedules": ("dlight", False)}
+    switches = {"fusion": ("fuse", False)}
     reproducer = "reproducer.txt"
 
     def start(self) -> None:
         self.settle_tf32()
-        defaults = {"mcpu": tvm.target.codegen.llvm_get_system_cpu(), "dlight": True, "trials": 0}
+        defaults = {"mcpu": tvm.target.codegen.llvm_get_system_cpu(), "fuse": True, "trials": 0}
         for name in self.native_options.keys() - defaults.keys():
             raise Failed(f"unknown option opt.{name}. {suggest(name, defaults)}")
         self.options = defaults | self.options
-        self.options["dlight"] = as_flag("dlight", self.options["dlight"])
+        self.options["fuse"] = as_flag("fuse", self.options["fuse"])
         if not str(self.options["trials"]).isdigit():
             raise Failed(f"opt.trials is {self.options['trials']!r}. Set it to how many schedules to try, such as 2000")
         os.environ["TVM_NUM_THREADS"] = str(self.setup.threads)
@@ -56,11 +55,11 @@ class Tvm(Pt2Backend):
         with self.phase("importing"):
             module = self._imported(program)
         with self._target, self.phase("fusing and scheduling"):
-            module = relax.get_pipeline("zero")(relax.transform.DecomposeOpsForInference()(module))
+            # dlight's schedules for the CPU are left out: they slow convolutions, and gain nothing on products.
+            passes = relax.get_pipeline("zero") if self.options["fuse"] else relax.transform.LegalizeOps()
+            module = passes(relax.transform.DecomposeOpsForInference()(module))
             if self.autotunes():
                 module = self._tuned(module, stage)
-            if self.options["dlight"]:
-                module = dlight.ApplyDefaultSchedule(dlight.cpu.GEMV(), dlight.cpu.Reduction())(module)
         with self.phase("generating code"):
             self._compiled[stage.name] = module, (executable := tvm.compile(module, self._target))
             return relax.VirtualMachine(executable, tvm.cpu())["main"]  # type: ignore[no-any-return]

@@ -55,6 +55,24 @@ const charts = (() => {
         hovermode: "x unified",
       });
     },
+    tradeoff(element, chart) {
+      const traces = chart.lines.map(({ name, x, y, labels }, at) => ({
+        x, y,
+        name: text(name),
+        text: labels.map(text),
+        mode: "markers+text",
+        textposition: "middle right",
+        cliponaxis: false,
+        marker: { color: palette()[at % palette().length], symbol: SYMBOLS[at % SYMBOLS.length], size: 10 },
+      }));
+      return draw(element, traces, {
+        xaxis: axis(chart.x),
+        yaxis: axis(chart.y, { type: "log" }),
+        showlegend: true,
+        legend: { orientation: "h", yanchor: "bottom", y: 1 },
+        margin: { l: 10, r: 40, t: 10, b: 10 },
+      });
+    },
     distributions(element, chart) {
       const traces = chart.rows.map(({ name, values }, at) => ({
         type: "violin", orientation: "h", x: values, y0: text(name), name: text(name),
