@@ -12,9 +12,9 @@ from jitlap.report import words
 
 PAGE = Path(__file__).with_name("support.md")
 INTRODUCTION = (
-    "`docs/make_support.py` writes this page from runs of [support.yaml](support.yaml) on the CPU, in fp32 unless a row "
-    "says otherwise. `ok` means that the outputs passed [the check](accuracy.md), and an empty cell has not been run. "
-    "The diffusion pipelines are at their tiny size."
+    "`docs/make_support.py` writes this page from runs of [support.yaml](support.yaml) on the CPU, in fp32 unless a "
+    "row says otherwise. `ok` means that the outputs passed [the check](accuracy.md), and an empty cell has not "
+    "been run. The diffusion pipelines are at their tiny size."
 )
 
 

@@ -1,5 +1,7 @@
 """The compilers that take torch.export's programs."""
 
+import re
+
 import pytest
 
 CLASSIFIER = ("-w", "quantisable.py:classifier", "--set", "threads=1")
@@ -29,7 +31,9 @@ def test_a_profile_times_each_kernel(regular, backend):
 
 def test_tvm_tunes_on_request(regular):
     result = regular.run("-w", "zoo.py:mlp", "-b", "tvm", "--set", "opt.trials=2", "--set", "threads=1").ok()
-    assert result["compiler"]["options"]["trials"] == 2 and "GFLOPs" in regular.log(result)
+    assert result["compiler"]["options"]["trials"] == 2 and re.search(
+        r"\| +\d+ \| +\d+\.\d+ \| +\d+\.\d+ \|", regular.log(result)
+    )  # a speed
 
 
 @pytest.mark.needs("g++")

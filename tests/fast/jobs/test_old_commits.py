@@ -12,13 +12,7 @@ MODEL = "def {}():\n    return 'zoo-mlp-fp32'\n"
 @pytest.mark.parametrize("earlier", [{}, {"mine.py": MODEL.format("another")}])
 def test_the_pull_request_that_adds_a_workload_is_compared(user, earlier):
     base = user.commit("a compiler", tiny.compiler() | earlier)
-    user.commit(
-        "a workload",
-        {
-            "mine.py": "from helpers import named\ndef build():\n    return named()\n",
-            "src/helpers.py": MODEL.format("named"),
-        },
-    )
+    user.commit("a workload", {"mine.py": MODEL.format("build")})
     done = user.jitlap("replay", "-w", "mine.py:build", "-b", "numpy", "--base", f"git={base}")
     assert (done.status, done.case["verdict"]) == (0, "same")
     assert any("lacks this workload" in note for note in done.case["base"]["notes"])

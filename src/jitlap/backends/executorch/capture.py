@@ -57,7 +57,7 @@ def _has_nodes(value: Any) -> bool:
 
 def _shapes(node: Any, is_delegated: bool = False) -> str:
     given = [own for own in torch.utils._pytree.tree_leaves(node.args) if isinstance(own, torch.fx.Node)]
-    given = [own.args[0] if is_delegated and "dequantize" in str(own.target) else own for own in given]
+    given = [own.args[0] if is_delegated and own.args and "dequantize" in str(own.target) else own for own in given]
     return signature((kind for own in given for kind in _types(own)), _types(node))
 
 

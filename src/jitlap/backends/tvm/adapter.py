@@ -78,13 +78,21 @@ class Tvm(Pt2Backend):
 
     def _tuned(self, module: Any, stage: StageSpec) -> Any:
         """The records stay in the cache, so that each process of a case gets the same schedules."""
-        from tvm.s_tir.meta_schedule import relax_integration
+        from tvm.s_tir.meta_schedule import builder, relax_integration
+
+        def build(candidate: Any, target: Any, _: Any) -> Any:
+            """TVM's own would first import all its intrinsics, which takes longer than it allows a build."""
+            import tvm  # in the process that builds
+
+            plain = tvm.s_tir.transform.RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)(candidate)
+            return tvm.driver.build(plain, target=target)
 
         if not (folder := self.setup.cache / f"tuning-{stage.name}").exists():
             trials, tasks = int(self.options["trials"]), len(relax_integration.extract_tasks(module, self._target))
             each = max(1, min(64, trials // max(tasks, 1)))
+            builders = builder.LocalBuilder(max_workers=self.setup.threads, f_build=build)
             relax_integration.tune_relax(
-                module, {}, self._target, str(folder), trials, num_trials_per_iter=each, seed=1
+                module, {}, self._target, str(folder), trials, num_trials_per_iter=each, seed=1, builder=builders
             )
         return relax.transform.MetaScheduleApplyDatabase(str(folder))(module)
 
