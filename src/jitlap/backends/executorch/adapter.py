@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 from executorch.extension.pybindings import portable_lib
@@ -59,6 +60,7 @@ class ExecuTorch(Pt2Backend):
 
     def _lower(self, stage: StageSpec) -> capture.Lowered:
         program, partitioners = self.program(stage), [XnnpackPartitioner()] if self.options["xnnpack"] else []
+        _make_signed(program)
         with self.phase("lowering"):
             config = EdgeCompileConfig(_check_ir_validity=False)
             lowered = to_edge_transform_and_lower(
@@ -86,3 +88,14 @@ class ExecuTorch(Pt2Backend):
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
         raise Unsupported("ExecuTorch's wheels are built without its event tracer, so they have no profiler")
+
+
+def _make_signed(program: Any) -> None:
+    """XNNPACK takes activations as int8. With the zero point moved too, those stand for the same values."""
+    for node in program.graph.nodes:
+        if str(node.target).endswith("quantize_per_tensor.default") and node.args[-1] is torch.uint8:
+            values, scale, *integers, _ = node.args
+            node.args = values, scale, *(own - 128 for own in integers), torch.int8
+            if node.meta["val"].dtype is torch.uint8:
+                node.meta["val"] = node.meta["val"].to(torch.int8)
+    program.graph_module.recompile()
