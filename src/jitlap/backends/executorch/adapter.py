@@ -60,7 +60,8 @@ class ExecuTorch(Pt2Backend):
 
     def _lower(self, stage: StageSpec) -> capture.Lowered:
         program, partitioners = self.program(stage), [XnnpackPartitioner()] if self.options["xnnpack"] else []
-        _make_signed(program)
+        if self.bundle.quantised:
+            _fit_to_xnnpack(program)
         with self.phase("lowering"):
             config = EdgeCompileConfig(_check_ir_validity=False)
             lowered = to_edge_transform_and_lower(
@@ -90,9 +91,13 @@ class ExecuTorch(Pt2Backend):
         raise Unsupported("ExecuTorch's wheels are built without its event tracer, so they have no profiler")
 
 
-def _make_signed(program: Any) -> None:
-    """XNNPACK takes activations as int8. With the zero point moved too, those stand for the same values."""
+def _fit_to_xnnpack(program: Any) -> None:
+    """XNNPACK takes activations as int8. With the zero point moved too, those stand for the same values.
+
+    ExecuTorch 1.4 also computes wrongly if the ops around a rounding say which layer they came from.
+    """
     for node in program.graph.nodes:
+        node.meta = {"val": node.meta["val"]} if "val" in node.meta else {}
         if str(node.target).endswith("quantize_per_tensor.default") and node.args[-1] is torch.uint8:
             values, scale, *integers, _ = node.args
             node.args = values, scale, *(own - 128 for own in integers), torch.int8

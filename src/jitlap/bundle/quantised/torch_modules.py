@@ -13,10 +13,10 @@ from jitlap.worker.workload import Workload
 def recognised(workload: Workload) -> Quantised | None:
     layers = [layer for stage in workload.stages.values() for layer in stage.module.modules()]
     weights = [weight for layer in layers for weight in layer._parameters.values()]
-    graphs = [layer.graph for layer in layers if isinstance(layer, torch.fx.GraphModule)]
+    codes = [getattr(layer.forward, "__code__", None) for layer in layers]
     if any(type(weight).__module__.startswith("torchao.") for weight in weights):
         form = "torchao"
-    elif any(str(node.target).startswith("quantized_decomposed.") for graph in graphs for node in graph.nodes):
+    elif any(code and "quantized_decomposed" in code.co_names for code in codes):
         form = "PT2E"
     else:
         return None
