@@ -6,15 +6,12 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 
 from jitlap.drivers.generate import CACHE, DECODE, LOGITS, PREFILL, TOKEN, LanguageModel
-from jitlap.errors import InputError
-from jitlap.text.decode import read_text
 from jitlap.worker.arrays import Array
 from jitlap.worker.errors import Failed, Unsupported
 from jitlap.worker.workload import Stage
@@ -22,7 +19,6 @@ from jitlap.workloads import pretrained
 
 _CACHE_STEP = 64
 _MOST_PREDICTED = 512  # tokens of a text
-_LONGEST_TEXT = 10_000_000  # bytes
 
 
 def gpt2(
@@ -120,8 +116,7 @@ def _generating(
         return made
 
     def predict(ids: list[int]) -> Array:
-        if text is not None:
-            ids = tokenizer(_read(text)).input_ids[: min(_MOST_PREDICTED, config.max_position_embeddings)]
+        ids = ids[: min(_MOST_PREDICTED, config.max_position_embeddings)]
         return np.asarray(network(torch.tensor([ids]), use_cache=False).logits[0])
 
     ends = network.generation_config.eos_token_id
@@ -131,19 +126,10 @@ def _generating(
         notes=notes,
         own_tokens=own_tokens,
         predict=predict,
+        text=text,
         tokenizer=tokenizer,
         ends=[ends] if isinstance(ends, int) else list(ends or []),
     )
-
-
-def _read(path: str) -> str:
-    try:
-        text = read_text(Path(path), _LONGEST_TEXT)
-    except InputError as error:
-        raise Failed(f"param.text: {error}") from None
-    if not text.strip():
-        raise Failed(f"param.text is {path}, which is empty. Put some text in it")
-    return text
 
 
 def _tokenizer(name: str, **arguments: Any) -> Any:

@@ -33,7 +33,7 @@ class Pt2Backend(Backend):
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         program = exported.read(self.graph_path(stage))
-        return exported.Flat(program, list(program.example_inputs[0]))  # type: ignore[no-any-return]
+        return exported.Flat(program, list(program.example_inputs[0]))
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:
         module, inputs = Pt2Backend.compile(self, stage), list(map(torch_model.from_numpy, self.bundle.inputs(stage)))

@@ -89,7 +89,7 @@ def hold_integers(layer: Any, scheme: Scheme) -> None:
     layer.register_buffer(
         "scales", torch.empty((channels, width // group) if (group := layer.scheme.group) else channels)
     )
-    layer.__class__ = _holding_integers(type(layer))
+    layer.__class__ = _holding_integers(layer.__class__)
 
 
 def _rows(layer: Any) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """PyTorch's quantising ops in plain arithmetic, which holds in any floating-point type."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -31,7 +32,7 @@ def _by_group(integers: Any, scales: Any, zeros: Any, _: int, __: int, ___: Any,
     )
 
 
-PLAIN = {
+PLAIN: dict[Any, Callable[..., Any]] = {
     QUANTISE: _quantise,
     DEQUANTISE: _dequantise,
     _OPS.quantize_per_tensor.tensor: _quantise,

@@ -146,7 +146,7 @@ def build(recipe: Recipe) -> Workload:
 def rebuild(bundle: Bundle) -> Workload:
     """The workload as its author wrote it, or as it was quantised, with the bundle's weights."""
     if bundle.recipe.quantise:
-        workload = importlib.import_module("jitlap.backends.pytorch.quantised").rebuild(bundle)
+        workload: Workload = importlib.import_module("jitlap.backends.pytorch.quantised").rebuild(bundle)
     else:
         workload = build(bundle.recipe)
     load_weights(workload, bundle)

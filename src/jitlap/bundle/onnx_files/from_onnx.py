@@ -57,7 +57,7 @@ def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher, fp
         quantised.scheme if quantised and recipe.quantise else precision_of(graph), recipe, "an ONNX"
     )
 
-    stage = StageSpec("main", [value.name for value in graph.input], [value.name for value in graph.output])
+    stage = _stage(graph)
     bundle = Bundle(folder, recipe, [stage], Reference("", recipe.precision, has_eager=False, calls=[stage.name]))
     tensors = given.inputs(recipe)
     own = tensors.assign([(stage.name, name) for name in stage.inputs], "input")
@@ -82,6 +82,10 @@ def build(recipe: Recipe, folder: Path, announce: Announce, watcher: Watcher, fp
         _add_layers(bundle, onnx.load(path, format="protobuf"), announce)
 
 
+def _stage(graph: Any) -> StageSpec:
+    return StageSpec("main", [value.name for value in graph.input], [value.name for value in graph.output])
+
+
 def _save(model: Any, bundle: Bundle) -> Path:
     (path := bundle.graph_path("onnx", bundle.stages[0])).parent.mkdir(parents=True)
     # onnx refuses a name that a file in the working directory has, so this is none that a user's model would have.
@@ -94,7 +98,7 @@ def _add_layers(whole: Bundle, model: Any, announce: Announce) -> None:
     inputs = whole.inputs(whole.stages[0])
     model, cuts = onnx_files.in_layers(model, Evaluator(model, is_wide=False).every_value(inputs)[0])
     if cuts:
-        stage = StageSpec("main", *([value.name for value in some] for some in (model.graph.input, model.graph.output)))
+        stage = _stage(model.graph)
         recipe = replace(whole.recipe, inputs=None, expected=None, reference=None)
         reference = Reference("", recipe.precision, has_eager=False, calls=[stage.name])
         bundle = Bundle(whole.folder / LAYERS, recipe, [stage], reference, quantised=whole.quantised, not_varied=[])

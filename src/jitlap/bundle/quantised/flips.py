@@ -26,7 +26,8 @@ class Nudges:
         self._random, self._sign = np.random.default_rng(seed), sign
 
     def __call__(self, shape: Sequence[int]) -> Array:
-        return (2 * self._random.integers(0, 2, tuple(shape), np.int8) - 1) * np.float32(self._sign * NEAR)
+        signs = 2 * self._random.integers(0, 2, tuple(shape), np.int8) - 1
+        return np.asarray(signs * np.float32(self._sign * NEAR))
 
 
 def nudges() -> Iterator[Nudges]:

@@ -97,7 +97,7 @@ class _Spelled:
         return name
 
 
-class MatMulNBits(OpRun):  # type: ignore[misc]
+class MatMulNBits(OpRun):
     op_domain = "com.microsoft"
 
     def _run(

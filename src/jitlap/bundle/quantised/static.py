@@ -26,7 +26,7 @@ _CLAMPS = (aten.relu.default, aten.relu6.default, aten.hardtanh.default)
 _LEAST_SCALE = 2.0**-20  # of a weight, so that a bias fits in 32 bits
 
 
-class _Placement(Quantizer):  # type: ignore[misc]
+class _Placement(Quantizer):
     """Rounds where runtimes expect it: before each layer with weights, and also after each convolution and each sum of
     their results, so that a network of those never leaves integers."""
 
@@ -98,7 +98,7 @@ def converted(graph: Any) -> Any:
     if not layers:
         raise Unsupported("the model has no linear layer or convolution whose weight could be quantised")
     for node in layers:
-        activation, weight, bias, *_ = *node.args, None
+        activation, weight, bias = [*node.args, None][:3]
         if bias is not None and bias.op == "get_attr":
             step = activation.args[1] * tensors[weight.args[1].target].double()
             graph.register_buffer(name := f"{node.name}_bias", ((tensors[bias.target] / step).round() * step).float())
@@ -112,7 +112,7 @@ def in_layers(graph: Any, inputs: tuple[torch.Tensor, ...]) -> tuple[Any, tuple[
     graph = copy.deepcopy(graph)
     graph.graph.set_codegen(torch.fx.graph.CodeGen())
     (interpreter := torch.fx.Interpreter(graph, garbage_collect_values=False)).run(*inputs)
-    nodes, cuts, given = graph.graph, [], []
+    nodes, cuts, given = graph.graph, list[Any](), []
     last = nodes.find_nodes(op="placeholder")[-1]
     for node in nodes.find_nodes(op="call_function", target=QUANTISE):
         with nodes.inserting_after(last):

@@ -23,7 +23,8 @@ _HELD_OUT_TOKENS = 8  # enough to use both stages, and the state that each leave
 class LanguageModel(Workload):
     driver: str = "generate"
     own_tokens: Callable[[Any], list[list[int]]]  # for a prompt, by step and sequence, from the library's own loop
-    predict: Callable[[list[int]], Array]  # the logits after each token of the user's text, or else of these
+    predict: Callable[[list[int]], Array]  # the logits after each of these tokens
+    text: str | None  # the path of the user's own text to predict
     tokenizer: Any
     ends: Sequence[int]  # the tokens that end a text
 

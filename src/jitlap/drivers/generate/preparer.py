@@ -10,12 +10,15 @@ from jitlap.bundle.preparer import Preparer
 from jitlap.bundle.pytorch.reference import Modules
 from jitlap.drivers.generate import LOGITS, LanguageModel
 from jitlap.drivers.generate.tokens import is_best
+from jitlap.errors import InputError
+from jitlap.text.decode import read_text
 from jitlap.worker import arrays
 from jitlap.worker.bundle import Bundle
-from jitlap.worker.errors import Unsupported
+from jitlap.worker.errors import Failed, Unsupported
 from jitlap.worker.workload import Workload
 
 _TOKENIZER = "tokenizer"
+_LONGEST_TEXT = 10_000_000  # bytes
 
 
 class GeneratePreparer(Preparer):
@@ -34,6 +37,8 @@ class GeneratePreparer(Preparer):
         """Over the user's text, or else over the first prompt and what the float model made of it."""
         if not isinstance(workload, LanguageModel):
             return None
+        if workload.text is not None:
+            return workload.predict(workload.tokenizer(_read(workload.text)).input_ids)
         made = [step[0] for step in bundle.driver_options["along"]]
         return workload.predict([*bundle.input(bundle.stages[0], 0)[0].tolist(), *made[:-1]])
 
@@ -54,6 +59,16 @@ class GeneratePreparer(Preparer):
         from transformers import AutoTokenizer
 
         return _spell(AutoTokenizer.from_pretrained(Path(bundle, _TOKENIZER)), tokens, Bundle.read(Path(bundle)).ends)
+
+
+def _read(path: str) -> str:
+    try:
+        text = read_text(Path(path), _LONGEST_TEXT)
+    except InputError as error:
+        raise Failed(f"param.text: {error}") from None
+    if not text.strip():
+        raise Failed(f"param.text is {path}, which is empty. Put some text in it")
+    return text
 
 
 def _spell(tokenizer: Any, tokens: list[int], ends: list[int]) -> str:
