@@ -98,7 +98,7 @@ def converted(graph: Any) -> Any:
     if not layers:
         raise Unsupported("the model has no linear layer or convolution whose weight could be quantised")
     for node in layers:
-        activation, weight, bias = [*node.args, None][:3]
+        (activation, weight), bias = node.args[:2], next(iter(node.args[2:]), None)
         if bias is not None and bias.op == "get_attr":
             step = activation.args[1] * tensors[weight.args[1].target].double()
             graph.register_buffer(name := f"{node.name}_bias", ((tensors[bias.target] / step).round() * step).float())
