@@ -1,7 +1,7 @@
 """The latency of jitlap's quantised graph, over that of the graph from each runtime's own recipe.
 
 The recipes start from jitlap's float export, and use the same scheme. Both graphs run in one process on one thread,
-and take turns. The language model's call is one token.
+and take turns. Times are the process's CPU time, and the language model's call is one token.
 """
 
 import argparse
@@ -54,7 +54,8 @@ def onnxruntime_recipe(path, inputs, precision):
         def get_next(self):
             return next(self.left, None)
 
-    quantization.quant_pre_process(model, "prepared.onnx", skip_symbolic_shape=True)
+    onnx.save(model, "whole.onnx")
+    quantization.quant_pre_process("whole.onnx", "prepared.onnx", skip_symbolic_shape=True)
     scheme = {"per_channel": True, "reduce_range": True, "activation_type": quantization.QuantType.QUInt8}
     quantization.quantize_static("prepared.onnx", "recipe.onnx", Samples(), **scheme)
     return "recipe.onnx"
@@ -88,9 +89,9 @@ def openvino_call(model, inputs):
 
 def seconds(call):
     call()
-    start = time.perf_counter()
+    start = time.process_time()
     call()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def main():
