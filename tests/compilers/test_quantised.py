@@ -102,6 +102,15 @@ def test_a_language_model_gets_its_divergence_over_the_users_text(regular):
     assert (150 * ours["top_agreement"]) == pytest.approx(round(150 * ours["top_agreement"]))  # its tokens are bytes
 
 
+def test_a_layer_that_stays_in_float_is_named_and_not_counted_as_integers(regular):
+    result = regular.run("-w", "quantisable.py:recurrent", "-b", "onnxruntime", *INT8, *ONE).ok()
+    assert "these layers stay in float: LSTM" in result["notes"] and result["quantisation"]["integer_share"] is None
+
+
+def test_executorch_takes_four_bit_weights(regular):
+    assert regular.run(*MLP, *ONE, "-b", "executorch", "--set", "precision=w4").ok()["accuracy"]["error"] < 1e-6
+
+
 def test_what_cannot_be_quantised_says_why(regular):
     quantised_files.write(regular.folder / "nbits.onnx", "MatMulNBits")
     done = regular.run("-w", "quantisable.py:weightless,nbits.onnx", "-b", "onnxruntime", "--set", "precision=w8")

@@ -36,5 +36,18 @@ def by_torchao(config: str):
     return model, inputs
 
 
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.memory, self.head = nn.LSTM(32, 32), nn.Linear(32, 4)
+
+    def forward(self, x):
+        return self.head(self.memory(x)[0][-1])
+
+
+def recurrent():
+    return Recurrent(), (torch.randn(3, 2, 32),)
+
+
 def weightless():
     return nn.Softmax(-1), (torch.randn(4, 8),)

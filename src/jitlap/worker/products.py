@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from jitlap.worker.kernels import Launch
 
 _PRODUCT = re.compile(
-    r"conv(?!ert)|matmul|gemm|linear(?<!quantizelinear)|fullyconnected|(\b|_|add|b)mm\b|dot|attention|mha",
+    r"conv(?!ert)|matmul|gemm|linear(?<!quantizelinear)|fullyconnected|(\b|_|add|b)mm\b|dot|attention|mha|lstm|gru|rnn|encoder_layer",
     re.IGNORECASE,
 )
 _NO_PRODUCT = re.compile(r"QLinear(?!Conv|MatMul)|pack_weight|^\w+_fused_")
 _OF_INTEGERS = re.compile(r"DynamicQuantize|QAttention|qconv|qlinear|_int_mm")
-_IN_HLO = re.compile(r"[\]}] (dot|convolution)\(")
+_FUSED = re.compile(r"[\]}] (dot|convolution)\(|does MatMul\(")  # in XLA's text, or OpenVINO's
+_UNSIZED = re.compile(r"lstm|gru|rnn|encoder_layer|deconv|transpose", re.IGNORECASE)
 _TENSOR = re.compile(r"(\w*)\[([\d,]+)\]")
 _TILED = re.compile(r"_(\d+(?:x\d+)+)_([a-z]+\d+)")  # as in matmul_128x768x768_i8xi8xi32
 
@@ -31,7 +32,7 @@ def integer_share(launches: Iterable[Launch]) -> float | None:
 
 def _is_product(launch: Launch) -> bool:
     is_named = _PRODUCT.search(launch.name) and not _NO_PRODUCT.search(launch.name)
-    return bool(is_named or _IN_HLO.search(launch.text))
+    return bool(is_named or _FUSED.search(launch.text))
 
 
 def _product(launch: Launch) -> tuple[int, bool]:
@@ -43,7 +44,7 @@ def _product(launch: Launch) -> tuple[int, bool]:
         for text in (launch.shapes or "").partition("->")
     )
     is_integer = bool(_OF_INTEGERS.search(launch.name))
-    if not (reads and writes):
+    if not (reads and writes) or _UNSIZED.search(launch.name):
         return 0, is_integer
     (kind, first), size = reads[-2 if "addmm" in launch.name and len(reads) > 1 else 0], math.prod(writes[0][1])
     is_integer |= kind[:1] in ("i", "u")

@@ -24,7 +24,7 @@ class ExecuTorch(Pt2Backend):
     """ExecuTorch's runtime, with all that XNNPACK takes delegated to it."""
 
     graph = "pt2"
-    package = "executorch.version"
+    package = "executorch.runtime"
     oldest = "1.4"
     generates_code = False
     sets_threads = True
@@ -61,6 +61,10 @@ class ExecuTorch(Pt2Backend):
     def _lower(self, stage: StageSpec) -> capture.Lowered:
         program, partitioners = self.program(stage), [XnnpackPartitioner()] if self.options["xnnpack"] else []
         if self.bundle.quantised:
+            from jitlap.backends.pytorch.quantised_ops import BY_GROUP, PLAIN
+
+            if any(node.target is BY_GROUP for node in program.graph.nodes):  # for which the runtime has no kernel
+                program = program.run_decompositions({BY_GROUP: PLAIN[BY_GROUP]})
             _fit_to_xnnpack(program)
         with self.phase("lowering"):
             config = EdgeCompileConfig(_check_ir_validity=False)

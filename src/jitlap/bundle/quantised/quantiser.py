@@ -19,7 +19,7 @@ from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
 from jitlap.worker.bundle import LAYERS, Bundle, Quantised, Reference, StageSpec
 from jitlap.worker.errors import Failed, Unsupported
-from jitlap.worker.precisions import PRECISIONS
+from jitlap.worker.precisions import PRECISIONS, Scheme
 from jitlap.worker.workload import Stage, Workload
 
 FLOAT = "float"
@@ -45,6 +45,8 @@ class Quantiser:
         ModuleOracle(self.modules, self._preparer.announce, 0).attempt(bundle, bundle.folder / FLOAT)
         self._preparer.announce("build", f"quantising the model to {bundle.recipe.quantise}")
         self._predictions, self._classes = self._preparer.predictions(workload, bundle), self._class_scores()
+        if skipped := sorted(set(_left_in_float(workload, self._scheme))):
+            bundle.notes.append(f"these layers stay in float: {', '.join(skipped)}")
         if self._scheme.has_activations:
             workload = self._static(workload)
         else:
@@ -152,6 +154,16 @@ class Quantiser:
         references.complete_layers(
             bundle, ModuleOracle(Modules(workload, bundle), self._preparer.announce, self._fp64_bytes)
         )
+
+
+def _left_in_float(workload: Workload, scheme: Scheme) -> Iterator[str]:
+    """The kinds of layer that multiply by weights which are not quantised."""
+    nn = torch.nn
+    kinds = [nn.RNNBase, nn.RNNCellBase, nn.Bilinear, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d]
+    kinds.append(nn.Conv3d if scheme.has_activations else nn.MultiheadAttention)
+    for layer in (layer for stage in workload.stages.values() for layer in stage.module.modules()):
+        if isinstance(layer, tuple(kinds)) or nn.utils.parametrize.is_parametrized(layer, "weight"):
+            yield type(layer).__name__
 
 
 def _saved(

@@ -96,7 +96,9 @@ def converted(graph: Any) -> Any:
     tensors = graph.state_dict(keep_vars=True)
     layers = [node for node in graph.graph.nodes if node.target in _WEIGHTED and node.args[1].target is BY_CHANNEL]
     if not layers:
-        raise Unsupported("the model has no linear layer or convolution whose weight could be quantised")
+        raise Unsupported(
+            "the model has no linear layer or convolution whose weight could be quantised, such as nn.Linear"
+        )
     for node in layers:
         (activation, weight), bias = node.args[:2], next(iter(node.args[2:]), None)
         if bias is not None and bias.op == "get_attr":

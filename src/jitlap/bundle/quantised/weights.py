@@ -18,7 +18,9 @@ class Weights:
         self._scheme = scheme
         self._held = {layer: self._round(layer) for layer in quantised.weighted_layers(workload)}
         if not self._held:
-            raise Unsupported("the model has no linear layer or convolution whose weight could be quantised")
+            raise Unsupported(
+                "the model has no linear layer or convolution whose weight could be quantised, such as nn.Linear"
+            )
         if wider := sum(quantised.fitted(scheme, own.shape[1]) != scheme for own, _ in self._held.values()):
             notes.append(
                 f"{wider} of its layers keep 8 bits, as their weights do not divide into groups of {scheme.group}"

@@ -238,9 +238,10 @@ def _columns(metrics: dict[str, Metric], prefix: str, speed_up: str = "") -> lis
 
 
 def _settings(result: Result) -> list[str]:
+    settings = result.settings | ({"precision": result.quantisation.scheme} if result.quantisation else {})
     return [
         spell(value) if key in _BARE else f"{key}={spell(value)}"
-        for key, value in sorted(result.settings.items(), key=lambda item: (item[0] not in _BARE, item[0]))
+        for key, value in sorted(settings.items(), key=lambda item: (item[0] not in _BARE, item[0]))
         if key not in ("workload", "backend") and is_variant(key)
     ]
 
