@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -22,8 +23,17 @@ def take(sources: Iterable[str], started_ns: int) -> dict[str, Print]:
     for source in sources:
         stamp, digest = _take(source)
         # Nobody can tell which version of a file was read if it changed meanwhile, so no version matches.
-        prints[source] = (stamp, digest) if stamp[2] < started_ns else ([], "")
+        prints[source] = (stamp, digest) if stamp[2] < started_ns or _was_only_linked(source, started_ns) else ([], "")
     return prints
+
+
+def _was_only_linked(path: str, since_ns: int) -> bool:
+    """uv installs by hard links, which gives the same file in every other environment a new change time."""
+    try:
+        own, folder = os.lstat(path), os.stat(os.path.dirname(path))
+    except OSError:
+        return False
+    return stat.S_ISREG(own.st_mode) and own.st_nlink > 1 and max(own.st_mtime_ns, folder.st_mtime_ns) < since_ns
 
 
 def write(folder: Path, sources: Mapping[str, Print], pointers: Iterable[str] = (), checkout: str | None = None) -> str:
