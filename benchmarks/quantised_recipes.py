@@ -1,7 +1,7 @@
 """The latency of jitlap's quantised graph, over that of the graph from each runtime's own recipe.
 
 The recipes start from jitlap's float export, and use the same scheme. Both graphs run in one process on one thread,
-and take turns. Times are the process's CPU time, and the language model's call is one token.
+with jitlap's options, and take turns. Times are the process's CPU time, and the language model's call is one token.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import nncf
 import onnx
 import onnxruntime as ort
 import openvino as ov
+from onnx import numpy_helper
 from onnxruntime import quantization
 from onnxruntime.quantization import matmul_nbits_quantizer as nbits
 from side_by_side import geometric_interval
@@ -39,9 +40,20 @@ def graph_of(workload, precision, backends):
     return onnx_weights.merged(bundle.graph_path("onnx", bundle.stages[-1])), bundle.inputs(bundle.stages[-1])
 
 
+def without_gemm(model):
+    """ONNX Runtime's weight quantiser knows only MatMul, and would leave a language model's head in float."""
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    for node in (node for node in model.graph.node if node.op_type == "Gemm"):
+        (_, weight), name = node.input, f"{node.name}.weight"
+        model.graph.initializer.append(numpy_helper.from_array(numpy_helper.to_array(weights[weight]).T.copy(), name))
+        node.CopyFrom(onnx.helper.make_node("MatMul", [node.input[0], name], node.output, node.name))
+    return model
+
+
 def onnxruntime_recipe(path, inputs, precision):
     model = onnx.load(path)
     if precision != "int8":
+        model = without_gemm(model)
         scheme = {"bits": 4, "block_size": 32} if precision == "w4" else {"bits": 8, "block_size": 128}
         config = nbits.DefaultWeightOnlyQuantConfig(is_symmetric=True, **scheme)
         (quantiser := nbits.MatMulNBitsQuantizer(model, bits=scheme["bits"], algo_config=config)).process()
@@ -76,6 +88,7 @@ def onnxruntime_call(path, inputs):
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
+    options.add_session_config_entry("session.qdq_matmulnbits_block_size", "128")
     session = ort.InferenceSession(path, options)
     feed = {value.name: array for value, array in zip(session.get_inputs(), inputs, strict=True)}
     return lambda: session.run(None, feed)
@@ -97,7 +110,7 @@ def seconds(call):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=CASES)
-    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--rounds", type=int, default=40)
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     runtimes = {"onnxruntime": (onnxruntime_recipe, onnxruntime_call), "openvino": (openvino_recipe, openvino_call)}

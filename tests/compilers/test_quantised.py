@@ -84,6 +84,12 @@ def test_a_runtime_that_is_asked_to_round_activations_is_not_called_wrong(regula
     assert result["status"] == "unchecked" and "rounds activations in its own way" in result["reason"]
 
 
+def test_onnxruntime_packs_8_bit_weights_in_the_blocks_of_its_own_quantiser(regular):
+    case = (*MLP, *ONE, "-b", "onnxruntime", "--set", "precision=w8")
+    replayed = regular.jitlap("replay", *case, "--base", "opt.session.qdq_matmulnbits_block_size=32")
+    assert "+  block_size = 128" in replayed.out
+
+
 def test_calibration_data_sets_the_ranges(regular):
     given = (*CLASSIFIER, *INT8, *ONE, "-b", "eager")
     plain, wide = (regular.run(*given, *more).ok() for more in ((), ("--set", "param.samples=2")))

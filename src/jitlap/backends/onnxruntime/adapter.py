@@ -72,6 +72,8 @@ class OnnxRuntime(Backend):
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
         self.keep_float_activations("session.qdq_matmulnbits_accuracy_level", (1, 0))
+        if bundle.quantised:  # It cuts a channel into blocks of 32. Those of its own quantiser, 128, run faster.
+            self.options.setdefault("session.qdq_matmulnbits_block_size", 128)
         self._session_options = self._configured()
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
