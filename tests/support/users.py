@@ -1,5 +1,6 @@
 """Someone who types commands."""
 
+import importlib.util
 import json
 import os
 import shutil
@@ -64,6 +65,8 @@ class User:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8")
+        # Python takes an edit within one second that keeps the file's size for no edit.
+        Path(importlib.util.cache_from_source(path)).unlink(missing_ok=True)
         return path
 
     def start(self, *arguments, env=None, python=sys.executable, **streams):
