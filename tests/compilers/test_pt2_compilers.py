@@ -22,6 +22,11 @@ def test_executorch_tells_how_much_it_delegated(regular):
     assert on["kernel_count"]["value"] < 4 < off["kernel_count"]["value"] and "of its ops were delegated" in done.out
 
 
+def test_executorch_names_a_kernel_that_it_lacks(regular):
+    result = regular.run("-w", "mnist", "-b", "executorch", "--set", "param.steps=2").result()
+    assert result["status"] == "unsupported" and "no kernel for aten::empty_permuted.out" in result["reason"]
+
+
 @pytest.mark.parametrize("backend", [AOTINDUCTOR, "tvm"])
 def test_a_profile_times_each_kernel(regular, backend):
     case = regular.jitlap("profile", *CLASSIFIER, "-b", backend).case

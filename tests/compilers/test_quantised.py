@@ -113,8 +113,18 @@ def test_a_layer_that_stays_in_float_is_named_and_not_counted_as_integers(regula
     assert "these layers stay in float: LSTM" in result["notes"] and result["quantisation"]["integer_share"] is None
 
 
-def test_executorch_takes_four_bit_weights(regular):
-    assert regular.run(*MLP, *ONE, "-b", "executorch", "--set", "precision=w4").ok()["accuracy"]["error"] < 1e-6
+@pytest.mark.parametrize("backend", [INDUCTOR, "executorch"])
+def test_a_compiler_of_pytorchs_graphs_takes_quantised_weights_whole(regular, backend):
+    done = regular.run(*MLP, *ONE, "-b", backend, "--set", "precision=w8,w4")
+    assert all(done.ok(precision)["accuracy"]["error"] < 1e-6 for precision in ("w8", "w4"))
+    assert "the graph has breaks" not in done.out
+
+
+def test_a_compiler_without_four_bit_weights_says_what_it_lacks(regular):
+    done = regular.run(*MLP, *ONE, "-b", "iree,tinygrad", "--set", "precision=w4")
+    assert [result["status"] for result in done.results] == ["unsupported"] * 2
+    assert "scales are in groups" in done.result("iree")["reason"]
+    assert "no 4-bit integers" in done.result("tinygrad")["reason"]
 
 
 def test_what_cannot_be_quantised_says_why(regular):

@@ -49,7 +49,7 @@ class AotInductor(Pt2Backend):
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
         if self.setup.packed_by is None:
-            inductor.add_integer_kernels(bundle, self.setup)
+            inductor.add_quantised_ops(bundle, self.setup)
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
         run = self._loader(stage, self._package(stage), self._configs).boxed_run

@@ -71,6 +71,7 @@ class ExecuTorch(Pt2Backend):
             lowered = to_edge_transform_and_lower(
                 program, partitioner=partitioners, compile_config=config
             ).to_executorch()
+            _require_kernels(lowered)
             with (partial := self.setup.scratch / "partial.pte").open("wb") as file:
                 lowered.write_to_file(file)
         if not self._file(stage).exists():
@@ -93,6 +94,13 @@ class ExecuTorch(Pt2Backend):
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
         raise Unsupported("ExecuTorch's wheels are built without its event tracer, so they have no profiler")
+
+
+def _require_kernels(lowered: Any) -> None:
+    """The runtime itself would give only a number."""
+    plan, known = lowered.executorch_program.execution_plan[0], Runtime.get().operator_registry.operator_names
+    if missing := {".".join(filter(None, (op.name, op.overload))) for op in plan.operators} - known:
+        raise Unsupported(f"ExecuTorch's runtime has no kernel for {', '.join(sorted(missing))}")
 
 
 def _fit_to_xnnpack(program: Any) -> None:

@@ -21,7 +21,7 @@ from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend, as_word
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.devices import Device
-from jitlap.worker.errors import Failed, means_out_of_memory
+from jitlap.worker.errors import Failed, Unsupported, means_out_of_memory
 from jitlap.worker.kernels import Call, Event, Launch, short_type
 
 # At O2, fused layer norms in BERT and ViT need more than the default 32 KiB of stack. The threads get room to match.
@@ -223,6 +223,8 @@ def _run(command: list[str]) -> str:
         return done.stdout
     if means_out_of_memory(done.stderr):
         raise MemoryError("IREE's compiler ran out of memory")
+    if re.search(r"failed to legalize .*onnx\.DequantizeLinear.*block_size = [1-9]", done.stderr):
+        raise Unsupported("IREE cannot compile a DequantizeLinear whose scales are in groups, as those of w4 are")
     tool = "IREE's ONNX importer" if command[0] == sys.executable else Path(command[0]).name
     cause = re.search(r"(?:error: |^\S*Error: |Unknown command line).*", done.stderr, re.MULTILINE)
     last = done.stderr.strip().rpartition("\n")[2]

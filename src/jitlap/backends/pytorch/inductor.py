@@ -76,7 +76,7 @@ class Inductor(Eager):
     def load(self, bundle: Bundle) -> None:
         if (bundle.shares_weights or bundle.traits.takes_gradients) and "freezing" not in self.setup.options:
             self.options["freezing"] = False  # each stage would pack a copy of its own, and training has none to pack
-        add_integer_kernels(bundle, self.setup)
+        add_quantised_ops(bundle, self.setup)
         super().load(bundle)
 
     def apply(self, name: str, value: Any) -> None:
@@ -166,10 +166,16 @@ def setting(name: str, value: Any, *others: str) -> Any:
     return as_flag(name, value) if is_flag else value
 
 
-def add_integer_kernels(bundle: Bundle, setup: Setup) -> None:
-    """torchao has the passes that put oneDNN's in the place of a float op between its roundings."""
+def add_quantised_ops(bundle: Bundle, setup: Setup) -> None:
+    """torchao has the passes that put oneDNN's integer kernels in the place of a float op between its roundings."""
     if bundle.rule == "int8" and setup.kind == "cpu":
         importlib.import_module("torchao.quantization.pt2e.quantizer.x86_inductor_quantizer")
+    elif bundle.quantised:
+        from torch._inductor.decomposition import select_decomp_table
+
+        from jitlap.backends.pytorch.quantised_ops import BY_CHANNEL, PLAIN
+
+        select_decomp_table()[BY_CHANNEL] = PLAIN[BY_CHANNEL]  # Inductor's own lowering fails without zero points
 
 
 def _keep_headers(setup: Setup) -> None:

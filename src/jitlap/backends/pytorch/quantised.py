@@ -63,7 +63,8 @@ def weighted_layers(workload: Workload) -> Iterator[Any]:
 
 def _is_transposed(layer: Any) -> bool:
     """GPT-2's linear layers keep their weights so."""
-    return any(kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers.") for kind in type(layer).mro())
+    kinds = type(layer).__mro__  # a call of mro() would break Dynamo's graph
+    return any(kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers.") for kind in kinds)
 
 
 def by_channel(layer: Any) -> torch.Tensor:

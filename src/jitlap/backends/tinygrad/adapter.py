@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import itertools
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -222,8 +223,13 @@ class Tinygrad(Backend):
         return self._tiny.Context(DEV="PYTHON") if self.setup.target else contextlib.nullcontext()
 
     def _parse(self, stage: StageSpec) -> Any:
-        with versions.reading_bf16_scalars(self._tiny):
-            return self._onnx.OnnxRunner(self.graph_path(stage))
+        try:
+            with versions.reading_bf16_scalars(self._tiny):
+                return self._onnx.OnnxRunner(self.graph_path(stage))
+        except ValueError as error:
+            if re.fullmatch(r"2[12] is not a valid OnnxDataType", str(error)):
+                raise Unsupported("tinygrad's ONNX reader has no 4-bit integers") from error
+            raise
 
     def _read(self, stage: StageSpec) -> Any:
         with self._reading():
