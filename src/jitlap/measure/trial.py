@@ -16,7 +16,9 @@ from jitlap.measure import bounds, kernels, timing
 from jitlap.measure.command import command, script_kernels
 from jitlap.measure.model import blame, quantised
 from jitlap.measure.model.bundles import Bundles
-from jitlap.measure.model.worker import PartialResult, Purpose, Worker, start_worker
+from jitlap.measure.model.starting import Purpose, start_worker
+from jitlap.measure.model.worker import Worker
+from jitlap.measure.partial_result import PartialResult
 from jitlap.measure.timing import ProcessSamples
 from jitlap.record import secrets
 from jitlap.record.case import Case

@@ -18,7 +18,7 @@ from jitlap.host import machine
 from jitlap.measure import kernels
 from jitlap.measure.context import RunContext
 from jitlap.measure.model.bundles import export_for
-from jitlap.measure.model.worker import fetch_bundle
+from jitlap.measure.model.starting import fetch_bundle
 from jitlap.measure.trial import Ended, Trial
 from jitlap.record.case import DATA_KEYS, WORKING_TREE, Carried, Case
 from jitlap.record.pack import PackedCase

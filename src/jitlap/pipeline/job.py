@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from jitlap.errors import InputError
-from jitlap.measure.model.worker import REFUSED
+from jitlap.measure.model.fetching import REFUSED
 from jitlap.pipeline.plan import JobPlan, PlannedCase
 from jitlap.pipeline.request import JobRequest
 from jitlap.pipeline.task import OnStep, Outcome, ScheduledTask, Task

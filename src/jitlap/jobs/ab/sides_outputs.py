@@ -2,7 +2,7 @@
 
 from jitlap.analysis.correctness import outputs
 from jitlap.analysis.correctness.accuracy import Values, distance, floor_of
-from jitlap.measure.model.worker import PartialResult
+from jitlap.measure.partial_result import PartialResult
 from jitlap.worker.arrays import ArrayFile, is_float
 from jitlap.worker.bundle import WRITTEN, Bundle
 from jitlap.worker.precisions import PRECISIONS

@@ -15,7 +15,9 @@ from jitlap.children.launch import Launcher
 from jitlap.measure.model import checks
 from jitlap.measure.model.bundles import Bundles
 from jitlap.measure.model.checks import Check
-from jitlap.measure.model.worker import PartialResult, Worker, start_worker
+from jitlap.measure.model.starting import start_worker
+from jitlap.measure.model.worker import Worker
+from jitlap.measure.partial_result import PartialResult
 from jitlap.record.base import Record
 from jitlap.record.case import Value
 from jitlap.record.result import Compiler

@@ -20,7 +20,7 @@ from jitlap.measure import workload_digest
 from jitlap.measure.command import parse_output, slicer
 from jitlap.measure.command.output_scanner import Readings
 from jitlap.measure.command.parse_output import Formatted
-from jitlap.measure.model.worker import PartialResult
+from jitlap.measure.partial_result import PartialResult
 from jitlap.measure.timing import ProcessSamples
 from jitlap.record import secrets
 from jitlap.record.case import Settings, spell

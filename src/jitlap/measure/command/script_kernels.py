@@ -10,7 +10,7 @@ from pathlib import Path
 from jitlap.children.child import Allowance, Fault
 from jitlap.children.launch import Launcher
 from jitlap.measure.command import command
-from jitlap.measure.model.worker import PartialResult
+from jitlap.measure.partial_result import PartialResult
 from jitlap.record.kernels import Capture
 from jitlap.suite import registry
 from jitlap.worker.errors import summarise

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from jitlap.analysis.timing import measured
 from jitlap.children.child import Fault
-from jitlap.measure.model.worker import PartialResult, Worker, start_worker
+from jitlap.measure.model.starting import start_worker
+from jitlap.measure.model.worker import Worker
+from jitlap.measure.partial_result import PartialResult
 from jitlap.record.metrics import INTEGER_SHARE
 from jitlap.record.result import Quantisation, Result
 from jitlap.worker.bundle import LAYERS, Quantised
