@@ -114,6 +114,13 @@ def test_a_model_is_exported_once_for_all_backends_and_concurrent_runs(user):
     assert progress.count("building the model\n") == 1
 
 
+def test_a_run_that_only_exports_does_not_say_that_it_builds(user):
+    assert "building the model\n" in user.run("-w", "zoo.py:mlp", "-b", "eager").err
+    progress = user.run("-w", "zoo.py:mlp", "-b", "onnxruntime").err
+    assert "exporting the model to ONNX" in progress
+    assert "building the model\n" not in progress
+
+
 @pytest.mark.parametrize("victim", ["onnx/main.onnx", "reference/0-0.npy", "bundle.json", "fingerprints.json"])
 def test_a_damaged_bundle_is_made_again(user, victim):
     onnx_files.dense(user.folder / "dense.onnx")

@@ -52,7 +52,7 @@ class Builder(Forking):
         started_ns, graph = time.time_ns(), target.removeprefix("export-")
         with importing():
             if graph == target:
-                self._announce("build", Lengthy("building the model"))
+                self._announce("build", Lengthy(f"importing {target}"))
             module = importlib.import_module(_MAKERS[target]) if graph == target else self._exporter(graph)
             if hasattr(module, "preload"):
                 module.preload()
