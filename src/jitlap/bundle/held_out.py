@@ -101,7 +101,7 @@ class _Search:
 
     def add_spares(self, chosen: dict[_Input, int]) -> None:
         """Of the inputs that cannot simply be scaled. A slow model gets fewer, as its times need no averaging."""
-        scaled = [free for free in chosen if variation.is_continuous(self._second.input(free.stage, free.index))]
+        scaled = [free for free in chosen if arrays.is_continuous(self._second.input(free.stage, free.index))]
         paths = [self._second.input_path(free.stage, free.index).name for free in scaled]
         self._bundle.held_out = HeldOut(self._second.reference, self._second.driver_options, paths)
         deadline = time.monotonic() + _SPARES_S

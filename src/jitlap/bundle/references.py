@@ -13,6 +13,7 @@ from jitlap.analysis.correctness.accuracy import ceiling_of, distance, floor_of
 from jitlap.analysis.correctness.vacuity import Lineage
 from jitlap.bundle import given, held_out
 from jitlap.bundle.given import TensorKey
+from jitlap.bundle.gradients import yardstick
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array, ArrayFile
 from jitlap.worker.bundle import Bundle, output_path
@@ -31,16 +32,31 @@ class Oracle(Protocol):
         """With that pass in `eager/`, fills `reference/` and brings `bundle.reference` up to date."""
 
 
-def complete(bundle: Bundle, oracle: Oracle, vary: Callable[[Bundle, held_out.Attempt], None] = held_out.add) -> None:
+def complete(
+    bundle: Bundle,
+    oracle: Oracle,
+    vary: Callable[[Bundle, held_out.Attempt], None] = held_out.add,
+    has_kinks: bool = True,
+) -> None:
+    """`has_kinks` says whether the gradients of a training step may jump."""
     calls = oracle.attempt(bundle, bundle.folder / "eager")
     bundle.reference = replace(bundle.reference, calls=calls)
     if bundle.reference.unchecked:
         held_out.drop(bundle)
     else:
         vary(bundle, oracle.attempt)
-    lineages = oracle.refer(bundle)
+
+    def refer(own: Bundle) -> dict[TensorKey, Lineage]:
+        lineages = oracle.refer(own)
+        if own.recipe.trains and not own.reference.unchecked:
+            own.reference = replace(own.reference, offsets=yardstick.offsets(own))
+            if has_kinks:
+                yardstick.allow_for_flips(own, oracle.attempt)
+        return lineages
+
+    lineages = refer(bundle)
     if bundle.held_out:
-        oracle.refer(second := bundle.on_held_out())
+        refer(second := bundle.on_held_out())
         bundle.held_out = replace(bundle.held_out, reference=second.reference)
     _expect(bundle)
     _doubt_if_vacuous(bundle, lineages)

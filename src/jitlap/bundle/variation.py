@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jitlap.worker.arrays import Array, is_float, narrow, widen
+from jitlap.worker.arrays import Array, is_continuous, is_float, narrow, widen
 
 _WIDEST_RANGE = 2**62  # beyond it, an integer is a sentinel such as "to the end"
 
@@ -26,14 +26,6 @@ def candidates(array: Array, is_mask: bool, draw: Draw) -> Iterator[Array]:
     for candidate in _candidates(values, is_mask, draw):
         if (other := narrow(candidate, array.dtype)).tobytes() != array.tobytes():
             yield other
-
-
-def is_continuous(array: Array) -> bool:
-    """Whether its values are measurements, which may be scaled, and not counts or flags."""
-    if not is_float(array.dtype):
-        return False
-    values = widen(array)
-    return values.dtype.kind == "c" or bool((values[np.isfinite(values)] % 1).any())
 
 
 def _candidates(values: Array, is_mask: bool, draw: Draw) -> Iterator[Array]:

@@ -104,7 +104,9 @@ def _time_metrics(worker: Worker, samples: Samples) -> dict[str, Metric]:
 
 def timed(worker: Worker, samples: Samples, usage: Usage, other_cores: float) -> ProcessSamples:
     report = usage.report
-    metrics = _time_metrics(worker, samples) | compile_metrics(worker, by_stage=len(samples) > 1)
+    metrics = _time_metrics(worker, samples) | compile_metrics(
+        worker, by_stage=f"{worker.bundle.stages[0].name}.{LATENCY}" in samples
+    )
     device_memory = [usage.device_memory] if usage.device_memory else []
     metrics |= timing.measured(
         {PEAK_MEMORY: [report["peak_memory"]], "device_time": usage.device_times, "device_memory": device_memory}

@@ -15,7 +15,7 @@ from jitlap.host.claims import Claim
 from jitlap.measure import bounds, kernels, timing
 from jitlap.measure.command import command, script_kernels
 from jitlap.measure.model import blame, quantised
-from jitlap.measure.model.bundles import Bundles
+from jitlap.measure.model.bundles import Bundles, autodiff_of
 from jitlap.measure.model.starting import Purpose, start_worker
 from jitlap.measure.model.worker import Worker
 from jitlap.measure.partial_result import PartialResult
@@ -244,6 +244,8 @@ def _add_facts(result: Result, facts: PartialResult) -> None:
         result.bundle, result.notes = facts.bundle.folder.name, [*facts.bundle.notes, *facts.notes]
         result.warnings += facts.bundle.warnings
         result.revisions, result.weight_bytes = facts.bundle.revisions, facts.bundle.weight_bytes or None
+        if facts.bundle.traits.takes_gradients and facts.wanted:
+            result.autodiff = autodiff_of(facts.bundle, facts.wanted)
         if facts.bundle.quantised:
             quantised.add(result, facts.bundle.quantised, facts.scores)
     if facts.check:

@@ -73,9 +73,9 @@ class Case:
     def model(self) -> str:
         """The same for cases that share a bundle."""
         own = [
-            setting
-            for setting in self.settings.items()
-            if setting[0] in ("workload", "precision", *DATA_KEYS) or setting[0].startswith("param.")
+            (key, value)
+            for key, value in self.settings.items()
+            if key in ("workload", "precision", *DATA_KEYS) or key.startswith("param.") or is_other_work(key)
         ]
         return self.name if "command" in self.settings else repr(sorted(own))
 
@@ -120,6 +120,11 @@ def has_keyword(name: str, keywords: Iterable[str]) -> bool:
 
 def is_for_commands(key: str) -> bool:
     return key in COMMAND_KEYS or key.partition(".")[0] in COMMAND_GROUPS
+
+
+def is_other_work(key: str) -> bool:
+    """Whether a setting changes the work as a param does, so that cases which differ in it are no rivals."""
+    return key == "mode" or key.startswith("vary.")
 
 
 def is_variant(key: str) -> bool:

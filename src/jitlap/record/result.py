@@ -3,13 +3,14 @@
 from typing import Any, Literal
 
 from jitlap.record.base import Record
-from jitlap.record.case import Settings, named_params
+from jitlap.record.case import Settings, is_other_work, named_params
 from jitlap.record.machine import Machine
 
 Status = Literal[
     "ok", "unchecked", "compiled", "wrong", "failed", "timeout", "out_of_memory", "unsupported", "unavailable"
 ]
 Blame = Literal["compiler", "export", "workload"]
+Autodiff = Literal["backward", "joint graph", "own"]
 
 FAILURES: tuple[Status, ...] = ("wrong", "failed", "timeout", "out_of_memory")
 RAN: tuple[Status, ...] = ("ok", "unchecked", "compiled")
@@ -162,6 +163,7 @@ class Result(Record):
     accuracy: Accuracy | None = None
     output: str | None = None
     training: Training | None = None
+    autodiff: Autodiff | None = None
     quantisation: Quantisation | None = None
     weight_bytes: int | None = None
     failing_shapes: list[FailingShape] = []
@@ -192,7 +194,8 @@ class Result(Record):
     def work(self) -> str:
         """As in the case's name, which leaves out the params that only restate a default."""
         shown = ",".join(param for param in named_params(self.settings) if param in self.case)
-        return f"{self.settings.get('workload', self.case)}{f'[{shown}]' if shown else ''}"
+        others = "".join(f" {key}={value}" for key, value in sorted(self.settings.items()) if is_other_work(key))
+        return f"{self.settings.get('workload', self.case)}{f'[{shown}]' if shown else ''}{others}"
 
     def is_finding(self, strict: bool = False) -> bool:
         if self.known_failure is not None and self.status != "ok":

@@ -1,5 +1,6 @@
 """Makes cases from drafts: checks their names against what exists, and fills in the defaults."""
 
+import math
 import os
 import shlex
 import shutil
@@ -7,13 +8,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from jitlap.record.case import BASELINE, BOUNDS, DATA_KEYS, WORKING_TREE, Case, Settings, Value, is_for_commands, spell
+from jitlap.record.case import (
+    BASELINE,
+    BOUNDS,
+    DATA_KEYS,
+    WORKING_TREE,
+    Case,
+    Settings,
+    Value,
+    group,
+    is_for_commands,
+    is_other_work,
+    spell,
+)
 from jitlap.record.metrics import METRICS
 from jitlap.suite import commands, registry, requirements, workloads
 from jitlap.suite.draft import Problems, UnresolvedCase, WrittenValue
-from jitlap.suite.settings import DEFAULT_TIMEOUT, flag, number_or_text
+from jitlap.suite.settings import DEFAULT_TIMEOUT, MODES, flag, number_or_text
 from jitlap.suite.workloads import WorkloadSource
-from jitlap.text.ranges import parse_range
+from jitlap.text.ranges import MOST_VARIED, parse_range, parse_sizes
 from jitlap.vcs import git, source
 from jitlap.worker.errors import suggest
 
@@ -57,7 +70,8 @@ class Resolver:
             del defaults["device"]
         if origin and origin.is_plugin:
             defaults |= {f"param.{key}": value for key, value in origin.signature.defaults.items() if value is not None}
-        return defaults | given
+        varied = {f"param.{name}" for name in group(given, "vary")}
+        return {key: value for key, value in defaults.items() if key not in varied} | given
 
     def case(self, draft: UnresolvedCase) -> Case | None:
         """The case, or none after reporting its mistakes."""
@@ -87,6 +101,9 @@ class Resolver:
             self._used |= {(entry.place, key) for key, entry in entries.items()}
             return None
         self._fit_params(entries, origin)
+        self._fit_vary(entries)
+        if (mode := entries.get("mode")) and (mode.value == MODES[0] or origin.trains_anyway):  # so its series go on
+            self._used.add((entries.pop("mode").place, "mode"))
         settings = self.settings(entries)
         # The workload's name already stands for its default model, prompt and size.
         implied = {"threads"} - set(entries)
@@ -118,7 +135,11 @@ class Resolver:
     def _command(self, entries: dict[str, WrittenValue], draft: UnresolvedCase) -> Case:
         folder = entries["command"].folder
         self._anchor(entries, folder)
-        self._keep_only(entries, lambda key: key not in DATA_KEYS, lambda _: "is only for a case with a model")
+        self._keep_only(
+            entries,
+            lambda key: key not in DATA_KEYS and not is_other_work(key),
+            lambda _: "is only for a case with a model",
+        )
         used = commands.check(entries, self._problems)
         self._keep_only(
             entries,
@@ -185,8 +206,12 @@ class Resolver:
         signature, workload = origin.signature, entries["workload"]
         self._keep_only(
             entries,
-            lambda key: not key.startswith("param.") or signature.takes_any or key[6:] in signature.defaults,
-            lambda key: f"is not a param of {workload.value}. {suggest(key[6:], signature.defaults)}",
+            lambda key: (
+                not key.startswith(("param.", "vary."))
+                or signature.takes_any
+                or key.partition(".")[2] in signature.defaults
+            ),
+            lambda key: f"is not a param of {workload.value}. {suggest(key.partition('.')[2], signature.defaults)}",
         )
         for key, entry in list(entries.items()):
             if key.startswith("param.") and entry.valid:
@@ -195,8 +220,19 @@ class Resolver:
                 except ValueError as error:
                     self._problems.add_value(key, entry, error)
         for name in signature.required:
-            if f"param.{name}" not in entries:
+            if f"param.{name}" not in entries and f"vary.{name}" not in entries:
                 self._problems.add_value("workload", workload, f"which has no default for {name}. Set param.{name}")
+
+    def _fit_vary(self, entries: dict[str, WrittenValue]) -> None:
+        varied = {key[5:]: entry for key, entry in entries.items() if key.startswith("vary.") and entry.valid}
+        self._keep_only(
+            entries,
+            lambda key: not (key.startswith("param.") and key[6:] in varied),
+            lambda key: f"and vary.{key[6:]} both set {key[6:]}. Keep one, or give each a case of its own",
+        )
+        if (count := math.prod(len(parse_sizes(str(entry.value))) for entry in varied.values())) > MOST_VARIED:
+            name, entry = varied.popitem()
+            self._problems.add_value(f"vary.{name}", entry, f"which makes {count:,} shapes. The limit is {MOST_VARIED}")
 
 
 def _fit(name: str, value: Value, origin: WorkloadSource) -> Value:

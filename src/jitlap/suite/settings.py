@@ -11,10 +11,12 @@ from jitlap.record.case import BASELINE, PROMPT, Value, spell
 from jitlap.record.units import parse_seconds
 from jitlap.suite import registry
 from jitlap.text import figures
+from jitlap.text.ranges import parse_sizes
 from jitlap.worker.errors import suggest
 from jitlap.worker.precisions import SETTABLE
 
 DEVICES = ("cpu", "cuda", "rocm", "metal", "vulkan", "opencl")
+MODES = ("infer", "train")
 _PRECISIONS = [precision.name for precision in SETTABLE]
 DEFAULT_TIMEOUT = 1800
 MOST_THREADS = 4096
@@ -27,6 +29,7 @@ _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 _TARGET = "[A-Za-z][A-Za-z0-9_.+-]{0,39}"
 _LABELS = f"{LABEL}([+]{LABEL})*"
 _ALIASES = {alias: precision.name for precision in SETTABLE for alias in precision.aliases}
+_ALIASES |= {"inference": "infer", "eval": "infer", "training": "train"}
 _ALIASES |= {"gpu": "cuda", "nvidia": "cuda"}
 _ALIASES |= {"hip": "rocm", "amd": "rocm", "mps": "metal"}
 
@@ -98,6 +101,11 @@ def _tolerance(value: Value) -> float:
     return number
 
 
+def _several(value: Value) -> str:
+    parse_sizes(spell(value))
+    return "".join(spell(value).split())
+
+
 def _scalar(value: Value) -> Value:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
@@ -165,6 +173,11 @@ SETTINGS = {
         f"`{'`, `'.join(_PRECISIONS[:-1])}` or `{_PRECISIONS[-1]}`. Default: `fp32`.",
         lambda value: _choice(value, _PRECISIONS),
         {"enum": _PRECISIONS},
+    ),
+    "mode": Setting(
+        "`train` makes each call a training step: the forward pass and every gradient. Default: `infer`.",
+        lambda value: _choice(value, MODES),
+        {"enum": list(MODES)},
     ),
     "threads": _whole("The compiler's thread count. Default: the physical cores that jitlap may use.", 1, MOST_THREADS),
     "shard": _whole(
@@ -236,6 +249,11 @@ SETTINGS = {
 }
 GROUPS = {
     "param": Setting("An argument of the workload.", _scalar, _SCALAR),
+    "vary": Setting(
+        "The values of a param that one compiled program meets in turn, such as `1+7+64` or `16..256:16`.",
+        _several,
+        {"type": "string"},
+    ),
     "opt": Setting("An option of the backend.", _scalar, _SCALAR),
     "env": Setting("A variable in the worker's environment.", spell, _SCALAR),
     "metric": Setting("A pattern in the command's output, with `{}` for the number.", _parses(figures.pattern)),

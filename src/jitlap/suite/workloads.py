@@ -2,12 +2,13 @@
 
 import contextlib
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jitlap.record.case import DATA_KEYS, Case, group
 from jitlap.suite import registry, signatures
 from jitlap.suite.signatures import Signature
+from jitlap.text.ranges import parse_sizes
 from jitlap.worker.bundle import FILE_KINDS, TORCH, Recipe
 from jitlap.worker.errors import suggest
 from jitlap.worker.precisions import PRECISIONS
@@ -31,6 +32,10 @@ class WorkloadSource:
     def default_backend(self) -> str:
         own = framework(recipe := Recipe(self.function, self.file))
         return registry.default_backend(recipe.file_kind) if own == TORCH else own
+
+    @property
+    def trains_anyway(self) -> bool:
+        return (self.function or "").startswith("jitlap.workloads.training:")
 
     @property
     def is_built_in(self) -> bool:
@@ -86,7 +91,10 @@ def recipe(case: Case) -> Recipe:
             except ValueError as error:
                 raise ValueError(f"and its {key} is {case.settings[key]}, {error}") from None
             named[key] = f"{path}{function}"
-    return Recipe(origin.function, origin.file, args, params, precision, quantise=quantise, **named)  # type: ignore[arg-type]
+    vary = {name: parse_sizes(str(text)) for name, text in sorted(group(case.settings, "vary").items())}
+    params |= {name: sizes[-1] for name, sizes in vary.items()}  # the model is built for the largest
+    made = Recipe(origin.function, origin.file, args, params, precision, **named)  # type: ignore[arg-type]
+    return replace(made, quantise=quantise, trains=case.settings.get("mode") == "train", vary=vary)
 
 
 def framework(recipe: Recipe) -> str:

@@ -101,3 +101,11 @@ def chunks(values: Array | ArrayFile) -> Iterator[Array]:
         flat = values.reshape(-1)
         for start in starts:
             yield flat[start : start + _CHUNK]
+
+
+def is_continuous(array: Array) -> bool:
+    """Whether its values are measurements, which may be scaled, and not counts or flags."""
+    if not is_float(array.dtype):
+        return False
+    values = widen(array)
+    return values.dtype.kind == "c" or bool((values[np.isfinite(values)] % 1).any())

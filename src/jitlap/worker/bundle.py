@@ -19,6 +19,7 @@ from __future__ import annotations
 
 import json
 import os
+import zlib
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,8 @@ HUB_MODELS = "hub-models.json"
 FILE_KINDS = {".onnx": "onnx", ".mlir": "mlir", ".hlo": "mlir"}
 WRITTEN = "written."
 """Starts the name of an output that is an input or a weight, as a call leaves it."""
+GRADIENT = "grad"
+"""With a dot, starts the name of an output that is the gradient of an input or a weight."""
 TORCH = "torch"
 LAYERS = "layers"
 SPARES = 5
@@ -58,6 +61,8 @@ class Recipe:
     reference: str | None = None  # FILE.py:FUNCTION, whose model gives the right outputs
     quantise: str | None = None  # the quantised precision that the float model is then taken to
     is_layers: bool = False  # whether it stands for the bundle in `layers/`
+    trains: bool = False  # whether each stage is taken as a training step
+    vary: dict[str, list[int]] = field(default_factory=dict)  # the values of the params that one program meets
 
     @property
     def file_kind(self) -> str | None:
@@ -79,6 +84,13 @@ class StageSpec:
     views: dict[str, list[int]] = field(default_factory=dict)  # where not dense or not alone: storage, offset, strides
     written_inputs: list[str] = field(default_factory=list)  # these two follow the returned values among the outputs
     written_weights: list[str] = field(default_factory=list)
+    trained: list[str] = field(default_factory=list)  # the weights that get a gradient
+    step: dict[str, list[str]] = field(default_factory=dict)  # the fields of its `Step`, if it is one
+
+    @property
+    def changing_weights(self) -> list[str]:
+        """They follow the inputs of an exported graph, so that no compiler takes them for constants."""
+        return self.written_weights + self.trained
 
     @property
     def state_outputs(self) -> list[int]:
@@ -99,6 +111,7 @@ class Reference:
     doubt: str | None = None  # why passing proves nothing, though failing does
     quantises: bool = False  # whether it rounds activations, with no yardstick for that
     lacks: list[str] = field(default_factory=list)  # the outputs that it has no value for
+    offsets: dict[str, float] = field(default_factory=dict)  # what both sides of an output get before it is judged
 
     @property
     def label(self) -> str:
@@ -152,6 +165,7 @@ class Bundle:
     # The rest is not stored. It says how this object sees the folder.
     is_held_out: bool = False
     spare: int = 0
+    jitter: tuple[int, float] | None = None  # the seed and the relative size of a noise on the weights and inputs
     splits_complex: bool = False  # whether a complex tensor is a real one with a last axis of two
 
     @classmethod
@@ -170,7 +184,7 @@ class Bundle:
         return cls(folder, **manifest)
 
     def write(self) -> None:
-        unstored = ("folder", "is_held_out", "spare", "splits_complex")
+        unstored = ("folder", "is_held_out", "spare", "jitter", "splits_complex")
         manifest = {key: value for key, value in asdict(self).items() if key not in unstored}
         (self.folder / MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
 
@@ -185,7 +199,7 @@ class Bundle:
         if graph == "module" or self.recipe.file_kind or self.framework != TORCH:
             return self
         stages = [
-            replace(stage, inputs=stage.inputs + stage.written_weights, views={}, layouts={}, written_inputs=[])
+            replace(stage, inputs=stage.inputs + stage.changing_weights, views={}, layouts={}, written_inputs=[])
             for stage in self.stages
         ]
         return replace(self, stages=stages, splits_complex=graph == "onnx")
@@ -206,7 +220,8 @@ class Bundle:
 
     @property
     def traits(self) -> Traits:
-        return find_driver(self.driver).traits
+        traits = find_driver(self.driver).traits
+        return replace(traits, takes_gradients=True, keeps_fp32_inputs=True) if self.recipe.trains else traits
 
     @property
     def state_names(self) -> set[str]:
@@ -226,6 +241,9 @@ class Bundle:
 
     def input_precision(self, precision: str) -> str:
         return "fp32" if self.traits.keeps_fp32_inputs and precision != "fp64" else precision
+
+    def weight_precision(self, precision: str) -> str:
+        return self.input_precision(precision) if self.recipe.trains else precision
 
     def cache_inputs(self, stage: StageSpec) -> list[int]:
         """The positions of the state that is safe to update in place, such as a KV cache."""
@@ -250,18 +268,31 @@ class Bundle:
     def weight_path(self, index: int) -> Path:
         return self.folder / "weights" / f"{index}.npy"
 
+    def weight(self, index: int) -> Array:
+        array = arrays.load(path := self.weight_path(index))
+        is_trained = self.jitter and any(self.weights[index] in stage.trained for stage in self.stages)
+        return self._jittered(array, path) if is_trained else array
+
+    def _jittered(self, array: Array, path: Path) -> Array:
+        assert self.jitter is not None
+        random = np.random.default_rng([self.jitter[0], zlib.crc32(path.name.encode())])
+        noise = self.jitter[1] * random.standard_normal(array.shape, np.float32)
+        return np.asarray(array + array * noise, array.dtype)
+
     def graph_path(self, graph: str, stage: StageSpec) -> Path:
         return self.folder / graph / f"{stage.name}.{graph}"
 
     def input(self, stage: StageSpec, index: int, *, authors_layout: bool = False) -> Array:
         name, path = stage.inputs[index], self.input_path(stage, index)
-        if name in stage.written_weights:
+        if name in stage.changing_weights:
             path = self.weight_path(self.weights.index(name))
         elif self.spare and self.spare_path(stage, index).exists():
             path = self.spare_path(stage, index)
         array = arrays.load(path)
         if self.spare and self.held_out and path.name in self.held_out.scaled:
             array = arrays.narrow(arrays.widen(array) * (1 - _SPARE_STEP * self.spare), array.dtype)
+        if self.jitter and arrays.is_continuous(array) and name not in stage.views:
+            array = self._jittered(array, path)
         if self.splits_complex and array.dtype.kind == "c":
             return np.stack([array.real, array.imag], -1)
         if (axes := stage.layouts.get(name)) and authors_layout:

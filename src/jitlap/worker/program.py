@@ -170,14 +170,17 @@ class Program:
 
     def _drive(self) -> int:
         """Resets the state, untimed, then times one pass of the driver."""
-        self._reset_state()
-        if self._writes:  # or each call would start from what the last one wrote
-            self._backend.reset()
-            self._inputs |= {s.name: self._fresh_inputs(s) for s in self._bundle.stages if s.written_inputs}
+        self._start_over()
         loop, options = find_driver(self._bundle.driver).loop, self._bundle.driver_options
         start = perf_counter_ns()
         loop(self, options)
         return perf_counter_ns() - start
+
+    def _start_over(self) -> None:
+        self._reset_state()
+        if self._writes:  # or each call would start from what the last one wrote
+            self._backend.reset()
+            self._inputs |= {s.name: self._fresh_inputs(s) for s in self._bundle.stages if s.written_inputs}
 
     def _reset_state(self) -> None:
         self._state.clear()

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+PROJECTION = "projection"
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -27,12 +29,23 @@ class Stage:
     calibration: Sequence[Sequence[Any] | Mapping[str, Any]] = ()
 
 
+@dataclass(frozen=True, kw_only=True)
+class Step(Stage):
+    """A stage under `mode=train`."""
+
+    gradients: Sequence[str]  # the inputs and then the parameters that get one
+    roots: Sequence[str]  # the outputs that the backward pass starts from
+    quiet: Sequence[str]  # the layers that stay in evaluation mode, since they would draw random numbers
+    projections: Mapping[str, Any] = field(default_factory=dict)  # one for each root, unless those are losses
+
+
 @dataclass(frozen=True)
 class Workload:
     """Named stages, and the driver that calls them.
 
     The driver `call` calls each stage once, in order. `steps` does too, but calls the last one
-    `options["steps"]` times. `notes` are shown with every result.
+    `options["steps"]` times. `notes` are shown with every result. `mode=train` takes a step of each stage, or
+    of `training` in their place, which a workload with state must have.
     """
 
     stages: Mapping[str, Stage]
@@ -40,3 +53,4 @@ class Workload:
     driver: str = "call"
     options: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    training: Stage | None = None

@@ -82,7 +82,10 @@ def _workload(loaded: pipelines.Loaded, prompt: str, steps: int, batch: int, see
     stepping = moving | {"prediction": torch.zeros_like(noise)}
     stages[SCHEDULER] = Stage(_Step(schedule), stepping, state={name: name for name in moving})
     stages["vae"] = Stage(_Vae(pipeline.vae), {"latents": moving["latents"]})
-    return Workload(stages, driver="denoise", options={"steps": steps}, notes=notes)
+    random = torch.Generator().manual_seed(seed)
+    texts = {name: torch.randn(zeros.shape, generator=random) for name, zeros in encoded.items()}
+    training = Stage(denoiser, moving | texts)
+    return Workload(stages, driver="denoise", options={"steps": steps}, notes=notes, training=training)
 
 
 def _encoders(family: str, pipeline: Any, prompt: str, notes: list[str]) -> list[tuple[str, Stage]]:

@@ -46,7 +46,7 @@ def t5(batch: int = 1, seq: int = 128, model: str = "google-t5/t5-small") -> Wor
         "encoder": Stage(network.get_encoder(), read, state={"last_hidden_state": "encoded"}),
         "decoder": Stage(_Decoder(network), written),
     }
-    return Workload(stages, notes=whole.notes)
+    return Workload(stages, notes=whole.notes, training=whole.stages["main"])
 
 
 def hf(name: str, /, batch: int = 1, seq: int | None = None) -> Workload:

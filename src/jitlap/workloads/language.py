@@ -119,11 +119,16 @@ def _generating(
         ids = ids[: min(_MOST_PREDICTED, config.max_position_embeddings)]
         return np.asarray(network(torch.tensor([ids]), use_cache=False).logits[0])
 
+    seeded = torch.randint(config.vocab_size, (batch, tokens), generator=torch.Generator().manual_seed(0))
+    whole = torch.cat([ids, seeded], 1)[
+        :, : ids.shape[1] + tokens - 1
+    ].contiguous()  # as long as the text that it would read
     ends = network.generation_config.eos_token_id
     return LanguageModel(
         stages,
         options={"tokens": tokens, "along": []},
         notes=notes,
+        training=Stage(network, {"input_ids": whole, "labels": whole.clone(), "use_cache": False}),
         own_tokens=own_tokens,
         predict=predict,
         text=text,

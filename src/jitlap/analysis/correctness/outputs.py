@@ -7,8 +7,8 @@ import numpy as np
 
 from jitlap.analysis.correctness import ties
 from jitlap.analysis.correctness.accuracy import Judgement, judge
-from jitlap.worker.arrays import ArrayFile, load
-from jitlap.worker.bundle import WRITTEN, Bundle, output_path
+from jitlap.worker.arrays import ArrayFile, is_float, load, narrow, widen
+from jitlap.worker.bundle import GRADIENT, WRITTEN, Bundle, output_path
 from jitlap.worker.driver import find_driver
 
 
@@ -29,6 +29,9 @@ def judge_output(bundle: Bundle, path: Path, call: int, index: int, tolerance: f
         if (got.shape, got.dtype) == (start.shape, start.dtype):
             moved, rightly, *eagerly = (load(path) - start for path in paths)
             return plain(moved, rightly, next(iter(eagerly), None))
+    if (offset := reference.offsets.get(bundle.stage_of(call).outputs[index])) and is_float(got.dtype):
+        lifted, rightly, *eagerly = (narrow(widen(load(own.path)) + offset, own.dtype) for own in (got, right, *eager))
+        return plain(lifted, rightly, next(iter(eagerly), None))
     if (stored := ties_path(bundle, call, index)).exists():
         yardstick = load(eager[0].path) if eager else None
         return ties.judge(dict(np.load(stored)), load(got.path), load(right.path), yardstick, plain)
@@ -49,6 +52,8 @@ def subject(bundle: Bundle, stage: str, output: str) -> str:
     where = of_stage(bundle, stage)
     if output.startswith(WRITTEN):
         return f"the value written to {output.removeprefix(WRITTEN)}{where}"
+    if bundle.recipe.trains and output.startswith(f"{GRADIENT}."):
+        return f"the gradient of {output.partition('.')[2]}{where}"
     kind = "the update of" if find_driver(bundle.driver).start_of(bundle, 0, output) else "output"
     return ("the output" if output == "output" else f"{kind} {output}") + where
 

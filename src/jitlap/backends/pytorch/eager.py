@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from jitlap.backends.pytorch import aten_ops, torch_model
+from jitlap.backends.pytorch import aten_ops, torch_model, training_step
 from jitlap.backends.pytorch.torch_gpu import TorchGpu
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
@@ -85,8 +85,11 @@ class Eager(Backend):
             setattr(owner, attribute, as_flag(name, value) if isinstance(getattr(owner, attribute), bool) else value)
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        source = self.workload.stages[stage.name]
-        return torch_model.flat_call(source, source.module)
+        return self._flat_call(stage, self.workload.stages[stage.name].module)
+
+    def _flat_call(self, stage: StageSpec, function: Callable[..., Any]) -> Callable[..., Any]:
+        device = self._gpu.device.type if self._gpu else "cpu"
+        return training_step.flat_call(self.workload.stages[stage.name], function, self.setup.precision, device)
 
     def upload(self, array: Array) -> Any:
         tensor = torch_model.from_numpy(array)

@@ -13,7 +13,7 @@ import torch._dynamo
 import torch._inductor.config
 from torch._inductor import codecache
 
-from jitlap.backends.pytorch import inductor_wrapper, torch_model
+from jitlap.backends.pytorch import inductor_wrapper
 from jitlap.backends.pytorch.eager import Eager
 from jitlap.worker.backend import Setup, as_flag, program_version
 from jitlap.worker.bundle import Bundle, StageSpec
@@ -94,8 +94,7 @@ class Inductor(Eager):
             setattr(config, name, setting(name, value, "mode", "fullgraph", "dynamic"))
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        source = self.workload.stages[stage.name]
-        return torch_model.flat_call(source, torch.compile(source.module, **self._arguments))
+        return self._flat_call(stage, torch.compile(self.workload.stages[stage.name].module, **self._arguments))
 
     def autotunes(self) -> bool:
         return inductor_wrapper.autotunes(torch._inductor.config)

@@ -29,21 +29,21 @@ class TorchGpu:
             raise gpu_drivers.missing(setup.kind, "PyTorch")
         if setup.indices.stop > api.device_count():
             raise absent(setup.device, setup.shard, api.device_count(), "PyTorch")
-        self._device = torch.device("mps" if self._is_metal else "cuda", setup.indices.start)
+        self.device = torch.device("mps" if self._is_metal else "cuda", setup.indices.start)
         if not self._is_metal:
-            torch.cuda.set_device(self._device)
+            torch.cuda.set_device(self.device)
         self.synchronize = api.synchronize  # of the current device
 
     def take(self, workload: Workload, tf32: bool) -> None:
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
         for weight in torch_model.weights(workload).values():  # Module.to would miss plain attributes
-            weight.data = weight.data.to(self._device)
+            weight.data = weight.data.to(self.device)
         for stage in workload.stages.values():
-            stage.module.to(self._device)
+            stage.module.to(self.device)
         self.synchronize()
 
     def upload(self, tensor: Any) -> Any:
-        moved = tensor.to(self._device)
+        moved = tensor.to(self.device)
         self.synchronize()
         return moved
 
@@ -52,7 +52,7 @@ class TorchGpu:
 
     def check(self, output: Any) -> None:
         """PyTorch leaves a scalar on the CPU where it can."""
-        if output.ndim and output.device != self._device:
+        if output.ndim and output.device != self.device:
             raise Failed(
                 f"the model moves its work to {output.device}, in a case for {self._setup.device}. "
                 "Take that move out of forward"
@@ -61,7 +61,7 @@ class TorchGpu:
     def describe(self) -> Device:
         if self._is_metal:
             return gpu_drivers.find(self._setup, "PyTorch").device
-        properties = torch.cuda.get_device_properties(self._device)
+        properties = torch.cuda.get_device_properties(self.device)
         bus = None
         if hasattr(properties, "pci_bus_id"):
             bus = f"{properties.pci_domain_id:04x}:{properties.pci_bus_id:02x}:{properties.pci_device_id:02x}.0"

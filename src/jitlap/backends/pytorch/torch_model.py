@@ -1,5 +1,6 @@
 """Builds a workload's PyTorch modules from its recipe, and sees them as flat functions of tensors."""
 
+import contextlib
 import dataclasses
 import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,13 +10,13 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from jitlap.worker import arrays, user_function
+from jitlap.worker import user_function
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.bundle import TORCH, Bundle, Recipe
 from jitlap.worker.driver import validate_driver
-from jitlap.worker.errors import Failed
+from jitlap.worker.errors import Failed, Unsupported
 from jitlap.worker.precisions import PRECISIONS
-from jitlap.worker.workload import Stage, Workload
+from jitlap.worker.workload import Stage, Step, Workload
 
 DTYPES = {name: getattr(torch, precision.activations.name) for name, precision in PRECISIONS.items()}
 """By precision, the type that a module and its inputs are cast to."""
@@ -98,11 +99,12 @@ def named_inputs(stage: Stage) -> dict[str, Any]:
     return dict(zip(user_function.argument_names(stage.module.forward, len(stage.inputs)), stage.inputs, strict=True))
 
 
-def input_tensors(stage: Stage) -> list[tuple[str, torch.Tensor]]:
+def input_tensors(stage: Stage, with_projections: bool = True) -> list[tuple[str, torch.Tensor]]:
     """The tensors among the stage's arguments, in the order that `flat_call` takes them."""
     paths, _ = torch.utils._pytree.tree_flatten_with_path(named_inputs(stage))
     keys = [[getattr(key, "key", getattr(key, "name", getattr(key, "idx", key))) for key in path] for path, _ in paths]
     named = [(".".join(map(str, key)), leaf) for key, (_, leaf) in zip(keys, paths, strict=True)]
+    named += stage.projections.items() if with_projections and isinstance(stage, Step) else ()
     return [(name, leaf) for name, leaf in named if isinstance(leaf, torch.Tensor)]
 
 
@@ -132,6 +134,8 @@ def build(recipe: Recipe) -> Workload:
     ):
         raise user_function.OtherFramework(framework)
     workload = _as_workload(value, recipe.function)
+    if recipe.trains:
+        workload = _to_train(workload)
     for stage in workload.stages.values():
         _open_dataclasses(named_inputs(stage))
         if any(torch.nn.parameter.is_lazy(weight) for weight in stage.module.parameters()):
@@ -143,12 +147,36 @@ def build(recipe: Recipe) -> Workload:
     return workload
 
 
+def _to_train(workload: Workload) -> Workload:
+    if workload.training:
+        return _as_workload(Workload({"main": workload.training}, notes=workload.notes), "the workload")
+    if any(stage.state for stage in workload.stages.values()):
+        raise Unsupported(
+            "this workload's stages pass state on, so none is a training step. Give its Workload a training stage"
+        )
+    return Workload(workload.stages, notes=workload.notes)
+
+
+def train(module: Any, quiet: Sequence[str]) -> None:
+    """Puts it in training mode, except for the layers that are named."""
+    with contextlib.suppress(NotImplementedError):  # the module of an exported program
+        module.train()
+    for name in quiet:
+        module.get_submodule(name).training = False
+
+
 def rebuild(bundle: Bundle) -> Workload:
     """The workload as its author wrote it, or as it was quantised, with the bundle's weights."""
     if bundle.recipe.quantise:
         workload: Workload = importlib.import_module("jitlap.backends.pytorch.quantised").rebuild(bundle)
     else:
         workload = build(bundle.recipe)
+    if bundle.recipe.trains:
+        plans: dict[str, Any] = {spec.name: spec.step for spec in bundle.stages}
+        steps = {name: Step(stage.module, stage.inputs, **plans[name]) for name, stage in workload.stages.items()}
+        for step in steps.values():
+            train(step.module, step.quiet)
+        workload = dataclasses.replace(workload, stages=steps)
     load_weights(workload, bundle)
     return workload
 
@@ -162,6 +190,11 @@ def weights(workload: Workload) -> dict[str, torch.Tensor]:
                 for path, tensor in _plain(f"{prefix}.{name}", value):
                     by_identity.setdefault(id(tensor), (path, tensor))
     return dict(by_identity.values())
+
+
+def own_weights(stage: Stage) -> dict[str, torch.Tensor]:
+    """By their names in the stage's module."""
+    return {name.removeprefix("main."): weight for name, weight in weights(Workload({"main": stage})).items()}
 
 
 def _plain(name: str, value: Any) -> Iterator[tuple[str, torch.Tensor]]:
@@ -190,7 +223,7 @@ def load_weights(workload: Workload, bundle: Bundle, dtype: torch.dtype | None =
     forget_bases(workload)
     present = weights(workload)
     for index, name in enumerate(bundle.weights):
-        stored = cast(from_numpy(arrays.load(bundle.weight_path(index))), dtype)
+        stored = cast(from_numpy(bundle.weight(index)), dtype)
         weight = present.get(name)
         if weight is None or weight.shape != stored.shape:
             raise Failed(

@@ -1,6 +1,5 @@
 """Makes the bundle of a PyTorch workload."""
 
-import functools
 import importlib
 import shutil
 import tempfile
@@ -13,7 +12,8 @@ import torch
 
 from jitlap.analysis.correctness.accuracy import judge
 from jitlap.backends.pytorch import torch_model
-from jitlap.bundle import given, references, rounding
+from jitlap.bundle import given, held_out, references, rounding
+from jitlap.bundle.gradients import kinks, steps
 from jitlap.bundle.original import Original
 from jitlap.bundle.preparer import preparer_for
 from jitlap.bundle.pytorch import effects, module_files
@@ -42,7 +42,9 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
     torch.set_grad_enabled(False)
     preparer = preparer_for(workload.driver, announce)
     workload, tensors = preparer.take_inputs(workload, given.inputs(recipe))
-    inputs = module_files.inputs_of(workload, tensors)
+    inputs, has_kinks = module_files.inputs_of(workload, tensors), False
+    if recipe.trains:
+        workload, has_kinks = steps.from_workload(workload, inputs)
     bundle = Bundle(
         folder,
         recipe,
@@ -76,7 +78,14 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
         elif bundle.quantised:
             bundle.quantised = torch_modules.with_roundings(modules, bundle)
         oracle = ModuleOracle(truth, announce, fp64_bytes)
-        references.complete(bundle, oracle, functools.partial(preparer.add_held_out, modules))
+
+        def vary(bundle: Bundle, attempt: held_out.Attempt) -> None:
+            preparer.add_held_out(modules, bundle, attempt)
+            if has_kinks and recipe.precision == "fp32" and not (recipe.reference or recipe.expected):
+                announce("build", "moving the model's units off their kinks")
+                kinks.avoid(modules, bundle, attempt)
+
+        references.complete(bundle, oracle, vary, has_kinks)
         if unrounded and not bundle.reference.unchecked:
             _doubt_if_destroyed(oracle, bundle, unrounded)
     preparer.verify(workload, bundle, folder / (FLOAT if recipe.quantise else "reference"))

@@ -6,21 +6,21 @@ from collections.abc import Iterator
 
 import torch
 
-from jitlap.backends.pytorch import torch_model
+from jitlap.backends.pytorch import torch_model, training_step
 from jitlap.bundle import rounding
 from jitlap.bundle.given import UserTensors
 from jitlap.worker import arrays, resources
 from jitlap.worker.arrays import Array
 from jitlap.worker.bundle import Bundle, StageSpec
 from jitlap.worker.errors import Failed, suggest
-from jitlap.worker.workload import Workload
+from jitlap.worker.workload import Step, Workload
 
 Inputs = dict[str, dict[str, torch.Tensor]]
 """By stage and name."""
 
 
 def save_weights(workload: Workload, bundle: Bundle) -> None:
-    weights, dtype = torch_model.weights(workload), torch_model.DTYPES[bundle.recipe.precision]
+    weights, dtype = torch_model.weights(workload), torch_model.DTYPES[bundle.weight_precision(bundle.recipe.precision)]
     resources.need_room(4 * sum(weight.numel() for weight in weights.values()), "the model in fp32")
     bundle.weights, bundle.weight_bytes = list(weights), 0
     shutil.rmtree(bundle.weight_path(0).parent, ignore_errors=True)
@@ -79,7 +79,13 @@ def stages(workload: Workload, inputs: Inputs, dtype: torch.dtype) -> Iterator[S
             if key not in views and tensor.layout == torch.strided and not tensor.is_contiguous()
         }
         traffic = stage.traffic * dtype.itemsize / 4
-        yield StageSpec(name, list(inputs[name]), [], states[name], layouts, stage.flops, traffic, views)
+        spec = StageSpec(name, list(inputs[name]), [], states[name], layouts, stage.flops, traffic, views)
+        if isinstance(stage, Step):
+            own, named = training_step.parameters(stage), torch_model.weights(workload)
+            trained = {id(own[key]) for key in stage.gradients if key in own}
+            spec.trained.extend(key for key, weight in named.items() if id(weight) in trained)
+            spec.step.update(gradients=list(stage.gradients), roots=list(stage.roots), quiet=list(stage.quiet))
+        yield spec
 
 
 def _views(tensors: dict[str, torch.Tensor]) -> dict[str, list[int]]:

@@ -16,7 +16,7 @@ import torch
 from jitlap.analysis.correctness import outputs
 from jitlap.analysis.correctness.accuracy import ceiling_of, distance
 from jitlap.analysis.correctness.vacuity import Lineage
-from jitlap.backends.pytorch import torch_model
+from jitlap.backends.pytorch import torch_model, training_step
 from jitlap.backends.pytorch.eager import Eager
 from jitlap.bundle import references, selections
 from jitlap.bundle.given import TensorKey
@@ -45,6 +45,7 @@ class Modules(Eager):
         torch_model.forget_bases(workload)
         self._originals = torch_model.places(workload)
         self.arguments: object = None  # of the newest call, as it left them
+        self._jitter: tuple[int, float] | None = None
         self.nudges: flips.Nudges | None = None
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
@@ -54,17 +55,18 @@ class Modules(Eager):
             self.arguments = given, named
             return source.module(*given, **named)
 
-        return torch_model.flat_call(source, call)
+        return training_step.flat_call(source, call, self._precision or "fp32")
 
-    def use(self, precision: str) -> None:
+    def use(self, precision: str, jitter: tuple[int, float] | None = None) -> None:
         """Brings the weights to that precision, and to their first values."""
         torch_model.put_back(self._originals)
-        if precision != self._precision or self.bundle.written:
-            torch_model.load_weights(self.workload, self.bundle, torch_model.DTYPES[precision])
-        self._precision = precision
+        if (precision, jitter) != (self._precision, self._jitter) or self.bundle.written:
+            dtype = torch_model.DTYPES[self.bundle.weight_precision(precision)]
+            torch_model.load_weights(self.workload, replace(self.bundle, jitter=jitter), dtype)
+        self._precision, self._jitter = precision, jitter
 
     def observe(self, bundle: Bundle, precision: str, observer: Observer, mode: Fp64Mode | None = None) -> None:
-        self.use(precision)
+        self.use(precision, bundle.jitter)
         with contextlib.ExitStack() as stack:
             if mode:
                 stack.enter_context(mode)
@@ -92,7 +94,7 @@ class ModuleOracle:
 
     def attempt(self, bundle: Bundle, folder: Path) -> list[str]:
         calls = self._save(bundle, bundle.recipe.precision, folder)
-        if bundle.is_held_out and not bundle.spare and self._has_fast_attention():
+        if bundle.is_held_out and not (bundle.spare or bundle.recipe.trains) and self._has_fast_attention():
             self._refuse_broken_hints(bundle, folder)
         return calls
 

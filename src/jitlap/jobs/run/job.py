@@ -24,7 +24,7 @@ from jitlap.pipeline.plan import JobPlan, PlannedCase
 from jitlap.pipeline.request import JobOptions, JobRequest
 from jitlap.pipeline.task import OnStep, Task
 from jitlap.record.base import Record
-from jitlap.record.case import Case, group
+from jitlap.record.case import Case, is_other_work
 from jitlap.record.progress import CaseProgress
 from jitlap.record.result import Result
 from jitlap.record.run import Run
@@ -85,7 +85,8 @@ def _contest_of(case: Case, lab: Lab) -> Hashable:
     if "command" in case.settings or "device" not in case.settings or case.runs_copies:
         return case.name
     keys = ("workload", "inputs", *(("device", "shard", "label") if lab.slots or lab.cluster else ()))
-    return repr([*map(case.settings.get, keys), sorted(group(case.settings, "param").items())]), case.folder
+    work = sorted((key, own) for key, own in case.settings.items() if key.startswith("param.") or is_other_work(key))
+    return repr([*map(case.settings.get, keys), work]), case.folder
 
 
 @dataclass(frozen=True)

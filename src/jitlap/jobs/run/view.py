@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 
 from jitlap.analysis.ranking import ranked
-from jitlap.record.case import BASELINE, is_variant, spell
+from jitlap.record.case import BASELINE, is_other_work, is_variant, spell
 from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, costs, is_latency, shown_in
 from jitlap.record.result import RAN, Metric, Result, Training
 from jitlap.record.run import Run
@@ -242,7 +242,7 @@ def _settings(result: Result) -> list[str]:
     return [
         spell(value) if key in _BARE else f"{key}={spell(value)}"
         for key, value in sorted(settings.items(), key=lambda item: (item[0] not in _BARE, item[0]))
-        if key not in ("workload", "backend") and is_variant(key)
+        if key not in ("workload", "backend") and is_variant(key) and not is_other_work(key)
     ]
 
 

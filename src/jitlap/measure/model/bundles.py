@@ -19,6 +19,7 @@ from jitlap.children.launch import Launcher
 from jitlap.host import limits
 from jitlap.measure.model import checks
 from jitlap.measure.model.checks import Check
+from jitlap.record.result import Autodiff
 from jitlap.record.secrets import is_secret
 from jitlap.suite import registry, workloads
 from jitlap.text.decode import encoding_of
@@ -195,6 +196,13 @@ def export_for(bundle: Bundle, wanted: Wanted) -> str:
         )
     )
     raise Fault("unsupported", f"this backend cannot take a model that is written in {bundle.framework}. {able} can")
+
+
+def autodiff_of(bundle: Bundle, wanted: Wanted) -> Autodiff:
+    """Who derives the gradients of a training step for that backend."""
+    if bundle.framework == wanted["framework"]:
+        return "own"
+    return "backward" if bundle.recipe.trains and wanted["graph"] == "module" else "joint graph"
 
 
 def reader_of(bundle: Bundle, graph: str) -> str:

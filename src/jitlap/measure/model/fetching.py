@@ -26,6 +26,8 @@ def fetch(launcher: Launcher, source: Bundles, facts: PartialResult, wanted: Wan
     if (kind := facts.recipe.file_kind) not in (None, wanted["graph"], *wanted["files"]):
         able = registry.backends_that(lambda backend: kind in (backend.graph, *backend.files))
         raise Fault("unsupported", f"this backend cannot take {_FILES[str(kind)]}. {able} can")
+    if kind and facts.recipe.trains:
+        raise Fault("unsupported", f"{_FILES[kind]} has no gradients. For mode=train, give the model that it came from")
     if packed := launcher.packed:
         facts.bundle, facts.workload_digest = packed.bundle, packed.entry.workload_digest
         graph = bundles.export_for(facts.bundle, wanted)

@@ -1,0 +1,1 @@
+"""What a bundle needs for `mode=train`. docs/training.md has the method."""

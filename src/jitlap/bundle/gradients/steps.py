@@ -1,0 +1,129 @@
+"""Turns a PyTorch workload's stages into training steps, from what one forward pass of each shows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from jitlap.backends.pytorch import torch_model, training_step
+from jitlap.bundle.gradients import yardstick
+from jitlap.bundle.pytorch.module_files import Inputs
+from jitlap.worker.errors import Failed
+from jitlap.worker.workload import PROJECTION, Stage, Step, Workload
+
+_KINKS = re.compile(
+    r"Relu|Prelu|Rrelu|Threshold|Hard|Elu|shrink|Abs|Clamp|Where|MaskedFill|Max|Min|Amax|Amin|Topk|Sort|Median|Kthvalue"
+    r"|GridSampler|Rnn|Margin|Index|Gather"
+)
+"""In the names of autograd's nodes whose gradient can jump, or whose choice of elements may hang on a comparison."""
+
+
+def from_workload(workload: Workload, inputs: Inputs) -> tuple[Workload, bool]:
+    """Adds the projections to `inputs`. Also says whether a gradient may have kinks."""
+    steps, has_kinks = {}, False
+    for name, stage in workload.stages.items():
+        steps[name], kinks = _step(stage, inputs[name])
+        inputs[name] |= steps[name].projections
+        has_kinks |= kinks
+    notes = [*workload.notes, "dropout is off, so that the gradients can be checked"]
+    notes += [yardstick.PROJECTED] if any(step.projections for step in steps.values()) else []
+    return replace(workload, stages=steps, notes=notes), has_kinks
+
+
+def _step(stage: Stage, inputs: dict[str, torch.Tensor]) -> tuple[Step, bool]:
+    weights = training_step.parameters(stage)
+    asking = [name for name, tensor in torch_model.input_tensors(stage) if tensor.requires_grad]
+    if not asking and not weights:  # as for a single op
+        asking = [name for name, tensor in inputs.items() if tensor.is_floating_point()]
+    dtype = next(
+        (weight.dtype for weight in torch_model.own_weights(stage).values() if weight.is_floating_point()), None
+    )
+    given = {name: torch_model.cast(own, dtype).detach().requires_grad_(name in asking) for name, own in inputs.items()}
+    quiet: list[str] = []
+    while True:
+        torch_model.train(stage.module, quiet)
+        result, drawing = _forward(stage, list(given.values()))
+        if drawing <= set(quiet):
+            break
+        quiet = sorted({*quiet, *drawing})
+    outputs = {name: tensor for name, tensor in torch_model.tensors(result) if tensor.requires_grad}
+    leaves = {name: given[name] for name in asking} | weights
+    if not (gradients := _reached(list(outputs.values()), leaves)):
+        raise Failed(
+            "no output of the model depends on a parameter or an input that asks for a gradient. "
+            "Set requires_grad on some, and take torch.no_grad out of forward"
+        )
+    losses = _losses(outputs, leaves, gradients)
+    random = torch.Generator().manual_seed(0)
+    projections = {
+        f"{PROJECTION}.{name}": torch.randn(
+            own.shape, generator=random, dtype=torch.promote_types(own.dtype, torch.float32)
+        )
+        / max(own.numel(), 1) ** 0.5
+        for name, own in ({} if losses else outputs).items()
+    }
+    step = Step(
+        stage.module,
+        stage.inputs,
+        gradients=gradients,
+        roots=losses or list(outputs),
+        quiet=quiet,
+        projections=projections,
+    )
+    nodes = _nodes([outputs[name] for name in step.roots])
+    return step, any(
+        _KINKS.search(node.name()) or isinstance(node, torch.autograd.function.BackwardCFunction) for node in nodes
+    )
+
+
+def _losses(outputs: dict[str, torch.Tensor], leaves: dict[str, torch.Tensor], gradients: list[str]) -> list[str]:
+    """The output that is called so, or else the scalars, unless those are only a side loss of some layers."""
+    scalars = [name for name, tensor in outputs.items() if tensor.ndim == 0]
+    if "loss" in scalars:
+        gradients[:] = _reached([outputs["loss"]], leaves)
+        return ["loss"]
+    return scalars if _reached([outputs[name] for name in scalars], leaves) == gradients else []
+
+
+def _forward(stage: Stage, inputs: list[torch.Tensor]) -> tuple[Any, set[str]]:
+    """Its result, and the layers whose own code drew random numbers. It leaves the buffers as they were."""
+    names = {id(layer): name for name, layer in stage.module.named_modules()}
+    running, drawing, states = [""], set[str](), [torch.get_rng_state()]
+
+    def account() -> None:
+        if not (state := torch.get_rng_state()).equal(states[0]):
+            drawing.add(running[-1])
+        states[0] = state
+
+    def enter(layer: Any, *_: Any) -> None:
+        account()
+        running.append(names.get(id(layer), running[-1]))
+
+    def leave(*_: Any) -> None:
+        account()
+        running.pop()
+
+    homes, hooks = torch_model.places(Workload({"": stage})), torch.nn.modules.module
+    buffers = [(tensor, tensor.clone()) for *_, tensor in homes if not tensor.requires_grad]
+    with torch.enable_grad(), hooks.register_module_forward_pre_hook(enter), hooks.register_module_forward_hook(leave):
+        result = torch_model.flat_call(stage, stage.module)(*(tensor.clone() for tensor in inputs))
+    torch_model.put_back(homes)
+    for buffer, first in buffers:
+        buffer.data = first
+    return result, drawing
+
+
+def _reached(roots: Sequence[torch.Tensor], leaves: dict[str, torch.Tensor]) -> list[str]:
+    reached = {id(node.variable) for node in _nodes(roots) if hasattr(node, "variable")}
+    return [name for name, leaf in leaves.items() if id(leaf) in reached]
+
+
+def _nodes(roots: Sequence[torch.Tensor]) -> Iterator[Any]:
+    waiting, seen = [root.grad_fn for root in roots], set[Any]()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+            yield node
