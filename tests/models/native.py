@@ -53,3 +53,19 @@ def cosine_in_numpy():
 
 def _weight():
     return np.random.default_rng(0).standard_normal((16, 16), "f4") / 4
+
+
+def trainable_in_tinygrad(batch=4):
+    from tinygrad import Tensor, nn
+
+    conv, norm, head = nn.Conv2d(3, 4, 3), nn.BatchNorm(4), nn.Linear(4, 5)
+    return (lambda x: head(norm(conv(x)).relu().dropout(0.5).mean((2, 3))).softmax()), (Tensor.randn(batch, 3, 8, 8),)
+
+
+def trainable_in_jax(batch=4):
+    import jax
+
+    def loss(params, x):
+        return (jax.nn.relu(x @ params["up"]) @ params["down"]).var()
+
+    return loss, ({"up": _weight(), "down": _weight().T}, np.random.default_rng(1).standard_normal((batch, 16), "f4"))

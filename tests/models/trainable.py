@@ -22,7 +22,9 @@ class ConvNet(nn.Module):
     def __init__(self, error=0.0):
         super().__init__()
         self.error = error
-        self.stem = nn.Sequential(nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(True), nn.MaxPool2d(3, 2, 1))
+        self.stem = nn.Sequential(
+            nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)
+        )
         self.middle = nn.Conv2d(8, 16, 3, stride=2, padding=1, groups=2, bias=False)
         self.rest = nn.Sequential(nn.BatchNorm2d(16), nn.ReLU(), nn.Dropout(0.5), nn.AvgPool2d(3, 2, 1))
         self.head, self.unused = nn.Linear(16, 10), nn.Linear(2, 2)

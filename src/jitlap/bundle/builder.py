@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypedDict
 
-from jitlap.bundle import fingerprints
+from jitlap.bundle import fingerprints, shapes
 from jitlap.bundle.cutting.cutter import Cutter
 from jitlap.bundle.preparer import preparer_for
 from jitlap.bundle.watcher import Watcher, imported_files
@@ -74,20 +74,29 @@ class Builder(Forking):
         """
         self._announce("build", Lengthy("building the model"))
         steps = Recipe(**recipe)
-        if steps.file_kind == "mlir":
-            from jitlap.bundle.mlir_files import from_mlir
 
-            from_mlir.build(steps, Path(folder), self._announce, fp64_bytes, encoding)
-        elif steps.file_kind == "onnx":
-            from jitlap.bundle.onnx_files import from_onnx
+        def build_one(own: Recipe, home: Path) -> None:
+            if own.file_kind == "mlir":
+                from jitlap.bundle.mlir_files import from_mlir
 
-            from_onnx.build(steps, Path(folder), self._announce, self._watcher, fp64_bytes)
-        else:
-            try:
+                from_mlir.build(own, home, self._announce, fp64_bytes, encoding)
+            elif own.file_kind == "onnx":
+                from jitlap.bundle.onnx_files import from_onnx
+
+                from_onnx.build(own, home, self._announce, self._watcher, fp64_bytes)
+            else:
                 with revisions.renewed():
-                    self._build_function(steps, Path(folder), fp64_bytes, framework, is_fixed)
-            except OtherFramework as other:
-                return str(other)
+                    self._build_function(own, home, fp64_bytes, framework, is_fixed)
+
+        try:
+            if steps.vary and (steps.file_kind or framework != TORCH):
+                shapes.build(steps, Path(folder), build_one)
+            else:
+                build_one(steps, Path(folder))
+        except OtherFramework as other:
+            return str(other)
+        if steps.vary and steps.file_kind == "onnx":
+            importlib.import_module("jitlap.bundle.onnx_files.any_shape").add(Bundle.read(Path(folder)))
         models, built = self._watcher.hub_models(), Bundle.read(Path(folder))
         (Path(folder) / HUB_MODELS).write_text(json.dumps(list(models)), "utf-8")
         built.revisions = {"/".join(Path(home).name.split("--")[1:]): commit for home, commit in models.items()}

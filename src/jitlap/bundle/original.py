@@ -9,6 +9,8 @@ from typing import Any
 import torch
 
 from jitlap.backends.pytorch import torch_model
+from jitlap.bundle import given
+from jitlap.bundle.gradients import steps
 from jitlap.bundle.pytorch import effects, module_files
 from jitlap.bundle.pytorch.reference import Modules
 from jitlap.worker import user_function
@@ -35,6 +37,8 @@ class Original(Modules):
             for spec, stage in zip(bundle.stages, built.stages.values(), strict=True)
         }
         workload = replace(built, stages=stages)
+        if recipe.trains:
+            workload, _ = steps.from_workload(workload, module_files.inputs_of(workload, given.inputs(bundle.recipe)))
         store = replace(bundle, folder=scratch, weights=[], written=[], weight_bytes=0)
         module_files.save_weights(workload, store)
         self._returned = [[name for name in stage.outputs if not name.startswith(WRITTEN)] for stage in bundle.stages]
@@ -57,8 +61,8 @@ class Original(Modules):
             return replace(stage, inputs=own.inputs if is_named else tuple(own.inputs.values()))
         if own:
             return replace(stage, inputs=own.inputs)
-        if sorted(given := torch_model.named_inputs(stage)) == sorted(names):
-            return replace(stage, inputs={name: given[name] for name in names})
+        if sorted(named := torch_model.named_inputs(stage)) == sorted(names):
+            return replace(stage, inputs={name: named[name] for name in names})
         if (count := len(torch_model.input_tensors(stage))) != len(names):
             raise Failed(f"the reference {self.name} takes {count} tensors, and the file {len(names)}. Make them alike")
         return stage

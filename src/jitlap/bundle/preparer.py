@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 from jitlap.bundle import held_out
 from jitlap.bundle.given import UserTensors
 from jitlap.worker.arrays import Array
-from jitlap.worker.bundle import Bundle
+from jitlap.worker.bundle import Bundle, Recipe
 from jitlap.worker.driver import find_driver
 from jitlap.worker.protocol import Announce
 from jitlap.worker.sources import import_object
@@ -23,6 +23,10 @@ class Preparer:
 
     def __init__(self, announce: Announce) -> None:
         self.announce = announce
+
+    def shaped(self, workload: Workload, recipe: Recipe) -> Workload:
+        """May give the stages other inputs than those that a worker builds them with."""
+        return workload
 
     def take_inputs(self, workload: Workload, given: UserTensors) -> tuple[Workload, UserTensors]:
         """May take some of the user's tensors for itself. Those that it returns replace the stages' inputs."""

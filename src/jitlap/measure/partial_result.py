@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jitlap.measure.model.checks import Check
 from jitlap.record.kernels import Capture
-from jitlap.record.result import Compiler, DeviceInfo, FailingShape, Training
+from jitlap.record.result import Compiler, DeviceInfo, FailingShape, Shape, Training
 from jitlap.worker.bundle import Bundle, Recipe
 from jitlap.worker.messages import Wanted
 
@@ -38,6 +38,7 @@ class PartialResult:
     artifacts: list[Path] = field(default_factory=list)
     text: str | None = None  # what a language model generated
     training: Training | None = None
+    shapes: list[Shape] = field(default_factory=list)
     failing_shapes: list[FailingShape] = field(default_factory=list)
     scores: dict[str, float] = field(default_factory=dict)  # the metrics that are measured once for a case
     notes: list[str] = field(default_factory=list)

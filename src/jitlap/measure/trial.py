@@ -237,6 +237,7 @@ def _add_phases(result: Result, processes: list[ProcessSamples]) -> None:
 def _add_facts(result: Result, facts: PartialResult) -> None:
     result.compiler, result.device, result.environment = facts.compiler, facts.device, facts.environment
     result.output, result.training, result.failing_shapes = facts.text, facts.training, facts.failing_shapes
+    result.shapes = facts.shapes
     if result.metrics:
         result.metrics |= measured({name: [score] for name, score in facts.scores.items()})
     result.artifacts, result.workload_digest = [shown(path) for path in facts.artifacts], facts.workload_digest

@@ -23,7 +23,7 @@ from jitlap.measure.trial import Ended, Trial
 from jitlap.record.case import DATA_KEYS, WORKING_TREE, Carried, Case
 from jitlap.record.pack import PackedCase
 from jitlap.store.artifacts.artifact_store import files_in
-from jitlap.worker.bundle import HUB_MODELS, LAYERS, MANIFEST, Bundle
+from jitlap.worker.bundle import DYNAMIC_STAGES, HUB_MODELS, LAYERS, MANIFEST, Bundle
 from jitlap.worker.protocol import Lengthy
 
 _GRAPHS = ("onnx", "stablehlo", "mlir", "pt2")
@@ -107,14 +107,18 @@ class Packer:
 
     def _bundle(self, bundle: Bundle, entry: PackedCase, graph: str, launcher: Launcher) -> None:
         """With only the graph that the case reads, and with its recipe's paths as they are in the pack."""
+        feeds_weights = any(stage.changing_weights for stage in bundle.stages)
         for name, path in files_in(bundle.folder).items():
             top = name.partition("/")[0]
             if top == LAYERS:
                 is_needed = False
             elif top.partition("-")[0] in _GRAPHS:
-                is_needed = not entry.program and top in (graph, bundle.recipe.file_kind)
+                is_needed = (not entry.program or path.name == DYNAMIC_STAGES) and top in (
+                    graph,
+                    bundle.recipe.file_kind,
+                )
             else:
-                is_needed = top != "weights" or not entry.program or bundle.traits.needs_module
+                is_needed = top != "weights" or not entry.program or bundle.traits.needs_module or feeds_weights
             if is_needed and path.name not in ("fingerprints.json", HUB_MODELS):
                 self.files[f"{entry.bundle}/{name}"] = path
         if launcher.tree:

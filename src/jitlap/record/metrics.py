@@ -16,6 +16,8 @@ LATENCY_TAIL = "latency_tail"
 COMPILE_TIME = "compile_time"
 PEAK_MEMORY = "peak_memory"
 WARM_START = "warm_start"
+COMPILES = "compiles"
+STALL_TIME = "stall_time"
 QUANTISATION_LOSS, TOP_AGREEMENT, KL_DIVERGENCE, INTEGER_SHARE = QUANTISATION = [
     f"quantisation.{name}" for name in ("loss", "top_agreement", "kl_divergence", "integer_share")
 ]
@@ -65,6 +67,8 @@ METRICS = {
         MetricSpec(INTEGER_SHARE, "", "higher", is_exact=True),
         MetricSpec("kernel_count", "", is_exact=True),
         MetricSpec("code_size", "B", is_exact=True),
+        MetricSpec(COMPILES, "", is_exact=True),
+        MetricSpec(STALL_TIME, "s", margin=0.05),
         MetricSpec("graph_breaks", "", is_exact=True),
         MetricSpec("delegated_share", "", "higher", is_exact=True),
     )

@@ -101,6 +101,14 @@ class FailingShape(Record):
     reason: str
 
 
+class Shape(Record):
+    """One of a `vary`. Its metrics start with its name."""
+
+    name: str
+    params: dict[str, int]
+    compiled: bool  # whether it needed a compile, when it was first met
+
+
 class Training(Record):
     """Accuracies are percentages. A loss that was not finite is null."""
 
@@ -166,6 +174,7 @@ class Result(Record):
     autodiff: Autodiff | None = None
     quantisation: Quantisation | None = None
     weight_bytes: int | None = None
+    shapes: list[Shape] = []
     failing_shapes: list[FailingShape] = []
     metrics: dict[str, Metric] = {}
     compile_phases: list[CompilePhase] = []

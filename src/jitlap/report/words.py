@@ -9,12 +9,17 @@ from jitlap.record.case import Settings, spell
 from jitlap.record.comparison import Comparison, Sides, Verdict
 from jitlap.record.kernels import KernelChange
 from jitlap.record.machine import Machine, Source
-from jitlap.record.metrics import shown_in
+from jitlap.record.metrics import STALL_TIME, shown_in
 from jitlap.record.result import FAILURES, RAN, Compiler, Metric, Result
 from jitlap.record.units import format_bytes, format_seconds, format_value
 from jitlap.worker.clock import LATENCY
 
 _WORST_FIRST: tuple[Verdict, ...] = ("broken", "slower", "unsure", "faster", "same")
+_AUTODIFF = {
+    "backward": "by backward()",
+    "joint graph": "from an exported joint graph",
+    "own": "by the framework's own autodiff",
+}
 _MOST_SHOWN = 10_001.0
 
 
@@ -234,3 +239,21 @@ def quantisation(result: Result) -> str:
         own.integer_share == 0 and "it dequantises and runs in float",
     ]
     return ", ".join(part for part in parts if part)
+
+
+def autodiff(result: Result) -> str:
+    """Who derived the gradients. The training workloads give every backend the same graph."""
+    return f"gradients {_AUTODIFF[result.autodiff]}" if result.autodiff and "mode" in result.settings else ""
+
+
+def compiles(result: Result) -> str:
+    if STALL_TIME not in result.metrics:
+        return ""
+    names = [shape.name for shape in result.shapes if shape.compiled]
+    where = f"at {', '.join(names)}" if len(names) < len(result.shapes) else "one for each shape"
+    stall = value(result.metrics[STALL_TIME])
+    return f"{count(len(names), 'compile')} for {len(result.shapes)} shapes ({where}) stalled the calls for {stall}"
+
+
+def shape_cost(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:.2f}× the latency of a compile for it alone, timed apart"

@@ -7,7 +7,7 @@ reference/CALL-I.npy       the right outputs of each call in one pass of the dri
 eager/CALL-I.npy           eager's outputs at the case's precision, whose error is the yardstick
 ties/CALL-I.npz            what else an output may be, where a sort or an argmax meets equal values
 held-out/                  a second set of inputs, which no exporter or compiler sees, with all of the above for it
-onnx/, stablehlo/          exported graphs, one per stage, added when first needed
+onnx/, stablehlo/          exported graphs, one per stage, added when first needed, and one for many shapes
 mlir/                      a user's .mlir or .hlo file, as MLIR text
 int8/STAGE.pt2             at int8, the programs that stand for the workload's modules
 layers/                    a bundle of the same quantised model, in which each layer gets the reference's activations
@@ -17,8 +17,10 @@ A driver's preparer may add folders of its own.
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
+import re
 import zlib
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -44,6 +46,9 @@ LAYERS = "layers"
 SPARES = 5
 """How many variants of the held-out inputs there are, for timing calls that a program cannot remember."""
 
+DYNAMIC_STAGES = "dynamic.json"
+
+_DYNAMIC = "any-length"
 _SPARE_STEP = 0.02  # large enough to show in bf16, and to a cache that compares by allclose
 
 
@@ -63,6 +68,13 @@ class Recipe:
     is_layers: bool = False  # whether it stands for the bundle in `layers/`
     trains: bool = False  # whether each stage is taken as a training step
     vary: dict[str, list[int]] = field(default_factory=dict)  # the values of the params that one program meets
+
+    @property
+    def shapes(self) -> dict[str, dict[str, int]]:
+        """The params of each shape of `vary` by the name of its stage, in the seeded order in which they are met."""
+        shapes = [dict(zip(self.vary, sizes, strict=True)) for sizes in itertools.product(*self.vary.values())]
+        order = np.random.RandomState(0).permutation(len(shapes)) if self.vary else []
+        return {shape_name(shapes[index]): shapes[index] for index in order}
 
     @property
     def file_kind(self) -> str | None:
@@ -221,7 +233,14 @@ class Bundle:
     @property
     def traits(self) -> Traits:
         traits = find_driver(self.driver).traits
+        traits = replace(traits, is_one_trace=False) if self.recipe.vary else traits
         return replace(traits, takes_gradients=True, keeps_fp32_inputs=True) if self.recipe.trains else traits
+
+    @property
+    def largest_stage(self) -> StageSpec:
+        """Of a `vary`."""
+        name = shape_name({name: sizes[-1] for name, sizes in self.recipe.vary.items()})
+        return next(stage for stage in self.stages if stage.name == name)
 
     @property
     def state_names(self) -> set[str]:
@@ -282,9 +301,22 @@ class Bundle:
     def graph_path(self, graph: str, stage: StageSpec) -> Path:
         return self.folder / graph / f"{stage.name}.{graph}"
 
+    def dynamic_path(self, graph: str, stage: StageSpec) -> Path:
+        """The one graph for many shapes if that serves this stage, and otherwise the stage's own."""
+        path = self.folder / graph / f"{_DYNAMIC}.{graph}"
+        listing = path.with_name(DYNAMIC_STAGES)
+        serves = stage.name in json.loads(listing.read_text("utf-8")) if listing.exists() else path.exists()
+        return path if serves else self.graph_path(graph, stage)
+
+    @staticmethod
+    def declare_dynamic(folder: Path, graph: str, stages: list[str]) -> Path:
+        """Gives the path for the one graph that serves those stages, in the folder of an export."""
+        (folder / DYNAMIC_STAGES).write_text(json.dumps(stages), "utf-8")
+        return folder / f"{_DYNAMIC}.{graph}"
+
     def input(self, stage: StageSpec, index: int, *, authors_layout: bool = False) -> Array:
         name, path = stage.inputs[index], self.input_path(stage, index)
-        if name in stage.changing_weights:
+        if name in stage.changing_weights and self.framework == TORCH:
             path = self.weight_path(self.weights.index(name))
         elif self.spare and self.spare_path(stage, index).exists():
             path = self.spare_path(stage, index)
@@ -307,6 +339,10 @@ class Bundle:
         name = stage.state[stage.outputs[output]]
         reader = next(other for other in self.stages if name in other.inputs)
         return self.input(reader, reader.inputs.index(name))
+
+
+def shape_name(params: dict[str, int]) -> str:
+    return "_".join(re.sub(r"\W", "_", f"{name}{size}") for name, size in params.items())
 
 
 def output_path(folder: Path, call: int, index: int) -> Path:

@@ -44,7 +44,8 @@ class Traits:
     brings_inputs: bool = False  # calls get other values than the stored inputs, such as a new batch each
     keeps_fp32_inputs: bool = False  # inputs and state stay in fp32 while a stage computes at half precision
     needs_module: bool = False  # the check runs the PyTorch module, whatever the backend takes
-    stages_are_shapes: bool = False  # the stages are one graph with no weights, at shapes that pass or fail singly
+    stages_are_shapes: bool = False  # the stages are one model, at shapes that pass or fail singly
+    is_one_trace: bool = False  # that model has no weights, and its graph is the same at every shape
     stages_are_lengths: bool = False  # the stages are one module, and differ in axis 1 of the first input
     allows_ties: bool = True  # whether an output may hang on how a sort or an argmax orders equal values
     counters: Sequence[str] = ()  # the inputs that change from call to call anyway, and so need no second value

@@ -82,7 +82,7 @@ def reference_recipe(recipe: Recipe) -> Recipe:
     parameters = inspect.signature(find(Recipe(function, file))).parameters
     takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
     params = {name: value for name, value in recipe.params.items() if takes_any or name in parameters}
-    return Recipe(function, file, [], params, recipe.precision)
+    return Recipe(function, file, [], params, recipe.precision, trains=recipe.trains, vary=recipe.vary)
 
 
 def argument_names(function: Any, count: int) -> list[str]:

@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-PROJECTION = "projection"
-
 
 @dataclass(frozen=True)
 class Stage:
@@ -33,7 +31,7 @@ class Stage:
 class Step(Stage):
     """A stage under `mode=train`."""
 
-    gradients: Sequence[str]  # the inputs and then the parameters that get one
+    gradients: Sequence[str]  # the parameters and inputs that get one, the last layer's first
     roots: Sequence[str]  # the outputs that the backward pass starts from
     quiet: Sequence[str]  # the layers that stay in evaluation mode, since they would draw random numbers
     projections: Mapping[str, Any] = field(default_factory=dict)  # one for each root, unless those are losses

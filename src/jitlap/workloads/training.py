@@ -13,13 +13,14 @@ import torch
 from torch.nn import functional
 
 from jitlap.drivers.train import LOSS, STEP, WEIGHTS, TrainingWorkload
+from jitlap.worker.gradients import loss_scale
 from jitlap.worker.workload import Stage
 from jitlap.workloads import datasets
 
 Tensors = dict[str, torch.Tensor]
 
 _CLASSES = 10
-_LOSS_SCALE = 256  # keeps fp16 gradients from underflowing. A power of two changes nothing else
+_LOSS_SCALE = loss_scale("fp16")
 _USUAL_STEPS, _USUAL_TARGET = 200, 94.0
 
 

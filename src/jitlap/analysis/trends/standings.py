@@ -106,11 +106,16 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 
 def _curves(results: list[Result], columns: list[str]) -> Iterator[Curve]:
-    """The latency along each param that is a number and has several values."""
+    """The latency along each param that is a number and has several values, in several cases or in one `vary`."""
     curves: dict[tuple[str, str], dict[str, dict[float, float]]] = {}
     for result, column in zip(results, columns, strict=True):
         if LATENCY not in result.metrics:
             continue
+        for shape in result.shapes:
+            (param, value), *others = sorted(shape.params.items(), key=lambda own: own[0] == "batch")
+            line = " ".join([column, *(f"{name}={size}" for name, size in others)])
+            if latency := result.metrics.get(f"{shape.name}.{LATENCY}"):
+                curves.setdefault((result.work, param), {}).setdefault(line, {})[float(value)] = latency.value
         for param, value in group(result.settings, "param").items():
             if type(value) in (int, float) and param != "seed":
                 rest = {key: setting for key, setting in result.settings.items() if key != f"param.{param}"}

@@ -44,6 +44,7 @@ class AotInductor(Pt2Backend):
         self.options = {"freezing": True, **self.options}
         self._configs = {name: inductor.setting(name, value) for name, value in self.native_options.items()}
         self.options[_CPU] = "host"
+        self._loaders: dict[Path, Any] = {}
         self._profiled: dict[str, Any] = {}
 
     def load(self, bundle: Bundle) -> None:
@@ -52,11 +53,16 @@ class AotInductor(Pt2Backend):
             inductor.add_quantised_ops(bundle, self.setup)
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        run = self._loader(stage, self._package(stage), self._configs).boxed_run
+        if (package := self._package(stage)) not in self._loaders:
+            self._loaders[package] = self._loader(stage, package, self._configs)
+        run = self._loaders[package].boxed_run
         return lambda *inputs: run(list(inputs))
 
     def _package(self, stage: StageSpec) -> Path:
-        return self.setup.cache / f"{stage.name}.pt2"
+        return self.setup.cache / self.graph_path(stage).name
+
+    def graph_path(self, stage: StageSpec) -> Path:
+        return self.bundle.dynamic_path(self.graph, stage)
 
     def _loader(self, stage: StageSpec, package: Path, configs: dict[str, Any]) -> Any:
         if not package.exists():

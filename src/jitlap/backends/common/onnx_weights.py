@@ -11,7 +11,6 @@ from jitlap.worker.arrays import Array
 from jitlap.worker.precisions import SETTABLE
 
 DATA = "weights.data"
-MERGED = "any-length.onnx"
 DTYPES = {precision.weights.onnx: precision.weights.dtype for precision in SETTABLE}  # by TensorProto.DataType
 
 _INDEX = "shared.json"
@@ -46,8 +45,3 @@ def shared(graph: Path) -> dict[str, Weight]:
         return {}
     own = json.loads(index.read_text("utf-8"))[graph.stem]
     return {name: Weight(offset, kind, tuple(shape)) for name, (offset, kind, shape) in own.items()}
-
-
-def merged(graph: Path) -> Path:
-    """One graph for both a language model's stages, for a runtime that packs the weights anew for each graph."""
-    return path if (path := graph.parent / MERGED).exists() else graph

@@ -28,6 +28,7 @@ from jitlap.worker.kernels import Call, Event, Launch, short_type
 _STACK_LIMIT = 1 << 20
 _TUNING_SPEC = "iree-codegen-tuning-spec-path"
 
+_STATIC = "static-shapes"  # in the cache, so that later workers and packs know too
 _AGGRESSIVE_FUSION = "iree-dispatch-creation-enable-aggressive-fusion"
 _FLAGS = {
     "iree-hal-target-device": "local",
@@ -99,6 +100,7 @@ class Iree(Backend):
                 own["iree-hal-target-device"] = "vulkan"  # or the flag would have no effect
             self.options = own | self.options
         self._config = runtime.Config(device=self._gpu.device) if self._gpu else runtime.Config("local-task")
+        self._functions: dict[str, Callable[..., Any]] = {}
         self._weights: shared_weights.Weights | None = None
 
     def load(self, bundle: Bundle) -> None:
@@ -108,7 +110,7 @@ class Iree(Backend):
         if bundle.traits.takes_gradients and self.setup.packed_by is None:
             # In 3.14, it fails on a loss and its gradient: "operand #1 does not dominate this use".
             self.options = versions.known_flags(self._compiler, {_AGGRESSIVE_FUSION: False}) | self.options
-        if bundle.shares_weights and self.setup.kind == "cpu":
+        if bundle.shares_weights and len(set(map(self.graph_path, bundle.stages))) > 1 and self.setup.kind == "cpu":
             self._weights = shared_weights.Weights()
             if "iree-opt-data-tiling" not in self._given:
                 self.options |= shared_weights.FLAGS | self._given
@@ -119,8 +121,20 @@ class Iree(Backend):
         return [f"--{name}={as_word(value)}" for name, value in chosen.items() if value != "default"]
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
+        try:
+            return self._compile(stage)
+        except (Failed, Unsupported) as error:
+            if self.graph_path(stage) == super().graph_path(stage):
+                raise
+            self.notes.append(f"IREE cannot compile one graph for all shapes, so each has its own: {error}")
+            (self.setup.cache / _STATIC).touch()
+            return self._compile(stage)
+
+    def _compile(self, stage: StageSpec) -> Callable[..., Any]:
         imported, compiled, dumps = (str(self._path(stage, kind)) for kind in ("mlirbc", "vmfb", "dumps"))
         archive = self._path(stage, "irpa")
+        if compiled in self._functions:
+            return self._functions[compiled]
         if not Path(compiled).exists():
             source, flags = str(self.graph_path(stage)), self._flags()
             flags += capture.flags(Path(dumps)) if self.setup.captures else []
@@ -138,11 +152,10 @@ class Iree(Backend):
         served = [self._weights.module(instance, archive)] if self._weights and archive.exists() else []
         *_, module = runtime.load_vm_modules(*served, runtime.VmModule.mmap(instance, compiled), config=self._config)
         # The plain entry point returns when the device is done. Its twin, NAME$async, would not.
-        function: Callable[..., Any] = module["main"]
-        return function
+        return self._functions.setdefault(compiled, module["main"])
 
     def _import(self, graph: str, output: str) -> None:
-        if self.bundle.traits.stages_are_shapes:  # it has no weights, and a process for each would double the time
+        if self.bundle.traits.is_one_trace:  # it has no weights, and a process for each would double the time
             onnx_import.main(graph, output)
         else:
             _run([sys.executable, onnx_import.__file__, graph, output])
@@ -189,7 +202,14 @@ class Iree(Backend):
         return onnx_file.imported(path) if (path := self.graph_path(stage)).suffix == ".onnx" else None
 
     def _path(self, stage: StageSpec, kind: str) -> Path:
-        return self.setup.cache / f"{stage.name}-{self._files}.{kind}"
+        return self.setup.cache / f"{self.graph_path(stage).stem}-{self._files}.{kind}"
+
+    def graph_path(self, stage: StageSpec) -> Path:
+        """A language model's two shapes are worth a compile each."""
+        is_dynamic = self.bundle.recipe.vary and self.bundle.kind_for(self.graph) == self.graph
+        if is_dynamic and not (self.setup.cache / _STATIC).exists():
+            return self.bundle.dynamic_path(self.graph, stage)
+        return super().graph_path(stage)
 
     def upload(self, array: Array) -> Any:
         return runtime.asdevicearray(self._config.device, arrays.untag(array))

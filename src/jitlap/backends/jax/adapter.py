@@ -12,7 +12,7 @@ import numpy as np
 
 from jitlap.backends.common import hlo, stablehlo
 from jitlap.backends.common.device_time import DeviceTimes
-from jitlap.backends.jax import native, placement, versions
+from jitlap.backends.jax import native, placement, training_step, versions
 from jitlap.worker import arrays, user_function
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Backend, Setup
@@ -76,7 +76,7 @@ class Jax(Backend):
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
         if bundle.framework == self.framework:
-            self._model = native.Model(user_function.call(bundle.recipe))
+            self._model = training_step.model_of(user_function.call(bundle.recipe), bundle.recipe)
             self._model.require_weights_of(bundle)
             return
         self._export = stablehlo.Export(

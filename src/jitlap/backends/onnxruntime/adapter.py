@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as native
 
-from jitlap.backends.common import onnx_file, onnx_weights
+from jitlap.backends.common import onnx_file
 from jitlap.backends.common.device_time import DeviceTimes
 from jitlap.backends.onnxruntime import capture
 from jitlap.backends.onnxruntime.gpu import ASSIGNMENTS, GpuProvider
@@ -113,7 +113,7 @@ class OnnxRuntime(Backend):
         return onnx_file.imported(self.graph_path(stage))
 
     def graph_path(self, stage: StageSpec) -> Path:
-        return onnx_weights.merged(super().graph_path(stage))
+        return self.bundle.dynamic_path(self.graph, stage)
 
     def _configured(self) -> Any:
         options = ort.SessionOptions()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import openvino as ov
 
-from jitlap.backends.common import onnx_file, onnx_weights
+from jitlap.backends.common import onnx_file
 from jitlap.backends.openvino import capture
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend
@@ -115,7 +115,7 @@ class OpenVino(Backend):
         return capture.count(self._compiled[self.graph_path(stage)]), 0
 
     def graph_path(self, stage: StageSpec) -> Path:
-        return onnx_weights.merged(super().graph_path(stage))
+        return self.bundle.dynamic_path(self.graph, stage)
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         path = self.graph_path(stage)

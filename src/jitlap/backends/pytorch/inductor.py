@@ -74,7 +74,12 @@ class Inductor(Eager):
             self._note_layers()
 
     def load(self, bundle: Bundle) -> None:
-        if (bundle.shares_weights or bundle.traits.takes_gradients) and "freezing" not in self.setup.options:
+        if bundle.recipe.vary and "dynamic" not in self.setup.options:
+            del self.options["dynamic"]  # PyTorch's default: an axis becomes dynamic once it has changed
+        torch._dynamo.config.recompile_limit += len(bundle.recipe.shapes)
+        torch._dynamo.config.accumulated_recompile_limit += len(bundle.recipe.shapes)
+        is_shared = bundle.shares_weights and "dynamic" in self.options
+        if (is_shared or bundle.traits.takes_gradients) and "freezing" not in self.setup.options:
             self.options["freezing"] = False  # each stage would pack a copy of its own, and training has none to pack
         add_quantised_ops(bundle, self.setup)
         super().load(bundle)

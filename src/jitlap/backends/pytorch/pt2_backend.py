@@ -29,10 +29,19 @@ class Pt2Backend(Backend):
 
     def program(self, stage: StageSpec) -> Any:
         with self.phase("reading the model"):
-            return exported.read(self.graph_path(stage))
+            return self._read(stage)
+
+    def _read(self, stage: StageSpec) -> Any:
+        """A program for many shapes is fixed to this stage's, unless the backend asks for it as it is."""
+        program = exported.read(path := self.bundle.dynamic_path(self.graph, stage))
+        if path == self.graph_path(stage):
+            return program
+        return torch.export.export(
+            program.module(check_guards=False), tuple(map(torch_model.from_numpy, self.bundle.inputs(stage)))
+        )
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        program = exported.read(self.graph_path(stage))
+        program = self._read(stage)
         return exported.Flat(program, list(program.example_inputs[0]))
 
     def imported(self, stage: StageSpec, call: Call) -> tuple[str, Sequence[Launch]]:

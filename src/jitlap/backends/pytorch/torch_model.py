@@ -136,6 +136,8 @@ def build(recipe: Recipe) -> Workload:
     workload = _as_workload(value, recipe.function)
     if recipe.trains:
         workload = _to_train(workload)
+    if recipe.vary:
+        workload = _to_vary(workload, recipe)
     for stage in workload.stages.values():
         _open_dataclasses(named_inputs(stage))
         if any(torch.nn.parameter.is_lazy(weight) for weight in stage.module.parameters()):
@@ -155,6 +157,14 @@ def _to_train(workload: Workload) -> Workload:
             "this workload's stages pass state on, so none is a training step. Give its Workload a training stage"
         )
     return Workload(workload.stages, notes=workload.notes)
+
+
+def _to_vary(workload: Workload, recipe: Recipe) -> Workload:
+    """Each shape is the same stage so far. The bundle has their inputs."""
+    stage, *others = workload.stages.values()
+    if others or stage.state or workload.driver != "call":
+        raise Unsupported("vary takes a model of one stage, called once. For a model from the hub, hf:NAME is that")
+    return Workload(dict.fromkeys(recipe.shapes, stage), driver="sweep", notes=workload.notes)
 
 
 def train(module: Any, quiet: Sequence[str]) -> None:

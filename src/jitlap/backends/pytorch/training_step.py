@@ -8,15 +8,14 @@ import torch
 
 from jitlap.backends.pytorch import torch_model
 from jitlap.worker.bundle import GRADIENT
+from jitlap.worker.gradients import loss_scale
 from jitlap.worker.workload import Stage, Step
-
-_LOSS_SCALE = 256  # keeps fp16 gradients from underflowing. A power of two changes nothing else
 
 
 def flat_call(stage: Stage, function: Callable[..., Any], precision: str, device: str = "cpu") -> Callable[..., Any]:
     """What one call of the stage does with `function`, which stands for its module."""
     call = torch_model.flat_call(stage, function)
-    return TrainingStep(stage, call, torch_model.DTYPES[precision], device) if isinstance(stage, Step) else call
+    return TrainingStep(stage, call, precision, device) if isinstance(stage, Step) else call
 
 
 def parameters(stage: Stage) -> dict[str, torch.Tensor]:
@@ -32,20 +31,22 @@ def parameters(stage: Stage) -> dict[str, torch.Tensor]:
 class TrainingStep:
     """Takes the module's inputs and then the projections. Gives its outputs and then the gradients."""
 
-    def __init__(self, step: Step, call: Callable[..., Any], dtype: torch.dtype, device: str) -> None:
+    def __init__(self, step: Step, call: Callable[..., Any], precision: str, device: str) -> None:
         self._step, self._call = step, call
         names, weights = [name for name, _ in torch_model.input_tensors(step, with_projections=False)], parameters(step)
         self._count = len(names)
-        self._asking = [index for index, name in enumerate(names) if name in step.gradients]
-        self._weights = [weights[name] for name in step.gradients if name not in names]
+        self._asking = {at: names.index(name) for at, name in enumerate(step.gradients) if name in names}
+        self._leaves = list(map(weights.get, step.gradients))
+        dtype, self._scale = torch_model.DTYPES[precision], loss_scale(precision)
         self._autocast = torch.autocast(device, dtype) if dtype.itemsize == 2 else contextlib.nullcontext()
-        self._scale = _LOSS_SCALE if dtype == torch.float16 else 1
 
     def __call__(self, *given: torch.Tensor) -> Any:
         return self.backward(self.forward(*given))
 
     def forward(self, *given: torch.Tensor) -> Any:
-        leaves = [*(given[index].requires_grad_() for index in self._asking), *self._weights]
+        leaves: list[Any] = self._leaves.copy()
+        for at, index in self._asking.items():
+            leaves[at] = given[index].requires_grad_()
         for leaf in leaves:
             leaf.grad = None
         with torch.enable_grad(), self._autocast:

@@ -16,7 +16,17 @@ import numpy as np
 
 from jitlap.backends.common import onnx_file, onnx_weights, sharding
 from jitlap.backends.common.device_time import DeviceTimes
-from jitlap.backends.tinygrad import capture, devices, env_options, exec_items, native, shard, targets, versions
+from jitlap.backends.tinygrad import (
+    capture,
+    devices,
+    env_options,
+    exec_items,
+    native,
+    shard,
+    targets,
+    training_step,
+    versions,
+)
 from jitlap.worker import sampling, user_function
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend, as_number, program_version
@@ -115,7 +125,7 @@ class Tinygrad(Backend):
         if bundle.framework == self.framework:
             if self.setup.shard > 1:
                 raise Unsupported("a tinygrad model is run as it is written. Shard it in its own code")
-            self._model = native.Model(self._tiny, user_function.call(bundle.recipe))
+            self._model = training_step.model_of(self._tiny, user_function.call(bundle.recipe), bundle.recipe)
             self._model.load(bundle, self._tensor)
             return
         self._onnx = versions.onnx_module()

@@ -62,3 +62,13 @@ def reading_bf16_scalars(tiny: Any) -> Any:
     return mock.patch.object(
         tiny.Tensor, "item", lambda scalar: item(scalar.float() if scalar.dtype == tiny.dtypes.bfloat16 else scalar)
     )
+
+
+def training(tiny: Any) -> Any:
+    """It is a context variable from 0.14."""
+    return tiny.Context(TRAINING=1) if hasattr(tiny.helpers, "TRAINING") else tiny.Tensor.train()
+
+
+def is_parameter(tensor: Any) -> bool:
+    """As an optimiser takes it. Before `is_param`, a buffer had a `requires_grad` of False."""
+    return bool(tensor.is_param if hasattr(tensor, "is_param") else tensor.requires_grad is not False)

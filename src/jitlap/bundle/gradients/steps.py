@@ -8,10 +8,9 @@ from typing import Any
 import torch
 
 from jitlap.backends.pytorch import torch_model, training_step
-from jitlap.bundle.gradients import yardstick
 from jitlap.bundle.pytorch.module_files import Inputs
-from jitlap.worker.errors import Failed
-from jitlap.worker.workload import PROJECTION, Stage, Step, Workload
+from jitlap.worker import gradients
+from jitlap.worker.workload import Stage, Step, Workload
 
 _KINKS = re.compile(
     r"Relu|Prelu|Rrelu|Threshold|Hard|Elu|shrink|Abs|Clamp|Where|MaskedFill|Max|Min|Amax|Amin|Topk|Sort|Median|Kthvalue"
@@ -27,8 +26,7 @@ def from_workload(workload: Workload, inputs: Inputs) -> tuple[Workload, bool]:
         steps[name], kinks = _step(stage, inputs[name])
         inputs[name] |= steps[name].projections
         has_kinks |= kinks
-    notes = [*workload.notes, "dropout is off, so that the gradients can be checked"]
-    notes += [yardstick.PROJECTED] if any(step.projections for step in steps.values()) else []
+    notes = [*workload.notes, *gradients.notes([name for own in inputs.values() for name in own])]
     return replace(workload, stages=steps, notes=notes), has_kinks
 
 
@@ -50,41 +48,18 @@ def _step(stage: Stage, inputs: dict[str, torch.Tensor]) -> tuple[Step, bool]:
         quiet = sorted({*quiet, *drawing})
     outputs = {name: tensor for name, tensor in torch_model.tensors(result) if tensor.requires_grad}
     leaves = {name: given[name] for name in asking} | weights
-    if not (gradients := _reached(list(outputs.values()), leaves)):
-        raise Failed(
-            "no output of the model depends on a parameter or an input that asks for a gradient. "
-            "Set requires_grad on some, and take torch.no_grad out of forward"
-        )
-    losses = _losses(outputs, leaves, gradients)
-    random = torch.Generator().manual_seed(0)
-    projections = {
-        f"{PROJECTION}.{name}": torch.randn(
-            own.shape, generator=random, dtype=torch.promote_types(own.dtype, torch.float32)
-        )
-        / max(own.numel(), 1) ** 0.5
-        for name, own in ({} if losses else outputs).items()
-    }
-    step = Step(
-        stage.module,
-        stage.inputs,
-        gradients=gradients,
-        roots=losses or list(outputs),
-        quiet=quiet,
-        projections=projections,
+    reached = _reached(list(outputs.values()), leaves)
+    of_scalars = _reached([own for own in outputs.values() if not own.ndim], leaves)  # fewer, if they are side losses
+    roots, drawn = gradients.roots_of(
+        {name: own.shape for name, own in outputs.items()}, reached, of_scalars == reached
     )
+    reached = _reached([outputs[name] for name in roots], leaves)[::-1]  # so that a reason names where a fault begins
+    projections = {name: torch.from_numpy(array) for name, array in drawn.items()}
+    step = Step(stage.module, stage.inputs, gradients=reached, roots=roots, quiet=quiet, projections=projections)
     nodes = _nodes([outputs[name] for name in step.roots])
     return step, any(
         _KINKS.search(node.name()) or isinstance(node, torch.autograd.function.BackwardCFunction) for node in nodes
     )
-
-
-def _losses(outputs: dict[str, torch.Tensor], leaves: dict[str, torch.Tensor], gradients: list[str]) -> list[str]:
-    """The output that is called so, or else the scalars, unless those are only a side loss of some layers."""
-    scalars = [name for name, tensor in outputs.items() if tensor.ndim == 0]
-    if "loss" in scalars:
-        gradients[:] = _reached([outputs["loss"]], leaves)
-        return ["loss"]
-    return scalars if _reached([outputs[name] for name in scalars], leaves) == gradients else []
 
 
 def _forward(stage: Stage, inputs: list[torch.Tensor]) -> tuple[Any, set[str]]:

@@ -16,8 +16,6 @@ from jitlap.worker.arrays import ArrayFile
 from jitlap.worker.bundle import GRADIENT, Bundle
 from jitlap.worker.precisions import F32, PRECISIONS
 
-PROJECTED = "the model returns no loss, so its outputs are projected on seeded tensors"
-
 _LARGE = 1 << 22  # bytes of gradients. Such a model has so many units that a few pairs flip their share
 _JUMP = 8  # times eager's error
 _VANISHING = 1e-3  # of the other gradients' size

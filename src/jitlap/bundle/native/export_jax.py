@@ -4,7 +4,7 @@ from pathlib import Path
 
 import jax
 
-from jitlap.backends.jax import native
+from jitlap.backends.jax import training_step
 from jitlap.bundle import stablehlo_files
 from jitlap.worker import arrays, user_function
 from jitlap.worker.bundle import Bundle
@@ -12,11 +12,14 @@ from jitlap.worker.bundle import Bundle
 
 def export(bundle: Bundle, graph: str, folder: Path, platform: str = "cpu", products: str = "") -> None:
     stablehlo_files.configure(products)
-    (stage,), model = bundle.stages, native.Model(user_function.call(bundle.recipe))
+    model = training_step.model_of(user_function.call(bundle.recipe), bundle.recipe)
     model.require_weights_of(bundle)
-    jitted, inputs = jax.jit(model, keep_unused=True), list(map(arrays.untag, bundle.inputs(stage)))
-    if graph == "mlir":
-        (folder / bundle.graph_path(graph, stage).name).write_text(jitted.lower(*inputs).as_text(), "utf-8")
-    else:
-        exported = jax.export.export(jitted, platforms=[platform])(*inputs)
-        stablehlo_files.write(bundle, folder, {stage.name: exported}, {stage.name: []})
+    jitted, exports = jax.jit(model, keep_unused=True), {}
+    for stage in bundle.stages:
+        inputs = list(map(arrays.untag, bundle.inputs(stage)))
+        if graph == "mlir":
+            (folder / bundle.graph_path(graph, stage).name).write_text(jitted.lower(*inputs).as_text(), "utf-8")
+        else:
+            exports[stage.name] = jax.export.export(jitted, platforms=[platform])(*inputs)
+    if exports:
+        stablehlo_files.write(bundle, folder, exports, {name: [] for name in exports})

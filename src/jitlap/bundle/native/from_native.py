@@ -17,10 +17,10 @@ from jitlap.analysis.correctness.accuracy import judge
 from jitlap.analysis.correctness.vacuity import Lineage
 from jitlap.bundle import file_reference, given, references, rounding
 from jitlap.bundle.given import TensorKey
-from jitlap.worker import arrays, user_function, versions
+from jitlap.worker import arrays, gradients, user_function, versions
 from jitlap.worker.arrays import Array
 from jitlap.worker.bundle import TORCH, Bundle, Recipe, Reference, StageSpec, output_path
-from jitlap.worker.errors import Failed, describe
+from jitlap.worker.errors import Failed, Unsupported, describe
 from jitlap.worker.protocol import Announce
 from jitlap.worker.sources import installed_release
 from jitlap.worker.user_function import NUMPY, Function
@@ -31,6 +31,7 @@ class Evaluator(Protocol):
 
     inputs: dict[str, Array]
     weights: dict[str, Array]  # as a worker must have them
+    trained: Sequence[str]  # the weights that get a gradient
     doubt: str | None
 
     def run(self, inputs: Sequence[Array], is_exact: bool) -> dict[str, Array]:
@@ -41,9 +42,10 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int, fra
     with tempfile.TemporaryDirectory() as scratch:
         is_fixed = is_fixed and use_release(framework)
         own = _open(recipe, framework, Path(scratch))
-        stage = StageSpec("main", list(own.inputs))
+        stage = StageSpec("main", list(own.inputs), trained=list(own.trained))
         source = f"{framework} {versions.imported(framework) or 'itself'} with optimisation off"
         bundle = Bundle(folder, recipe, [stage], Reference(source, "fp64", True, [stage.name]), framework=framework)
+        bundle.notes += gradients.notes(stage.inputs) if recipe.trains else []
         _save(own, bundle)
         announce("build", f"running the model on {framework} to build its reference")
         _discover(own, bundle)
@@ -86,7 +88,7 @@ def _module(framework: str) -> Any:
 
 
 def _open(recipe: Recipe, framework: str, scratch: Path) -> Evaluator:
-    make = _module(framework).prepare(recipe.precision, scratch)
+    make = _module(framework).prepare(recipe, scratch)
     if (found := user_function.framework_of(value := user_function.call(recipe))) not in (framework, NUMPY):
         raise user_function.OtherFramework(found)
     if found == NUMPY and framework != "jax":
@@ -96,7 +98,11 @@ def _open(recipe: Recipe, framework: str, scratch: Path) -> Evaluator:
 
 
 def _save(own: Evaluator, bundle: Bundle) -> None:
-    (stage,), precision, tensors = bundle.stages, bundle.recipe.precision, given.inputs(bundle.recipe)
+    (stage,), precision, tensors = (
+        bundle.stages,
+        bundle.input_precision(bundle.recipe.precision),
+        given.inputs(bundle.recipe),
+    )
     bundle.weights = list(own.weights)
     for index, weight in enumerate(own.weights.values()):
         arrays.save(bundle.weight_path(index), weight)
@@ -125,9 +131,14 @@ def _discover(own: Evaluator, bundle: Bundle) -> None:
 def _original(bundle: Bundle, scratch: Path) -> Evaluator | None:
     """The model that the setting `reference` names. None if it is PyTorch's."""
     recipe, (stage,) = user_function.reference_recipe(bundle.recipe), bundle.stages
-    if (found := user_function.framework_of(value := user_function.call(recipe))) == TORCH:
+    found = user_function.framework_of(value := user_function.call(recipe))
+    if recipe.trains and found != bundle.framework:
+        raise Unsupported(
+            f"for mode=train, write the reference in {bundle.framework} too, so that their gradients match"
+        )
+    if found == TORCH:
         return None
-    original: Evaluator = _NumPy(value) if found == NUMPY else _module(found).prepare(recipe.precision, scratch)(value)
+    original: Evaluator = _NumPy(value) if found == NUMPY else _module(found).prepare(recipe, scratch)(value)
     name = f"{Path(str(recipe.file)).name}:{recipe.function}"
     if len(original.inputs) != len(stage.inputs):
         counts = f"{len(original.inputs)} tensors, and the workload {len(stage.inputs)}"
@@ -138,6 +149,7 @@ def _original(bundle: Bundle, scratch: Path) -> Evaluator | None:
 
 class _NumPy:
     doubt: str | None = None
+    trained: Sequence[str] = ()
 
     def __init__(self, value: object) -> None:
         self._function, self.weights = Function.of(value), dict[str, Array]()
@@ -184,7 +196,10 @@ class _Oracle:
     def _pass(self, bundle: Bundle, folder: Path, is_exact: bool) -> None:
         (stage,) = bundle.stages
         shutil.rmtree(folder, ignore_errors=True)
-        outputs = self._evaluator.run(bundle.inputs(stage), is_exact)
+        weights = self._evaluator.weights
+        if bundle.jitter and list(weights) == bundle.weights:
+            self._evaluator.weights = {name: bundle.weight(index) for index, name in enumerate(weights)}
+        outputs, self._evaluator.weights = self._evaluator.run(bundle.inputs(stage), is_exact), weights
         if len(outputs) != len(stage.outputs):
             counts = f"{len(outputs)} outputs, and the workload {len(stage.outputs)}"
             raise Failed(f"{bundle.reference.source} returns {counts}. Return the same ones from both")

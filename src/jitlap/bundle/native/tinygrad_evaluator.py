@@ -9,28 +9,32 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from jitlap.backends.tinygrad import native, versions
+from jitlap.backends.tinygrad import training_step, versions
 from jitlap.backends.tinygrad.adapter import Tinygrad
 from jitlap.bundle import rounding
 from jitlap.worker.arrays import Array
 from jitlap.worker.backend import Setup
+from jitlap.worker.bundle import Recipe
 
 # Its pool of compiling processes would import whichever tinygrad is on the path.
 _PLAIN = {"DEV": "CPU", "NOOPT": "1", "BEAM": "0", "JITBEAM": "0", "WINO": "0", "PARALLEL": "0"}
 
 
-def prepare(precision: str, scratch: Path) -> Callable[[Any], "Evaluator"]:
+def prepare(recipe: Recipe, scratch: Path) -> Callable[[Any], "Evaluator"]:
     """Comes before the user's file is imported, since tinygrad reads its settings as it is imported."""
     os.environ.update(_PLAIN)
-    return functools.partial(Evaluator, Tinygrad(Setup("cpu", precision, 1, {}, scratch)))
+    return functools.partial(Evaluator, Tinygrad(Setup("cpu", recipe.precision, 1, {}, scratch)), recipe)
 
 
 class Evaluator:
-    def __init__(self, backend: Tinygrad, value: object) -> None:
+    def __init__(self, backend: Tinygrad, recipe: Recipe, value: object) -> None:
         self._backend, self._tiny = backend, importlib.import_module("tinygrad")
-        self._model, precision = native.Model(self._tiny, value), backend.setup.precision
-        self.inputs = {name: self._read(tensor) for name, tensor in self._model.inputs.items()}
+        self._model, self._trains = training_step.model_of(self._tiny, value, recipe), recipe.trains
+        self.trained: Sequence[str] = getattr(self._model, "trained", ())
+        precision = "fp32" if recipe.trains else recipe.precision
         self.weights = {name: rounding.cast(self._read(own), precision) for name, own in self._model.weights.items()}
+        # After the weights, whose lazy random numbers would otherwise hang on the inputs' sizes.
+        self.inputs = {name: self._read(tensor) for name, tensor in self._model.inputs.items()}
         self.doubt: str | None = None
         self._has_weights = False
 
@@ -40,7 +44,7 @@ class Evaluator:
         def upload(array: Array) -> Any:
             return self._backend.written(rounding.cast(array, "fp64") if is_exact else array)
 
-        if is_exact or not self._has_weights:
+        if is_exact or self._trains or not self._has_weights:
             for name, weight in self._model.weights.items():
                 weight.replace(upload(self.weights[name]))
         self._has_weights, tensors = not is_exact, list(map(upload, inputs))

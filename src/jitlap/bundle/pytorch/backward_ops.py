@@ -6,9 +6,12 @@ from typing import Any
 import torch
 from torch._decomp import decomposition_table
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+from torch.nn import functional
 
 aten = torch.ops.aten
 
+# ONNX's exporter would take batch norm to be in inference mode, and leave out the total weight of the loss.
+_FORWARD = (aten.native_batch_norm.default, aten.nll_loss_forward.default, aten.nll_loss2d_forward.default)
 _SEPARABLE = (
     "_adaptive_avg_pool2d",
     "upsample_nearest2d",
@@ -19,12 +22,7 @@ _SEPARABLE = (
 
 
 def decompositions() -> dict[Any, Any]:
-    """Batch norm is among them because ONNX's exporter would take it to be in inference mode."""
-    table = {
-        op: own
-        for op, own in decomposition_table.items()
-        if "_backward" in op.name() or op is aten.native_batch_norm.default
-    }
+    table = {op: own for op, own in decomposition_table.items() if "_backward" in op.name() or op in _FORWARD}
     separable = (getattr(aten, f"{name}_backward").default for name in _SEPARABLE)
     return table | {
         **{op: functools.partial(_separable, op) for op in separable},
@@ -49,13 +47,17 @@ def _convolution(gradient: Any, image: Any, kernel: Any, _: Any, *rest: Any) -> 
                 aten.convolution(gradient, kernel, None, stride, padding, dilation, False, zeros, groups), image
             )
         full = [span - pad for span, pad in zip(spans, padding, strict=True)]
-        if {*stride, groups} == {1} and min(full) >= 0:
-            return aten.convolution(
-                gradient, kernel.transpose(0, 1).flip(axes), None, ones, full, dilation, False, zeros, 1
-            )
         sizes = zip(image.shape[2:], padding, spans, stride, strict=True)
         left = [(size + 2 * pad - span - 1) % step for size, pad, span, step in sizes]
-        return aten.convolution(gradient, kernel, None, stride, padding, dilation, True, left, groups)
+        if groups == 1 and (stride != ones or min(full) < 0):
+            return aten.convolution(gradient, kernel, None, stride, padding, dilation, True, left, 1)
+        spread = gradient
+        if stride != ones or min(full) < 0:  # torchax gets a transposed convolution with groups wrong
+            spread, full = _spread(gradient, stride, full, left), zeros
+        turned = (
+            kernel.transpose(0, 1) if groups == 1 else kernel.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1)
+        )
+        return aten.convolution(spread, turned.flip(axes), None, ones, full, dilation, False, zeros, groups)
 
     def of_kernel() -> Any:
         """The batch takes the place of the channels."""
@@ -68,12 +70,21 @@ def _convolution(gradient: Any, image: Any, kernel: Any, _: Any, *rest: Any) -> 
     return tuple(part() if is_wanted else None for part, is_wanted in zip(parts, wanted, strict=True))
 
 
+def _spread(gradient: Any, stride: list[int], padding: list[int], left: list[int]) -> Any:
+    """With zeros between its elements, and around them."""
+    for axis, (step, pad, extra) in enumerate(zip(stride, padding, left, strict=True), 2):
+        later = [0, 0] * (gradient.ndim - 1 - axis)
+        gradient = functional.pad(gradient.unsqueeze(axis + 1), [*later, 0, step - 1]).flatten(axis, axis + 1)
+        gradient = functional.pad(gradient, [*later, pad, pad + extra + 1 - step])
+    return gradient
+
+
 def _cropped(tensor: Any, like: Any) -> Any:
     return tensor if tensor.shape[2:] == like.shape[2:] else tensor[(..., *map(slice, like.shape[2:]))]
 
 
 def _max_pool(rank: int, gradient: Any, image: Any, *rest: Any) -> Any:
-    planes = torch.zeros_like(image, memory_format=torch.contiguous_format).flatten(-rank)
+    planes = image.new_zeros(*image.shape[:-rank], image.shape[-rank:].numel())
     return planes.scatter_add(-1, rest[-1].flatten(-rank), gradient.flatten(-rank)).reshape(image.shape)
 
 

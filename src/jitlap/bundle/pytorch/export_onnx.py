@@ -12,6 +12,7 @@ import torch
 from onnxscript import ir, opset18, optimizer  # the exporter would report its absence only after tracing the model
 
 from jitlap.backends.common import onnx_weights
+from jitlap.bundle.pytorch import export_dynamic
 from jitlap.bundle.pytorch.export_module import example_inputs, exportable
 from jitlap.worker.arrays import ArrayFile
 from jitlap.worker.bundle import Bundle, StageSpec, output_path
@@ -46,12 +47,18 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
             ir.save(model, folder / name, format="protobuf")
             return moved
 
-        if is_merged := traits.stages_are_lengths and bundle.recipe.quantise != "int8":  # whose graphs have one length
-            save(_traced(workload, bundle, bundle.stages[0], any_length=True), onnx_weights.MERGED)
+        program, served = export_dynamic.export(workload, bundle)
+        if traits.stages_are_lengths and bundle.recipe.quantise != "int8":  # whose graphs have one length
+            served = [stage.name for stage in bundle.stages]
+        if served:
+            dynamic = bundle.declare_dynamic(folder, "onnx", served)
+            save(_traced(workload, bundle, bundle.stages[0], program, any_length=not program), dynamic.name)
         for call, stage in enumerate(bundle.stages):
-            if not (traits.stages_are_shapes and call):
-                model = _fixed(folder, bundle, stage) if is_merged else _traced(workload, bundle, stage)
-            if traits.stages_are_shapes:
+            if stage.name in served:
+                model = _fixed(dynamic, bundle, stage)
+            elif not (traits.is_one_trace and call):
+                model = _traced(workload, bundle, stage)
+            if traits.is_one_trace:
                 _reshape(model, bundle, call)
             moved_by_stage[stage.name] = save(model, bundle.graph_path("onnx", stage).name)
     users = Counter(weight for weights in moved_by_stage.values() for weight in set(weights.values()))
@@ -62,8 +69,11 @@ def export(workload: Workload, bundle: Bundle, folder: Path) -> None:
     onnx_weights.write(folder, shared)
 
 
-def _traced(workload: Workload, bundle: Bundle, stage: StageSpec, any_length: bool = False) -> Any:
-    """With `any_length`, the first input is a language model's text, and its length is left open."""
+def _traced(workload: Workload, bundle: Bundle, stage: StageSpec, program: Any = None, any_length: bool = False) -> Any:
+    """With `any_length`, the first input is a language model's text, and its length is left open.
+
+    `program` stands for the stage, if that has been through torch.export already.
+    """
     inputs = example_inputs(bundle, stage)
     if any_length and inputs[0].shape[1] == 1:  # torch.export takes a length of 1 as fixed
         inputs = (inputs[0].repeat(1, 2), *inputs[1:])
@@ -74,8 +84,8 @@ def _traced(workload: Workload, bundle: Bundle, stage: StageSpec, any_length: bo
         from jitlap.bundle.quantised import onnx_export
     with torch.no_grad():
         model = torch.onnx.export(
-            exportable(workload, bundle, stage),
-            inputs,
+            program or exportable(workload, bundle, stage),
+            () if program else inputs,
             dynamo=True,
             verbose=False,
             optimize=not bundle.traits.takes_gradients,  # it takes Adam's + 1e-8 for + 0
@@ -97,10 +107,12 @@ def _copy(self: Any, src: Any, non_blocking: bool = False) -> Any:
     return opset18.Expand(opset18.CastLike(src, self), opset18.Shape(self))
 
 
-def _fixed(folder: Path, bundle: Bundle, stage: StageSpec) -> Any:
-    """The merged graph at one stage's length, for the compilers that need every shape."""
-    model = ir.load(folder / onnx_weights.MERGED, format="protobuf")
-    model.graph.inputs[0].shape = ir.Shape(bundle.input(stage, 0).shape)
+def _fixed(dynamic: Path, bundle: Bundle, stage: StageSpec) -> Any:
+    """The graph for many shapes at one stage's, for the compilers that need every shape."""
+    model = ir.load(dynamic, format="protobuf")
+    for index, value in enumerate(model.graph.inputs[: len(stage.inputs)]):
+        if not value.shape.is_static():
+            value.shape = ir.Shape(ArrayFile(bundle.input_path(stage, index)).shape)
     for value in (value for node in model.graph for value in node.outputs):
         if value.shape is not None and not value.shape.is_static():
             value.shape = None

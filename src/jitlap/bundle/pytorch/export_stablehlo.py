@@ -33,7 +33,7 @@ def export(workload: Workload, bundle: Bundle, folder: Path, platform: str = "cp
     with torch.no_grad():
         programs = [
             torch.export.export(exportable(workload, bundle, stage), example_inputs(bundle, stage))
-            for stage in bundle.stages[: 1 if bundle.traits.stages_are_shapes else None]
+            for stage in bundle.stages[: 1 if bundle.traits.is_one_trace else None]
         ]
     if bundle.quantised:
         plain = importlib.import_module("jitlap.backends.pytorch.quantised_ops").PLAIN

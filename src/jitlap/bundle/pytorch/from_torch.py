@@ -41,7 +41,7 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
     workload = torch_model.build(recipe)
     torch.set_grad_enabled(False)
     preparer = preparer_for(workload.driver, announce)
-    workload, tensors = preparer.take_inputs(workload, given.inputs(recipe))
+    workload, tensors = preparer.take_inputs(preparer.shaped(workload, recipe), given.inputs(recipe))
     inputs, has_kinks = module_files.inputs_of(workload, tensors), False
     if recipe.trains:
         workload, has_kinks = steps.from_workload(workload, inputs)

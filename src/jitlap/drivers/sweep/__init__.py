@@ -1,4 +1,4 @@
-"""Calls one graph at many shapes. Each is compiled and checked by itself, so a failure costs only that shape."""
+"""Calls one model at many shapes, for `gemm_sweep` and `vary`. A failure costs only its own shape."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ class ShapeSweep(Workload):
 
 class SweepDriver(Driver):
     program = "jitlap.drivers.sweep.program:SweepProgram"
+    preparer = "jitlap.drivers.sweep.preparer:SweepPreparer"
     supervisor = "jitlap.drivers.sweep.supervisor:SweepSupervisor"
     workload = ShapeSweep
-    traits = Traits(stages_are_shapes=True)
+    traits = Traits(stages_are_shapes=True, is_one_trace=True)
 
 
 DRIVER = SweepDriver()

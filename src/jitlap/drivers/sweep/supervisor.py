@@ -9,7 +9,8 @@ from jitlap.measure.model import checks
 from jitlap.measure.model.checks import Check
 from jitlap.measure.model.supervisor import Supervisor
 from jitlap.measure.model.worker import Worker
-from jitlap.record.result import FAILURES, FailingShape
+from jitlap.record.metrics import COMPILES, STALL_TIME
+from jitlap.record.result import FAILURES, FailingShape, Shape
 
 _MOST_CRASHES = 20
 _NAMED = 3
@@ -20,6 +21,7 @@ class SweepSupervisor(Supervisor):
         """A shape that kills the worker leaves the rest to another one."""
         bundle, tolerance, current = worker.bundle, worker.launcher.case.tolerance, worker
         failing, parts, crashes, untried = list[FailingShape](), list[Check](), 0, 0
+        stalls: dict[str, int] = {}
         with contextlib.ExitStack() as replacement:
             for call, shape in enumerate(bundle.reference.calls):
                 if current.has_ended:
@@ -37,9 +39,16 @@ class SweepSupervisor(Supervisor):
                         break
                     continue
                 worker.compile_ns[shape] = added["compile_ns"]
+                stalls |= {} if added["stall_ns"] is None else {shape: added["stall_ns"]}
                 if added["outputs"]:
                     parts.append(checks.check(bundle, current.outputs, added["outputs"], tolerance, call))
         worker.facts.failing_shapes = failing
+        if bundle.recipe.vary and not worker.facts.shapes:  # a later process may find the compiler's caches warm
+            shapes = bundle.recipe.shapes.items()
+            worker.facts.shapes = [Shape(name=name, params=own, compiled=name in stalls) for name, own in shapes]
+            worker.facts.scores |= {COMPILES: len(stalls)} | (
+                {STALL_TIME: sum(stalls.values()) / 1e9} if stalls else {}
+            )
         check = checks.joined(bundle, parts) if parts else None
         worker.conclude(bundle, check, _fault(worker, check, "", untried))
 

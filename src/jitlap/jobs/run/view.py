@@ -9,6 +9,7 @@ from typing import Any
 
 from rich.console import Console
 
+from jitlap.analysis import shapes
 from jitlap.analysis.ranking import ranked
 from jitlap.record.case import BASELINE, is_other_work, is_variant, spell
 from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, costs, is_latency, shown_in
@@ -139,6 +140,7 @@ def _rows(
             "" if error is None else "0" if error == 0 else f"{error:.1e}",
             " ".join(filter(None, [_rates(result.metrics, ""), remark])),
         ]
+        dearer = shapes.costs(result, results)
         for name in result.metrics:
             if is_latency(name) and (stage := name.rpartition(".")[0]):
                 yield [
@@ -148,7 +150,7 @@ def _rows(
                     "",
                     *_columns(result.metrics, f"{stage}."),
                     "",
-                    _rates(result.metrics, f"{stage}."),
+                    ", ".join(filter(None, [_rates(result.metrics, f"{stage}."), words.shape_cost(dearer.get(stage))])),
                 ]
         yield from _details(result)
         for line in filter(None, (words.compile_phases(result), words.counts(result)) if full else ()):
@@ -170,6 +172,8 @@ def _rates(metrics: dict[str, Metric], prefix: str) -> str:
 def _details(result: Result) -> Iterator[list[Cell]]:
     lines = [
         words.quantisation(result),
+        words.autodiff(result),
+        words.compiles(result),
         _generated(result),
         _trained(result.training) if result.training else "",
         _on_device(result),
