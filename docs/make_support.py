@@ -42,6 +42,9 @@ def page(before, runs):
     for result in (result for run in runs for result in run.results):
         workload, precision, backend = map(result.settings.get, ("workload", "precision", "backend"))
         row = f"`{workload}`" + ("" if precision == "fp32" else f" at {precision}")
+        row += "".join(
+            f", `{key}={value}`" for key, value in result.settings.items() if key.startswith(("mode", "vary."))
+        )
         cells[row, f"`{backend}`"] = result.status, None if result.status == "ok" else cause(result)
         versions |= {result.compiler.name: result.compiler.version} if result.compiler else {}
     workloads, backends = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))

@@ -27,6 +27,7 @@ x-model: &model
 matrix:
   - {<<: *others, workload: [resnet50, vit], param.batch: *batch}
   - {<<: *others, workload: bert, param.seq: *seq, param.batch: {full: [1, 2, 4, 8, 16, 32, 64, 128, 256]}}
+  - {<<: *others, workload: {quick: encoder, full: bert}, vary.seq: 64+128+384+512}  # one program for all lengths
   - {<<: *others, workload: sd, param: {size: {quick: tiny}, steps: {quick: 2, full: 50}}}
 
   - <<: *model

@@ -35,5 +35,6 @@ matrix:
   - {<<: *cores, workload: gemm_sweep, opt.TC_OPT: 2, param: {m: {quick: 15..17}, n: {quick: 17}, k: {quick: 31}}}
 
   - {workload: mnist, param.target: 94}  # with the full set: --set param.data=FOLDER --set param.target=97.3
+  - {workload: {quick: encoder, full: [resnet50, bert]}, mode: train, param.batch: {full: 32}}  # MLPerf's two models
   - {<<: *cifar, precision: [fp32, fp16]}
   - {<<: *cifar, opt.WINO: 1}  # in fp16, Winograd loses more digits than the check allows

@@ -58,3 +58,26 @@ class Tagger(nn.Module):
 
 def tagger(seq=12):
     return Tagger(), (torch.randint(50, (2, seq)), torch.randint(50, (2, seq)))
+
+
+def on_a_kink():
+    """One unit is a hair above zero, where a rounding decides. Its op is one whose kinks jitlap does not know."""
+
+    class Hinge(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = nn.Linear(64, 8), nn.Linear(8, 1)
+
+        def forward(self, x):
+            hidden = self.first(x) - (5e-7 if torch.compiler.is_compiling() else 0)
+            return self.second(functional.threshold(hidden, 0, 0))
+
+    model, x = Hinge(), torch.randn(2, 64)
+    with torch.no_grad():
+        model.first.bias[0] += 2.5e-7 - model.first(x)[0, 0]
+    return model, (x,)
+
+
+def detached():
+    layer = nn.Linear(4, 4)
+    return (lambda x: layer(x).detach()), (torch.randn(2, 4),)

@@ -52,6 +52,10 @@ class Sabotage(jitlap.Backend):
             outputs = session.run(None, dict(zip(names, inputs, strict=True)))
             if stage.name == self.options.get("skips_a_row_of"):
                 outputs[0][-1] = 0
+            if (skewed := self.options.get("skews")) in stage.outputs:
+                gradient = outputs[stage.outputs.index(skewed)]
+                noise = np.random.default_rng(0).choice([-1, 1], gradient.shape) if self.fault == "noise" else 1
+                gradient *= np.float32(1 + 0.01 * noise)
             if stage.state and self.fault in ("timid", "replays", "tires"):
                 return self.mistrain(inputs, outputs, stage)
             return self.spoil(outputs)

@@ -36,22 +36,24 @@ def complete(
     bundle: Bundle,
     oracle: Oracle,
     vary: Callable[[Bundle, held_out.Attempt], None] = held_out.add,
-    has_kinks: bool = True,
+    may_flip: Callable[[], bool] = lambda: True,
 ) -> None:
-    """`has_kinks` says whether the gradients of a training step may jump."""
+    """`may_flip` is asked of a training step once it has its inputs: whether a rounding may make a gradient jump."""
     calls = oracle.attempt(bundle, bundle.folder / "eager")
     bundle.reference = replace(bundle.reference, calls=calls)
     if bundle.reference.unchecked:
         held_out.drop(bundle)
     else:
         vary(bundle, oracle.attempt)
+    has_gradients = bundle.recipe.trains and not bundle.reference.unchecked
+    flips = has_gradients and may_flip()
 
     def refer(own: Bundle) -> dict[TensorKey, Lineage]:
         lineages = oracle.refer(own)
-        if own.recipe.trains and not own.reference.unchecked:
+        if has_gradients:
             own.reference = replace(own.reference, offsets=yardstick.offsets(own))
-            if has_kinks:
-                yardstick.allow_for_flips(own, oracle.attempt)
+        if flips:
+            yardstick.allow_for_flips(own, oracle.attempt)
         return lineages
 
     lineages = refer(bundle)

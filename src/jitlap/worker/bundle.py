@@ -73,7 +73,7 @@ class Recipe:
     def shapes(self) -> dict[str, dict[str, int]]:
         """The params of each shape of `vary` by the name of its stage, in the seeded order in which they are met."""
         shapes = [dict(zip(self.vary, sizes, strict=True)) for sizes in itertools.product(*self.vary.values())]
-        order = np.random.RandomState(0).permutation(len(shapes)) if self.vary else []
+        order = np.random.RandomState(0).permutation(len(shapes) if self.vary else 0)
         return {shape_name(shapes[index]): shapes[index] for index in order}
 
     @property

@@ -112,10 +112,10 @@ def _curves(results: list[Result], columns: list[str]) -> Iterator[Curve]:
         if LATENCY not in result.metrics:
             continue
         for shape in result.shapes:
-            (param, value), *others = sorted(shape.params.items(), key=lambda own: own[0] == "batch")
+            (param, length), *others = sorted(shape.params.items(), key=lambda own: own[0] == "batch")
             line = " ".join([column, *(f"{name}={size}" for name, size in others)])
             if latency := result.metrics.get(f"{shape.name}.{LATENCY}"):
-                curves.setdefault((result.work, param), {}).setdefault(line, {})[float(value)] = latency.value
+                curves.setdefault((result.work, param), {}).setdefault(line, {})[float(length)] = latency.value
         for param, value in group(result.settings, "param").items():
             if type(value) in (int, float) and param != "seed":
                 rest = {key: setting for key, setting in result.settings.items() if key != f"param.{param}"}

@@ -12,25 +12,25 @@ from jitlap.bundle.pytorch.module_files import Inputs
 from jitlap.worker import gradients
 from jitlap.worker.workload import Stage, Step, Workload
 
-_KINKS = re.compile(
+_KINKED = re.compile(
     r"Relu|Prelu|Rrelu|Threshold|Hard|Elu|shrink|Abs|Clamp|Where|MaskedFill|Max|Min|Amax|Amin|Topk|Sort|Median|Kthvalue"
-    r"|GridSampler|Rnn|Margin|Index|Gather"
+    r"|GridSampler|Rnn|Margin"
 )
-"""In the names of autograd's nodes whose gradient can jump, or whose choice of elements may hang on a comparison."""
+"""In the names of autograd's nodes whose gradient can jump."""
 
 
-def from_workload(workload: Workload, inputs: Inputs) -> tuple[Workload, bool]:
-    """Adds the projections to `inputs`. Also says whether a gradient may have kinks."""
-    steps, has_kinks = {}, False
+def from_workload(workload: Workload, inputs: Inputs) -> tuple[Workload, set[str]]:
+    """Adds the projections to `inputs`. Also gives the names of autograd's nodes that may have kinks."""
+    steps, kinked = {}, set[str]()
     for name, stage in workload.stages.items():
         steps[name], kinks = _step(stage, inputs[name])
         inputs[name] |= steps[name].projections
-        has_kinks |= kinks
+        kinked |= kinks
     notes = [*workload.notes, *gradients.notes([name for own in inputs.values() for name in own])]
-    return replace(workload, stages=steps, notes=notes), has_kinks
+    return replace(workload, stages=steps, notes=notes), kinked
 
 
-def _step(stage: Stage, inputs: dict[str, torch.Tensor]) -> tuple[Step, bool]:
+def _step(stage: Stage, inputs: dict[str, torch.Tensor]) -> tuple[Step, set[str]]:
     weights = training_step.parameters(stage)
     asking = [name for name, tensor in torch_model.input_tensors(stage) if tensor.requires_grad]
     if not asking and not weights:  # as for a single op
@@ -57,9 +57,8 @@ def _step(stage: Stage, inputs: dict[str, torch.Tensor]) -> tuple[Step, bool]:
     projections = {name: torch.from_numpy(array) for name, array in drawn.items()}
     step = Step(stage.module, stage.inputs, gradients=reached, roots=roots, quiet=quiet, projections=projections)
     nodes = _nodes([outputs[name] for name in step.roots])
-    return step, any(
-        _KINKS.search(node.name()) or isinstance(node, torch.autograd.function.BackwardCFunction) for node in nodes
-    )
+    custom = torch.autograd.function.BackwardCFunction
+    return step, {node.name() for node in nodes if _KINKED.search(node.name()) or isinstance(node, custom)}
 
 
 def _forward(stage: Stage, inputs: list[torch.Tensor]) -> tuple[Any, set[str]]:

@@ -1,5 +1,6 @@
 """Fits the usual check to gradients, which may jump with a rounding, or be nothing but rounding."""
 
+import math
 import shutil
 import statistics
 from dataclasses import replace
@@ -72,4 +73,4 @@ def offsets(bundle: Bundle) -> dict[str, float]:
 def _size(path: Path) -> float:
     file = ArrayFile(path)
     squares = sum(float(np.square(np.abs(arrays.widen(chunk))).sum()) for chunk in arrays.chunks(file))
-    return float(np.sqrt(squares / max(np.prod(file.shape), 1)))
+    return math.sqrt(squares / max(math.prod(file.shape), 1))

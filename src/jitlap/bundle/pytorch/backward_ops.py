@@ -1,6 +1,7 @@
 """PyTorch's backward ops, written in forward ones, since exporters lack most of them."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -66,7 +67,7 @@ def _convolution(gradient: Any, image: Any, kernel: Any, _: Any, *rest: Any) -> 
         made = aten.convolution(wide, narrow.transpose(0, 1), None, dilation, padding, stride, False, zeros, groups)
         return _cropped(made, kernel).transpose(0, 1)
 
-    parts = (of_image, of_kernel, lambda: gradient.sum([0, *axes]))
+    parts: tuple[Callable[[], Any], ...] = (of_image, of_kernel, lambda: gradient.sum([0, *axes]))
     return tuple(part() if is_wanted else None for part, is_wanted in zip(parts, wanted, strict=True))
 
 

@@ -20,7 +20,7 @@ class FlatModule(torch.nn.Module):
     Those that it trains come last. They are there for a trace, which knows them by their identity.
     """
 
-    def __init__(self, workload: Workload, spec: StageSpec, precision: str) -> None:
+    def __init__(self, workload: Workload, spec: StageSpec, precision: str = "fp32") -> None:
         super().__init__()
         stage, weights = workload.stages[spec.name], torch_model.weights(workload)
         names = {id(weight): name for name, weight in torch_model.own_weights(stage).items()}
@@ -51,12 +51,18 @@ def exportable(workload: Workload, bundle: Bundle, stage: StageSpec) -> Any:
     module = FlatModule(workload, stage, bundle.recipe.precision)
     if not bundle.traits.takes_gradients:
         return module
+    from torch._export.utils import _compiling_state_context
     from torch.fx.experimental.proxy_tensor import make_fx
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
     from jitlap.bundle.pytorch.backward_ops import decompositions
 
     inputs, weights = example_inputs(bundle, replace(stage, trained=[])), torch_model.weights(workload)
-    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):  # fused ops
+    # Fused ops have no decompositions, and libraries leave out their checks on the data when they are exported.
+    with (
+        sdpa_kernel(SDPBackend.MATH),
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        _compiling_state_context(),
+    ):
         graph = make_fx(module, decompositions())(*inputs, *(weights[name] for name in stage.trained))
     return graph.eval()

@@ -1,5 +1,6 @@
 """Makes the bundle of a PyTorch workload."""
 
+import functools
 import importlib
 import shutil
 import tempfile
@@ -12,8 +13,9 @@ import torch
 
 from jitlap.analysis.correctness.accuracy import judge
 from jitlap.backends.pytorch import torch_model
-from jitlap.bundle import given, held_out, references, rounding
+from jitlap.bundle import given, references, rounding
 from jitlap.bundle.gradients import kinks, steps
+from jitlap.bundle.gradients.distances import MEASURED
 from jitlap.bundle.original import Original
 from jitlap.bundle.preparer import preparer_for
 from jitlap.bundle.pytorch import effects, module_files
@@ -22,7 +24,7 @@ from jitlap.bundle.quantised import torch_modules
 from jitlap.worker.arrays import Array, ArrayFile
 from jitlap.worker.bundle import Bundle, Recipe, Reference
 from jitlap.worker.errors import Unsupported
-from jitlap.worker.protocol import Announce
+from jitlap.worker.protocol import Announce, Lengthy
 from jitlap.worker.workload import Workload
 
 _CONSTANT = (
@@ -42,9 +44,9 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
     torch.set_grad_enabled(False)
     preparer = preparer_for(workload.driver, announce)
     workload, tensors = preparer.take_inputs(preparer.shaped(workload, recipe), given.inputs(recipe))
-    inputs, has_kinks = module_files.inputs_of(workload, tensors), False
+    inputs, kinked = module_files.inputs_of(workload, tensors), set[str]()
     if recipe.trains:
-        workload, has_kinks = steps.from_workload(workload, inputs)
+        workload, kinked = steps.from_workload(workload, inputs)
     bundle = Bundle(
         folder,
         recipe,
@@ -79,13 +81,13 @@ def build(recipe: Recipe, folder: Path, announce: Announce, fp64_bytes: int) -> 
             bundle.quantised = torch_modules.with_roundings(modules, bundle)
         oracle = ModuleOracle(truth, announce, fp64_bytes)
 
-        def vary(bundle: Bundle, attempt: held_out.Attempt) -> None:
-            preparer.add_held_out(modules, bundle, attempt)
-            if has_kinks and recipe.precision == "fp32" and not (recipe.reference or recipe.expected):
-                announce("build", "moving the model's units off their kinks")
-                kinks.avoid(modules, bundle, attempt)
+        def may_flip() -> bool:
+            if kinked and recipe.precision == "fp32" and not (recipe.reference or recipe.expected):
+                announce("build", Lengthy("taking the model's units off their kinks"))
+                return not (kinks.avoid(modules, bundle, oracle.attempt) and all(map(MEASURED.fullmatch, kinked)))
+            return bool(kinked)
 
-        references.complete(bundle, oracle, vary, has_kinks)
+        references.complete(bundle, oracle, functools.partial(preparer.add_held_out, modules), may_flip)
         if unrounded and not bundle.reference.unchecked:
             _doubt_if_destroyed(oracle, bundle, unrounded)
     preparer.verify(workload, bundle, folder / (FLOAT if recipe.quantise else "reference"))
