@@ -19,8 +19,8 @@ from jitlap.record.units import format_seconds
 ROUNDS, BLOCK_S, LONGEST_S = 40, 0.03, 5
 
 
-def pair(workload, start_script, backend, context, log):
-    (case,) = choose(None, workload, backend, {"threads": 1}, ()).cases
+def pair(workload, start_script, backend, context, log, settings):
+    (case,) = choose(None, workload, backend, {"threads": 1, **settings}, ()).cases
     with (
         context.trial(case, log, lambda _: None) as trial,
         trial.start_worker(trial.launcher.allowance(), None) as ours,
@@ -40,11 +40,11 @@ def pair(workload, start_script, backend, context, log):
     return statistics.median(a / b for a, b in zip(mine, plain, strict=True)), statistics.median(plain)
 
 
-def compare(workload, start_script, options):
+def compare(workload, start_script, options, **settings):
     with tempfile.TemporaryDirectory() as folder, RunContext.open(prepared_cache()) as context:
         log = Path(folder) / "log"
         for backend in options.backends:
-            pairs = [pair(workload, start_script, backend, context, log) for _ in range(options.repeats)]
+            pairs = [pair(workload, start_script, backend, context, log, settings) for _ in range(options.repeats)]
             ratios, latencies = zip(*pairs, strict=True)
             ratio, low, high = geometric_interval(ratios)
             latency = format_seconds(statistics.median(latencies))

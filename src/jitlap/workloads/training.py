@@ -1,7 +1,6 @@
 """Small convolutional networks under training. A step is a pure function of a batch, the weights and the optimiser.
 
-Their activations and pooling are smooth. With ReLU or max pooling, one rounding can flip a unit, and an honest
-gradient would then differ from the reference's by as much as a wrong one.
+Their activations and pooling are smooth, so that no rounding can flip a unit at any step of a run.
 """
 
 from __future__ import annotations

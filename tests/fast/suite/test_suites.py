@@ -273,3 +273,35 @@ def test_a_prompt_stays_whole_in_the_settings_and_short_in_the_name(user):
     she, he, _ = (case["case"] for case in cases)
     assert she != he
     assert re.fullmatch(r"gpt2\[batch=1,prompt=Well, it was a dark and…\w{8},tokens=32\] eager cpu fp32", she)
+
+
+def test_inference_is_the_mode_of_a_case_without_one_and_the_training_workloads_have_no_other():
+    assert names(workloads=["probe", "mnist"], settings={"mode": ["infer", "train"]}) == [
+        "probe eager cpu fp32",
+        "probe eager cpu fp32 mode=train",
+        *names(workloads="mnist"),
+    ]
+
+
+def test_a_varied_param_leaves_the_name_and_only_the_workloads_that_have_it_vary():
+    assert names(workloads=["encoder", "probe"], settings={"vary.seq": "1 + 4..8:2"}) == [
+        "encoder[width=128] eager cpu fp32 vary.seq=1+4..8:2",
+        "probe eager cpu fp32",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "why"),
+    [
+        ({"vary.seq": [1, 7]}, "several sizes from 1 up, with + between them"),
+        ({"vary.seq": "0+7"}, "several sizes from 1 up"),
+        ({"vary.seq": "1..999999999"}, "at most 256 sizes"),
+        ({"vary.seq": "1..20", "vary.batch": "1..20"}, "makes 400 shapes"),
+        ({"vary.sq": "1+7"}, "is not a param of bert. Did you mean 'seq'?"),
+        ({"vary.seq": "1+7", "param.seq": 7}, "both set seq"),
+        ({"mode": "training"}, "Did you mean 'train'?"),
+    ],
+)
+def test_a_bad_mode_or_vary_is_refused(settings, why):
+    with pytest.raises(jitlap.InputError, match=re.escape(why)):
+        names(workloads="bert", settings=settings)
