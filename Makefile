@@ -1,7 +1,8 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
+DEVICE ?= cuda
 
-.PHONY: demo quick install test lint bench
+.PHONY: demo quick install test test-gpu lint bench
 
 demo: .venv-demo/installed
 	.venv-demo/bin/jitlap run -w resnet50,bert -b eager,onnxruntime,openvino
@@ -13,6 +14,10 @@ install: .venv/installed .venv-servers/installed
 
 test: install
 	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadscope --no-loadscope-reorder $(PYTEST_ARGS)
+
+# It installs nothing, and uses the compilers that PYTHON has.
+test-gpu:
+	$(PYTHON) tests/gpu/check.py --device $(DEVICE)
 
 lint: .venv/installed
 	.venv/bin/ruff check .

@@ -1,7 +1,10 @@
 """Devices other than the plain CPU: those that software provides, virtual ones, and those that are absent."""
 
 import ctypes.util
+import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,6 +31,7 @@ def test_gemm_is_right_at_its_default_size_and_the_device_tells_its_time_and_mem
     result = regular.run("-w", "gemm", "-b", backend, "--set", f"device={device}").ok()
     assert result["device"]["is_emulated"] == any("software on the CPU" in note for note in result["notes"])
     assert result["metrics"]["device_time"]["value"] > 0
+    assert result["metrics"]["flops"]["value"] == pytest.approx(2 * 1024**3 / result["metrics"]["device_time"]["value"])
     assert result["metrics"]["device_memory"]["value"] >= 3 * 4 * 1024**2
 
 
@@ -89,3 +93,32 @@ cases:
     assert user.run("suites/tuned.yaml").result()["status"] == "compiled"
     spec.write_text(spec.read_text().replace("lhs_type = f16", "lhs_type = bf16"))
     assert "kernels matches 'mfma" in user.run("suites/tuned.yaml").result()["reason"]
+
+
+def check_gpu(user, *arguments):
+    script = Path(__file__).parents[1] / "gpu" / "check.py"
+    done = subprocess.run([sys.executable, script, *arguments], cwd=user.folder, capture_output=True, text=True)
+    return done, json.loads((user.folder / "gpu-results.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("backend", "device", "checks"),
+    [
+        pytest.param("iree", "vulkan", ["honest", "planted", "gradients", "shapes"], marks=VULKAN),
+        pytest.param(
+            "tinygrad",
+            "opencl",
+            ["profile", "more_work", "identical", "replay", "state", "reduce", "bisect"],
+            marks=[OPENCL, *TINYGRAD.marks],
+        ),
+    ],
+)
+def test_the_checks_for_a_gpu_pass_on_a_device_in_software(user, backend, device, checks):
+    done, report = check_gpu(user, "--device", device, "--backends", backend, "--seconds", "560", "--checks", *checks)
+    assert {own["check"]: own["status"] for own in report["checks"]} == dict.fromkeys(checks, "passed"), done.stdout
+    assert done.returncode == 0
+
+
+def test_the_checks_for_a_gpu_fail_without_one(user):
+    done, report = check_gpu(user, "--device", "cuda:63", "--backends", "onnxruntime")
+    assert done.returncode == 1 and "No backend finds a GPU" in done.stderr and not report["checks"]

@@ -5,13 +5,14 @@ import json
 import in_process
 import numpy as np
 import pytest
+from backends import INDUCTOR
 
 from jitlap.backends.common import stablehlo
 from jitlap.backends.onnxruntime import capture
 from jitlap.backends.tensorflow import protos
 from jitlap.worker.arrays import BFLOAT16
 from jitlap.worker.backend import Setup
-from jitlap.worker.errors import Unavailable, Unsupported
+from jitlap.worker.errors import Failed, Unavailable, Unsupported
 
 
 def test_a_gpus_stablehlo_forbids_tf32_unless_it_is_asked_for(user):
@@ -59,12 +60,56 @@ def pretender(monkeypatch, tmp_path):
     return gpu, ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
-def test_onnx_runtimes_bound_outputs_outlive_the_next_call(pretender):
+def test_onnx_runtime_feeds_state_back_with_no_new_binding(pretender):
     gpu, session = pretender
-    run = gpu.runner(session)
-    (first,) = run(["y"], {"x": gpu.upload(np.array([1, 2], np.float32))})
-    (second,) = run(["y"], {"x": first})
-    assert (first.numpy().tolist(), second.numpy().tolist()) == ([-1, -2], [1, 2])
+    run, made = gpu.runner(session, has_state=True), [gpu.upload(np.array([1, 2], np.float32))]
+    for step in range(1, 6):
+        made += run(["y"], {"x": made[-1]})
+        assert [own.numpy().tolist() for own in made[-2:]] == [[1, 2], [-1, -2]][:: 1 if step % 2 else -1]
+    assert made[1] is made[3] is made[5]
+
+
+@pytest.mark.parametrize("options", [{}, {"provider.enable_cuda_graph": "true"}])
+def test_onnx_runtime_sees_new_inputs_also_where_their_addresses_are_fixed(pretender, tmp_path, options):
+    gpu = type(pretender[0])(Setup("cuda", "fp32", 1, options, tmp_path), tf32=False)
+    gpu.place = ("cpu", 0)
+    run = gpu.runner(pretender[1], has_state=False)
+    for values in ([1, 2], [3, 4], [1, 2]):
+        assert (-run(["y"], {"x": gpu.upload(np.float32(values))})[0].numpy()).tolist() == values
+
+
+def test_onnx_runtimes_provider_and_its_options_can_be_chosen(pretender, tmp_path, monkeypatch):
+    tensorrt, cuda = "TensorrtExecutionProvider", "CUDAExecutionProvider"
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: [tensorrt, cuda])
+
+    def providers(options):
+        return type(pretender[0])(Setup("cuda", "fp16", 1, options, tmp_path), tf32=False).providers
+
+    assert providers({"provider.prefer_nhwc": True}) == [(cuda, {"device_id": 0, "use_tf32": 0, "prefer_nhwc": "1"})]
+    assert providers({"provider": "tensorrt"})[0] == (tensorrt, {"device_id": 0, "trt_fp16_enable": True})
+    with pytest.raises(Failed, match="Did you mean 'tensorrt'"):
+        providers({"provider": "tensorrtt"})
+
+
+def test_an_exported_program_makes_its_tensors_on_the_cases_device():
+    import torch
+
+    from jitlap.backends.pytorch import exported, torch_model
+
+    class Counts(torch.nn.Module):
+        def forward(self, x):
+            return x + torch.arange(3, device=x.device)
+
+    module = exported.Flat(torch.export.export(Counts(), (torch.ones(3),)), [torch.ones(3)])
+    torch_model.retarget(module, torch.device("meta"))
+    assert module(torch.ones(3, device="meta"))[0].is_meta
+
+
+@pytest.mark.parametrize("backend", [INDUCTOR])
+def test_a_language_models_state_survives_the_calls_that_cuda_graphs_need(regular, backend):
+    settings = ("param.size=tiny", "param.tokens=4", "opt.mode=reduce-overhead", "opt.disable=lowerings")
+    flags = (word for setting in settings for word in ("--set", setting))
+    assert regular.run("-w", "gpt2", "-b", backend, *flags, "--only-time").ok()
 
 
 def test_onnx_runtime_moves_bf16_unchanged(pretender):

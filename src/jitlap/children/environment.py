@@ -27,9 +27,21 @@ _RECORDED = """
     *_VISIBLE_DEVICES CUDA_DEVICE_ORDER GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK CUDA_HOME CUDA_PATH ROCM_PATH
     ROCM_HOME HIP_PATH HSA_OVERRIDE_GFX_VERSION OCL_ICD_VENDORS OCL_ICD_FILENAMES OPENCL_VENDOR_PATH POCL_DEVICES
     RUSTICL_ENABLE VK_ICD_FILENAMES VK_DRIVER_FILES VK_ADD_DRIVER_FILES VK_LOADER_DRIVERS_* MESA_VK_DEVICE_SELECT
+    CUDA_MPS_PIPE_DIRECTORY TRITON_PTXAS_PATH TRITON_LIBCUDA_PATH
 """.split()  # noqa: SIM905
 # Those of the libraries under many compilers. Each backend lists its own.
 _TUNING = ["OMP_*", "KMP_*", "GOMP_*", "MKL_*", "DNNL_*", "ONEDNN_*", "MALLOC_*", "LD_PRELOAD", "NVIDIA_TF32_OVERRIDE"]
+_TUNING += [
+    "CUDA_*",
+    "CUBLAS*",
+    "CUDNN_*",
+    "TRITON_*",
+    "HIP_*",
+    "HSA_*",
+    "MIOPEN_*",
+    "PYTORCH_*ALLOC_CONF",
+    "TORCH_CUDNN_*",
+]
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _FIXED = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -113,7 +125,7 @@ def with_python(variables: dict[str, str], python: str) -> dict[str, str]:
 
 def withheld(pass_env: Sequence[str]) -> list[str]:
     """The variables in this shell that would tune a compiler if workers saw them."""
-    return sorted(set(_tuning()) - set(_matching(pass_env)))
+    return sorted(set(_tuning()) - set(_matching([*pass_env, *_RECORDED, "*_VERSION"])))  # as container images set
 
 
 def _tuning() -> dict[str, str]:

@@ -262,8 +262,8 @@ def _private_memory(process: psutil.Process) -> int:
 
 
 def _proportional_memory(process: psutil.Process) -> int:
-    try:
-        info = process.memory_full_info()
-    except psutil.Error:
-        return 0
-    return min(int(getattr(info, "pss", info.uss)), _private_memory(process))
+    """Only Linux tells it without root. Elsewhere, shared pages count for each process."""
+    with contextlib.suppress(psutil.Error):
+        if psutil.LINUX:
+            return min(int(process.memory_full_info().pss), _private_memory(process))
+    return _private_memory(process)

@@ -89,13 +89,13 @@ class Nvidia:
         core, memory = (
             self._ask(pynvml.nvmlDeviceGetClockInfo, kind) for kind in (pynvml.NVML_CLOCK_SM, pynvml.NVML_CLOCK_MEM)
         )
-        reasons = self._ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons)
+        reasons = self._newest(("GetCurrentClocksEventReasons", "GetCurrentClocksThrottleReasons"))
         computing = self._ask(pynvml.nvmlDeviceGetComputeRunningProcesses)
         drawing = self._ask(pynvml.nvmlDeviceGetGraphicsRunningProcesses) or []  # as a Vulkan worker does
         return Reading(
             core and core * 1e6,
             memory and memory * 1e6,
-            self._ask(pynvml.nvmlDeviceGetTemperature, pynvml.NVML_TEMPERATURE_GPU),
+            self._newest(("GetTemperatureV", "GetTemperature"), pynvml.NVML_TEMPERATURE_GPU),
             None if reasons is None else _causes(reasons, _NVIDIA_CAUSES),
             None if computing is None else {process.pid: process.usedGpuMemory for process in [*drawing, *computing]},
         )
@@ -103,6 +103,11 @@ class Nvidia:
     def close(self) -> None:
         with contextlib.suppress(pynvml.NVMLError):
             pynvml.nvmlShutdown()
+
+    def _newest(self, names: tuple[str, str], *arguments: int) -> Any:
+        """An older driver lacks the first of the two queries, and CUDA 14 removes the second."""
+        queries = filter(None, (getattr(pynvml, f"nvmlDevice{name}", None) for name in names))
+        return next((answer for query in queries if (answer := self._ask(query, *arguments)) is not None), None)
 
     def _ask(self, query: Callable[..., Any], *arguments: int) -> Any:
         try:
@@ -142,6 +147,22 @@ class Amd:
             files = self._sysfs.glob(f"class/kfd/kfd/proc/*/vram_{self._id}")
             return {int(path.parent.name): held for path in files if (held := _number(path))}
         return None
+
+
+def processes() -> frozenset[int]:
+    """Those that compute on any NVIDIA GPU."""
+    with contextlib.suppress(pynvml.NVMLError), contextlib.ExitStack() as stack:
+        pynvml.nvmlInit()
+        stack.callback(pynvml.nvmlShutdown)
+        handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        return frozenset(own.pid for handle in handles for own in pynvml.nvmlDeviceGetComputeRunningProcesses(handle))
+    return frozenset()
+
+
+def identify(pid: int | None, earlier: frozenset[int]) -> int | None:
+    """In a container the driver knows a worker under another number, which is the one that has appeared since."""
+    new = processes() - earlier
+    return next(iter(new)) if len(new) == 1 and pid not in new else pid
 
 
 def _sensor(device: DeviceInfo, sysfs: Path) -> Nvidia | Amd | None:

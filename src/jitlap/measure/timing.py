@@ -11,7 +11,7 @@ from jitlap.host import load
 from jitlap.host.gpu_meter import GpuMeter
 from jitlap.measure.model import quantised
 from jitlap.measure.model.worker import Worker
-from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, PEAK_MEMORY, is_compile_time, is_latency
+from jitlap.record.metrics import COMPILE_TIME, LATENCY_TAIL, PEAK_MEMORY, is_compile_time, is_latency, spec_of
 from jitlap.record.result import CompilePhase, GpuConditions, Metric, ProcessConditions, Result
 from jitlap.worker.clock import LATENCY, Samples
 from jitlap.worker.messages import Report
@@ -43,7 +43,7 @@ class Usage:
 
     report: Report
     gpu: GpuConditions | None
-    device_times: list[float]
+    device_times: dict[str, list[float]]
     device_memory: int | None
 
 
@@ -56,7 +56,7 @@ def get_ready(worker: Worker) -> None:
 
 def warm_up(worker: Worker, budget: float, known_s: float) -> dict[str, float]:
     steady = worker.session.warm_up(max(budget, _SHORTEST_WARM_UP_LIMIT_S), known_s)
-    worker.gpu = GpuMeter(worker.facts.device, worker.pid)
+    worker.gpu = GpuMeter(worker.facts.device, worker.driver_pid)
     return steady
 
 
@@ -65,8 +65,8 @@ def end_timing(worker: Worker, among: Iterable[Worker] = ()) -> Usage:
     siblings = sum(other is not worker and other.facts.device == worker.facts.device for other in among)
     gpu, report = worker.gpu.stop(1 + siblings), worker.session.report()
     worker.facts.notes += report["notes"]
-    times = worker.session.device_times(_DEVICE_TIMES) if worker.facts.device else []
-    return Usage(report, gpu, times, report["device_memory"] or worker.gpu.memory)
+    times = worker.session.device_times(_DEVICE_TIMES) if worker.facts.device else {}
+    return Usage(report, gpu, times, worker.gpu.memory if gpu else report["device_memory"])
 
 
 def time_worker(worker: Worker, budget: float) -> ProcessSamples:
@@ -108,9 +108,13 @@ def timed(worker: Worker, samples: Samples, usage: Usage, other_cores: float) ->
         worker, by_stage=f"{worker.bundle.stages[0].name}.{LATENCY}" in samples
     )
     device_memory = [usage.device_memory] if usage.device_memory else []
-    metrics |= timing.measured(
-        {PEAK_MEMORY: [report["peak_memory"]], "device_time": usage.device_times, "device_memory": device_memory}
-    )
+    on_device: dict[str, Sequence[float]] = {
+        "device_time": usage.device_times.get(LATENCY, []),
+        "device_memory": device_memory,
+    }
+    rates = _rates(worker, {name: own for name, own in usage.device_times.items() if name in samples and all(own)})
+    metrics |= timing.measured({PEAK_MEMORY: [report["peak_memory"]], **on_device})
+    metrics |= timing.measured({name: own for name, own in rates.items() if spec_of(name).place == "rate"})
     conditions = ProcessConditions(
         busy_cores=round(report["cpu_s"] / report["wall_s"], 2),
         other_busy_cores=round(other_cores, 2),
@@ -187,7 +191,7 @@ def warnings(processes: list[ProcessSamples], threads: int, paired: bool) -> lis
     gpus = [process.gpu for process in conditions if process.gpu]
     if causes := sorted({cause for gpu in gpus for cause in gpu.throttling or []}):
         messages.append(f"the GPU was throttled during the timed calls: {', '.join(causes)}")
-    if not paired and any(gpu.other_processes for gpu in gpus):
+    if any(gpu.other_processes for gpu in gpus):
         messages.append("other processes were on the GPU during the timed calls")
     if not all(process.steady for process in conditions):
         messages.append("calls were still getting faster when warm-up ended. Raise --budget")

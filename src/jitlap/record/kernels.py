@@ -117,3 +117,28 @@ class Op(Record):
     shapes: str | None = None
     layer: str | None = None
     stage: str | None = None
+    flops: float | None = None
+    bytes: float | None = None
+    least_seconds: float | None = None  # at its roofline
+    bound: Literal["arithmetic", "bandwidth"] | None = None
+    is_impossible: bool = False  # whether it took less than the device can do its work in
+
+    @property
+    def of_roofline(self) -> float | None:
+        return self.least_seconds and self.least_seconds / self.seconds
+
+    @property
+    def gain(self) -> float:
+        """The seconds that reaching its roofline would win."""
+        return max(self.seconds - self.least_seconds, 0) if self.least_seconds else 0
+
+
+class Peaks(Record):
+    """The most that a device was measured to do in a second."""
+
+    flops: dict[str, float]  # by element type
+    bandwidth: list[tuple[int, float]]  # for data of at least that many bytes, the smallest first
+    is_physical: bool  # false if they are only the best that one compiler reached
+
+    def rate_for(self, size: float) -> float:
+        return next((rate for least, rate in reversed(self.bandwidth) if least <= size), self.bandwidth[0][1])

@@ -188,7 +188,7 @@ class Backend(ABC):
         return None
 
     def device_memory(self) -> int | None:
-        """The most bytes that the compiler has held on the device."""
+        """The most bytes that the compiler has held on the device. It serves where the driver keeps no count."""
         return None
 
     def compilations(self) -> int:
@@ -255,8 +255,11 @@ class Backend(ABC):
             self.options[TF32] = is_asked
         elif is_asked:
             self.warnings.append("opt.tf32 had no effect, since this backend has no TF32 on this device")
-        if self.setup.kind == "cuda" and not is_asked:
-            os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # binds cuBLAS and cuDNN, whatever the compiler asks of them
+        own = (f"{name}={value}".lower() for name, value in self.setup.options.items())
+        if self.setup.kind == "cuda" and not any(
+            "tf32" in word and not word.endswith(("=false", "=0")) for word in own
+        ):
+            os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # binds cuBLAS and cuDNN, unless an option names TF32
         return is_possible and is_asked
 
     def keep_float_activations(self, option: str, exact: Sequence[object]) -> None:

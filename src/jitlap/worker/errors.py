@@ -44,7 +44,8 @@ _STATUSES: dict[type[Exception], ErrorStatus] = {
     TooLarge: "out_of_memory",
 }
 _OUT_OF_MEMORY = re.compile(
-    r"out of memory|can(no|')t allocate memory|failed to allocate|unable to allocate|bad_alloc|RESOURCE_EXHAUSTED",
+    r"out of memory|can(no|')t allocate memory|failed to allocate|unable to allocate|bad_alloc|RESOURCE_EXHAUSTED"
+    r"|OUT_OF_(DEVICE_)?MEMORY|STATUS_ALLOC_FAILED",
     re.IGNORECASE,
 )
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")

@@ -10,6 +10,8 @@ from typing import Any
 
 SMALL = 16
 """The most elements of a constant that is written out. A larger one is a weight."""
+UNKNOWN = "unknown"
+"""The kind of a launch whose code cannot be told. With one, two captures are never called the same."""
 
 
 @dataclass

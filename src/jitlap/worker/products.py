@@ -1,4 +1,4 @@
-"""How much of a model's products and convolutions ran in integers, as far as its launches tell."""
+"""The work of a model's products and convolutions, and how much of it ran in integers, as its launches tell."""
 
 from __future__ import annotations
 
@@ -30,6 +30,11 @@ def integer_share(launches: Iterable[Launch]) -> float | None:
     return sum(work for work, is_integer in products if is_integer) / sum(work for work, _ in products)
 
 
+def multiplications(launch: Launch) -> int | None:
+    """0 for a launch that is no product or convolution, and none for one whose shapes do not tell."""
+    return (_product(launch)[0] or None) if _is_product(launch) else 0
+
+
 def _is_product(launch: Launch) -> bool:
     is_named = _PRODUCT.search(launch.name) and not _NO_PRODUCT.search(launch.name)
     return bool(is_named or _FUSED.search(launch.text))
@@ -51,7 +56,15 @@ def _product(launch: Launch) -> tuple[int, bool]:
     if re.search(r"attention|mha", launch.name, re.IGNORECASE):
         return 2 * size * reads[min(1, len(reads) - 1)][1][-2], is_integer
     if "conv" not in launch.name.lower():
-        return size * first[-1], is_integer
+        return size * _depth(
+            first, reads[-1 if "addmm" in launch.name else min(1, len(reads) - 1)][1], size
+        ), is_integer
     if not (kernels := [shape for _, shape in reads[1:] if len(shape) >= len(first)]):
         return 0, is_integer
     return size * math.prod(kernels[0][1 - len(first) :]), is_integer
+
+
+def _depth(first: list[int], second: list[int], size: int) -> int:
+    """The length of a product's sums, whichever operand is transposed."""
+    squared = math.prod(first) * math.prod(second[-2:]) / size
+    return next((length for length in first[-2:] if length**2 == squared), first[-1])

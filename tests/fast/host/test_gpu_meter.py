@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from jitlap.host.gpu_meter import GpuMeter
+from jitlap.host.gpu_meter import GpuMeter, identify
 from jitlap.record.result import DeviceInfo
 
 WORKER = 41
@@ -79,12 +79,16 @@ def nvml(monkeypatch):
         "DeviceGetHandleByUUID": look_up,
         "DeviceGetHandleByPciBusId": look_up,
         "DeviceGetClockInfo": clock,
-        "DeviceGetTemperature": temperature,
-        "DeviceGetCurrentClocksThrottleReasons": reasons,
+        "DeviceGetTemperatureV": temperature,
+        "DeviceGetCurrentClocksEventReasons": reasons,
+        "DeviceGetCount": lambda: 2,
+        "DeviceGetHandleByIndex": int,
         "DeviceGetComputeRunningProcesses": lambda handle: processes[: handle + 1],
         "DeviceGetGraphicsRunningProcesses": lambda handle: processes[:1],
     }.items():
         monkeypatch.setattr(pynvml, f"nvml{name}", function)
+    for removed in ("GetTemperature", "GetCurrentClocksThrottleReasons"):
+        monkeypatch.delattr(pynvml, f"nvmlDevice{removed}", raising=False)
     return state
 
 
@@ -112,4 +116,10 @@ def test_an_idle_gpu_is_not_throttled_and_a_worker_in_a_container_is_no_other_pr
 @pytest.mark.parametrize("device", [None, DeviceInfo(name="x", uuid="GPU-c"), DeviceInfo(name="x", is_emulated=True)])
 def test_no_other_gpu_stands_in_for_one_that_is_not_found(nvml, tmp_path, device):
     assert GpuMeter(device, WORKER, tmp_path).stop() is None
+    assert nvml.users == 0
+
+
+def test_a_worker_in_a_container_is_the_one_process_that_has_appeared(nvml):
+    assert identify(None, frozenset({7})) == identify(3, frozenset({7})) == identify(WORKER, frozenset()) == WORKER
+    assert identify(None, frozenset()) is None
     assert nvml.users == 0

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 import tiny
 
 import jitlap
@@ -32,3 +33,12 @@ def test_a_command_cannot_be_profiled(user):
 def test_a_backend_with_no_profiler_says_so(user):
     result = user.jitlap("profile", *tiny.DENSE, "--set", "opt.fault=unprofiled").case["result"]
     assert (result["status"], result["reason"]) == ("unsupported", "this backend has no profiler")
+
+
+@pytest.mark.needs("cc")
+def test_each_op_is_held_against_the_peaks_of_the_cpu_which_are_measured_once(user):
+    first, second = (user.jitlap("profile", *tiny.DENSE, "--set", "opt.pause=0.01") for _ in range(2))
+    assert "measuring the device's peaks" not in second.err and first.case["peaks"] == second.case["peaks"]
+    product = first.case["ops"][0]
+    assert product["flops"] > 0 and 0 < product["least_seconds"] < product["seconds"]
+    assert "to win, at 0% of the peak" in first.out

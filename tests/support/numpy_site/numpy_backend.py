@@ -17,6 +17,7 @@ Any other option is only recorded, so it makes cases that differ in nothing but 
 """
 
 import ctypes
+import fcntl
 import json
 import os
 import subprocess
@@ -46,6 +47,11 @@ class NumPy(jitlap.Backend):
         self.chosen = numpy_compiler.DEFAULTS | self.options
         self.fault, self.calls, self.calls_at_upload, self.programs = self.chosen.get("fault"), 0, 0, {}
         self.hoard = b"x" * 100_000_000 if self.fault == "hoard" else None
+        if path := self.chosen.get("exclusive"):
+            try:
+                fcntl.flock(os.open(path, os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise RuntimeError("CUDA out of memory") from None
         self.reach("start")
 
     def reach(self, moment):

@@ -7,6 +7,7 @@ from jitlap.analysis.kernels.kernel_pairs import Pair, Reader, launches, pair_up
 from jitlap.analysis.kernels.kernel_text import Text, hunks
 from jitlap.analysis.kernels.reordering import is_reordering
 from jitlap.record.kernels import Capture, Explanation, Kernel, KernelChange
+from jitlap.worker.kernels import UNKNOWN
 
 Seconds = Mapping[int, float]
 """By the kernel's index, its time in one call of the model."""
@@ -48,6 +49,9 @@ def difference(base: Capture, head: Capture, times: tuple[Seconds, Seconds] | No
             explanation.removed.append(change)
         else:
             explanation.changed.append(change)
+    unknown = [kernel.name for side in (base, head) for kernel in side.kernels if kernel.kind == UNKNOWN]
+    if unknown and explanation.verdict == "same":
+        explanation.verdict, explanation.reason = "unsure", f"jitlap cannot see the code that {unknown[0]} launches"
     if times:
         explanation.base_unchanged_seconds, explanation.head_unchanged_seconds = unchanged
     return explanation

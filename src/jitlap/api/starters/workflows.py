@@ -108,7 +108,9 @@ def _installs(suite: Path) -> dict[str, str]:
             needed |= {"diffusion"} if workload in ("sd", "sdxl", "sd3") else set()
         else:
             packages |= {framework, *" ".join(registry.declared(backend).distributions.values()).split()} - {"torchax"}
-    extras = needed & set(importlib.metadata.metadata("jitlap").get_all("Provides-Extra") or [])
+    known = set(importlib.metadata.metadata("jitlap").get_all("Provides-Extra") or [])
+    on_cuda = {str(case.settings["backend"]) for case in cases if case.device_kind == "cuda"}
+    extras = {f"{name}-cuda" if name in on_cuda and f"{name}-cuda" in known else name for name in needed & known}
     is_on_cpu = all(case.device_kind not in ("cuda", "rocm") for case in cases)
     torch = "cpu" if extras and is_on_cpu else ""
     return {"extras": ",".join(sorted(extras)), "packages": " ".join(sorted(packages)), "torch": torch}

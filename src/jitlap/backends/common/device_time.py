@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Callable, Sequence
 
 from jitlap.worker.bundle import StageSpec
+from jitlap.worker.errors import Unsupported
 
 _CALLS = 5
 
@@ -19,6 +20,8 @@ class DeviceTimes:
         if not self._left.get(stage.name):
             try:
                 kernels = profile(_CALLS)
+            except Unsupported:
+                return None
             except Exception:  # profilers often lack a library or a permission, and the latency stands without them
                 traceback.print_exc()
                 return None

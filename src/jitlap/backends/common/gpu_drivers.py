@@ -69,7 +69,7 @@ def cuda() -> list[DriverGpu]:
 
 def hip() -> list[DriverGpu]:
     name, count = "libamdhip64.so", ctypes.c_int()
-    driver = _library(*_loaded(name), name, f"{os.environ.get('ROCM_PATH', '/opt/rocm')}/lib/{name}")
+    driver = _library(*loaded(name), name, f"{os.environ.get('ROCM_PATH', '/opt/rocm')}/lib/{name}")
     if driver is None or driver.hipGetDeviceCount(ctypes.byref(count)):
         return []
     gpus = []
@@ -104,7 +104,7 @@ def _library(*names: str) -> Any:
     return None
 
 
-def _loaded(name: str) -> list[str]:
+def loaded(name: str) -> list[str]:
     """A compiler may bring its own copy of a library, and two copies in one process clash."""
     maps = Path("/proc/self/maps")
     return re.findall(rf"/\S*/{re.escape(name)}\S*", maps.read_text())[:1] if maps.exists() else []

@@ -1,6 +1,7 @@
 """A bundle's StableHLO export, for the three backends that run it."""
 
 import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ INDEX = "export.json"
 BYTECODE = ".mlirbc"
 EXACT = "exact"
 
+_LEVEL = "xla_gpu_autotune_level"
+
 
 def variant(setup: Setup) -> str:
     """On a GPU, XLA rounds an fp32 product to TF32 unless the op itself asks for the highest precision."""
@@ -22,6 +25,12 @@ def variant(setup: Setup) -> str:
         return ""
     tf32 = as_flag(TF32, setup.options.get(TF32, False))
     return f"{setup.kind}-{EXACT}" if setup.types.arithmetic == F32 and not tf32 else setup.kind
+
+
+def autotunes(setup: Setup) -> bool:
+    """On a GPU, XLA picks among its kernels for products and convolutions by timing them."""
+    is_off = str(setup.options.get(_LEVEL)) == "0" or f"{_LEVEL}=0" in os.environ.get("XLA_FLAGS", "")
+    return setup.kind != "cpu" and not is_off
 
 
 class Export:

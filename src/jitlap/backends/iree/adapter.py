@@ -245,6 +245,8 @@ def _run(command: list[str]) -> str:
         raise MemoryError("IREE's compiler ran out of memory")
     if re.search(r"failed to legalize .*onnx\.DequantizeLinear.*block_size = [1-9]", done.stderr):
         raise Unsupported("IREE cannot compile a DequantizeLinear whose scales are in groups, as those of w4 are")
+    if re.search(r"profiling is not implemented", done.stderr):
+        raise Unsupported("this build of IREE has no profiler for this device")
     tool = "IREE's ONNX importer" if command[0] == sys.executable else Path(command[0]).name
     cause = re.search(r"(?:error: |^\S*Error: |Unknown command line).*", done.stderr, re.MULTILINE)
     last = done.stderr.strip().rpartition("\n")[2]

@@ -136,6 +136,9 @@ class Jax(Backend):
             ]
             return [(thread, event, dict(event.stats)) for thread, line in enumerate(lines) for event in line.events]
 
+    def autotunes(self) -> bool:
+        return stablehlo.autotunes(self.setup)
+
     def describe_device(self) -> Device | None:
         return placement.describe(self.setup, self.notes)
 

@@ -14,6 +14,7 @@ from jitlap.worker.devices import Device, absent
 from jitlap.worker.errors import Unavailable
 
 _AXIS = "shard"
+_PLUGINS = {"cuda": "cuda12", "rocm": "rocm7-local"}
 
 
 def open_all(setup: Setup) -> list[Any]:
@@ -24,13 +25,14 @@ def open_all(setup: Setup) -> list[Any]:
         return list(jax.devices()[: setup.shard])
     # Left alone, JAX takes most of the memory of every GPU that it sees.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.98")  # or it would stop at 75%
     jax.config.update(f"jax_{setup.kind}_visible_devices", ",".join(map(str, setup.indices)))
     jax.config.update("jax_platforms", f"{setup.kind},cpu")
     try:
         devices = list(jax.devices(setup.kind))
     except RuntimeError as error:
         gpu_drivers.find(setup, "JAX")
-        raise Unavailable(f"JAX cannot use {setup.device}. Install its plugin for {setup.kind}: {error}") from error
+        raise Unavailable(f"JAX cannot use {setup.device}. Install jax[{_PLUGINS[setup.kind]}]: {error}") from error
     if len(devices) < setup.shard:
         raise absent(setup.device, setup.shard, setup.indices.start + len(devices), "JAX")
     return devices

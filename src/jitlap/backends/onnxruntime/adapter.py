@@ -13,7 +13,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as native
 from jitlap.backends.common import onnx_file
 from jitlap.backends.common.device_time import DeviceTimes
 from jitlap.backends.onnxruntime import capture
-from jitlap.backends.onnxruntime.gpu import ASSIGNMENTS, GpuProvider
+from jitlap.backends.onnxruntime.gpu import ASSIGNMENTS, PROVIDER, GpuProvider
 from jitlap.worker.arrays import BFLOAT16, Array
 from jitlap.worker.backend import Backend, as_flag, as_number
 from jitlap.worker.bundle import Bundle, StageSpec
@@ -82,7 +82,7 @@ class OnnxRuntime(Backend):
         session, runs, key = self._sessions[path], self._runs, stage.name
         names = [value.name for value in session.get_inputs()]
         outputs = [value.name for value in session.get_outputs()]
-        runs[key] = self._run(session)
+        runs[key] = self._run(session, stage)
         return lambda *inputs: runs[key](outputs, dict(zip(names, inputs, strict=True)))
 
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
@@ -98,10 +98,15 @@ class OnnxRuntime(Backend):
         return len(run), 0
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
+        if self._gpu and not self._gpu.has_profiler:
+            raise Unsupported("this ONNX Runtime cannot time its GPU kernels. Build it with --enable_cuda_profiling")
         trace = self._traced(stage, call, count + 1, self._configured())
         if self._gpu:
             return capture.gpu_events(trace)
         return [event for run in capture.runs(trace)[1:] for event in capture.events(run)]
+
+    def autotunes(self) -> bool:
+        return bool(self._gpu and self._gpu.autotunes)
 
     def describe_device(self) -> Device | None:
         return self._gpu.described if self._gpu else None
@@ -118,15 +123,18 @@ class OnnxRuntime(Backend):
     def _configured(self) -> Any:
         options = ort.SessionOptions()
         for name, value in self.native_options.items():
-            _apply(options, name, value)
+            if name.partition(".")[0] != PROVIDER:
+                _apply(options, name, value)
+            elif not self._gpu:
+                raise Failed(f"opt.{name} is for a GPU's provider. Set device to cuda or rocm")
         if self._gpu:
             options.add_session_config_entry(ASSIGNMENTS, "1")
         return options
 
     def _session(self, stage: StageSpec, options: Any) -> Any:
-        provider = self._gpu.provider if self._gpu else "CPUExecutionProvider"
+        providers = self._gpu.providers if self._gpu else ["CPUExecutionProvider"]
         try:
-            session = ort.InferenceSession(self.graph_path(stage), options, [provider])
+            session = ort.InferenceSession(self.graph_path(stage), options, providers)
         except native.NotImplemented as error:
             raise Unsupported(f"ONNX Runtime lacks a kernel at {self.setup.precision}: {error}") from error
         session.disable_fallback()
@@ -134,10 +142,10 @@ class OnnxRuntime(Backend):
             self._gpu.check(session, self.warnings)
         return session
 
-    def _run(self, session: Any) -> Any:
+    def _run(self, session: Any, stage: StageSpec) -> Any:
         """On the CPU, run() reads NumPy arrays in place and is the fastest call. It cannot pass bf16."""
         if self._gpu:
-            return self._gpu.runner(session)
+            return self._gpu.runner(session, bool(stage.state))
         if self.setup.types.activations == BF16:
             return session.run_with_ort_values
         if not any("bfloat16" in value.type for value in session.get_outputs()):
@@ -148,7 +156,7 @@ class OnnxRuntime(Backend):
         """A session profiles from its start until it is told to stop for good, so this takes one of its own."""
         options.enable_profiling, options.profile_file_prefix = True, str(self.setup.scratch / "trace")
         session, timed = self._session(stage, options), self._runs[stage.name]
-        self._runs[stage.name] = self._run(session)
+        self._runs[stage.name] = self._run(session, stage)
         try:
             call(count)
         finally:

@@ -2,40 +2,40 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from time import perf_counter
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from jitlap.backends.pytorch.kernel_clock import KernelClock
 from jitlap.worker.kernels import SMALL, Event, Flow, Launch, short_type, signature, tensor
 
 
 def record(
-    module: Any, call: Callable[[], None], inputs: Sequence[Any], wait: Callable[[], None] | None = None
+    module: Any, call: Callable[[], None], inputs: Sequence[Any], clock: KernelClock | None = None
 ) -> tuple[list[Launch], list[Event]]:
-    """Of one call. A launch's key is its position. On a GPU, each op's time ends with `wait()`."""
-    recorder = _Recorder(inputs, wait)
+    """Of one call. A launch's key is its position."""
+    recorder = _Recorder(inputs, clock := clock or KernelClock())
     names = {id(part): name for name, part in module.named_modules()}
     hooks = torch.nn.modules.module
     # Hooks on the modules themselves would turn PyTorch's fused attention off.
     with (
         hooks.register_module_forward_pre_hook(lambda part, _: recorder.layers.append(names.get(id(part)))),
         hooks.register_module_forward_hook(lambda *_: recorder.leave(), always_call=True),
+        clock.running(),
         recorder,
     ):
         call()
-    return recorder.flow.launches, recorder.events
+    return recorder.flow.launches, clock.events
 
 
 class _Recorder(TorchDispatchMode):
     supports_higher_order_operators = True  # such as torch.cond, which then counts as one op
 
-    def __init__(self, inputs: Sequence[Any], wait: Callable[[], None] | None) -> None:
+    def __init__(self, inputs: Sequence[Any], clock: KernelClock) -> None:
         super().__init__()
-        self._wait = wait
+        self._clock = clock
         self.flow = Flow()
-        self.events: list[Event] = []
         self.layers: list[str | None] = []
         self._alive: dict[int, tuple[weakref.ref[Any], int]] = {}  # each result, and which of its op's it is
         for index, value in enumerate(inputs):
@@ -46,12 +46,9 @@ class _Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        start = perf_counter()
+        end = self._clock.begin(key := len(self._clock.events))
         result = op(*args, **kwargs)
-        if self._wait:
-            self._wait()
-        key = len(self.events)
-        self.events.append(Event(key, perf_counter() - start, start))
+        end()
         reads, writes = _tensors((args, kwargs)), _tensors(result)
         name = str(op).removesuffix(".default")
         arguments = [*map(_spelled, args), *(f"{word}={_spelled(value)}" for word, value in kwargs.items())]

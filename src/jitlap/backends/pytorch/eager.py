@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import torch
 
 from jitlap.backends.pytorch import aten_ops, torch_model, training_step
+from jitlap.backends.pytorch.kernel_clock import KernelClock
 from jitlap.backends.pytorch.torch_gpu import TorchGpu
 from jitlap.worker import arrays
 from jitlap.worker.arrays import Array
@@ -45,7 +46,6 @@ class Eager(Backend):
     def _open_device(self) -> None:
         self._gpu = None if self.setup.kind == "cpu" else TorchGpu(self.setup)
         self._tf32 = self.settle_tf32()
-        self._synchronize = self._gpu.synchronize if self._gpu else None
         if self._gpu:
             self.wait = self._gpu.wait  # type: ignore[method-assign]
         self._gpu_allocations = _gpu_allocations()
@@ -131,7 +131,10 @@ class Eager(Backend):
         return "", self._record(stage, Call(lambda: uncompiled(*call.inputs), call.inputs))[0]
 
     def _record(self, stage: StageSpec, call: Call) -> tuple[list[Launch], list[Event]]:
-        return aten_ops.record(self.workload.stages[stage.name].module, call, call.inputs, self._synchronize)
+        return aten_ops.record(self.workload.stages[stage.name].module, call, call.inputs, self._clock())
+
+    def _clock(self) -> KernelClock:
+        return KernelClock(self._gpu.device.type, self._gpu.synchronize) if self._gpu else KernelClock()
 
     def reset(self) -> None:
         torch_model.put_back(self._originals)

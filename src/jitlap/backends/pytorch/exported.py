@@ -38,8 +38,19 @@ class Flat(torch.nn.Module):
             for slot, spec in enumerate(program.graph_signature.input_specs)
             if spec.arg.name in self._buffers
         }
+        inputs = program.graph_signature.input_specs
+        self._trained = [
+            spec.arg.name for spec in inputs if spec.kind == InputKind.PARAMETER and stored[spec.target].requires_grad
+        ]
         specs = program.graph_signature.output_specs
         self._results = [index for index, spec in enumerate(specs) if spec.kind == OutputKind.USER_OUTPUT]
+
+    def train(self, mode: bool = True) -> "Flat":
+        """Its layers keep the mode that they were exported in."""
+        self.training = mode
+        for name in self._trained:
+            self.get_buffer(name).requires_grad_(mode)
+        return self
 
     def forward(self, *inputs: torch.Tensor) -> tuple[Any, ...]:
         values = self._values.copy()

@@ -14,6 +14,7 @@ import torch._inductor.config
 from torch._inductor import codecache
 
 from jitlap.backends.pytorch import inductor_wrapper
+from jitlap.backends.pytorch.cuda_graphs import Replays
 from jitlap.backends.pytorch.eager import Eager
 from jitlap.worker.backend import Setup, as_flag, program_version
 from jitlap.worker.bundle import Bundle, StageSpec
@@ -27,6 +28,8 @@ _TIMERS = {
     "Inductor": "compile_fx_inner",
     "building the kernels": "PyCodeCache.load_by_key_path",
 }
+_BREAKS = "the graph has breaks, so parts of the model run in eager mode. opt.fullgraph=true shows where"
+_SKIPS = "Inductor did without CUDA graphs for some or all of the model. Its log says why"
 
 
 class Inductor(Eager):
@@ -83,6 +86,10 @@ class Inductor(Eager):
             self.options["freezing"] = False  # each stage would pack a copy of its own, and training has none to pack
         add_quantised_ops(bundle, self.setup)
         super().load(bundle)
+        if torch._inductor.config.triton.cudagraphs and self.setup.profiles:
+            torch._inductor.config.triton.cudagraphs = False
+            self.notes.append("it was profiled without CUDA graphs, which would hide its kernels")
+        self._replays = Replays() if torch._inductor.config.triton.cudagraphs else None
 
     def apply(self, name: str, value: Any) -> None:
         config = torch._inductor.config
@@ -99,10 +106,11 @@ class Inductor(Eager):
             setattr(config, name, setting(name, value, "mode", "fullgraph", "dynamic"))
 
     def compile(self, stage: StageSpec) -> Callable[..., Any]:
-        return self._flat_call(stage, torch.compile(self.workload.stages[stage.name].module, **self._arguments))
+        call = self._flat_call(stage, torch.compile(self.workload.stages[stage.name].module, **self._arguments))
+        return self._replays.calling(call, stage, self.bundle.cache_inputs(stage)) if self._replays else call
 
     def autotunes(self) -> bool:
-        return inductor_wrapper.autotunes(torch._inductor.config)
+        return inductor_wrapper.autotunes(torch._inductor.config, self.setup.kind in ("cuda", "rocm"))
 
     def compile_phases(self) -> dict[str, float]:
         timers = torch._dynamo.utils.compilation_time_metrics
@@ -115,7 +123,10 @@ class Inductor(Eager):
     def launches(self, stage: StageSpec, call: Call) -> Sequence[Launch]:
         """Those of each module that a call runs, of which a graph with breaks has several."""
         modules = {module.__file__: module for module in codecache.PyCodeCache.modules}
-        self._files[stage.name] = inductor_wrapper.files_run(call, set(modules))
+        with torch.autograd.set_multithreading_enabled(False):
+            self._files[stage.name] = inductor_wrapper.files_run(call, set(modules))
+        if self._replays:  # a replayed graph runs no line of its module
+            self._files[stage.name] = self._files[stage.name] or list(modules)
         launches: list[Launch] = []
         for file in self._files[stage.name]:
             own = inductor_wrapper.launches(Path(file).read_text("utf-8"), modules[file], self._layers.get(file))
@@ -123,9 +134,9 @@ class Inductor(Eager):
         return launches
 
     def profile(self, stage: StageSpec, call: Call, count: int) -> list[Event]:
-        with inductor_wrapper.timing(set(self._files[stage.name]), self._synchronize) as events:
+        with (clock := self._clock()).running(), inductor_wrapper.timing(set(self._files[stage.name]), clock.begin):
             call(count)
-        return events
+        return clock.events
 
     def optimised(self, stage: StageSpec) -> str:
         return "\n".join(Path(file).read_text("utf-8") for file in dict.fromkeys(self._files[stage.name]))
@@ -147,9 +158,10 @@ class Inductor(Eager):
         # The first result is the first moment at which a lazy compiler can say what it did.
         if not self.compilations():
             raise Failed("torch.compile captured no graph, so the calls would run in eager mode")
-        warning = "the graph has breaks, so parts of the model run in eager mode. opt.fullgraph=true shows where"
-        if torch._dynamo.utils.counters["graph_break"] and warning not in self.warnings:
-            self.warnings.append(warning)
+        counters = torch._dynamo.utils.counters
+        for is_due, warning in ((counters["graph_break"], _BREAKS), (counters["inductor"]["cudagraph_skips"], _SKIPS)):
+            if is_due and warning not in self.warnings:
+                self.warnings.append(warning)
         return super().unpack(result)
 
 

@@ -7,15 +7,15 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from time import perf_counter
 from types import FrameType
 from typing import Any
 
 from jitlap.backends.common.script_hook import Keep
-from jitlap.worker.kernels import SMALL, Event, Flow, Launch, short_type, signature, tensor
+from jitlap.worker.kernels import SMALL, UNKNOWN, Flow, Launch, short_type, signature, tensor
 
 _FROZEN = re.compile(r"^(\w+) = None  # device\(.*?\) torch\.(\w+) \(([\d, ]*)\)", re.MULTILINE)
 _WRAPPERS = re.compile(r"call|partition_\d+|.*_graph_\d+.*|subgraph.*")
+_HARMLESS = re.compile(r"assert|_guard|set_device|record_stream|\.(clear|append|extend)$|_graph_|subgraph|partition")
 _NO_CALL = ast.Call(ast.Name(""), [], [])
 _LIBRARIES = ("extern_kernels.", "torch.ops.", "aten.")
 
@@ -48,11 +48,14 @@ class _Wrapper:
             if value is not None and value.numel() <= SMALL and not value.is_mkldnn:
                 constant.which = f" = {value.tolist()}"
         self._kernels: dict[str, tuple[str, str, list[str]]] = {}  # text, language and parameters
+        self._others: dict[str, str] = {}  # how the module makes each of its other objects
         self._made: list[tuple[Launch, ast.Call, list[_Tensor], list[_Tensor], dict[str, _Tensor]]] = []
         tree = ast.parse(source)
         for statement in tree.body:
             if isinstance(statement, ast.Assign) and ast.unparse(statement.value).startswith("async_compile."):
                 self._define(ast.unparse(statement.targets[0]), statement.value)
+            elif isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call) and statement.value.args:
+                self._others[ast.unparse(statement.targets[0])] = ast.unparse(statement.value)
         functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
         for function in sorted(functions, key=lambda function: function.lineno):
             if _WRAPPERS.fullmatch(function.name):
@@ -65,7 +68,7 @@ class _Wrapper:
                 launch.shapes = None
             elif launch.kind == "input":
                 launch.shapes = str(writes[0])
-            elif launch.kind == "library":
+            elif launch.kind == "library" and ast.unparse(call.func).startswith(_LIBRARIES):
                 launch.text = "\n  ".join([ast.unparse(call.func), *_arguments(call, named, True), f"-> {writes[0]}"])
             elif spelled := list(_arguments(call, named, False)):
                 launch.text = f"launch({'; '.join(spelled)})\n{launch.text}"
@@ -152,6 +155,12 @@ class _Wrapper:
             name = function.removeprefix("torch.ops.").removeprefix("extern_kernels.").removesuffix(".default")
             results = {target or ast.unparse(out or call.func): written or next(iter(reads), _Tensor(""))}
             self._add(Launch(name, kind="library"), call, line, reads, results, named)
+        elif function.partition(".")[0] in self._others or (named and not target and not _HARMLESS.search(function)):
+            made = self._others.get(function.partition(".")[0], "")
+            owner = self._tensors.get(function.partition(".")[0])
+            name = _short(function.partition(".")[2] if owner else function)
+            launch = Launch(name, f"{name}\n{made}", "library" if owner else UNKNOWN)
+            self._add(launch, call, line, list(named.values()), {owner.storage: owner} if owner else {}, named)
         elif target and (viewed := self._tensor(call) or next(filter(None, given), None)):
             self._tensors[target] = viewed
 
@@ -229,29 +238,25 @@ def files_run(call: Callable[[], None], files: set[str]) -> list[str]:
 
 
 @contextlib.contextmanager
-def timing(files: set[str], wait: Callable[[], None] | None = None) -> Iterator[list[Event]]:
-    """Times each line that runs in these files. So the very code that is timed is profiled, with no second compile."""
-    events: list[Event] = []
+def timing(files: set[str], begin: Callable[[object], Callable[[], None]]) -> Iterator[None]:
+    """Makes a span of each line that runs in these files. So the very code that is timed is profiled."""
 
     def on_call(frame: FrameType, *_: object) -> Any:
         if (file := frame.f_code.co_filename) not in files:
             return None
-        line, start = 0, 0.0
+        end: Callable[[], None] | None = None
 
-        def on_line(frame: FrameType, *_: object) -> Any:
-            nonlocal line, start
-            if wait:  # a GPU's launch returns at once
-                wait()
-            end = perf_counter()
-            if line:
-                events.append(Event((file, line), end - start, start))
-            line, start = frame.f_lineno, perf_counter()
+        def on_line(frame: FrameType, event: str, _: object) -> Any:
+            nonlocal end
+            if end:
+                end()
+            end = begin((file, frame.f_lineno)) if event == "line" else None
             return on_line
 
         return on_line
 
     with _tracing(on_call):
-        yield events
+        yield
 
 
 @contextlib.contextmanager
@@ -264,14 +269,15 @@ def _tracing(on_call: Any) -> Iterator[None]:
         sys.settrace(before)
 
 
-def autotunes(config: Any) -> bool:
+def autotunes(config: Any, uses_triton: bool = False) -> bool:
+    """With Triton, it times block sizes and the padding of products by default."""
     names = ("max_autotune", "max_autotune_gemm", "max_autotune_pointwise", "coordinate_descent_tuning")
-    return any(getattr(config, name) for name in names)
+    by_default = uses_triton and (config.triton.autotune_pointwise or config.shape_padding)
+    return bool(by_default or any(getattr(config, name) for name in names))
 
 
 def hook_script(graph: Any, keep: Keep, folder: Path) -> None:
     def on_code(source: str) -> None:
-        # On a GPU, Triton's kernels may time their block sizes as they first run, which leaves their source as it is.
-        keep(lambda: launches(source), lambda: autotunes(graph.config))
+        keep(lambda: launches(source), lambda: autotunes(graph.config, "async_compile.triton(" in source))
 
     graph.GraphLowering.save_output_code = staticmethod(on_code)

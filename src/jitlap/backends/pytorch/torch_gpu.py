@@ -36,10 +36,7 @@ class TorchGpu:
 
     def take(self, workload: Workload, tf32: bool) -> None:
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
-        for weight in torch_model.weights(workload).values():  # Module.to would miss plain attributes
-            weight.data = weight.data.to(self.device)
-        for stage in workload.stages.values():
-            stage.module.to(self.device)
+        torch_model.move(workload, self.device)
         self.synchronize()
 
     def upload(self, tensor: Any) -> Any:
@@ -69,13 +66,13 @@ class TorchGpu:
         return Device(properties.name, f"GPU-{properties.uuid}" if is_nvidia else None, bus)
 
     def seconds(self, stage: StageSpec, call: Call) -> float | None:
-        """PyTorch's profiler does not see Metal's kernels."""
+        """PyTorch's profiler does not see Metal's kernels. A copy from the host is an upload between the calls."""
 
         def profile(count: int) -> list[float]:
             with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
                 call(count)
             kernels = [event for event in profiler.events() if event.device_type == torch.autograd.DeviceType.CUDA]
-            return [event.time_range.elapsed_us() / 1e6 for event in kernels]
+            return [event.time_range.elapsed_us() / 1e6 for event in kernels if "HtoD" not in event.name]
 
         return None if self._is_metal else self._times.next(stage, profile)
 

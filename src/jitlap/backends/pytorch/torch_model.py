@@ -244,6 +244,23 @@ def load_weights(workload: Workload, bundle: Bundle, dtype: torch.dtype | None =
         weight.data = same_layout
 
 
+def move(workload: Workload, device: torch.device) -> None:
+    """An exported graph names the device of each tensor that it makes, and that must follow the weights."""
+    for weight in weights(workload).values():  # Module.to would miss plain attributes
+        weight.data = weight.data.to(device)
+    for stage in workload.stages.values():
+        retarget(stage.module.to(device), device)
+
+
+def retarget(module: Any, device: torch.device) -> None:
+    for graph in (own for own in module.modules() if isinstance(own, torch.fx.GraphModule)):
+        for node in graph.graph.nodes:
+            node.args, node.kwargs = torch.fx.node.map_aggregate(
+                (node.args, node.kwargs), lambda value: device if isinstance(value, torch.device) else value
+            )
+        graph.recompile()
+
+
 def forget_bases(workload: Workload) -> None:
     """A buffer made by `view` would keep its old base when its data is replaced, and torch.export refuses that."""
     plain: dict[torch.Tensor, torch.Tensor] = {}

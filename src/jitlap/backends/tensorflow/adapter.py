@@ -138,6 +138,9 @@ class TensorFlow(Backend):
     def download(self, tensor: Any) -> Array:
         return np.asarray(tensor.numpy())
 
+    def autotunes(self) -> bool:
+        return stablehlo.autotunes(self.setup)
+
     def describe_device(self) -> Device | None:
         return None if self.setup.kind == "cpu" else gpu_drivers.find(self.setup, "TensorFlow").device
 

@@ -20,7 +20,8 @@ from jitlap.worker.bundle import Bundle, StageSpec
 
 _DRAWS = 8
 _CLEAR, _AIM = 3, 8  # times what a jitter moves a unit by, which is about three times its error in fp32
-_MOST_STEPS = 60
+_LEAST_SPREAD, _MOST_WIDENED = 1e-5, 4
+_MOST_STEPS = 80
 _MOST_MOVED = 1e-3  # of a tensor's size
 
 
@@ -100,7 +101,14 @@ def _spreads(calls: Sequence[_Call], free: Sequence[Tensor]) -> list[list[Tensor
                 total += (moved - centre).nan_to_num(0, 0, 0).square() / _DRAWS
     for tensor, first in zip(free, firsts, strict=True):
         tensor.data = first
-    return [[total.sqrt_() for total in sums] for sums in squares]
+    return [list(map(_widened, map(torch.sqrt_, sums), own)) for sums, own in zip(squares, centres, strict=True)]
+
+
+def _widened(spread: Tensor, distances: Tensor) -> Tensor:
+    """In the first layers a compiler's own way of adding up counts for more than what it inherits, and room is cheap."""
+    is_moved = spread > 0
+    relative = float(spread[is_moved].median() / distances[is_moved].abs().median()) if is_moved.any() else math.inf
+    return spread * min(max(_LEAST_SPREAD / relative, 1), _MOST_WIDENED)
 
 
 def _shortfall(calls: Sequence[_Call], free: Sequence[Tensor], spreads: list[list[Tensor]]) -> tuple[int, float]:

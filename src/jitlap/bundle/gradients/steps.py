@@ -31,6 +31,7 @@ def from_workload(workload: Workload, inputs: Inputs) -> tuple[Workload, set[str
 
 
 def _step(stage: Stage, inputs: dict[str, torch.Tensor]) -> tuple[Step, set[str]]:
+    torch_model.train(stage.module, [])
     weights = training_step.parameters(stage)
     asking = [name for name, tensor in torch_model.input_tensors(stage) if tensor.requires_grad]
     if not asking and not weights:  # as for a single op

@@ -43,6 +43,8 @@ class SweepSupervisor(Supervisor):
                 if added["outputs"]:
                     parts.append(checks.check(bundle, current.outputs, added["outputs"], tolerance, call))
         worker.facts.failing_shapes = failing
+        if not failing:
+            worker.compile_phases = worker.session.program.compile_phases()
         if bundle.recipe.vary and not worker.facts.shapes:  # a later process may find the compiler's caches warm
             shapes = bundle.recipe.shapes.items()
             worker.facts.shapes = [Shape(name=name, params=own, compiled=name in stalls) for name, own in shapes]

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -30,6 +31,8 @@ _SHORTEST_PAIR_S = 0.3  # of taking turns
 _FEWEST_ROUNDS = 3
 _CALLS_FOR_THE_TAIL = 60
 _PAIRS_IN_A_BUDGET = 7
+_NO_ROOM = "both sides do not fit in memory at once, so they took turns by process"
+_TAKEN = re.compile(r"busy or unavailable|DEVICE_UNAVAILABLE")  # CUDA's words in exclusive-process mode
 
 
 @dataclass(eq=False)
@@ -88,7 +91,7 @@ class PairedSampler:
         if any(trial.facts.memoises for trial in trials):
             self.notes.append("a side remembers its inputs, so the sides took turns by process")
         elif sum(side.known(PEAK_MEMORY) for side in self._sides) > trials[0].launcher.most_memory():
-            self.notes.append("both sides do not fit in memory at once, so they took turns by process")
+            self.notes.append(_NO_ROOM)
         elif not all(trial.facts.can_pause for trial in trials):
             self.notes.append("a worker behind this launcher cannot be paused, so the sides took turns by process")
         else:
@@ -106,9 +109,13 @@ class PairedSampler:
                     side.processes.append(processes[side.trial])
                 return
         if self._interleaves:
-            with Rotation() as rotation:
-                timed = self._interleave(rotation)
-        else:
+            try:
+                with Rotation() as rotation:
+                    timed = self._interleave(rotation)
+            except Ended:
+                if not self._separate():
+                    raise
+        if not self._interleaves:
             wanted = _CALLS_FOR_THE_TAIL * sum(side.known(LATENCY) for side in self._sides)
             seconds = max(_SHORTEST_PAIR_S, min(wanted, self._budget / _PAIRS_IN_A_BUDGET)) / 2
             timed = {
@@ -151,6 +158,20 @@ class PairedSampler:
             self._slices = None
             for side in self._sides:
                 side.processes.clear()
+
+    def _separate(self) -> bool:
+        """Each side has run by itself. If a GPU has no room for both, or admits one process, they go on that way."""
+        faults = [side.trial.fault for side in self._sides if side.trial.fault]
+        is_on_device = any(side.trial.facts.device for side in self._sides)
+        if self.pairs or not all(
+            own.status == "out_of_memory" or (is_on_device and _TAKEN.search(own.message)) for own in faults
+        ):
+            return False
+        for side in self._sides:
+            side.trial.fault = None
+        self._interleaves = False
+        self.notes.append(_NO_ROOM)
+        return True
 
     def _store(self, side: _Side) -> Path | None:
         return None if self._cold or side.trial.facts.autotunes else side.store

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from jitlap.analysis.kernels import ops
-from jitlap.jobs.profile import chrome_trace, graph_picture, graph_text
+from jitlap.analysis.kernels import ops, roofline
+from jitlap.jobs.profile import chrome_trace, graph_picture, graph_text, peaks
 from jitlap.jobs.profile.record import Profile, Profiled
 from jitlap.measure.context import RunContext
 from jitlap.measure.model.profiler import Profiler, take_turns
@@ -70,12 +70,24 @@ def _profile(context: RunContext, case: Case, log: Path, on_step: Callable[[str]
                 result = trial.result([profiler.finish()])
         if trial.fault:
             return Profiled(case=case.name, result=trial.result([]))
+        rows = ops.ops(profiler.capture, profiler.rounds, latency := profiler.latency)
+        for again in (False, True):
+            if limits := peaks.of_device(context, case, result, log, on_step, again):
+                roofline.add(rows, profiler.capture, limits)
+            if not (impossible := [op.name for op in rows if op.is_impossible]):
+                break
+    if limits is None:
+        result.notes.append("it has no roofline, since the device's peaks could not be measured. A CPU's need cc")
+    elif impossible:
+        result.warnings.append(
+            f"{impossible[0]} took less time than this device needs for its arithmetic: "
+            "it skips work, computes at a lower precision, or is not timed to its end"
+        )
     files["trace.json"] = chrome_trace.trace(case.name, profiler.capture, profiler.rounds[-1])
     home.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (home / name).write_text(text, "utf-8", "replace")
     *graphs, trace = (shown(home / name) for name in files)
-    rows = ops.ops(profiler.capture, profiler.rounds, latency := profiler.latency)
     if (total := sum(op.seconds for op in rows)) > _OVERLAP * latency:
         result.warnings.append(
             f"the ops add up to {total / latency:.0%} of the latency: they overlap, or the profiler slows them"
@@ -84,6 +96,7 @@ def _profile(context: RunContext, case: Case, log: Path, on_step: Callable[[str]
     profiled = Profiled(
         case=case.name, result=result, latency=latency, unaccounted=unaccounted, ops=rows, trace=trace, graphs=graphs
     )
+    profiled.peaks = limits
     if eager:
         profiled.eager_latency = eager.latency
         if eager.latency > _GAIN * latency:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from jitlap.record.base import Record
 from jitlap.record.job import JobRecord
-from jitlap.record.kernels import Op
+from jitlap.record.kernels import Op, Peaks
 from jitlap.record.result import Result
 
 
@@ -16,6 +16,7 @@ class Profiled(Record):
     eager_latency: float | None = None
     pays_off_after: int | None = None
     ops: list[Op] = []
+    peaks: Peaks | None = None
     trace: str | None = None
     graphs: list[str] = []
 

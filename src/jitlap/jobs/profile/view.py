@@ -6,11 +6,12 @@ from collections import Counter
 from rich.console import Console
 from rich.text import Text
 
+from jitlap.analysis.kernels import roofline
 from jitlap.jobs.profile.record import Profile, Profiled
 from jitlap.record.case import BASELINE
 from jitlap.record.kernels import Op
 from jitlap.record.metrics import COMPILE_TIME
-from jitlap.record.units import format_seconds
+from jitlap.record.units import format_seconds, format_value
 from jitlap.report import words
 from jitlap.report.layout import Cell, Remarks, show, show_columns, text
 from jitlap.report.outline import CaseFinding, Outline, TableRow, level_of, word_of
@@ -82,14 +83,32 @@ def compiling(case: Profiled) -> list[str]:
     return lines
 
 
+def of_roofline(op: Op) -> str:
+    return "" if op.of_roofline is None else f"{op.of_roofline:.0%}{'!' if op.is_impossible else ''}"
+
+
+def headroom(case: Profiled) -> list[str]:
+    """The device's peaks, and the ops that have the most time to win."""
+    if not case.peaks:
+        return []
+    flops, rates = format_value(max(case.peaks.flops.values()), "FLOP/s"), [rate for _, rate in case.peaks.bandwidth]
+    caches = f" from memory, and up to {format_value(max(rates), 'B/s')} from its caches" if len(rates) > 1 else ""
+    lines = [f"The device peaks at {flops}, and at {format_value(rates[-1], 'B/s')}{caches}."]
+    for op in roofline.by_gain(case.ops)[:_SLOWEST]:
+        name = f"{op.name} in {op.layer}" if op.layer else f"{op.name} -> {(op.shapes or '').rpartition('-> ')[2]}"
+        lines.append(f"{format_seconds(op.gain)} to win, at {of_roofline(op)} of the peak {op.bound}: {name}")
+    return lines
+
+
 def _show_ops(console: Console, case: Profiled, latency: float, full: bool) -> None:
     whole = max(latency, sum(op.seconds for op in case.ops))
 
-    def figures(seconds: float, calls: float = 0) -> list[Cell]:
+    def figures(seconds: float, calls: float = 0, reached: str = "") -> list[Cell]:
         return [
             f"  {format_seconds(seconds) if seconds else 0}",
             f"{seconds / whole:.1%}",
             f"{calls:,.10g}" if calls else "",
+            reached,
         ]
 
     def total(label: str, ops: list[Op]) -> list[Cell]:
@@ -100,17 +119,22 @@ def _show_ops(console: Console, case: Profiled, latency: float, full: bool) -> N
 
     listed, rest = (case.ops, []) if full else (case.ops[:_MOST_ROWS], case.ops[_MOST_ROWS:])
     places = [": ".join(filter(None, [op.stage, op.layer])) for op in listed]
-    heading = ["time", "share", "calls", "op", "layer" if any(places) else "", "shapes"]
+    heading = ["time", "share", "calls", "roofline", "op", "layer" if any(places) else "", "shapes"]
     rows: list[list[Cell]] = [[text(name, "bold") for name in heading]]
     for op, place in zip(listed, places, strict=True):
         rows.append(
-            [*figures(op.seconds, round(op.calls, 2)), short(op.name), short(place), text(short(op.shapes), "dim")]
+            [
+                *figures(op.seconds, round(op.calls, 2), of_roofline(op)),
+                short(op.name),
+                short(place),
+                text(short(op.shapes), "dim"),
+            ]
         )
     if rest:
         rows.append(total(f"{len(rest):,} more, which --full lists", rest))
     rows += [
         [*figures(case.unaccounted or 0), "unaccounted for"],
-        [f"  {format_seconds(latency)}", "", "", text("latency", "bold")],
+        [f"  {format_seconds(latency)}", "", "", "", text("latency", "bold")],
     ]
     by_name: dict[str, list[Op]] = {}
     for op in case.ops:
@@ -118,8 +142,8 @@ def _show_ops(console: Console, case: Profiled, latency: float, full: bool) -> N
     if rest and 2 * len(by_name) <= len(case.ops):
         largest = sorted(by_name.items(), key=lambda item: -sum(op.seconds for op in item[1]))[:_MOST_NAMES]
         rows += [[""], *(total(f"every {name}", ops) for name, ops in largest)]
-    show_columns(console, rows, right=(0, 1, 2))
-    for line in compiling(case):
+    show_columns(console, rows, right=(0, 1, 2, 3))
+    for line in (*headroom(case), *compiling(case)):
         show(console, "  ", line)
     names = ", ".join(os.path.basename(path) for path in [str(case.trace), *case.graphs])
     show(console, f"  In {os.path.dirname(str(case.trace))}: {names}")

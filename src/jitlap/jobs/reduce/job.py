@@ -196,6 +196,7 @@ class _Reduction:
                         self._conclude(candidates, reducer)
                         return
         case.reason = "no stage shows the fault by itself, on one call's inputs. It may need the calls before it"
+        case.reason += ", or a program for many shapes" if bundle.recipe.vary else ""
 
     def _suspects(self, bundle: Bundle) -> Iterator[tuple[str, int | None, bool]]:
         """Each stage that may hold the fault, with its wrong call and whether that was on the held-out inputs."""

@@ -8,6 +8,7 @@ from typing import Literal
 
 from jitlap.children.child import Allowance, Child, Fault
 from jitlap.children.launch import Launcher
+from jitlap.host import gpu_meter
 from jitlap.measure.model import bundles, fetching
 from jitlap.measure.model.bundles import Bundles
 from jitlap.measure.model.worker import Worker
@@ -48,8 +49,9 @@ def start_worker(
         setup["captures"], setup["profiles"] = purpose in ("capture", "profile"), purpose == "profile"
         session: Session = child.service
         another = functools.partial(start_worker, launcher, source, allowance, facts, store, purpose)
+        earlier = frozenset() if launcher.case.device_kind in (None, "cpu") else gpu_meter.processes()
         started = child.begin(session.open, backend, setup, _able_backends(setup))
-        worker = Worker(child, launcher, source, facts, another, started)
+        worker = Worker(child, launcher, source, facts, another, started, earlier=earlier)
         try:
             yield worker
         finally:

@@ -10,6 +10,7 @@ from pathlib import Path
 from jitlap.builds import import_roots
 from jitlap.children.child import Child, Fault
 from jitlap.children.launch import Launcher
+from jitlap.host import gpu_meter
 from jitlap.host.gpu_meter import GpuMeter
 from jitlap.measure.model import blame, checks, fetching
 from jitlap.measure.model.bundles import Bundles
@@ -41,6 +42,8 @@ class Worker:
     compile_phases: dict[str, float] = field(default_factory=dict)
     pid: int | None = None  # unknown in a container
     gpu: GpuMeter | None = None
+    driver_pid: int | None = None  # under which the GPU's driver knows it
+    earlier: frozenset[int] = frozenset()  # the processes that the driver listed before it started
     _has_bundle: bool = False
 
     @property
@@ -113,6 +116,8 @@ class Worker:
         self.facts.compiler, self.facts.autotunes = Compiler(**compiled["compiler"]), compiled["autotunes"]
         self.compile_ns, self.compile_phases = compiled["compile_ns"], compiled["phases"]
         self.facts.notes += compiled["notes"]
+        if self.facts.device and not self.facts.device.is_emulated:
+            self.driver_pid = gpu_meter.identify(self.pid, self.earlier)
         if (why := compiled["unchecked"]) and self.launcher.case.tolerance is None:
             self.facts.bundle = replace(
                 self.bundle, reference=replace(self.bundle.reference, unchecked=why), held_out=None
