@@ -104,11 +104,11 @@ def check_gpu(user, *arguments):
 @pytest.mark.parametrize(
     ("backend", "device", "checks"),
     [
-        pytest.param("iree", "vulkan", ["honest", "planted", "gradients", "shapes"], marks=VULKAN),
+        pytest.param("iree", "vulkan", ["honest", "planted", "state", "gradients", "shapes"], marks=VULKAN),
         pytest.param(
             "tinygrad",
             "opencl",
-            ["profile", "more_work", "identical", "replay", "state", "reduce", "bisect"],
+            ["profile", "more_work", "identical", "replay", "reduce", "bisect"],
             marks=[OPENCL, *TINYGRAD.marks],
         ),
     ],

@@ -88,7 +88,7 @@ def describe(error: BaseException) -> Described:
     if isinstance(error, SystemExit):
         return {"status": "failed", "message": f"sys.exit({error.code!r}) was called{_place(error)}", "module": None}
     # Exporters wrap the error that matters in pages of general advice.
-    root = causes(error)[-1]
+    root = [cause for cause in causes(error) if "RemoteTraceback" not in type(cause).__name__][-1]  # as pools add
     exhausted = any(isinstance(cause, MemoryError) or means_out_of_memory(str(cause)) for cause in causes(error))
     return {
         "status": "out_of_memory" if exhausted else "failed",
