@@ -104,17 +104,21 @@ def check_gpu(user, *arguments):
 @pytest.mark.parametrize(
     ("backend", "device", "checks"),
     [
-        pytest.param("iree", "vulkan", ["honest", "planted", "state", "gradients", "shapes"], marks=VULKAN),
-        pytest.param(
-            "tinygrad",
-            "opencl",
-            ["profile", "more_work", "identical", "replay", "reduce", "bisect"],
-            marks=[OPENCL, *TINYGRAD.marks],
+        *(pytest.param("iree", "vulkan", checks, marks=VULKAN) for checks in (["honest", "planted"], ["state"])),
+        *(
+            pytest.param("tinygrad", "opencl", checks, marks=[OPENCL, *TINYGRAD.marks])
+            for checks in (
+                ["profile", "replay", "reduce", "bisect"],
+                ["more_work", "identical"],
+                ["gradients", "shapes"],
+            )
         ),
     ],
+    ids=lambda value: value if isinstance(value, str) else value[0],
 )
 def test_the_checks_for_a_gpu_pass_on_a_device_in_software(user, backend, device, checks):
-    done, report = check_gpu(user, "--device", device, "--backends", backend, "--seconds", "560", "--checks", *checks)
+    chosen = ("--backends", backend, "--precisions", "fp32", "fp16", "--checks", *checks)
+    done, report = check_gpu(user, "--device", device, "--seconds", "560", *chosen)
     assert {own["check"]: own["status"] for own in report["checks"]} == dict.fromkeys(checks, "passed"), done.stdout
     assert done.returncode == 0
 

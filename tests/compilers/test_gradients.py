@@ -23,7 +23,7 @@ def test_a_step_is_checked_on_every_gradient_and_every_updated_buffer(regular):
         for kind in ("running_mean", "running_var", "num_batches_tracked")
     }
     assert checked(result) == {"output", "grad.images", "grad.middle.weight", *gradients, *buffers}
-    assert max(output["limit"] for output in result["accuracy"]["outputs"]) <= 1e-3
+    assert max(output["limit"] for output in result["accuracy"]["outputs"]) <= 5e-3
     assert "dropout is off" in done.out and "projected on seeded tensors" in done.out
     whole, forward, backward = (result["metrics"][f"{part}latency"] for part in ("", "forward.", "backward."))
     assert whole["samples"][0][0] == pytest.approx(forward["samples"][0][0] + backward["samples"][0][0])
@@ -85,7 +85,7 @@ def test_no_unit_is_left_on_a_kink(regular):
     """With 260,000 units, a few lie within rounding of one, and each would widen the limits to a few percent."""
     done = regular.run(*CONVNET, "--set", "param.batch=32", "-b", "onnxruntime")
     assert "to take units off their kinks" in done.out
-    assert max(output["limit"] for output in done.ok()["accuracy"]["outputs"]) <= 1e-3
+    assert max(output["limit"] for output in done.ok()["accuracy"]["outputs"]) <= 5e-3
 
 
 @pytest.mark.parametrize("backend", [INDUCTOR])
@@ -147,3 +147,9 @@ def test_what_cannot_be_trained_says_why(regular):
     ):
         result = regular.run(*arguments, *TRAIN).result()
         assert result["status"] == status and why in result["reason"]
+
+
+@pytest.mark.parametrize("backend", [TINYGRAD])
+def test_a_gradient_that_is_just_its_projection_follows_new_inputs(regular, backend):
+    regular.write("row.py", "import torch\ndef build():\n    return torch.nn.Linear(4, 3), (torch.randn(1, 4),)\n")
+    assert "grad.bias" in checked(regular.run("-w", "row.py:build", *TRAIN, "-b", backend).ok())

@@ -42,8 +42,9 @@ class Lacking(Exception):
 class Checks:
     """Each raises AssertionError unless jitlap gives the known answer. `records` has all that it wrote."""
 
-    def __init__(self, device, deadline):
-        self.device, self.deadline, self.records, self.side = device, deadline, [], 2048
+    def __init__(self, device, precisions, deadline):
+        self.device, self.precisions, self.deadline = device, ",".join(precisions), deadline
+        self.records, self.side = [], 2048
 
     def jitlap(self, command, *arguments):
         words = [sys.executable, "-m", "jitlap", command, *arguments, "--json", "-"]
@@ -76,10 +77,10 @@ class Checks:
         return ", ".join(f"{own['settings']['precision']} {own['status']}" for own in results)
 
     def honest(self, backend):
-        return self.require(self.results(backend, "mixed", precision=",".join(PRECISIONS)), "ok")
+        return self.require(self.results(backend, "mixed", precision=self.precisions), "ok")
 
     def planted(self, backend):
-        return self.require(self.results(f"planted-{backend}", "mixed", precision=",".join(PRECISIONS)), "wrong")
+        return self.require(self.results(f"planted-{backend}", "mixed", precision=self.precisions), "wrong")
 
     def profile(self, backend):
         (case,) = self.job("profile", backend, "tower", param_side=self.side)["cases"]
@@ -197,10 +198,11 @@ def main():
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--backends", nargs="*", help="by default, all that work on the device")
     parser.add_argument("--checks", nargs="*", choices=ORDER, default=ORDER)
+    parser.add_argument("--precisions", nargs="*", default=PRECISIONS)
     parser.add_argument("--seconds", type=float, default=465)
     parser.add_argument("--out", type=Path, default=Path(os.environ.get("OUT", "."), "gpu-results.json"))
     options = parser.parse_args()
-    checks, out = Checks(options.device, time.monotonic() + options.seconds), options.out.resolve()
+    checks, out = Checks(options.device, options.precisions, time.monotonic() + options.seconds), options.out.resolve()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         known = prepare(Path(folder))
         health = checks.jitlap("doctor", "-b", ",".join(options.backends or known), "--set", f"device={options.device}")

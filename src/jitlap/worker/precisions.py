@@ -73,6 +73,8 @@ _SINGLE = Limits(multiple=20, floor=256 * F32.roundoff, ceiling=1e-3, least_mult
 _DOUBLE = Limits(multiple=20, floor=1e-10, ceiling=1e-9, least_multiple=4, blind=1e-10, useless=0.02)
 # Here eager's error is the farthest of several runs in which roundings flip, so honest compilers err by less than it.
 _FLIPPING = replace(_SINGLE, least_multiple=2, useless=1)
+GRADIENT_LIMITS = replace(_SINGLE, multiple=100, ceiling=5e-3)
+"""In fp32. Merely adding up GPT-2's softmax term by term, as IREE does, gives its gradients 40 times eager's error."""
 
 PRECISIONS = {
     precision.name: precision

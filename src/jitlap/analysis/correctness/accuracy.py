@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jitlap.worker.arrays import BFLOAT16, Array, ArrayFile, chunks, dtype_name, is_float, widen
-from jitlap.worker.precisions import F32, PRECISION_OF_DTYPE, PRECISIONS, Limits
+from jitlap.worker.precisions import F32, GRADIENT_LIMITS, PRECISION_OF_DTYPE, PRECISIONS, Limits
 
 Values = Array | ArrayFile
 
@@ -78,6 +78,7 @@ def judge(
     precision: str,
     reduction: int = 1,
     tolerance: float | None = None,
+    is_gradient: bool = False,
 ) -> Judgement:
     """`eager` is eager's output at `precision`, and `reduction` the length of the longest sum behind the output."""
     expected = (reference if eager is None else eager).dtype
@@ -106,10 +107,9 @@ def judge(
     elif precision == "fp32" or (precision == "fp64" and dtype_name(expected) not in _DOUBLES):
         # A model may round to half precision on purpose.
         precision = PRECISION_OF_DTYPE.get(dtype_name(expected), "fp32")
+    rule = GRADIENT_LIMITS if is_gradient and precision == "fp32" else PRECISIONS[precision].limits
     if tolerance is None:
-        limit, worst_limit = _limits(
-            PRECISIONS[precision].limits, yardstick, 0 if precision == "fp64" else reduction, errors.finite
-        )
+        limit, worst_limit = _limits(rule, yardstick, 0 if precision == "fp64" else reduction, errors.finite)
     else:
         limit, worst_limit = tolerance, _PEAK_FACTOR * tolerance
 
@@ -130,9 +130,9 @@ def judge(
         and not _fits(reference if eager is None else eager, _FP16_TAIL)
     ):
         problem = f"holds only half-precision values, and errs by {errors.rms:.1e}; {errors.worst_element}"
-    if tolerance is None and yardstick and limit >= PRECISIONS[precision].limits.useless:
+    if tolerance is None and yardstick and limit >= rule.useless:
         doubt = f"is mostly rounding noise at this precision: {errs} by {yardstick.rms:.1e}"
-    elif tolerance is None and yardstick and limit > PRECISIONS[precision].limits.ceiling:
+    elif tolerance is None and yardstick and limit > rule.ceiling:
         warning = f"is checked only to {limit:.1e}, because {errs} by {yardstick.rms:.1e}"
     return Judgement(
         problem,

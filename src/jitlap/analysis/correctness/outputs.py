@@ -22,6 +22,7 @@ def judge_output(bundle: Bundle, path: Path, call: int, index: int, tolerance: f
         precision="fp64" if reference.precision == "fp64" and not reference.has_eager else bundle.rule,
         reduction=reference.reductions[call][index] if reference.reductions else 1,
         tolerance=tolerance,
+        is_gradient=_is_gradient(bundle, bundle.stage_of(call).outputs[index]),
     )
     got, right, *eager = map(ArrayFile, paths)
     if before := find_driver(bundle.driver).start_of(bundle, call, bundle.stage_of(call).outputs[index]):
@@ -38,6 +39,10 @@ def judge_output(bundle: Bundle, path: Path, call: int, index: int, tolerance: f
     return plain(got, right, next(iter(eager), None))
 
 
+def _is_gradient(bundle: Bundle, output: str) -> bool:
+    return bundle.recipe.trains and output.startswith(f"{GRADIENT}.")
+
+
 def ties_path(bundle: Bundle, call: int, index: int) -> Path:
     return output_path(bundle.tensors / "ties", call, index).with_suffix(".npz")
 
@@ -52,7 +57,7 @@ def subject(bundle: Bundle, stage: str, output: str) -> str:
     where = of_stage(bundle, stage)
     if output.startswith(WRITTEN):
         return f"the value written to {output.removeprefix(WRITTEN)}{where}"
-    if bundle.recipe.trains and output.startswith(f"{GRADIENT}."):
+    if _is_gradient(bundle, output):
         return f"the gradient of {output.partition('.')[2]}{where}"
     kind = "the update of" if find_driver(bundle.driver).start_of(bundle, 0, output) else "output"
     return ("the output" if output == "output" else f"{kind} {output}") + where

@@ -146,7 +146,9 @@ class Tinygrad(Backend):
                     self._kept(own, homes[i]) if i in homes else own.contiguous() for i, own in enumerate(results)
                 ]
                 self._tiny.Tensor.realize(*outputs)
-            return outputs
+            # A replay would go on returning the captured call's input, in place of an output that is a view of it.
+            given = {own.uop.base for own in arguments[:count]}
+            return [own.clone().realize() if own.uop.base in given else own for own in outputs]
 
         jit: Callable[..., Any] = self._tiny.TinyJit(trace)
         self._jits[stage.name] = jit
