@@ -11,5 +11,5 @@ matrix:
   - {backend: *all, workload: [encoder, resnet50, bert], precision: int8}
   - {backend: *all, workload: encoder, precision: [w8, w4]}
   - {backend: *all, workload: llama, param.tokens: 4, precision: [w8, w4]}
-  - {backend: *all, workload: [encoder, "timm:resnet18.a1_in1k", resnet50, bert, gpt2], mode: train}
-  - {backend: *all, workload: [encoder, bert], vary.seq: 1+7+64+127+384}
+  - {backend: *all, workload: ["timm:resnet18.a1_in1k", resnet50, bert, gpt2], mode: train}
+  - {backend: *all, workload: bert, vary.seq: 1+7+64+127+384}
