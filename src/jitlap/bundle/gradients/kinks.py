@@ -105,7 +105,7 @@ def _spreads(calls: Sequence[_Call], free: Sequence[Tensor]) -> list[list[Tensor
 
 
 def _widened(spread: Tensor, distances: Tensor) -> Tensor:
-    """In the first layers a compiler's own way of adding up counts for more than what it inherits, and room is cheap."""
+    """In the first layers a compiler's own way of adding up outweighs what it inherits, and room is cheap."""
     is_moved = spread > 0
     relative = float(spread[is_moved].median() / distances[is_moved].abs().median()) if is_moved.any() else math.inf
     return spread * min(max(_LEAST_SPREAD / relative, 1), _MOST_WIDENED)
