@@ -4,10 +4,11 @@ The names in `__all__` are the public interface. They load on first use, because
 in environments that have none of its dependencies.
 """
 
+from contextvars import ContextVar
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from jitlap.api.artifacts.gc import gc as gc
@@ -39,19 +40,33 @@ if TYPE_CHECKING:
     from jitlap.errors import ClusterError as ClusterError
     from jitlap.errors import HistoryError as HistoryError
     from jitlap.errors import InputError as InputError
+    from jitlap.errors import Interrupted as Interrupted
+    from jitlap.errors import JitlapError as JitlapError
     from jitlap.errors import PublishError as PublishError
     from jitlap.formats.common.format import Format as Format
     from jitlap.jobs.ab.job import ab as ab
     from jitlap.jobs.ab.noise import noise as noise
+    from jitlap.jobs.ab.record import Ab as Ab
     from jitlap.jobs.bisect.job import bisect as bisect
+    from jitlap.jobs.bisect.record import Bisection as Bisection
     from jitlap.jobs.profile.job import profile as profile
+    from jitlap.jobs.profile.record import Profile as Profile
     from jitlap.jobs.reduce.job import reduce as reduce
+    from jitlap.jobs.reduce.record import Reduction as Reduction
     from jitlap.jobs.replay.job import replay as replay
+    from jitlap.jobs.replay.record import Replay as Replay
     from jitlap.jobs.run.job import run as run
     from jitlap.packs.pack import pack as pack
     from jitlap.pipeline.cluster.certificates import make_certificates as make_certificates
     from jitlap.publish.files import write_report as write_report
     from jitlap.publish.github import publish_github as publish_github
+    from jitlap.record.changes import Changes as Changes
+    from jitlap.record.changes import Compared as Compared
+    from jitlap.record.changes import History as History
+    from jitlap.record.comparison import Comparison as Comparison
+    from jitlap.record.result import Metric as Metric
+    from jitlap.record.result import Result as Result
+    from jitlap.record.run import Run as Run
     from jitlap.worker.backend import Backend as Backend
     from jitlap.worker.devices import Device as Device
     from jitlap.worker.errors import Unavailable as Unavailable
@@ -62,16 +77,30 @@ if TYPE_CHECKING:
     from jitlap.worker.workload import Workload as Workload
 
 _HOMES = {
+    "Ab": "jobs.ab.record",
     "ArtifactError": "errors",
     "Backend": "worker.backend",
+    "Bisection": "jobs.bisect.record",
+    "Changes": "record.changes",
     "ClusterError": "errors",
+    "Compared": "record.changes",
+    "Comparison": "record.comparison",
     "Device": "worker.devices",
     "Event": "worker.kernels",
     "Format": "formats.common.format",
+    "History": "record.changes",
     "HistoryError": "errors",
     "InputError": "errors",
+    "Interrupted": "errors",
+    "JitlapError": "errors",
     "Launch": "worker.kernels",
+    "Metric": "record.result",
+    "Profile": "jobs.profile.record",
     "PublishError": "errors",
+    "Reduction": "jobs.reduce.record",
+    "Replay": "jobs.replay.record",
+    "Result": "record.result",
+    "Run": "record.run",
     "Stage": "worker.workload",
     "Unavailable": "worker.errors",
     "Unsupported": "worker.errors",
@@ -116,11 +145,17 @@ _HOMES = {
 
 __all__ = list(_HOMES)
 
+_on_command_line = ContextVar("on_command_line", default=False)
+"""The command line has parsed its arguments already, and its errors name flags."""
+
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'jitlap' has no attribute {name!r}")
-    return getattr(import_module(f"jitlap.{_HOMES[name]}"), name)
+    member = getattr(import_module(f"jitlap.{_HOMES[name]}"), name)
+    if isinstance(member, type) or _on_command_line.get():
+        return member
+    return import_module("jitlap.api.calls").checked(member)
 
 
 def __dir__() -> list[str]:

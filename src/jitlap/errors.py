@@ -4,7 +4,11 @@ import math
 from typing import Any
 
 
-class InputError(Exception):
+class JitlapError(Exception):
+    """The base of the errors that jitlap's functions raise. A case that fails raises none: it is a result."""
+
+
+class InputError(JitlapError):
     """Bad input, found before anything ran. Each of `problems` gives the place, the cause and the next step."""
 
     def __init__(self, *problems: str) -> None:
@@ -12,19 +16,19 @@ class InputError(Exception):
         self.problems = problems
 
 
-class HistoryError(Exception):
+class HistoryError(JitlapError):
     """The history's database could not be reached or used. Nothing in it was changed."""
 
 
-class ArtifactError(Exception):
+class ArtifactError(JitlapError):
     """The artifact store could not be reached or used, or a file in it is damaged."""
 
 
-class PublishError(Exception):
+class PublishError(JitlapError):
     """GitHub could not be reached, or refused what was posted."""
 
 
-class ClusterError(Exception):
+class ClusterError(JitlapError):
     """The scheduler could not be reached, or was lost. What was finished is kept."""
 
 

@@ -1,6 +1,6 @@
 """Lists what can be run."""
 
-from jitlap.pipeline.choice import Names, SuitePath, choose
+from jitlap.pipeline.choice import Names, SuitePath, Workloads, choose
 from jitlap.record.base import Record
 from jitlap.record.case import Settings, Value
 from jitlap.suite import registry
@@ -49,7 +49,7 @@ def list_formats() -> list[PluginInfo]:
 def list_cases(
     suite: SuitePath = None,
     *,
-    workloads: Names = (),
+    workloads: Workloads = (),
     backends: Names = (),
     settings: Given | None = None,
     keywords: Names = (),

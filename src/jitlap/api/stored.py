@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jitlap.errors import InputError
 from jitlap.record.job import JobRecord
 from jitlap.store import storage
-from jitlap.store.run_folder import RECORD, RunFolder, read_run, runs_folder
+from jitlap.store.run_folder import RECORD, RunFolder, read_run, runs_folder, using_project_folder
 from jitlap.store.storage import Db
 
 RunName = str | os.PathLike[str] | JobRecord
@@ -19,12 +19,15 @@ class LocatedRun(NamedTuple):
     folder: Path | None  # with its logs
 
 
-def load_run(run: str | os.PathLike[str] | None = None, *, db: Db = None, artifacts: Db = None) -> JobRecord:
-    """Reads any job's record by its id, its folder or its file. The default is this folder's latest.
+def load_run(
+    run: str | os.PathLike[str] | None = None, *, db: Db = None, artifacts: Db = None, folder: Db = None
+) -> JobRecord:
+    """Reads any job's record by its id, its folder or its file. The default is the latest in `folder`, or `.jitlap`.
 
     An id that has no folder here gets it from the artifact store, or else is looked for in the history.
     """
-    return find(run, db, artifacts).record
+    with using_project_folder(folder):
+        return find(run, db, artifacts).record
 
 
 def find(run: RunName | None, db: Db = None, artifacts: Db = None) -> LocatedRun:

@@ -6,16 +6,17 @@ import gc
 import os
 import signal
 import sys
+from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
 
 import click
 
-from jitlap import __version__
+from jitlap import __version__, _on_command_line
 from jitlap.cli import commands
 from jitlap.cli.options import WORDS
-from jitlap.errors import ArtifactError, ClusterError, HistoryError, InputError, PublishError
+from jitlap.errors import InputError, JitlapError
 from jitlap.text.printable import inert, printable
 
 _YOUNG_OBJECTS = 100_000  # with the usual 700, sweeps take a quarter of the time of the imports
@@ -27,18 +28,36 @@ _ADVICE = {
 }
 
 
+_TASKS = {
+    "Start here": ("run", "ab", "reduce", "changes", "report", "doctor"),
+    "Find the cause": ("bisect", "replay", "profile", "show"),
+    "Set up suites and CI": ("init", "list", "schema", "publish", "merge"),
+    "Keep a history": ("history", "compare", "serve", "import", "export", "remove", "sync"),
+    "Use other machines": ("pack", "scheduler", "agent", "agents", "certificates"),
+    "Free disk space": ("gc", "cache"),
+}
+
+
 class _Jitlap(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width, placed = max(map(len, self.commands)), {name for names in _TASKS.values() for name in names}
+        for task, names in (_TASKS | {"Other commands": tuple(sorted(self.commands.keys() - placed))}).items():
+            if rows := [(name.ljust(width), self.commands[name].get_short_help_str(100)) for name in names]:
+                with formatter.section(task):
+                    formatter.write_dl(rows)
+
     def invoke(self, ctx: click.Context) -> Any:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # how CI services cancel a job
         for stream in (sys.stdout, sys.stderr):
             if reconfigure := getattr(stream, "reconfigure", None):
                 reconfigure(errors="replace")
         ctx.meta[WORDS] = list(ctx.args)
+        ctx.call_on_close(partial(_on_command_line.reset, _on_command_line.set(True)))
         try:
             return super().invoke(ctx)
         except InputError as error:
             _leave(2, *error.problems)
-        except (HistoryError, ArtifactError, PublishError, ClusterError) as error:
+        except JitlapError as error:
             _leave(3, str(error))
         except KeyboardInterrupt:
             _leave(130, "interrupted")

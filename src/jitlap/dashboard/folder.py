@@ -55,7 +55,7 @@ def write_dashboard(
     site = Site(Board(HistoryView(storage.places(db, artifacts), branch, margin, any_hardware)), url, is_live=False)
     if not folder:
         prepare_project_folder()
-    at_changes = dict.fromkeys(change.run for change in site.board.changes.changes if change.state == "open")
+    at_changes = dict.fromkeys(change.run for change in site.board.changes.changes if change.is_open)
     whole = dict.fromkeys([*(listed.id for listed in site.board.jobs[:runs]), *list(at_changes)[:runs]])
     written, notes = [], list[str]()
     try:
@@ -93,7 +93,7 @@ def _files(site: Site, whole: list[str], notes: list[str]) -> Iterator[tuple[str
     """The first page comes last, so that it never leads to one that is not there."""
     yield ".nojekyll", ""  # or GitHub Pages would drop the names that start with _
     yield from ((f"assets/{name}", rendering.asset(name)) for name in rendering.ASSETS)
-    yield "points.js", site.points()
+    yield from ((f"data/{name}.js", site.data(name) or "") for name in site.data_names())
     for track in site.board.tracks.values():
         yield f"series/{track.id}.html", site.series_page(track)
     room = _MOST_FILE_BYTES

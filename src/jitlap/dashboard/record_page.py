@@ -79,15 +79,17 @@ def record_page(
     files: RunFiles,
     link: Callable[[str], str | None] = lambda _: None,
     strict: bool = False,
+    site: Any = None,
     **frame: Any,
 ) -> str:
-    """`link` gives the address of a whole file."""
+    """`link` gives the address of a whole file. A page that is part of a `site` also tells what changed there."""
     results, view = record.all_results(), view_of(record)
     compilers = (result.compiler for result in results if result.compiler)
     return rendering.render(
         f"{record.kind}/page",
         record=record,
         view=view,
+        site=site,
         outline=(outline := view.outline(record, strict)),
         ranked=[(finding, finding.outcome) for finding in outline.gravest_first if finding.outcome],
         machines=words.machines(record.machine, results),

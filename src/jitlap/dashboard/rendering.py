@@ -14,12 +14,13 @@ from markupsafe import Markup
 
 from jitlap import __version__, jobs
 from jitlap.dashboard import marks
+from jitlap.record.changes import Change
 from jitlap.record.metrics import costs
 from jitlap.record.units import format_bytes, format_seconds, format_value
 from jitlap.report import words
 from jitlap.text.printable import printable_lines
 
-ASSETS = ("dashboard.css", "filters.js", "charts.js", "series.js", "plotly.js")
+ASSETS = ("dashboard.css", "page.js", "filters.js", "charts.js", "series.js", "compare.js", "verdicts.js", "plotly.js")
 
 
 @functools.cache
@@ -63,6 +64,10 @@ def _when(time: datetime | None, form: str = "%Y-%m-%d %H:%M") -> Markup:
     return Markup(f'<time datetime="{time.isoformat()}" title="{time:%Y-%m-%d %H:%M} UTC">{time:{form}}</time>')
 
 
+def _state(change: Change) -> str:
+    return "improved" if change.state == "open" and not change.is_open else change.state
+
+
 def _span(seconds: float) -> str:
     return f"{seconds / 86_400:.0f} days" if seconds >= 2 * 86_400 else words.duration(seconds)
 
@@ -82,4 +87,5 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {"words": words, "marks": marks, "costs": costs(), "version": __version__}
     environment.filters |= {"seconds": format_seconds, "bytes": format_bytes, "value": format_value, "key": key}
     environment.filters |= {"when": _when, "span": _span, "count": words.count, "commas": "{:,}".format}
+    environment.filters["state"] = _state
     return environment

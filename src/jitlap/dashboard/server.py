@@ -128,13 +128,13 @@ def _application(live: _Live, hosts: set[str] | None) -> Starlette:
         "/": top,
         "/{name}.html": top,
         "/assets/{name}": asset,
-        "/points.js": lambda _: _text(live.site().points(), _SCRIPT),
+        "/data/{name}.js": lambda ask: _text(live.site().data(ask.path_params["name"]) or _missing("data"), _SCRIPT),
         "/series/{id}.html": series,
         "/runs/{id}.html": run,
         "/files/{id}/{name}": file,
         "/api/overview": lambda _: _json(live.site().board.overview()),
         "/api/changes": lambda _: _json(live.site().board.changes),
-        "/api/compilers": lambda _: _json({"tables": live.site().board.standings}),
+        "/api/compilers": lambda _: _json({"tables": live.site().standings}),
         "/api/series": cases,
         "/api/series/{id}": courses,
         "/api/runs": lambda _: _json({"runs": live.site().board.jobs}),
@@ -154,7 +154,10 @@ def _application(live: _Live, hosts: set[str] | None) -> Starlette:
 
     def failure(request: Request, error: Exception) -> Response:
         said = error.detail if isinstance(error, HTTPException) else f"jitlap has a fault: {type(error).__name__}"
-        return _json({"error": said}, getattr(error, "status_code", 500))
+        status = getattr(error, "status_code", 500)
+        if request.url.path.startswith("/api/"):
+            return _json({"error": said}, status)
+        return _text(rendering.render("error", said=said, root="/", alone=None, built=None), _HTML, status=status)
 
     listed = [Route(path, guarded(answer)) for path, answer in routes.items()]
     return Starlette(routes=listed, exception_handlers={HTTPException: failure, Exception: failure})
@@ -172,9 +175,9 @@ def _missing(what: str) -> NoReturn:
     raise HTTPException(404, f"the history has no such {what}")
 
 
-def _text(content: str, kind: str, max_age: int = 0) -> Response:
+def _text(content: str, kind: str, max_age: int = 0, status: int = 200) -> Response:
     headers = _HEADERS | ({"Cache-Control": f"max-age={max_age}"} if max_age else {})
-    return Response(content.encode(errors="replace"), headers=headers, media_type=kind)
+    return Response(content.encode(errors="replace"), status, headers, kind)
 
 
 def _json(answer: object, status: int = 200) -> Response:

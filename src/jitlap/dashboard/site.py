@@ -6,28 +6,26 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from markupsafe import Markup
 
 from jitlap.api.artifacts.run_files import RunFiles
+from jitlap.api.history import compilers
 from jitlap.api.history.board import Board, Track
-from jitlap.dashboard import charts, marks, rendering
+from jitlap.dashboard import charts, courses, marks, rendering
+from jitlap.dashboard.comparing import Sides
 from jitlap.dashboard.record_page import file_key, record_page
 from jitlap.dashboard.rendering import key
 from jitlap.errors import InputError
 from jitlap.jobs.views import outline
-from jitlap.record.board import ListedJob
-from jitlap.record.changes import STATUS, Change
+from jitlap.record.board import Contest, ListedJob, Standings
+from jitlap.record.changes import Change
 from jitlap.record.job import JobRecord
-from jitlap.record.measurements import STATUSES
 from jitlap.record.result import RAN
-from jitlap.record.units import scale_for
-from jitlap.report import words
 from jitlap.report.changes import urgency
 from jitlap.store import storage
 from jitlap.vcs import git, source
 
-TOP_PAGES = ("index", "changes", "compilers", "series", "runs")
+TOP_PAGES = ("index", "changes", "compare", "compilers", "series", "runs")
 
 _OUTCOMES_READ = 50
 
@@ -52,55 +50,56 @@ class Site:
         return rendering.render(name, site=self, board=self.board, overview=overview, charts=charts, **self._frame(""))
 
     def series_page(self, track: Track) -> str:
-        timeline, metrics = self.board.timeline, []
-        for series in track.series:
-            size, unit = scale_for(float(np.median(series.values[-5:])), series.metric.unit)
-            at = timeline.occasion_of[series.rows].tolist()
-            values = charts.rounded(series.values.tolist(), size)
-            metrics.append(
-                {"name": series.metric.name, "unit": unit, "better": series.metric.better, "at": at, "values": values}
-            )
-        failures = [
-            [
-                int(timeline.occasion_of[row]),
-                STATUSES[timeline.measured.status[row]],
-                timeline.measured.reasons.get(row),
-            ]
-            for row in track.failures
-        ]
-        changes = [
-            {
-                "at": int(timeline.occasion_of[alert.rows[alert.step.at]]),
-                "metric": change.metric,
-                "verdict": change.verdict,
-                "label": f"{words.change(change.ratio) if change.ratio else change.verdict}"
-                + (f" {change.state}" if change.state != "open" else ""),
-            }
-            for alert in track.alerts
-            if (change := alert.change).metric != STATUS
-        ]
-        data = {"metrics": metrics, "failures": failures, "changes": changes}
-        watched = self.board.watched(track)
-        return rendering.render("track", site=self, track=track, watched=watched, data=data, **self._frame("../"))
+        watched, rivals = self.board.watched(track), self._rivals.get(track.id, [])
+        return rendering.render("track", site=self, track=track, watched=watched, rivals=rivals, **self._frame("../"))
 
-    def points(self) -> str:
-        """What the series have in common: each point's place in the order, its commit and its run."""
-        timeline = self.board.timeline
-        ranks = np.zeros(len(timeline.occasions), int)
-        ranks[timeline.occasion_of] = timeline.rank
-        rows = [
-            [
-                rank,
-                occasion.commit,
-                self.subjects.get(occasion.commit or ""),
-                time and f"{time:%Y-%m-%d %H:%M}",
-                key(occasion.run.id),
-                occasion.build,
-            ]
-            for rank, occasion in zip(ranks.tolist(), timeline.occasions, strict=True)
-            for time in [occasion.run.time]
-        ]
-        return f"window.jitlapPoints = {json.dumps({'commitUrl': self._commit_url, 'rows': rows})};\n"
+    def data_names(self) -> list[str]:
+        series, sides = self.board.tracks, self._sides.files
+        return ["points", "cases", "sides", *(f"series-{id_}" for id_ in series), *(f"side-{key}" for key in sides)]
+
+    def data(self, name: str) -> str | None:
+        """As a script, since a page that was opened from the disk may fetch nothing else."""
+        content: object
+        match name.split("-", 1):
+            case ["points"]:
+                content = {"commitUrl": self._commit_url, "rows": courses.points(self.board.timeline, self.subjects)}
+            case ["cases"]:
+                content = [[id_, case, hardware] for (hardware, case), id_ in self._ids.items()]
+            case ["sides"]:
+                content = self._sides.index() | {"commitUrl": self._commit_url}
+            case ["series", id_] if id_ in self.board.tracks:
+                content = courses.of_track(self.board.timeline, self.board.tracks[id_])
+            case ["side", file] if file in self._sides.files:
+                content = self._sides.results(file)
+            case _:
+                return None
+        return f"document.currentScript.data = {json.dumps(content, separators=(',', ':'))};\n"
+
+    @cached_property
+    def standings(self) -> list[Standings]:
+        return compilers.tables(self.board)
+
+    @cached_property
+    def _sides(self) -> Sides:
+        return Sides(self.board, self.subjects)
+
+    @cached_property
+    def _rivals(self) -> dict[str, list[str]]:
+        """For each series, those of the same work on the other compilers."""
+        rivals = {}
+        for table in self.standings:
+            for contest in table.workloads:
+                ids = [self._ids[table.hardware, cell.case] for cell in contest.backends.values()]
+                rivals |= {own: [other for other in ids if other != own] for own in ids}
+        return rivals
+
+    def together(self, hardware: str, contest: Contest) -> str:
+        """The address of one chart with all of these cases."""
+        first, *others = (self._ids[hardware, cell.case] for cell in contest.backends.values())
+        return f"series/{first}.html?with={','.join(others)}".removesuffix("?with=")
+
+    def slowdowns_at(self, run: str) -> list[Change]:
+        return [change for change in self.board.changes_at.get(run, []) if change.verdict == "slower"]
 
     def files(self, record: JobRecord) -> RunFiles:
         return RunFiles(record, self._artifact_store)
@@ -109,7 +108,7 @@ class Site:
         def link(name: str) -> str | None:
             return f"../files/{key(record.id)}/{file_key(name)}" if links else None
 
-        return record_page(record, files, link, **self._frame("../"))
+        return record_page(record, files, link, site=self, **self._frame("../"))
 
     def brief_page(self, job: ListedJob) -> str:
         return rendering.render("brief", job=job, **self._frame("../"))

@@ -128,10 +128,12 @@ class PlainTable(Format):
             settings: Settings = {
                 key: _typed(key, _WHOLE.sub("", from_text(text))) for key, text in labels.items() if text
             }
-            if str(model := settings.pop("workload", case)) not in case:
-                settings["param.workload"] = model
-            whole = Case({"workload": from_text(case), **settings}, Path())
-            self._names[key] = self.named(whole.name, whole.public_settings).name
+            name = from_text(case)
+            model = str(settings.pop("workload", name))
+            shown = {} if model in name else {"param.workload": model}
+            whole = Case({"workload": name, **settings, **shown}, Path())
+            own = Case({"workload": model, **settings, **({} if model == name else {"name": name})}, Path())
+            self._names[key] = self.named(whole.name, own.public_settings).name
         return self._names[key]
 
     def _refuse_unlike(

@@ -13,7 +13,7 @@ from jitlap.host import slots
 from jitlap.host.machine import machine
 from jitlap.measure.context import RunContext, prepared_cache
 from jitlap.packs.packing import Packer
-from jitlap.pipeline.choice import Names, SuitePath, choose
+from jitlap.pipeline.choice import Names, SuitePath, Workloads, choose
 from jitlap.record.base import Record
 from jitlap.record.pack import Contents
 from jitlap.record.progress import CaseProgress, Progress
@@ -53,7 +53,7 @@ def pack(
     *,
     output: str | os.PathLike[str] | None = None,
     name: str | None = None,
-    workloads: Names = (),
+    workloads: Workloads = (),
     backends: Names = (),
     settings: Given | None = None,
     keywords: Names = (),

@@ -2,8 +2,9 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, cast
 
 from jitlap.errors import InputError
 from jitlap.host.limits import usable_cores
@@ -13,6 +14,8 @@ from jitlap.suite.workloads import names_a_workload
 
 SuitePath = str | os.PathLike[str] | None
 Names = str | Sequence[str]
+Workloads = str | os.PathLike[str] | Callable[..., Any] | Sequence[Any]
+"""As a caller gives them. `api.calls` turns each into its name."""
 
 
 def listed(names: Names) -> list[str]:
@@ -21,7 +24,7 @@ def listed(names: Names) -> list[str]:
 
 def choice(
     suite: SuitePath,
-    workloads: Names,
+    workloads: Workloads,
     backends: Names,
     settings: Given | None,
     keywords: Names,
@@ -34,14 +37,13 @@ def choice(
         raise InputError(f"{path}: is a pack, which only `jitlap run` takes. Give the suite that it was made from")
     if path and names_a_workload(path):
         raise InputError(f"{suite}: is a workload, not a suite file. Give it as: -w {shlex.quote(os.fspath(path))}")
-    return plan.Choice(
-        path, listed(workloads), listed(backends), settings or {}, listed(keywords), listed(pass_env), size
-    )
+    names = listed(cast(Names, workloads))
+    return plan.Choice(path, names, listed(backends), settings or {}, listed(keywords), listed(pass_env), size)
 
 
 def choose(
     suite: SuitePath,
-    workloads: Names,
+    workloads: Workloads,
     backends: Names,
     settings: Given | None,
     keywords: Names,

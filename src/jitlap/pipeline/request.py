@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypedDict
 
-from jitlap.pipeline.choice import Names, SuitePath, choice
+from jitlap.pipeline.choice import Names, SuitePath, Workloads, choice
 from jitlap.pipeline.lab import Lab, Tls
 from jitlap.record.progress import Progress
 from jitlap.store import storage
@@ -18,15 +18,17 @@ class JobOptions(TypedDict, total=False):
     """The keyword arguments that `run`, `ab`, `replay`, `profile`, `reduce` and `bisect` share.
 
     `workloads`, `backends` and `settings` choose cases as `-w`, `-b` and `--set` do, and a list in `settings` is a
-    matrix axis. `keywords` keep the cases that have one of them in their name. `size` is one of the suite's `sizes`,
-    by default its first. Workers may take `max_memory` bytes, and see the variables in `pass_env`.
+    matrix axis. A workload may also be a path, or a function that returns a model and its inputs.
+    `keywords` keep the cases that have one of them in their name. `size` is one of the suite's `sizes`, by default its
+    first. Workers may take `max_memory` bytes, and see the variables in `pass_env`.
     `slots`, `part`, `cluster` and `tls` are as on the command line. A bisection takes none of these four.
     `resume` goes on with the latest unfinished job of its kind, or the one with that id, with the options that it had.
-    The record is written to `.jitlap/runs/ID/` and the history `db`, and its folder goes to the store `artifacts`, if
-    there is one. If that fails, its `history_error` or `artifacts_error` says why. `progress` is called at each step.
+    The record is written to `runs/ID/` in `folder`, by default `.jitlap`, and to the history `db`. Its files go to the
+    store `artifacts`, if there is one. If that fails, its `history_error` or `artifacts_error` says why.
+    `progress` is called at each step.
     """
 
-    workloads: Names
+    workloads: Workloads
     backends: Names
     settings: Given | None
     keywords: Names
@@ -40,6 +42,7 @@ class JobOptions(TypedDict, total=False):
     resume: bool | str
     db: Db
     artifacts: Db
+    folder: Db
     progress: Progress | None
 
 
@@ -47,7 +50,7 @@ class JobOptions(TypedDict, total=False):
 class JobRequest:
     suite: SuitePath
     sides: tuple[Side | None, Side | None] = (None, None)
-    workloads: Names = ()
+    workloads: Workloads = ()
     backends: Names = ()
     settings: Given | None = None
     keywords: Names = ()
@@ -61,6 +64,7 @@ class JobRequest:
     resume: bool | str = False
     db: Db = None
     artifacts: Db = None
+    folder: Db = None  # `api.calls` applies it, since a function's file goes there before the job starts
     progress: Progress | None = None
 
     @property

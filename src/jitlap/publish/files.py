@@ -43,7 +43,7 @@ def write_report(
         files = RunFiles(record, None, home)
         if not files.names and not record.artifacts_error:
             files = RunFiles(record, storage.open_artifacts(location.find(artifacts)), home)
-        alone = rendering.inlined(["filters.js", "plotly.js", "charts.js"])
+        alone = rendering.inlined(["page.js", "filters.js", "plotly.js", "charts.js"])
         page = record_page(
             record, files, strict=strict, root=None, alone=alone, commit_url=commit_page(None), built=None
         )

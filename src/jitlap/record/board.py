@@ -40,6 +40,7 @@ class Overview(Record):
     failures: list[Change]
     slowdowns: list[Change]
     suspected: list[Change]
+    wrong: list[Transition]
     never_passed: list[Transition]
     unavailable: list[Transition]
     runners: list[Runner]
@@ -80,6 +81,11 @@ class Curve(Record):
     lines: dict[str, list[tuple[float, float]]]
 
 
+class Moment(Record):
+    commit: str | None
+    time: datetime | None
+
+
 class Standings(Record):
     hardware: str
     conditions: str
@@ -87,6 +93,14 @@ class Standings(Record):
     backends: list[Entrant]
     workloads: list[Contest]
     curves: list[Curve]
+    time: datetime | None = None
+    moments: list[Moment] = []
+    trends: dict[str, dict[str, list[float | None]]] = {}
+
+    @property
+    def ranks_unchecked(self) -> bool:
+        cells = (cell for contest in self.workloads for cell in contest.backends.values())
+        return any(cell.status == "unchecked" and (cell.speed_up or cell.fastest) for cell in cells)
 
     @property
     def size(self) -> int:

@@ -49,6 +49,11 @@ class Change(Record):
     fixed_by: str | None = None
     command: str | None = None
 
+    @property
+    def is_open(self) -> bool:
+        """An improvement waits for nobody."""
+        return self.state == "open" and self.verdict in WORSE
+
 
 class AlertGroup(Record):
     event: str
@@ -59,6 +64,8 @@ class AlertGroup(Record):
 
 
 class Changes(Record):
+    """The answer of `changes`."""
+
     branch: str | None
     series: int
     changes: list[Change] = []
@@ -108,6 +115,8 @@ class Transition(Record):
 
 
 class Compared(Record):
+    """The answer of `compare`."""
+
     base: ComparedSide
     head: ComparedSide
     error_rate: float
@@ -163,6 +172,8 @@ class Course(Record):
 
 
 class History(Record):
+    """The answer of `history`."""
+
     branch: str | None = None
     runs: list[Listed] = []
     series: list[Course] = []

@@ -22,6 +22,8 @@ class Round(Record):
 
 
 class Comparison(Record):
+    """The `verdict` on one metric of one case. `ratio` is head over base, with an interval from `low` to `high`."""
+
     case: str
     metric: str
     verdict: Verdict

@@ -1,5 +1,6 @@
 """What the record of every job has, and the way from its JSON to its class."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from datetime import datetime
@@ -11,8 +12,11 @@ from jitlap.errors import InputError
 from jitlap.record.base import Record
 from jitlap.record.machine import Machine, Source
 from jitlap.record.result import FAILURES, RAN, Result
+from jitlap.record.rows import Row
 
 FORMAT = 1
+
+_MOST_NAMES = 10
 
 
 class Origin(Record):
@@ -68,6 +72,35 @@ class JobRecord(Record):
     pending: list[str] = []
     history_error: str | None = None
     artifacts_error: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}: {_notebook().headline(self)}>"
+
+    def __str__(self) -> str:
+        return self.table()
+
+    def _repr_html_(self) -> str:
+        return str(_notebook().html(self))
+
+    def table(self, full: bool = False) -> str:
+        """What the command prints."""
+        return str(_notebook().table(self, full))
+
+    def rows(self) -> list[Row]:
+        """Flat dicts for `pandas.DataFrame`."""
+        return [outcome.scalars() for outcome in self.outcomes()]
+
+    def __getitem__(self, words: str) -> Any:
+        """The one case that has this name, or else each of these words in its name."""
+        by_name, wanted = {outcome.case: outcome for outcome in self.outcomes()}, str(words).split()
+        if words in by_name:
+            return by_name[words]
+        partly = [name for name in by_name if all(word in name for word in wanted)]
+        wholly = [name for name in partly if set(wanted) <= {*name.split(), *re.split(r"[\s,:\[\]]", name)}]
+        if len(names := wholly or partly) != 1:
+            listed = "; ".join((names or list(by_name))[:_MOST_NAMES])
+            raise KeyError(f"{len(names) or 'no'} cases have {words!r} in their name. Choose among: {listed}")
+        return by_name[names[0]]
 
     def as_delivered(self) -> Self:
         """Without the errors that kept it from the history or the artifact store."""
@@ -140,6 +173,11 @@ class JobRecord(Record):
             return 1
         ran = self.is_idle or any(result.status in RAN or result.known_failure is not None for result in results)
         return 3 if self.pending or not ran or any(result.status == "unavailable" for result in results) else 0
+
+
+def _notebook() -> Any:
+    """Showing a record takes its job's view, which is built on this module."""
+    return import_module("jitlap.jobs.notebook")
 
 
 def record_of(place: object, data: object) -> JobRecord:

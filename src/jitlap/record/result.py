@@ -5,6 +5,8 @@ from typing import Any, Literal
 from jitlap.record.base import Record
 from jitlap.record.case import Settings, is_other_work, named_params
 from jitlap.record.machine import Machine
+from jitlap.record.rows import Row
+from jitlap.worker.clock import LATENCY
 
 Status = Literal[
     "ok", "unchecked", "compiled", "wrong", "failed", "timeout", "out_of_memory", "unsupported", "unavailable"
@@ -17,11 +19,16 @@ RAN: tuple[Status, ...] = ("ok", "unchecked", "compiled")
 
 
 class Metric(Record):
+    """One figure of a result. Times are in seconds and sizes in bytes. `samples` has a list for each process."""
+
     value: float
     unit: str
     better: Literal["lower", "higher"] = "lower"
     samples: list[list[float]] = []
     resolution: float | None = None
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return [("value", self.value), ("unit", self.unit)]
 
 
 class OutputAccuracy(Record):
@@ -157,6 +164,8 @@ class Turns(Record):
 
 
 class Result(Record):
+    """One case: its `status` and the `reason` for it, its `metrics` by name, and its `speed_up`."""
+
     case: str
     settings: Settings
     status: Status
@@ -198,6 +207,18 @@ class Result(Record):
     log: str | None = None
     artifacts: list[str] = []
     seconds: float | None = None
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        brief = {"case": self.case, "status": self.status, "reason": self.reason, LATENCY: self.metrics.get(LATENCY)}
+        return [(name, value) for name, value in brief.items() if value is not None]
+
+    def row(self) -> Row:
+        """With a column for each setting and each metric."""
+        gain = self.speed_up
+        gains = {"speed_up": gain.value, "speed_up_low": gain.low, "speed_up_high": gain.high} if gain else {}
+        outcome = {"status": self.status, "reason": self.reason, "blame": self.blame, "fastest": self.fastest}
+        figures = {name: metric.value for name, metric in self.metrics.items()}
+        return {"case": self.case, **self.settings, **outcome, **gains, **figures}
 
     @property
     def work(self) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from jitlap.record.case import Settings
 
 Row = dict[str, Any]
-"""Has every key of `COLUMNS`, the case's other settings and, if they were asked for, `samples`."""
+"""One of the history has every key of `COLUMNS`, the case's other settings and, if they were asked for, `samples`."""
 
 RUN_COLUMNS = ("run", "time", "commit", "branch", "dirty", "suite", "machine", "cpu", "cores", "gpu")
 MAIN_SETTINGS = ("workload", "backend", "device", "precision")

@@ -4,6 +4,7 @@ from typing import Literal
 
 from jitlap.record.job import JobRecord, Origin
 from jitlap.record.result import Result
+from jitlap.record.rows import Row
 
 
 class Run(JobRecord):
@@ -20,6 +21,9 @@ class Run(JobRecord):
         return self.results
 
     all_results = series_results = outcomes
+
+    def rows(self) -> list[Row]:
+        return [result.row() for result in self.results]
 
     def origin(self) -> Origin | None:
         return self.imported

@@ -64,7 +64,11 @@ def format_bytes(count: float) -> str:
 
 def scale_for(value: float, unit: str) -> tuple[float, str]:
     """The multiple of the unit in which figures of about this size read best, and its name."""
-    return _fitting(abs(value), _SCALES.get(unit, [(1, unit)]))
+    return _fitting(abs(value), scales_of(unit))
+
+
+def scales_of(unit: str) -> list[tuple[float, str]]:
+    return _SCALES.get(unit, [(1, unit)])
 
 
 def format_value(value: float, unit: str) -> str:

@@ -8,6 +8,7 @@ import secrets
 import shutil
 import time
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -20,17 +21,30 @@ from jitlap.worker.errors import suggest
 
 RECORD, PLAN, PUSHED, OWED = "run.json", "plan.json", ".pushed", ".unpushed"
 _SHARE_OF_TIME = 0.02  # rewriting the whole record after each of thousands of results would take longer than they do
+_USUAL = ".jitlap"
+
+_chosen: ContextVar[Path | None] = ContextVar("project_folder", default=None)
 
 
 def project_folder() -> Path:
-    return Path.cwd() / ".jitlap"
+    return _chosen.get() or Path(os.path.abspath(os.path.expanduser(os.environ.get("JITLAP_FOLDER") or _USUAL)))
+
+
+@contextlib.contextmanager
+def using_project_folder(folder: str | os.PathLike[str] | None) -> Iterator[None]:
+    token = _chosen.set(Path(os.path.abspath(os.path.expanduser(folder))) if folder else _chosen.get())
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
 
 
 def prepare_project_folder(inside: Path | None = None) -> None:
-    """Makes it, with a folder inside it, and keeps it out of git."""
+    """Makes it, with a folder inside it, and keeps it out of git unless it was there with the user's own files."""
     try:
+        is_ours = project_folder().name == _USUAL or not any(project_folder().glob("*"))
         (inside or project_folder()).mkdir(parents=True, exist_ok=inside is None)
-        if not (ignore := project_folder() / ".gitignore").exists():
+        if is_ours and not (ignore := project_folder() / ".gitignore").exists():
             ignore.write_text("*\n")
     except OSError as error:
         place = inside.parent if inside else project_folder()

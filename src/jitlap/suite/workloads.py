@@ -14,7 +14,7 @@ from jitlap.worker.errors import suggest
 from jitlap.worker.precisions import PRECISIONS
 
 _PT2_LOADER = "jitlap.workloads.pt2:load"
-_FRAMEWORKS = {"torch": TORCH, "tinygrad": "tinygrad"} | dict.fromkeys(("jax", "flax", "equinox", "haiku"), "jax")
+FRAMEWORKS = {"torch": TORCH, "tinygrad": "tinygrad"} | dict.fromkeys(("jax", "flax", "equinox", "haiku"), "jax")
 _FORMS = "Your own model is FILE.py:FUNCTION, hf:ORG/NAME, timm:NAME, or a .onnx, .pt2, .mlir or .hlo file"
 
 
@@ -102,7 +102,7 @@ def framework(recipe: Recipe) -> str:
     with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):
         if recipe.file and recipe.function:
             for packages in signatures.imports(signatures.parse(Path(recipe.file)), recipe.function):
-                if found := {_FRAMEWORKS[name] for name in packages & _FRAMEWORKS.keys()}:
+                if found := {FRAMEWORKS[name] for name in packages & FRAMEWORKS.keys()}:
                     return found.pop() if len(found) == 1 else TORCH
     return TORCH
 

@@ -88,6 +88,12 @@ def tips(branch: str) -> list[str]:
     return list(filter(None, (ask("show-ref", "--verify", "--hash", ref) for ref in refs)))
 
 
+def tags() -> dict[str, str]:
+    """The commit of each."""
+    lines = (line.split(" refs/tags/") for line in ask("show-ref", "--tags", "--dereference").splitlines())
+    return {name.removesuffix("^{}"): commit for commit, name in lines}
+
+
 def parents(commit: str) -> list[str]:
     """From the commit's own text, which names them even where a shallow clone lacks them."""
     head = ask("cat-file", "commit", commit).partition("\n\n")[0]

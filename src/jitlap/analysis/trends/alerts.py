@@ -152,6 +152,7 @@ def _alert(timeline: Timeline, series: str, rows: Ints, step: ChangePoint, metri
     places = rows[[step.good, max(step.at - 1, 0), step.at, step.bad]]
     (good, last, first, bad), subject = map(timeline.occasion, places), timeline.subject(rows[0])
     before, after = (timeline.measured.context_at(row).workload for row in places[::3])
+    run = timeline.occasion(timeline.earliest[places[2]]).run
     change = Change(
         id=_short_id(series, *map(timeline.point_name, places[1:3])),
         case=subject.name,
@@ -162,8 +163,8 @@ def _alert(timeline: Timeline, series: str, rows: Ints, step: ChangePoint, metri
         event=_short_id(timeline.point_name(places[2]) if step.at and first.state == last.state else first.state),
         commit=first.commit,
         build=first.build,
-        time=first.run.time,
-        run=first.run.id,
+        time=run.time,
+        run=run.id,
         good=good.commit if step.at else None,
         bad=bad.commit,
         environment=_environment_diffs(timeline, rows, step),

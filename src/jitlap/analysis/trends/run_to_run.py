@@ -1,34 +1,52 @@
-"""Compares stored runs, by how much each series varies from one run to the next. docs/changes.md has the method."""
+"""Compares stored runs, by how much each series varies from one run to the next. docs/changes.md has the method.
+
+The dashboard has no server to ask, so its compare.js repeats `contrast`. A browser test holds the two together.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container
 from statistics import geometric_mean
+from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
 from jitlap.analysis.paired import verdicts
 from jitlap.analysis.paired.verdicts import Interval
 from jitlap.analysis.trends import change_points, series_groups
 from jitlap.analysis.trends.levels import Floats, Ints
-from jitlap.analysis.trends.series import Timeline
+from jitlap.analysis.trends.series import Timeline, equal_stretches
 from jitlap.record.changes import Compared, Contrast, Transition
 from jitlap.record.metrics import is_latency, margin_of
 from jitlap.record.result import RAN
 from jitlap.worker.clock import LATENCY
 
 FEWEST_RUNS = 8
+SAMPLED_SHARE = 0.99
 
 _MOST_RUNS = 100
-_SAMPLED_SHARE = 0.99
 
 SeriesKey = tuple[int, int]  # a subject and a metric
+
+
+class Noise(NamedTuple):
+    """The logarithms of a series' newest runs, less their steps. A spike or a new step starts at each of `tails`."""
+
+    rows: Ints
+    residuals: Floats
+    tails: list[int]
+
+    def beside(self, is_base: npt.NDArray[np.bool_], is_head: npt.NDArray[np.bool_]) -> Floats:
+        """The head is what is being judged, and a tail counts as noise only if the base is in it."""
+        end = min((at for at in self.tails if not is_base[self.rows[at:]].any()), default=None)
+        return self.residuals[:end][~is_head[self.rows[:end]]]
 
 
 def contrast(timeline: Timeline, base: Ints, head: Ints, margin: float, answer: Compared) -> None:
     """Fills in the answer from each side's rows."""
     measured = timeline.measured
-    sides = [_by_subject(timeline, rows) for rows in (base, head)]
+    sides = [by_subject(timeline, rows) for rows in (base, head)]
     pairs: dict[SeriesKey, list[Floats]] = {}
     for subject in sides[1] | sides[0]:
         before, after = (side.get(subject, []) for side in sides)
@@ -46,8 +64,10 @@ def contrast(timeline: Timeline, base: Ints, head: Ints, margin: float, answer: 
                     reason = f"it lacks {measured.metrics[metric].name}"
                     answer.vanished.append(transition.model_copy(update={"reason": reason}))
     timed = {subject for subject, metric in pairs if is_latency(measured.metrics[metric].name)}
-    noises = _noises(timeline, list(pairs), base, head, margin)
-    for (key, values), noise in zip(pairs.items(), noises, strict=True):
+    known = noises(timeline, margin, pairs)
+    is_base, is_head = (np.isin(np.arange(len(measured.run)), rows) for rows in (base, head))
+    for key, values in pairs.items():
+        noise = known[key].beside(is_base, is_head) if key in known else np.empty(0)
         row = _contrast(timeline, key, values, noise, margin, answer.error_rate / len(pairs))
         row.primary = key[0] not in timed or is_latency(row.metric)
         answer.comparisons.append(row)
@@ -65,7 +85,7 @@ def _add_broken(case: Transition, margin: float, answer: Compared) -> None:
     answer.comparisons.append(row)
 
 
-def _by_subject(timeline: Timeline, rows: Ints) -> dict[int, list[int]]:
+def by_subject(timeline: Timeline, rows: Ints) -> dict[int, list[int]]:
     """Where a side has several builds of a compiler, the newest stands for it."""
     rows_of = defaultdict(list)
     for row, subject in zip(rows.tolist(), timeline.subjects.of_row[rows].tolist(), strict=True):
@@ -82,28 +102,26 @@ def _transition(timeline: Timeline, before: list[int], after: list[int]) -> Tran
     return Transition(case=subject.name, hardware=subject.hardware, base=base, head=head, reason=reason)
 
 
-def _noises(timeline: Timeline, keys: Sequence[SeriesKey], base: Ints, head: Ints, margin: float) -> list[Floats]:
-    """For each series, the logarithms of its newest runs, less their steps. The head is what is being judged."""
-    measured, rows = timeline.measured, np.setdiff1d(timeline.kept, head)
-    rows = rows[measured.metric[rows] >= 0]
-    series = timeline.subjects.of_row[rows] * len(measured.metrics) + measured.metric[rows]
-    order = np.lexsort((rows, timeline.rank[rows], series))
-    series, values, scaled = series[order], measured.value[rows[order]], []
-    is_base, afters = np.isin(rows[order], base), []
-    for subject, metric in keys:
-        start, end = np.searchsorted(series, subject * len(measured.metrics) + metric + np.arange(2))
-        own = values[start:end][-_MOST_RUNS:]
-        afters.append(int(np.argmax([*is_base[start:end][::-1], True])))
-        scaled.append(series_groups.Scale.of(own).to(own) if len(own) else own)
-    margins = np.full(len(scaled), math.log1p(margin))
-    return list(map(_without_steps, scaled, series_groups.alone(scaled, margins), afters))
-
-
-def _without_steps(values: Floats, steps: list[change_points.ChangePoint], after_base: int) -> Floats:
-    """The newest runs may be a spike or the start of a step. They count as noise only if the base is among them."""
-    ends = [step.at for step in steps if not step.is_lasting and len(values) - step.at <= after_base]
-    rest = values - change_points.path([step for step in steps if step.is_lasting], len(values))
-    return rest[: min(ends, default=None)]
+def noises(timeline: Timeline, margin: float, wanted: Container[SeriesKey] | None = None) -> dict[SeriesKey, Noise]:
+    measured, rows = timeline.measured, timeline.kept[timeline.measured.metric[timeline.kept] >= 0]
+    subject, metric = timeline.subjects.of_row[rows], measured.metric[rows]
+    order = np.lexsort((rows, timeline.rank[rows], metric, subject))
+    newest = {
+        key: rows[order[part]][-_MOST_RUNS:]
+        for part in equal_stretches((subject * len(measured.metrics) + metric)[order])
+        for key in [(int(subject[order[part.start]]), int(metric[order[part.start]]))]
+        if wanted is None or key in wanted
+    }
+    scaled = [series_groups.Scale.of(measured.value[own]).to(measured.value[own]) for own in newest.values()]
+    all_steps = series_groups.alone(scaled, np.full(len(scaled), math.log1p(margin)))
+    return {
+        key: Noise(
+            own,
+            values - change_points.path([step for step in steps if step.is_lasting], len(values)),
+            [int(step.at) for step in steps if not step.is_lasting],
+        )
+        for (key, own), values, steps in zip(newest.items(), scaled, all_steps, strict=True)
+    }
 
 
 def _contrast(
@@ -150,5 +168,5 @@ def _contrast(
 
 def _reach(noise: Floats, error_rate: float) -> float:
     """How far one run may stray: as Student's t has it, or as far as this series has been seen to."""
-    seen = np.quantile(np.abs(noise - np.median(noise)), _SAMPLED_SHARE)
+    seen = np.quantile(np.abs(noise - np.median(noise)), SAMPLED_SHARE)
     return float(max(verdicts.t(len(noise) - 1, error_rate) * noise.std(ddof=1), seen))

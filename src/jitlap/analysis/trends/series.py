@@ -97,6 +97,15 @@ class Timeline:
         return np.flatnonzero(self.is_on_line & self.is_shared & (self.measured.status != _UNAVAILABLE))
 
     @cached_property
+    def earliest(self) -> Ints:
+        """For each row, the first with its subject, its point and its status. It dates the point, whatever reruns come."""
+        rows, kept = np.arange(len(self.point)), self.kept
+        if self.build.max(initial=0) + 1 < len(self.occasions):
+            firsts, alike = groups(self.subjects.of_row[kept], self.point[kept], self.measured.status[kept])
+            rows[kept] = kept[firsts][alike]
+        return rows
+
+    @cached_property
     def unavailable(self) -> Ints:
         """The rows that would count, had their case been available."""
         return np.flatnonzero(self.is_on_line & self.is_shared & (self.measured.status == _UNAVAILABLE))
@@ -132,7 +141,7 @@ class Timeline:
         leads, alike = groups(series, self.rank[first], measured.run[first])  # one run may have several builds
         moments = groups(self.rank[first], measured.run[first], np.arange(len(first)) - leads[alike])[1]
         all_series = []
-        for part in _equal_stretches(series):
+        for part in equal_stretches(series):
             subject, metric = self.subject(row := first[part.start]), measured.metrics[measured.metric[row]]
             all_series.append(Series(subject, metric, values[part], newest[part], moments[part]))
         return all_series
@@ -142,7 +151,7 @@ class Timeline:
         rows = self.kept[np.isin(self.subjects.of_row[self.kept], wanted)]
         rows = rows[np.lexsort((rows, self.rank[rows], self.subjects.of_row[rows]))]
         has_build, ran = self.mask([bool(occasion.build) for occasion in self.occasions]), self.measured.ran
-        for part in _equal_stretches(self.subjects.of_row[rows]):
+        for part in equal_stretches(self.subjects.of_row[rows]):
             # A case that fails early does not know its build, which may be a new one each night.
             own, by_point = rows[part], dict[tuple[int, int], list[int]]()
             is_lost = ~has_build[own] & ~ran[own] & has_build[own].any()
@@ -196,6 +205,6 @@ class Timeline:
         return Occasion(run, commit, branch, context.build, run.dirty and not context.commit)
 
 
-def _equal_stretches(values: Ints) -> list[slice]:
+def equal_stretches(values: Ints) -> list[slice]:
     ends = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)] if len(values) else []
     return [slice(*pair) for pair in itertools.pairwise(ends)]

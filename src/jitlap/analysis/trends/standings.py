@@ -1,7 +1,8 @@
 """Sets the compilers side by side on the same work."""
 
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from jitlap.analysis import ranking
 from jitlap.record import metrics
@@ -10,12 +11,13 @@ from jitlap.record.case import BASELINE, Settings, group, is_variant, spell
 from jitlap.record.result import Result
 from jitlap.worker.clock import LATENCY
 
+PASSED = ("ok", "compiled")
+
 _CONDITIONS = ("device", "target", "precision", "threads", "shard", "copies")
-_PASSED = ("ok", "compiled")
 
 
-def standings(results: Iterable[Result], hardware: str) -> list[Standings]:
-    """One table for each device, precision and number of threads."""
+def standings(results: Iterable[Result], hardware: str, imported: Container[str] = ()) -> list[Standings]:
+    """One table for each device, precision and number of threads. Cases that were `imported` pass if they ran."""
     groups: dict[str, list[Result]] = {}
     for result in results:
         if (settings := result.settings).get("backend", "command") != "command" and "workload" in settings:
@@ -25,28 +27,37 @@ def standings(results: Iterable[Result], hardware: str) -> list[Standings]:
                 if key in settings
             ]
             groups.setdefault(" ".join(conditions), []).append(result)
-    return [_table(own, hardware, conditions) for conditions, own in groups.items()]
+    return [_table(own, hardware, conditions, imported) for conditions, own in groups.items()]
 
 
-def _table(results: list[Result], hardware: str, conditions: str) -> Standings:
+def _table(results: list[Result], hardware: str, conditions: str, imported: Container[str]) -> Standings:
     columns, costs = _columns(results), [spec.name for spec in metrics.costs()]
     contests: dict[str, Contest] = {}
     entries: dict[str, dict[str, Result]] = {}
+    places = Counter((result.work, column) for result, column in zip(results, columns, strict=True))
+    crowded, passing = {work for (work, _), count in places.items() if count > 1}, set()
     for result, column in zip(results, columns, strict=True):
-        entries.setdefault(result.work, {})[column] = result.model_copy()
+        work = result.work
+        if work in crowded and "name" in result.settings:  # only their names tell these imported cases apart
+            work += " " + str(result.settings["name"]).replace(str(result.settings["backend"]), "").strip(" -_/.:")
+        entries.setdefault(work, {})[column] = entry = result.model_copy()
+        if result.status == "unchecked" and result.case in imported:
+            entry.status = "ok"
+        if entry.status in PASSED:
+            passing.add(result.case)
         figures = {name: result.metrics[name].value if name in result.metrics else None for name in (LATENCY, *costs)}
         standing = Standing(case=result.case, status=result.status, reason=result.reason).model_copy(update=figures)
-        contests.setdefault(name := result.work, Contest(workload=name, backends={})).backends[column] = standing
+        contests.setdefault(work, Contest(workload=work, backends={})).backends[column] = standing
     names = dict.fromkeys(columns)
     cells = {
         name: [contest.backends[name] for contest in contests.values() if name in contest.backends] for name in names
     }
-    passed = {name: sum(cell.status in _PASSED for cell in own) for name, own in cells.items()}
+    passed = {name: sum(cell.case in passing for cell in own) for name, own in cells.items()}
     baseline = BASELINE if passed.get(BASELINE) else max(passed, key=passed.__getitem__)
     # One that passes nothing would leave no case for anyone's mean.
     able = [name for name in cells if passed[name]]
     for contest in contests.values():
-        checked = {name: cell for name, cell in contest.backends.items() if cell.status in _PASSED}
+        checked = {name: cell for name, cell in contest.backends.items() if cell.case in passing}
         contest.in_means = bool(able) and checked.keys() == set(able)
         _rank(contest, entries[contest.workload], baseline)
     backends = []

@@ -120,6 +120,6 @@ def _identity(name: str, settings: Settings, any_hardware: bool) -> str:
     }
     if any_hardware and " threads=" not in name:  # the default is the machine's number of cores
         kept.pop("threads", None)
-    if "threads" not in settings or "command" in settings:  # only a name may tell imported cases apart
+    if "threads" not in settings or settings.keys() & {"command", "name"}:  # only a name may tell imported cases apart
         kept["name"] = watched_name(name, settings)
     return json.dumps(kept, sort_keys=True)

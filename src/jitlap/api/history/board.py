@@ -1,24 +1,23 @@
 """The history as the dashboard sees it: read once, with its changes found."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
 import numpy as np
 
-from jitlap.analysis.trends import alerts, silent_runners, subjects
+from jitlap.analysis.trends import alerts, silent_runners
 from jitlap.analysis.trends.alerts import Alert
 from jitlap.analysis.trends.change_points import LASTING
 from jitlap.analysis.trends.series import Series
-from jitlap.analysis.trends.standings import standings
 from jitlap.api.history import browse, changes, timelines
-from jitlap.record.board import ListedJob, Overview, Standings, TrackedCase
-from jitlap.record.changes import Course, Transition
+from jitlap.record.board import ListedJob, Overview, TrackedCase
+from jitlap.record.changes import Change, Course, Transition
 from jitlap.record.job import JobRecord
-from jitlap.record.result import FAILURES, Metric, Result, Turns
+from jitlap.record.result import FAILURES
 from jitlap.store import storage
-from jitlap.store.history import acceptances, columns, reading, schema
+from jitlap.store.history import acceptances, columns, reading
 from jitlap.store.history.database import opened
 from jitlap.vcs import git
 from jitlap.worker.clock import LATENCY
@@ -95,12 +94,12 @@ class Board:
         return list(browse.courses(self.timeline, np.array([track.subject]), wanted, slice(None)))
 
     def overview(self) -> Overview:
-        now, measured = datetime.now(UTC), self.timeline.measured
+        now, measured, tracks = datetime.now(UTC), self.timeline.measured, current(self.timeline, self.tracks.values())
         broken = [change for change in self.changes.changes if change.verdict == "broken"]
         slower = [change for change in self.changes.changes if change.verdict == "slower"]
-        failing = [track for track in self._current if measured.status_at(track.last) in FAILURES]
+        failing = [track for track in tracks if measured.status_at(track.last) in FAILURES]
         never = [self._transition(track) for track in failing if not (track.series or track.alerts)]
-        lapsed = [self._transition(track) for track in self._current if measured.status_at(track.last) == "unavailable"]
+        lapsed = [self._transition(track) for track in tracks if measured.status_at(track.last) == "unavailable"]
         return Overview(
             branch=self.changes.branch,
             time=now,
@@ -108,6 +107,7 @@ class Board:
             failures=[change for change in broken if change.state in ("open", "suspected")],
             slowdowns=[change for change in slower if change.state == "open"],
             suspected=[change for change in slower if change.state == "suspected"],
+            wrong=self._wrong_in_newest_run(),
             never_passed=never,
             unavailable=lapsed,
             runners=silent_runners.runners([*measured.runs, *(run for _, run in self._others)], now),
@@ -118,37 +118,32 @@ class Board:
         case, reason = self.watched(track), self.timeline.measured.reasons.get(track.last)
         return Transition(case=case.case, hardware=case.hardware, base=None, head=case.status, reason=reason)
 
-    @cached_property
-    def standings(self) -> list[Standings]:
-        """Of each case's newest point."""
-        measured, by_hardware = self.timeline.measured, dict[str, list[Result]]()
-        turns = self._newest_turns()
-        for track in self._current:
-            subject = self.timeline.subjects.all[track.subject]
-            name, settings = measured.cases[measured.case[track.last]]
-            kept = {key: value for key, value in settings.items() if not subjects.is_incidental(key)}
-            status, reason = measured.status_at(track.last), measured.reasons.get(track.last)
-            result = Result(case=subject.name, settings=kept, status=status, reason=reason)
-            result.turns = turns.get((self.timeline.occasion(track.last).run.id, name), [])
-            for series in track.series:
-                if measured.ran[track.last] and self.timeline.point[series.rows[-1]] == self.timeline.point[track.last]:
-                    result.metrics[series.metric.name] = Metric(value=float(series.values[-1]), unit=series.metric.unit)
-            by_hardware.setdefault(subject.hardware, []).append(result)
-        return [table for hardware, results in by_hardware.items() for table in standings(results, hardware)]
-
-    def _newest_turns(self) -> dict[tuple[str, str], list[Turns]]:
-        """By run and case."""
-        runs = {self.timeline.occasion(track.last).run.id for track in self._current}
-        records = self.records(run for run in runs if not run.startswith(schema.IMPORT))
-        return {(record.id, result.case): result.turns for record in records for result in record.all_results()}
+    def _wrong_in_newest_run(self) -> list[Transition]:
+        """On whichever branch that was."""
+        if not (job := self.newest_run) or "wrong" not in job.statuses:
+            return []
+        return [
+            Transition(case=result.case, hardware=job.hardware, base=None, head="wrong", reason=result.reason)
+            for record in self.records([job.id])
+            for result in record.all_results()
+            if result.status == "wrong" and result.is_finding()
+        ]
 
     @cached_property
-    def _current(self) -> list[Track]:
-        """Without the cases that are no longer run."""
-        times = [self.timeline.occasion(track.last).run.time for track in self.tracks.values()]
-        newest = max(filter(None, times), default=None)
-        pairs = zip(self.tracks.values(), times, strict=True)
-        return [track for track, time in pairs if not time or not newest or newest - time <= silent_runners.RETIRED]
+    def newest_run(self) -> ListedJob | None:
+        return next((job for job in self.jobs if job.kind == "run"), None)
+
+    @cached_property
+    def changes_at(self) -> dict[str, list[Change]]:
+        """By run, those that begin at a point which it measured."""
+        timeline, at_point, by_run = self.timeline, dict[int, list[Change]](), dict[str, list[Change]]()
+        places = timeline.subjects.of_row * (timeline.point.max(initial=0) + 1) + timeline.point
+        for alert in self._alerts:
+            at_point.setdefault(int(places[alert.rows[alert.step.at]]), []).append(alert.change)
+        rows = timeline.kept[np.isin(places[timeline.kept], list(at_point))]
+        for run, place in dict.fromkeys(zip(timeline.measured.run[rows].tolist(), places[rows].tolist(), strict=True)):
+            by_run.setdefault(timeline.measured.runs[run].id, []).extend(at_point[place])
+        return by_run
 
     def _tracks(self, all_series: list[Series]) -> Iterable[Track]:
         timeline, of_row = self.timeline, self.timeline.subjects.of_row
@@ -169,3 +164,11 @@ class Board:
             if lapsed and (timeline.rank[row], row) > (timeline.rank[lapsed.last], lapsed.last):
                 lapsed.last = row
         return tracks.values()
+
+
+def current(timeline: Timeline, tracks: Collection[Track]) -> list[Track]:
+    """Without the cases that are no longer run."""
+    times = [timeline.occasion(track.last).run.time for track in tracks]
+    newest = max(filter(None, times), default=None)
+    pairs = zip(tracks, times, strict=True)
+    return [track for track, time in pairs if not time or not newest or newest - time <= silent_runners.RETIRED]

@@ -89,7 +89,7 @@ def _points(timeline: Timeline, points: list[list[int]], metric: int) -> Iterato
         yield Point(
             commit=occasion.commit,
             build=occasion.build,
-            time=occasion.run.time,
+            time=timeline.occasion(timeline.earliest[row]).run.time,
             runs=list(dict.fromkeys(timeline.occasion(row).run.id for row in rows)),
             status=status,
             reason=measured.reasons.get(row),

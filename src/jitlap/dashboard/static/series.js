@@ -1,75 +1,99 @@
-// One case over commits. The metric, the zoom and the chosen point live in the URL.
+// Cases over commits: this page's own, and any that are added to it. The whole view lives in the URL.
 "use strict";
 
-(() => {
-  const data = JSON.parse(document.getElementById("data").textContent);
-  const { commitUrl, rows } = window.jitlapPoints;
+(async () => {
   const form = document.getElementById("view");
   const chart = document.getElementById("course");
   const table = document.getElementById("points");
   const FEWEST = 6;
   const WIDEST_LINEAR = 20;
-  let metric, points, first, last, chosen, isListening;
+  const TAP_PIXELS = 8;
+  const ids = [...new Set([chart.dataset.series, ...query.get("with").split(",").filter((id) => /^\w+$/.test(id))])];
+  const [{ commitUrl, rows }, ...loaded] = await Promise.all(["points", ...ids.map((id) => `series-${id}`)].map(loadData));
+  let cases = loaded.filter(Boolean);
+  // A line is a case with its points, and a column has the points that several cases have at one commit.
+  let metric, lines, columns, first, last, chosen, isPinned, isListening;
 
   function load() {
-    metric = data.metrics.find(({ name }) => name === form.elements.metric.value) ?? { name: "", unit: "", at: [] };
-    const point = (at, more) => {
-      const [rank, commit, subject, time, run, build] = rows[at];
-      return { at, rank, commit, subject, time, run, build, ...more };
-    };
-    points = [
-      ...metric.at.map((at, index) => point(at, { value: metric.values[index] })),
-      ...data.failures.map(([at, status, reason]) => point(at, { status, reason })),
-    ].sort((a, b) => a.rank - b.rank || a.at - b.at);
-    const find = (name, otherwise) => {
-      const index = points.findIndex(({ run }) => run === query.get(name));
-      return index < 0 ? otherwise : index;
-    };
-    [first, last] = [find("from", 0), find("to", points.length - 1)].sort((a, b) => a - b);
-    chosen = find("at", last);
+    const own = cases.map(({ metrics }) => metrics.find(({ name }) => name === form.elements.metric.value));
+    metric = own.find(Boolean) ?? { name: "", scales: [[1, ""]] };
+    const byRank = new Map();
+    lines = cases.map((data, index) => {
+      const point = (at, more) => {
+        const [rank, commit, subject, time, run, build] = rows[at];
+        return { at, rank, commit, subject, time, run, build, ...more };
+      };
+      const series = own[index]?.unit === metric.unit ? own[index] : undefined;
+      const points = [
+        ...(series?.at.map((at, place) => point(at, { value: series.values[place] })) ?? []),
+        ...data.failures.map(([at, status, reason]) => point(at, { status, reason })),
+      ].sort((a, b) => a.rank - b.rank || a.at - b.at);
+      points.forEach((one, place) => {
+        // A commit with several points, as of nightly builds, has a column for each run.
+        const isAlone = points[place - 1]?.rank !== one.rank && points[place + 1]?.rank !== one.rank;
+        const own = byRank.get(one.rank) ?? byRank.set(one.rank, []).get(one.rank);
+        const free = own.filter((column) => !column.points[index]);
+        one.column = free.find(({ run }) => run === one.run) ?? (isAlone ? free[0] : undefined);
+        if (!one.column) own.push(one.column = { ...one, points: [] });
+        one.column.points[index] = one;
+      });
+      return { ...data, points };
+    });
+    columns = [...byRank.values()].flat().sort((a, b) => a.rank - b.rank || a.at - b.at);
+    columns.forEach((column, x) => { column.x = x; });
+    [first, last] = [find("from") ?? 0, find("to") ?? columns.length - 1].sort((a, b) => a - b);
+    isPinned = find("at") !== undefined;
+    chosen = find("at") ?? last;
+    [first, last] = [Math.min(first, chosen), Math.max(last, chosen)];
   }
 
-  const figure = (point) => point.status?.replaceAll("_", " ") ?? `${Number(point.value.toPrecision(4))} ${metric.unit}`;
-
-  function element(tag, properties, ...children) {
-    const made = Object.assign(document.createElement(tag), properties);
-    made.append(...children.filter(Boolean));
-    return made;
+  // By its run, or for a rerun by the point that it went into.
+  function find(name) {
+    const run = query.get(name);
+    const exact = columns.find(({ points }) => points.some((point) => point.run === run));
+    const at = rows.findIndex((row) => row[4] === run);
+    return (exact ?? (at < 0 ? undefined : columns.findLast((column) => column.rank === rows[at][0] && column.at <= at)))?.x;
   }
 
-  function commitOf({ commit }) {
-    const isLinked = commitUrl && /^\w+$/.test(commit ?? "");
-    const link = isLinked ? { href: commitUrl.replace("{}", commit) } : {};
-    return element(isLinked ? "a" : "span", { className: "mono", ...link }, commit?.slice(0, 10));
+  // The words that tell a case from the others on the chart.
+  function label({ case: name, hardware }) {
+    const isShared = (word) => cases.every((other) => other.case.split(" ").includes(word));
+    const words = name.split(" ").filter((word) => !isShared(word));
+    return [...words, cases.some((other) => other.hardware !== hardware) ? hardware : ""].join(" ").trim() || name;
   }
 
-  const runOf = (point, label) => element("a", { href: `../runs/${point.run}.html` }, label);
+  const figure = (point) => point.status?.replaceAll("_", " ") ?? figureOf(point.value, metric.scales);
+  const runOf = (point, text) => element("a", { href: `../runs/${point.run}.html` }, text);
+  const joined = (parts) => parts.filter(Boolean).flatMap((part) => [" · ", part]).slice(1);
 
   function describe() {
-    const point = points[chosen];
-    const parts = [element("b", {}, figure(point)), point.commit && commitOf(point), point.subject, point.build];
-    parts.push(runOf(point, point.time ? `the run of ${point.time}` : "the run"), point.reason);
-    document.getElementById("point").replaceChildren(...parts.filter(Boolean).flatMap((part) => [" · ", part]).slice(1));
+    const column = columns[chosen];
+    const isAlone = lines.length === 1;
+    const figures = lines.map((line, at) => column.points[at] && element("b", {}, !isAlone && `${label(line)} `, figure(column.points[at])));
+    const before = columns.findLast(({ rank, commit }) => rank < column.rank && commit && commit !== column.commit);
+    const sides = column.commit && before && new URLSearchParams({ base: before.commit, head: column.commit });
+    document.getElementById("point").replaceChildren(...joined([
+      ...figures, column.commit && commitLink(column.commit, commitUrl), column.subject, isAlone && column.build,
+      sides && element("a", { href: `../compare.html?${sides}` }, "compare with the commit before"),
+      runOf(column, column.time ? `the run of ${column.time}` : "the run"), isAlone && column.reason,
+    ]));
     const cells = (one) => [
       element("td", { className: "nowrap" }, runOf(one, one.time ?? one.run)),
-      element("td", {}, commitOf(one), " ", one.subject),
-      element("td", { className: "figure" }, figure(one)),
-      element("td", {}, one.reason ?? one.build),
+      element("td", {}, commitLink(one.commit, commitUrl), " ", one.subject),
+      ...lines.map((_, at) => element("td", { className: "figure" }, one.points[at] && figure(one.points[at]))),
+      element("td", {}, isAlone && (one.reason ?? one.build)),
     ];
-    const listed = table.open ? points.slice(first, last + 1).reverse() : [];
+    const headings = lines.map((line) => element("th", { className: "figure" }, isAlone ? "value" : label(line)));
+    table.querySelector("thead tr").replaceChildren(element("th", {}, "run"), element("th", {}, "commit"), ...headings, element("th"));
+    const listed = table.open ? columns.slice(first, last + 1).reverse() : [];
     table.querySelector("tbody").replaceChildren(...listed.map((one) => element("tr", {}, ...cells(one))));
-  }
-
-  function ticks() {
-    const count = Math.max(2, Math.min(last - first + 1, Math.floor(chart.clientWidth / 125)));
-    const tickvals = Array.from({ length: count }, (_, at) => first + Math.round((at * (last - first)) / (count - 1)));
-    const label = ({ commit, time }) => [commit?.slice(0, 7), time?.slice(0, 10)].filter(Boolean).map(charts.text);
-    return { tickvals, ticktext: tickvals.map((at) => label(points[at]).join("<br>")), tickangle: 0 };
+    labelCells(table.querySelector("table"));
   }
 
   function marks() {
-    const own = data.changes.filter((change) => change.metric === metric.name);
-    const placed = own.map((change) => ({ ...change, x: points.findIndex(({ at }) => at === change.at) - 0.5 }));
+    const placed = lines.flatMap((line) => line.changes
+      .filter((change) => change.metric === metric.name)
+      .map((change) => ({ ...change, line, x: line.points.find(({ at }) => at === change.at)?.column.x - 0.5 })));
     const shown = placed.filter(({ x }) => x >= first - 0.5 && x <= last).sort((a, b) => a.x - b.x);
     const ink = ({ verdict }) => charts.colour(verdict === "slower" ? "bad" : "good");
     return {
@@ -79,16 +103,18 @@
       })),
       annotations: shown.map((change, at) => ({
         x: change.x, yref: "paper", y: 1, yanchor: "bottom", yshift: 15 * (at % 2), showarrow: false,
-        text: `${change.verdict === "slower" ? "▲" : "▼"} ${charts.text(change.label)}`,
+        text: charts.text(`${change.verdict === "slower" ? "▲" : "▼"} ${change.label}${lines.length > 1 ? ` ${label(change.line).slice(0, 20)}` : ""}`),
         font: { color: ink(change), weight: 600 },
       })),
     };
   }
 
   async function show() {
+    if (!columns.length) return;
     describe();
-    const values = points.slice(first, last + 1).map(({ value }) => value).filter(Number.isFinite);
-    const ends = values.length ? [Math.min(...values), Math.max(...values)] : [0, 1];
+    const seen = columns.slice(first, last + 1).flatMap(({ points }) => points.map(({ value }) => value)).filter(Number.isFinite);
+    const [size, unit] = scaleFor(seen.at(-1) ?? 1, metric.scales);
+    const ends = seen.length ? [Math.min, Math.max].map((end) => seen.reduce((a, b) => end(a, b)) / size) : [0, 1];
     const scale = form.elements.scale.value;
     const isLog = ends[0] > 0 && (scale === "log" || (!scale && ends[1] > WIDEST_LINEAR * ends[0]));
     const [low, high] = isLog ? ends.map(Math.log10) : ends;
@@ -97,35 +123,33 @@
     const bottom = range[0] + 0.025 * (range[1] - range[0]);
     const floor = isLog ? 10 ** bottom : bottom;
     const aside = 0.5 + 0.008 * (last - first);
-    const trace = (keep, more) => {
-      const x = points.map((_, at) => at).filter((at) => keep(points[at], at));
-      const lines = (one) => [figure(one), `${one.commit?.slice(0, 10) ?? ""} ${one.subject?.slice(0, 60) ?? ""}`, one.time];
-      const text = x.map((at) => lines(points[at]).filter(Boolean).map(charts.text).join("<br>"));
-      return { x, y: x.map((at) => points[at].value ?? floor), text, hoverinfo: "text", mode: "markers", ...more };
+    const trace = (points, name, more) => {
+      const told = (one) => [`${name} ${figure(one)}`, `${one.commit?.slice(0, 10) ?? ""} ${one.subject?.slice(0, 60) ?? ""}`, one.time];
+      const text = points.map((one) => told(one).filter(Boolean).map(charts.text).join("<br>"));
+      const [x, y] = [points.map(({ column }) => column.x), points.map(({ status, value }) => (status ? floor : value / size))];
+      return { x, y, text, hoverinfo: "text", mode: "markers", ...more };
     };
-    const title = [metric.name, metric.unit].filter(Boolean).join(", ") + (metric.better === "higher" ? " (higher is better)" : "");
-    await charts.draw(chart, [
-      trace(({ status }) => !status, {
-        mode: "lines+markers",
-        line: { color: charts.palette()[0], width: 1.3 },
-        marker: { size: last - first > 150 ? 3 : 6 },
-      }),
-      trace(({ status }) => status, { marker: { symbol: "x", size: 9, color: charts.colour("bad") } }),
-      trace((_, at) => at === chosen, {
-        hoverinfo: "skip",
-        marker: { symbol: "circle-open", size: 14, color: charts.colour("ink"), line: { width: 2 } },
-      }),
-    ], {
-      xaxis: charts.axis("", { range: [first - aside, last + aside], showgrid: false, showline: true, ...ticks() }),
-      yaxis: charts.axis(title, { range, type: isLog ? "log" : "linear", fixedrange: true, visible: values.length > 0 }),
+    const traces = lines.flatMap((line, at) => {
+      const [look, name] = [charts.style(at), lines.length > 1 ? label(line) : ""];
+      const marker = { ...look.marker, size: last - first > 150 ? 3 : 6 };
+      const cross = { symbol: "x", size: 9, color: name ? look.line.color : charts.colour("bad") };
+      return [
+        trace(line.points.filter(({ status }) => !status), name, { ...look, marker, mode: "lines+markers" }),
+        trace(line.points.filter(({ status }) => status), name, { marker: cross }),
+      ];
+    });
+    const ring = { symbol: "circle-open", size: 14, color: charts.colour("ink"), line: { width: 2 } };
+    traces.push(trace(columns[chosen].points.filter(Boolean), "", { hoverinfo: "skip", marker: ring }));
+    const title = [metric.name, unit].filter(Boolean).join(", ") + (metric.better === "higher" ? " (higher is better)" : "");
+    await charts.draw(chart, traces, {
+      xaxis: charts.axis("", { range: [first - aside, last + aside], showgrid: false, showline: true, ...charts.ticks(chart, columns, first, last) }),
+      yaxis: charts.axis(title, { range, type: isLog ? "log" : "linear", fixedrange: true, visible: seen.length > 0 }),
       margin: { l: 10, r: 40, t: 38, b: 10 },
       hovermode: "closest",
       ...marks(),
-    });
+    }, { doubleClick: false });
     if (!isListening) {
       isListening = true;
-      chart.on("plotly_click", (event) => update(first, last, event.points[0].x));
-      chart.on("plotly_doubleclick", () => update(0, points.length - 1, chosen));
       chart.on("plotly_relayout", ({ "xaxis.range[0]": from, "xaxis.range[1]": to }) => {
         if (from !== undefined) update(Math.ceil(from), Math.floor(to), chosen);
       });
@@ -134,31 +158,45 @@
 
   function update(from, to, at) {
     const within = (value, least, most) => Math.min(Math.max(value, least), most);
-    first = within(from, 0, points.length - 1);
-    last = within(to, first, points.length - 1);
+    first = within(from, 0, columns.length - 1);
+    last = within(to, first, columns.length - 1);
     chosen = within(at, first, last);
-    const name = (index, usual) => (index === usual ? "" : points[index].run);
-    query.set({ from: name(first, 0), to: name(last, points.length - 1), at: name(chosen, last) });
+    const name = (index, usual) => (index === usual ? "" : columns[index].run);
+    query.set({ from: name(first, 0), to: name(last, columns.length - 1), at: name(chosen, isPinned ? -1 : last) });
     show();
   }
 
   function frame(width, at) {
-    const from = Math.max(0, Math.min(at - Math.floor(width / 2), points.length - 1 - width));
+    const from = Math.max(0, Math.min(at - Math.floor(width / 2), columns.length - 1 - width));
     update(from, from + width, at);
   }
 
-  function move(by) {
-    const at = Math.min(Math.max(chosen + by, 0), points.length - 1);
+  function choose(place) {
+    const at = Math.min(Math.max(place, 0), columns.length - 1);
+    isPinned = true;
     if (at < first || at > last) frame(last - first, at);
     else update(first, last, at);
   }
 
+  // Plotly takes one tap for two clicks, so the column is found from the pointer itself.
+  chart.addEventListener("pointerdown", (down) => {
+    const area = chart.querySelector(".nsewdrag")?.getBoundingClientRect();
+    const ended = new AbortController();
+    addEventListener("pointercancel", () => ended.abort(), { signal: ended.signal });
+    addEventListener("pointerup", (up) => {
+      ended.abort();
+      if (!area || down.button || Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) > TAP_PIXELS) return;
+      const [from, to] = chart.layout.xaxis.range;
+      choose(Math.min(Math.max(Math.round(from + ((down.clientX - area.left) / area.width) * (to - from)), first), last));
+    }, { signal: ended.signal });
+  });
+
   const zooms = {
     in: () => frame(Math.max(FEWEST, Math.floor((last - first) / 2)), chosen),
     out: () => frame(2 * (last - first) + 1, chosen),
-    all: () => update(0, points.length - 1, chosen),
+    all: () => update(0, columns.length - 1, chosen),
   };
-  const keys = { ArrowLeft: () => move(-1), ArrowRight: () => move(1), Home: () => move(-Infinity), End: () => move(Infinity) };
+  const keys = { ArrowLeft: () => choose(chosen - 1), ArrowRight: () => choose(chosen + 1), Home: () => choose(0), End: () => choose(Infinity) };
   Object.assign(keys, { "+": zooms.in, "=": zooms.in, "-": zooms.out, 0: zooms.all });
   chart.addEventListener("keydown", (event) => {
     if (keys[event.key] && !event.ctrlKey && !event.metaKey && !event.altKey) {
@@ -167,16 +205,60 @@
     }
   });
   for (const [name, zoom] of Object.entries(zooms)) form.elements[name].addEventListener("click", zoom);
-  form.addEventListener("input", () => {
-    query.set({ metric: form.elements.metric.value, scale: form.elements.scale.value });
+
+  function showLegend() {
+    const entry = (data, at) => {
+      const swatch = element("i", { className: `swatch ${charts.style(at).line.dash}` });
+      swatch.style.borderColor = charts.style(at).line.color;
+      const remove = element("button", { type: "button", ariaLabel: `Remove ${label(data)}` }, "✕");
+      remove.addEventListener("click", () => setCases(cases.filter((other) => other !== data)));
+      return element("li", {}, swatch, element("a", { href: `${data.id}.html` }, label(data)), at > 0 && remove);
+    };
+    document.getElementById("legend").replaceChildren(...(cases.length > 1 ? cases.map(entry) : []));
+  }
+
+  function setCases(wanted) {
+    cases = wanted;
+    query.set({ with: cases.slice(1).map(({ id }) => id).join(",") });
     load();
+    showLegend();
+    show();
+  }
+
+  async function add(more) {
+    const added = await Promise.all(more.map((id) => loadData(`series-${id}`)));
+    setCases([...cases, ...added.filter((data) => data && !cases.some(({ id }) => id === data.id))]);
+  }
+
+  const offered = new Map();
+  form.elements.add.addEventListener("focus", async () => {
+    const every = await loadData("cases");
+    const namesHardware = every.some(([, , hardware]) => hardware !== every[0][2]);
+    for (const [id, name, hardware] of every) offered.set(namesHardware ? `${name} on ${hardware}` : name, id);
+    for (const name of offered.keys()) document.getElementById("known").append(new Option("", name));
+  }, { once: true });
+  form.elements.rivals?.addEventListener("click", ({ target }) => add(target.value.split(",")));
+  form.addEventListener("submit", (event) => event.preventDefault());
+  form.addEventListener("input", ({ target }) => {
+    if (target.name !== "add") {
+      query.set({ metric: form.elements.metric.value, scale: form.elements.scale.value });
+      setCases(cases);
+    } else if (offered.has(target.value)) {
+      add([offered.get(target.value)]);
+      target.value = "";
+    }
+  });
+  table.addEventListener("toggle", () => {
+    query.set({ table: table.open && "1" });
+    if (columns.length) describe();
+  });
+
+  if ([...form.elements.metric.options].some(({ value }) => value === query.get("metric"))) form.elements.metric.value = query.get("metric");
+  if (["zero", "log"].includes(query.get("scale"))) form.elements.scale.value = query.get("scale");
+  table.open ||= Boolean(query.get("table"));
+  load();
+  charts.keep(chart, () => {
+    showLegend();
     show();
   });
-  table.addEventListener("toggle", describe);
-  document.addEventListener("theme", show);
-
-  if (data.metrics.some(({ name }) => name === query.get("metric"))) form.elements.metric.value = query.get("metric");
-  if (["zero", "log"].includes(query.get("scale"))) form.elements.scale.value = query.get("scale");
-  load();
-  if (points.length) show();
 })();

@@ -8,6 +8,7 @@ from jitlap.record.case import Settings
 from jitlap.record.comparison import Comparison, Sides, Summary
 from jitlap.record.job import JobRecord
 from jitlap.record.result import RAN, Result
+from jitlap.record.rows import Row
 
 
 class ComparedCase(Record):
@@ -17,6 +18,8 @@ class ComparedCase(Record):
 
 
 class Ab(JobRecord):
+    """The record of `ab`: a verdict for each metric in `comparisons`, and both sides' results in `cases`."""
+
     Outcome = ComparedCase
 
     kind: Literal["ab"] = "ab"
@@ -29,6 +32,9 @@ class Ab(JobRecord):
 
     def outcomes(self) -> list[Sides]:
         return self.cases
+
+    def rows(self) -> list[Row]:
+        return [row.scalars() for row in self.comparisons]
 
     def add(self, outcome: ComparedCase) -> None:
         self._extend([outcome.sides], outcome.rows)

@@ -6,6 +6,7 @@ from jitlap.record.base import Record
 from jitlap.record.comparison import Comparison
 from jitlap.record.job import JobRecord
 from jitlap.record.kernels import Difference
+from jitlap.record.rows import Row
 
 
 class BisectStep(Record):
@@ -18,6 +19,8 @@ class BisectStep(Record):
 
 
 class Bisection(JobRecord):
+    """The record of `bisect`: the `culprit`, and the `steps` that led to it."""
+
     is_gate = False
 
     kind: Literal["bisect"] = "bisect"
@@ -30,6 +33,9 @@ class Bisection(JobRecord):
     differs: bool | None = None
     kernels: Difference | None = None
     steps: list[BisectStep] = []
+
+    def rows(self) -> list[Row]:
+        return [step.scalars() for step in self.steps]
 
     def files(self) -> list[str | None]:
         return [*super().files(), *(self.kernels.sources if self.kernels else [])]

@@ -6,6 +6,7 @@ from jitlap.record.base import Record
 from jitlap.record.job import JobRecord
 from jitlap.record.kernels import Op, Peaks
 from jitlap.record.result import Result
+from jitlap.record.rows import Row
 
 
 class Profiled(Record):
@@ -22,6 +23,8 @@ class Profiled(Record):
 
 
 class Profile(JobRecord):
+    """The record of `profile`. Each of its `cases` has its `ops`, the slowest first."""
+
     Outcome = Profiled
     is_gate = False
 
@@ -30,6 +33,9 @@ class Profile(JobRecord):
 
     def outcomes(self) -> list[Profiled]:
         return self.cases
+
+    def rows(self) -> list[Row]:
+        return [{"case": case.case, **op.scalars()} for case in self.cases for op in case.ops]
 
     def all_results(self) -> list[Result]:
         return [case.result for case in self.cases]

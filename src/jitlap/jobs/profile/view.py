@@ -83,6 +83,14 @@ def compiling(case: Profiled) -> list[str]:
     return lines
 
 
+def by_op(case: Profiled) -> list[tuple[str, list[Op]]]:
+    """The rows of each kind of op, the kind that takes longest first."""
+    by_name: dict[str, list[Op]] = {}
+    for op in case.ops:
+        by_name.setdefault(op.name, []).append(op)
+    return sorted(by_name.items(), key=lambda item: -sum(op.seconds for op in item[1]))
+
+
 def of_roofline(op: Op) -> str:
     return "" if op.of_roofline is None else f"{op.of_roofline:.0%}{'!' if op.is_impossible else ''}"
 
@@ -136,12 +144,8 @@ def _show_ops(console: Console, case: Profiled, latency: float, full: bool) -> N
         [*figures(case.unaccounted or 0), "unaccounted for"],
         [f"  {format_seconds(latency)}", "", "", "", text("latency", "bold")],
     ]
-    by_name: dict[str, list[Op]] = {}
-    for op in case.ops:
-        by_name.setdefault(op.name, []).append(op)
-    if rest and 2 * len(by_name) <= len(case.ops):
-        largest = sorted(by_name.items(), key=lambda item: -sum(op.seconds for op in item[1]))[:_MOST_NAMES]
-        rows += [[""], *(total(f"every {name}", ops) for name, ops in largest)]
+    if rest and 2 * len(by_name := by_op(case)) <= len(case.ops):
+        rows += [[""], *(total(f"every {name}", ops) for name, ops in by_name[:_MOST_NAMES])]
     show_columns(console, rows, right=(0, 1, 2, 3))
     for line in (*headroom(case), *compiling(case)):
         show(console, "  ", line)

@@ -59,6 +59,8 @@ class Reduced(Record):
 
 
 class Reduction(JobRecord):
+    """The record of `reduce`. Each of its `cases` has the `blame`, the `ops` and the `reproducer`."""
+
     Outcome = Reduced
     is_gate = False
 

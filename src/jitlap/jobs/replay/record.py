@@ -28,6 +28,8 @@ class Replayed(Difference):
 
 
 class Replay(JobRecord):
+    """The record of `replay`. Each of its `cases` has a `verdict` on its kernels."""
+
     Outcome = Replayed
 
     kind: Literal["replay"] = "replay"

@@ -1,0 +1,78 @@
+"""The pytest fixture `jitlap_assert`. Every pytest run loads this module, so it imports little."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+import jitlap
+
+if TYPE_CHECKING:
+    from jitlap.pipeline.choice import Names, Workloads
+    from jitlap.record.job import JobRecord
+    from jitlap.suite.sides import Side
+
+
+class Assertions:
+    """Each takes the other options of `jitlap.run` or `jitlap.ab` too, and returns the record."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def correct(self, workloads: "Workloads", backends: "Names" = (), **options: Any) -> "jitlap.Run":
+        """Fails unless every case was checked against its reference and is right."""
+        __tracebackhide__ = True
+        usual: dict[str, Any] = {"budget": "10ms", "only_time": True, "folder": self._folder}
+        run = jitlap.run(workloads=workloads, backends=backends, **usual | options)
+        _judge(run, strict=True)
+        return run
+
+    def no_slower(self, workloads: "Workloads", backends: "Names" = (), *, base: "Side", **options: Any) -> "jitlap.Ab":
+        """Fails if a case is slower than under `base`, or broken. Skips if noise leaves room for a slowdown."""
+        __tracebackhide__ = True
+        usual: dict[str, Any] = {"folder": self._folder}
+        ab = jitlap.ab(workloads=workloads, backends=backends, base=base, **usual | options)
+        _judge(ab, strict=False)
+        for row in ab.comparisons:
+            if row.verdict == "broken":
+                pytest.fail(f"{row.case}: {row.reason}", pytrace=False)
+        for row in ab.comparisons:
+            if row.verdict == "unsure" and row.primary and not _is_no_worse(row, ab):
+                pytest.skip(f"jitlap cannot tell whether {row.case} is slower: {row.reason}")
+        return ab
+
+
+@pytest.fixture
+def jitlap_assert(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Assertions:
+    """Asserts that a model is `correct` on a backend, or `no_slower` than a base."""
+    from jitlap.store.run_folder import prepare_project_folder, project_folder
+
+    for name in ("JITLAP_DB", "JITLAP_ARTIFACTS"):  # a test's results belong in no shared history
+        monkeypatch.delenv(name, raising=False)
+    digest = hashlib.sha256(request.node.nodeid.encode(errors="replace")).hexdigest()[:6]
+    prepare_project_folder()
+    return Assertions(
+        project_folder() / "pytest" / f"{re.sub(r'[^A-Za-z0-9_]+', '-', request.node.name)[:40]}-{digest}"
+    )
+
+
+def _is_no_worse(row: "jitlap.Comparison", ab: "jitlap.Ab") -> bool:
+    """An interval may leave open whether the head is faster, and still rule out that it is slower."""
+    if not (row.low and row.high):
+        return False
+    is_rate = ab[row.case].base.metrics[row.metric].better == "higher"
+    return (1 / row.low if is_rate else row.high) <= 1 + row.margin
+
+
+def _judge(record: "JobRecord", strict: bool) -> None:
+    from jitlap.jobs.views import outline
+
+    __tracebackhide__ = True
+    if record.exit_status(strict):
+        faulty = [own for own in outline(record, strict).findings if own.level not in ("fine", "advice", "doubt")]
+        lines = [f"{own.case}: {own.word}: {own.said}" for own in faulty]
+        if commands := record.reduce_commands():
+            lines += ["To find the ops that are to blame:", *commands]
+        pytest.fail("\n".join(lines), pytrace=False)
