@@ -53,9 +53,8 @@ def jitlap_assert(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatc
         monkeypatch.delenv(name, raising=False)
     digest = hashlib.sha256(request.node.nodeid.encode(errors="replace")).hexdigest()[:6]
     prepare_project_folder()
-    return Assertions(
-        project_folder() / "pytest" / f"{re.sub(r'[^A-Za-z0-9_]+', '-', request.node.name)[:40]}-{digest}"
-    )
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", request.node.name)[:40]
+    return Assertions(project_folder() / "pytest" / f"{name}-{digest}")
 
 
 def _is_no_worse(row: "jitlap.Comparison", ab: "jitlap.Ab") -> bool:

@@ -76,12 +76,11 @@ def _plain(name: str, value: Any, hint: Any) -> Any:
             raise InputError(f"{name}: {error}") from None
     if value is None or isinstance(value, io.IOBase) or hasattr(value, "write"):
         return value
+    sample = value
     if isinstance(value, Mapping):  # settings, which the plan checks one by one
         value, sample = {key: _setting(own) for key, own in value.items()}, dict.fromkeys(value, "")
     elif isinstance(value, Iterable) and not (isinstance(value, str | bytes | tuple) or hasattr(value, "model_dump")):
         value = sample = list(value)
-    else:
-        sample = value
     try:
         valid = TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True)).validate_python(sample)
     except ValidationError as error:

@@ -44,9 +44,8 @@ def workload_names(given: Any, holds: contextlib.ExitStack) -> list[Any]:
         if callable(workload):
             workload = _in_its_file(workload) or _pickled(workload, taken, holds)
         elif not isinstance(workload, str | os.PathLike):
-            raise InputError(
-                f"workloads cannot have {workload!r:.80}. Give a name, a path, or a function that returns (model, inputs)"
-            )
+            forms = "a name, a path, or a function that returns (model, inputs)"
+            raise InputError(f"workloads cannot have {workload!r:.80}. Give {forms}")
         names.append(os.fspath(workload))
     return names
 

@@ -46,10 +46,8 @@ def trends(table: Standings) -> Iterator[tuple[str, Chart]]:
         if name in (PASS_RATE, SPEED_UP):
             caption, size, unit = ("pass rate", 0.01, "%") if name == PASS_RATE else ("mean speed-up", 1, "×")
         else:
-            caption, (size, unit) = (
-                f"mean {name.replace('_', ' ')}",
-                scale_for(statistics.median(known), METRICS[name].unit),
-            )
+            caption = f"mean {name.replace('_', ' ')}"
+            size, unit = scale_for(statistics.median(known), METRICS[name].unit)
         lines = [
             {"name": backend, "style": styles[backend], "y": rounded(np.array(values, float), size)}
             for backend, values in by_backend.items()
@@ -131,4 +129,4 @@ def _count(metric: Metric) -> int:
 
 def _thinned(ordered: Floats) -> Floats:
     """Evenly spaced quantiles, which keep the shape and both ends."""
-    return ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), _MOST_SAMPLES)).round().astype(int)]
+    return ordered.take(np.linspace(0, len(ordered) - 1, min(len(ordered), _MOST_SAMPLES)).round().astype(np.intp))

@@ -112,7 +112,7 @@ class Sides:
             before = name if is_on_line else before
         of_commit = {side.name: side.base for side in sides}
         of_runs = [
-            _Side("run", name, rows := _joined(own), [], of_commit.get(timeline.occasion(rows[0]).commit or ""))
+            _Side("run", name, _joined(own), [], of_commit.get(timeline.occasion(own[0][0]).commit or ""))
             for name, own in runs.items()
         ]
         return [*self._branches(), *reversed(sides), *reversed(of_runs)]

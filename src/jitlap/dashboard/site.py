@@ -86,7 +86,7 @@ class Site:
     @cached_property
     def _rivals(self) -> dict[str, list[str]]:
         """For each series, those of the same work on the other compilers."""
-        rivals = {}
+        rivals: dict[str, list[str]] = {}
         for table in self.standings:
             for contest in table.workloads:
                 ids = [self._ids[table.hardware, cell.case] for cell in contest.backends.values()]

@@ -1,6 +1,6 @@
 """Compares stored runs, by how much each series varies from one run to the next. docs/changes.md has the method.
 
-The dashboard has no server to ask, so its compare.js repeats `contrast`. A browser test holds the two together.
+The dashboard has no server to ask, so its verdicts.js repeats `contrast`. A browser test holds the two together.
 """
 
 import math

@@ -98,7 +98,7 @@ class Timeline:
 
     @cached_property
     def earliest(self) -> Ints:
-        """For each row, the first with its subject, its point and its status. It dates the point, whatever reruns come."""
+        """For each row, the first with its subject, point and status. It dates the point, whatever reruns come."""
         rows, kept = np.arange(len(self.point)), self.kept
         if self.build.max(initial=0) + 1 < len(self.occasions):
             firsts, alike = groups(self.subjects.of_row[kept], self.point[kept], self.measured.status[kept])

@@ -10,7 +10,7 @@ import numpy as np
 from jitlap.analysis.trends import alerts, silent_runners
 from jitlap.analysis.trends.alerts import Alert
 from jitlap.analysis.trends.change_points import LASTING
-from jitlap.analysis.trends.series import Series
+from jitlap.analysis.trends.series import Series, Timeline
 from jitlap.api.history import browse, changes, timelines
 from jitlap.record.board import ListedJob, Overview, TrackedCase
 from jitlap.record.changes import Change, Course, Transition
