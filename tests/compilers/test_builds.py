@@ -101,8 +101,9 @@ def test_in_a_compilers_own_repository_another_copy_is_not_filed_under_its_commi
 
 def test_a_command_imports_the_repositorys_package_before_an_installed_copy_with_other_code(user):
     user.commit("start", {"onnx/__init__.py": "print('the tree')", "bench/run.py": "import onnx"})
-    assert user.run("--command", "{python} bench/run.py", "--expect", "the tree").ok()
-    asked = user.run("--command", "{python} bench/run.py", "--expect", "the tree", "--set", f"python={sys.executable}")
+    script = ("--command", "{python} bench/run.py", "--expect", "the tree")
+    assert user.run(*script).ok()
+    asked = user.run(*script, "--set", f"python={sys.executable}", env={"PYTHONPATH": ""})  # which names no folder
     assert asked.result()["status"] != "ok"
 
 

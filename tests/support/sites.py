@@ -11,7 +11,7 @@ from PIL import Image
 from records import NASTY
 from waiting import until
 
-PAGES = ["index", "changes", "compilers", "series", "runs", "runs/the-run", "runs/the-ab", "runs/the-replay"]
+PAGES = ["index", "changes", "compare", "compilers", "series", "runs", "runs/the-run", "runs/the-ab", "runs/the-replay"]
 
 
 def write(user):
@@ -45,6 +45,13 @@ def write(user):
     user.jitlap("sync")
     assert user.jitlap("report", "-o", "site", "--commit-url", "https://example.com/c/{}").status == 0
     return user.folder / "site"
+
+
+def report(user, lab, page):
+    """The address of one page of this lab's dashboard."""
+    lab.store()
+    assert user.jitlap("report", "-o", "site").status == 0
+    return (user.folder / "site" / f"{page}.html").as_uri()
 
 
 @contextlib.contextmanager

@@ -25,9 +25,10 @@ _QUANTITIES: dict[str, Callable[[str], float]] = {
     "older_than": parse_age,
 }
 _PARAMETERS = {"-w": "workloads", "-b": "backends", "-k": "keywords", "--set": "settings"}
-_PARAMETERS |= {"--metric": "metrics", "--run": "runs", "--command": 'settings={"command": ...}'}
+_PARAMETERS |= {"--metric": "metrics", "--run": "runs", "--unit": "units", "--command": 'settings={"command": ...}'}
 _LEFT_ALONE = r"`[^`]*`|(?<!\w)'[^']*'|: jitlap .*"  # commands, and the user's own text
-_FLAG = re.compile(rf"{_LEFT_ALONE}|(?<![\w-])(?P<flag>--?[a-z][a-z-]*)(?: (?P<value>[\w.]+=\S+|\S+$))?")
+_VALUE = r"'[^']*'|(?!-)\S*[^\s.,:]"
+_FLAG = re.compile(rf"{_LEFT_ALONE}|(?<![\w-])(?P<flag>--?[a-z][a-z-]*)(?P<after> (?P<value>{_VALUE}))?")
 
 
 @functools.cache
@@ -96,17 +97,22 @@ def _setting(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _in_python(problem: str, parameters: Mapping[str, Any]) -> str:
-    """With each flag as the argument that stands for it."""
+def _in_python(problem: str, hints: Mapping[str, Any]) -> str:
+    """With each flag, and the value that follows it, as the argument that stands for it."""
 
     def argument(match: re.Match[str]) -> str:
-        flag, value = match["flag"] or "", match["value"]
+        flag, after, value = match["flag"] or "", match["after"] or "", (match["value"] or "").strip("'")
         name = flag.removeprefix("--").replace("-", "_")
-        name = name if name in parameters else _PARAMETERS.get(flag, "")
-        if name.partition("=")[0] not in parameters:
+        name = name if name in hints else _PARAMETERS.get(flag, "")
+        if not (hint := hints.get(name.partition("=")[0])):
             return match[0]
-        if value and "=" in value and name in ("settings", "base", "head"):
-            return '{}={{"{}": "{}"}}'.format(name, *value.split("=", 1))
-        return f'{name}="{value}"' if value and not flag.startswith("--") else " ".join(filter(None, [name, value]))
+        if hint is bool:
+            return f"{name}=True{after}"
+        if "Mapping" in str(hint):
+            key, equals, own = value.rpartition("=")
+            if equals or (name == "units" and value):
+                return f'{name}={{"{key}": "{own}"}}'
+        is_value = f"'{value}'" in str(hint) or (match.end() == len(problem) and not flag.startswith("--"))
+        return f'{name}="{value}"' if value and is_value else name + after
 
     return _FLAG.sub(argument, problem)

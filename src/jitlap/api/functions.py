@@ -85,7 +85,7 @@ def _dumps(function: Any, module: Any) -> bytes:
     import cloudpickle
 
     with contextlib.ExitStack() as stack:
-        if module and is_local(getattr(module, "__file__", None) or ""):
+        if module and is_local(getattr(module, "__file__", None) or "", in_child=False):
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
@@ -109,12 +109,13 @@ def _source(function: Any, inner: Any, name: str, pickled: str, data: bytes) -> 
             parameters.append(own.name if own.default is own.empty else f"{own.name}={own.default!r}")
             arguments.append(f"{own.name}={own.name}")
     packages = {text.partition(".")[0] for _, text, _ in pickletools.genops(data) if isinstance(text, str)}
+    folders = [folder for folder in map(os.path.abspath, sys.path) if is_local(folder, in_child=False)]
     code = getattr(inner, "__code__", None)
     plain = code and (code.co_code, code.co_names, [own for own in code.co_consts if _is_literal(own)])
     return _FILE.format(
         digest=hashlib.sha256(repr(plain).encode()).hexdigest()[:12],
         imports="".join(f"import {package}\n" for package in sorted(packages & FRAMEWORKS.keys())),
-        folders=[folder for folder in map(os.path.abspath, sys.path) if is_local(folder) and os.path.isdir(folder)],
+        folders=list(filter(os.path.isdir, folders)),
         pickled=pickled,
         name=name,
         parameters=", ".join(["*", *parameters] if any(own != "**params" for own in parameters) else parameters),

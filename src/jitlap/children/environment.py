@@ -78,7 +78,7 @@ def of_case(
         inherited.pop("CUDA_VISIBLE_DEVICES", None)
     if not own_python:  # it would put our packages in front of that interpreter's
         inherited.pop("PYTHONPATH", None)
-    elif "PYTHONPATH" in inherited:  # the child may start in another folder
+    elif inherited.get("PYTHONPATH"):  # the child may start in another folder
         inherited["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, inherited["PYTHONPATH"].split(os.pathsep)))
     given = {name: str(value) for name, value in group(case.settings, "env").items()}
     counts = dict.fromkeys(_THREAD_COUNTS, str(threads)) if threads else {}

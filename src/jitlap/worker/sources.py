@@ -19,8 +19,9 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 IMPORT_ROOTS = "JITLAP_IMPORT_ROOTS"
-LAST_ROOTS = "JITLAP_LAST_ROOTS"  # they follow all that is installed, so that no compiler comes from them
 """The variable that says how many folders at the start of PYTHONPATH are a checkout's."""
+
+LAST_ROOTS = "JITLAP_LAST_ROOTS"  # they follow all that is installed, so that no compiler comes from them
 
 CHECKOUT = "JITLAP_CHECKOUT"
 """The variable that names the top of the case's checkout."""
@@ -35,21 +36,21 @@ _imported: list[ModuleType] = []
 
 
 @functools.cache
-def _other_folders() -> tuple[str, ...]:
+def _other_folders(in_child: bool) -> tuple[str, ...]:
     folders = [
         *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib")),
         *site.getsitepackages(),
         site.getusersitepackages(),
         str(Path(__file__).parents[1]),
-        tempfile.gettempdir(),  # the child's own scratch folder
+        *([tempfile.gettempdir()] if in_child else []),  # its own scratch folder
     ]
     return tuple(os.path.join(spell(folder), "") for folder in folders for spell in (str, os.path.realpath))
 
 
-def is_local(path: str) -> bool:
+def is_local(path: str, in_child: bool = True) -> bool:
     """Whether a path is the user's own, as opposed to part of Python, an installed package or jitlap."""
     path = os.path.join(path, "")
-    return os.path.isabs(path) and not (path.startswith(_other_folders()) or _PACKAGE_FOLDER.search(path))
+    return os.path.isabs(path) and not (path.startswith(_other_folders(in_child)) or _PACKAGE_FOLDER.search(path))
 
 
 def installed_release(package: str) -> machinery.ModuleSpec | None:

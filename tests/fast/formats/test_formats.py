@@ -237,16 +237,16 @@ def test_a_time_is_read_in_any_common_spelling_and_never_in_this_machines_zone(r
 @pytest.mark.parametrize(
     ("row", "message", "flags", "expected"),
     [
-        ("03/04/2026,b,latency,1,s", "--date-order dmy", {"date_order": "dmy"}, (4, 1)),
-        ("03/04/2026,b,latency,1,s", "--date-order mdy", {"date_order": "mdy"}, (3, 1)),
-        ('2026-01-01,b,latency,"1,250",s', "--decimal point", {"decimal": "point"}, (1, 1250)),
-        ('2026-01-01,b,latency,"1,250",s', "--decimal comma", {"decimal": "comma"}, (1, 1.25)),
-        ("2026-01-01,b,latency,2,ticks", "--unit ticks=ms", {"units": {"ticks": "ms"}}, (1, 0.002)),
-        ("2026-01-01,b,latency,2,", "--unit ms", {"units": {"": "ms"}}, (1, 0.002)),
-        ("2026-01-01,b,cost,2,gas", "--better 'gas=lower'", {"better": {"gas": "lower"}}, (1, 2)),
+        ("03/04/2026,b,latency,1,s", 'date_order="dmy"', {"date_order": "dmy"}, (4, 1)),
+        ("03/04/2026,b,latency,1,s", 'date_order="mdy"', {"date_order": "mdy"}, (3, 1)),
+        ('2026-01-01,b,latency,"1,250",s', 'decimal="point"', {"decimal": "point"}, (1, 1250)),
+        ('2026-01-01,b,latency,"1,250",s', 'decimal="comma"', {"decimal": "comma"}, (1, 1.25)),
+        ("2026-01-01,b,latency,2,ticks", 'units={"ticks": "ms"}', {"units": {"ticks": "ms"}}, (1, 0.002)),
+        ("2026-01-01,b,latency,2,", 'units={"": "ms"}', {"units": {"": "ms"}}, (1, 0.002)),
+        ("2026-01-01,b,cost,2,gas", 'better={"gas": "lower"}', {"better": {"gas": "lower"}}, (1, 2)),
     ],
 )
-def test_what_is_ambiguous_names_its_place_and_the_flag_that_settles_it(read, row, message, flags, expected):
+def test_what_is_ambiguous_names_its_place_and_the_option_that_settles_it(read, row, message, flags, expected):
     with pytest.raises(jitlap.InputError, match=f"^file:3: .*{message}"):
         read(text := f"Title\n{HEADER}a,{row}")
     (run,) = read(text, **flags).runs

@@ -101,7 +101,8 @@ class Timeline:
         """For each row, the first with its subject, point and status. It dates the point, whatever reruns come."""
         rows, kept = np.arange(len(self.point)), self.kept
         if self.build.max(initial=0) + 1 < len(self.occasions):
-            firsts, alike = groups(self.subjects.of_row[kept], self.point[kept], self.measured.status[kept])
+            keys = (self.subjects.of_row, self.point, self._lone_runs, self.measured.status)
+            firsts, alike = groups(*(key[kept] for key in keys))
             rows[kept] = kept[firsts][alike]
         return rows
 
@@ -150,12 +151,9 @@ class Timeline:
         """For each of these subjects, all the rows of each of its points, whether it ran there or not."""
         rows = self.kept[np.isin(self.subjects.of_row[self.kept], wanted)]
         rows = rows[np.lexsort((rows, self.rank[rows], self.subjects.of_row[rows]))]
-        has_build, ran = self.mask([bool(occasion.build) for occasion in self.occasions]), self.measured.ran
         for part in equal_stretches(self.subjects.of_row[rows]):
-            # A case that fails early does not know its build, which may be a new one each night.
             own, by_point = rows[part], dict[tuple[int, int], list[int]]()
-            is_lost = ~has_build[own] & ~ran[own] & has_build[own].any()
-            keys = zip(self.point[own].tolist(), np.where(is_lost, self.measured.run[own], -1).tolist(), strict=True)
+            keys = zip(self.point[own].tolist(), self._lone_runs[own].tolist(), strict=True)
             for row, key in zip(own.tolist(), keys, strict=True):
                 by_point.setdefault(key, []).append(row)
             yield list(by_point.values())
@@ -166,6 +164,13 @@ class Timeline:
 
     def mask(self, by_occasion: list[bool]) -> npt.NDArray[np.bool_]:
         return np.array(by_occasion, bool)[self.occasion_of]
+
+    @cached_property
+    def _lone_runs(self) -> Ints:
+        """0, or a number for the run of a row that failed before it knew its build, which may be new each night."""
+        has_build, of_row = self.mask([bool(occasion.build) for occasion in self.occasions]), self.subjects.of_row
+        has_builds = np.isin(of_row, of_row[self.kept[has_build[self.kept]]])
+        return np.where(~has_build & ~self.measured.ran & has_builds, self.measured.run + 1, 0)
 
     def _repeats(self) -> Ints:
         """For each row, how many points its case already has at that commit and build.

@@ -35,16 +35,17 @@ def _table(results: list[Result], hardware: str, conditions: str, imported: Cont
     contests: dict[str, Contest] = {}
     entries: dict[str, dict[str, Result]] = {}
     places = Counter((result.work, column) for result, column in zip(results, columns, strict=True))
-    crowded, passing = {work for (work, _), count in places.items() if count > 1}, set()
+    crowded = {work for (work, _), count in places.items() if count > 1}
+
+    def passes(own: Result | Standing) -> bool:
+        return own.status in PASSED or (own.status == "unchecked" and own.case in imported)
+
     for result, column in zip(results, columns, strict=True):
         work = result.work
         if work in crowded and "name" in result.settings:  # only their names tell these imported cases apart
             work += " " + str(result.settings["name"]).replace(str(result.settings["backend"]), "").strip(" -_/.:")
-        entries.setdefault(work, {})[column] = entry = result.model_copy()
-        if result.status == "unchecked" and result.case in imported:
-            entry.status = "ok"
-        if entry.status in PASSED:
-            passing.add(result.case)
+        status = "ok" if passes(result) and result.status == "unchecked" else result.status
+        entries.setdefault(work, {})[column] = result.model_copy(update={"status": status})
         figures = {name: result.metrics[name].value if name in result.metrics else None for name in (LATENCY, *costs)}
         standing = Standing(case=result.case, status=result.status, reason=result.reason).model_copy(update=figures)
         contests.setdefault(work, Contest(workload=work, backends={})).backends[column] = standing
@@ -52,12 +53,12 @@ def _table(results: list[Result], hardware: str, conditions: str, imported: Cont
     cells = {
         name: [contest.backends[name] for contest in contests.values() if name in contest.backends] for name in names
     }
-    passed = {name: sum(cell.case in passing for cell in own) for name, own in cells.items()}
+    passed = {name: sum(map(passes, own)) for name, own in cells.items()}
     baseline = BASELINE if passed.get(BASELINE) else max(passed, key=passed.__getitem__)
     # One that passes nothing would leave no case for anyone's mean.
     able = [name for name in cells if passed[name]]
     for contest in contests.values():
-        checked = {name: cell for name, cell in contest.backends.items() if cell.case in passing}
+        checked = {name: cell for name, cell in contest.backends.items() if passes(cell)}
         contest.in_means = bool(able) and checked.keys() == set(able)
         _rank(contest, entries[contest.workload], baseline)
     backends = []

@@ -79,7 +79,7 @@ def test_unlike_hardware_is_refused_unless_told_otherwise(lab):
     lab.series([1] * 10)
     lab.run(10, lab.case(2, settings={"threads": 8}), cpu="Xeon", usable_cores=8)
     for sides in [(), ("run9", "run10")]:
-        with pytest.raises(jitlap.InputError, match=r"Zen, 2 cores, and the head on Xeon, 8 cores.*--any-hardware"):
+        with pytest.raises(jitlap.InputError, match=r"Zen, 2 cores, and the head on Xeon, 8 cores.*any_hardware=True"):
             lab.compare(*sides)
         assert verdicts(lab.compare(*sides, any_hardware=True)) == {"net": "slower"}
 

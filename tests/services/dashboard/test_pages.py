@@ -4,52 +4,23 @@ import re
 import shutil
 
 import pytest
+import records
 import sites
-from histories import commit
-from playwright.sync_api import expect, sync_playwright
+from histories import Lab, commit
+from playwright.sync_api import expect
 from records import NASTY
 from sites import PAGES
 
 from jitlap.text.printable import printable_lines
 
 pytestmark = pytest.mark.needs("chromium")
-expect.set_options(timeout=60_000)  # a busy machine takes many seconds to load plotly
-
-
-@pytest.fixture(scope="module")
-def site(regular):
-    return sites.write(regular)
-
-
-@pytest.fixture(scope="module")
-def server(regular, site):
-    with sites.serving(regular) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-        frugal = ["--disable-gpu", "--disable-software-rasterizer"]  # the charts are SVG
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*offline, *frugal])
-
-
-@pytest.fixture
-def page(browser):
-    """It must meet no error, run none of the users' text, and ask no other machine for anything."""
-    page, faults = browser.new_page(), []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("request", lambda one: re.match(r"file:|data:|http://127.0.0.1", one.url) or faults.append(one.url))
-    yield page
-    assert not faults and not page.evaluate("window.owned")
-    page.close()
 
 
 def test_the_first_page_says_what_is_broken_slower_or_quiet(page, site):
     page.goto((site / "index.html").as_uri())
-    expect(page.locator("h1")).to_have_text("✕ 1 new failure, 1 open slowdown, 2 quiet runners")
+    expect(page.locator("h1")).to_have_text(
+        "✕ 1 wrong result in the newest run, 1 new failure, 1 open slowdown, 2 quiet runners"
+    )
     slower = page.locator("article", has_text="slower")
     expect(slower.locator("h3 a")).to_have_attribute("href", f"https://example.com/c/{commit(20)}")
     expect(slower.locator(".figure b")).to_have_text(re.compile(r"\+(49|50)\.\d%"))
@@ -65,7 +36,7 @@ def test_every_page_fits_a_phone_and_shows_users_text_as_text(page, site, scheme
         page.evaluate("document.querySelectorAll('details').forEach((one) => { one.open = true })")
         if page.locator(".chart").count():
             page.locator(".chart .main-svg").first.wait_for()
-        assert "<script>window.owned=1</script>" in page.locator("main").text_content(), path
+        expect(page.locator("main")).to_contain_text("<script>window.owned=1</script>")
         assert page.evaluate("[document.documentElement.scrollWidth, window.owned]") == [360, None], path
         assert page.evaluate("getComputedStyle(document.documentElement).colorScheme") == scheme
         assert not page.locator("img[src=x], .chart a").count()
@@ -107,7 +78,7 @@ def test_compilers_stand_side_by_side_with_a_curve_for_a_sweep(page, site):
     expect(page.locator(".totals").first).to_contain_text(
         re.compile(r"over the 2 workloads that all pass\s*1.00×\s*(1.9|2.0)")
     )
-    expect(page.locator(".chart .legendtext")).to_have_text(["eager", "iree"])
+    expect(page.locator(".chart.lines .legendtext")).to_have_text(["eager", "iree"])
 
 
 def test_a_run_shows_its_text_image_and_log_and_a_replay_its_diff_side_by_side(page, site):
@@ -134,3 +105,87 @@ def test_the_servers_page_of_a_series_marks_its_change(page, server):
     (net,) = (case for case in server.get("/api/series?k=net").json()["cases"] if case["hardware"].startswith("Zen"))
     page.goto(f"{server.base_url}series/{net['id']}.html")
     expect(page.locator("#course .annotation")).to_have_count(1)
+
+
+def test_a_phone_shows_every_cell_of_a_table_within_its_width(phone, site):
+    for name in ("runs", "compilers", "compare", "runs/the-ab"):
+        phone.goto((site / f"{name}.html").as_uri())
+        expect(phone.locator("tbody .badge").first).to_be_visible()
+        ends = phone.locator("tbody :is(td, th):visible").evaluate_all(
+            "(cells) => cells.map((cell) => cell.getBoundingClientRect().right)"
+        )
+        assert max(ends) <= 360, name
+    expect(phone.get_by_text("12.0 ms").first).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "count"),
+    [
+        ("runs", commit(25), 1),
+        ("runs", commit(25)[:12], 1),
+        ("runs", "the-replay", 1),
+        ("runs", "wrong", 3),
+        ("changes", commit(20), 1),
+        ("changes", commit(27)[:12], 1),
+        ("changes", "wrong", 1),
+        ("series", "wrong", 1),
+        ("series", "Net xeon", 1),
+    ],
+)
+def test_a_filter_finds_ids_statuses_and_hardware(page, site, name, words, count):
+    page.goto((site / f"{name}.html").as_uri())
+    page.get_by_role("searchbox").fill(words)
+    expect(page.locator("[data-item]:visible")).to_have_count(count)
+
+
+def test_an_improvement_is_not_open(page, user):
+    lab = Lab(user.folder, user.folder / ".jitlap/history.db")
+    for at in range(20):
+        lab.run(at, lab.case(1 + (at > 9), "loses"), lab.case(2 - (at > 9), "gains"))
+    page.goto(sites.report(user, lab, "changes") + "?state=open")
+    expect(page.locator("[data-item]:visible [data-name]")).to_have_text(["loses iree cpu"])
+
+
+def test_a_chosen_theme_outlasts_a_change_of_the_systems(page, server):
+    page.emulate_media(color_scheme="light")
+    page.goto(str(server.base_url))
+    page.get_by_role("button", name="Dark").click()
+    for scheme in ("dark", "light"):
+        page.emulate_media(color_scheme=scheme)
+        page.evaluate("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
+    expect(page.locator("html")).to_have_class("dark")
+    page.reload()
+    expect(page.locator("html")).to_have_class("dark")
+
+
+def test_a_missing_run_has_a_page_that_leads_on(browser, server):
+    page = browser.new_page()
+    assert page.goto(f"{server.base_url}runs/gone.html").status == 404
+    expect(page.locator("h1")).to_contain_text("no such run")
+    page.locator("main").get_by_role("link", name="runs").click()
+    expect(page.locator("h1")).to_have_text("Runs")
+
+
+def test_the_run_at_a_regression_says_what_got_slower(page, site):
+    page.goto((site / "runs/run30.html").as_uri())
+    expect(page.locator(".verdict.bad h1")).to_contain_text("1 case got slower here")
+    expect(page.locator("article .what a")).to_have_text(["net iree cpu"])
+
+
+def test_outliers_do_not_hide_a_slowdown_in_the_samples(page, user):
+    record = records.ab({"net": "slower"})
+    for side, level in (("base", 1), ("head", 1.42)):
+        samples = [level * (1 + at / 1e4) for at in range(100)]
+        record["cases"][0][side]["metrics"]["latency"] |= {"value": level, "samples": [[*samples, 60]]}
+    user.jitlap("show", records.save(user, record), "--html", "ab.html")
+    page.goto((user.folder / "ab.html").as_uri())
+    page.locator(".chart .violinlayer .trace").first.wait_for()
+    assert page.locator(".chart").evaluate("(chart) => chart.layout.xaxis.range[1]") < 1.6
+    expect(page.locator("main")).to_contain_text("1 outlier off the chart (60.0 s)")
+
+
+def test_a_profile_has_totals_by_op_and_shows_its_graphs(page, user):
+    ops = user.jitlap("profile", "-w", "zoo.py:mixed", "-b", "numpy", "--html", "profile.html").case["ops"]
+    page.goto((user.folder / "profile.html").as_uri())
+    assert sorted(page.locator(".by-op [data-name]").all_text_contents()) == sorted({op["name"] for op in ops})
+    expect(page.get_by_role("img", name="The graph as optimised")).to_be_visible()
