@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, get_args, get_type_hints
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from jitlap.api import functions
 from jitlap.errors import InputError
@@ -24,6 +24,7 @@ _QUANTITIES: dict[str, Callable[[str], float]] = {
     "max_size": parse_quota,
     "older_than": parse_age,
 }
+_SETTINGS = ("settings", "base", "head")
 _PARAMETERS = {"-w": "workloads", "-b": "backends", "-k": "keywords", "--set": "settings"}
 _PARAMETERS |= {"--metric": "metrics", "--run": "runs", "--unit": "units", "--command": 'settings={"command": ...}'}
 _LEFT_ALONE = r"`[^`]*`|(?<!\w)'[^']*'|: jitlap .*"  # commands, and the user's own text
@@ -78,9 +79,9 @@ def _plain(name: str, value: Any, hint: Any) -> Any:
     if value is None or isinstance(value, io.IOBase) or hasattr(value, "write"):
         return value
     sample = value
-    if isinstance(value, Mapping):  # settings, which the plan checks one by one
+    if isinstance(value, Mapping) and name in _SETTINGS:  # the plan checks their values one by one
         value, sample = {key: _setting(own) for key, own in value.items()}, dict.fromkeys(value, "")
-    elif isinstance(value, Iterable) and not (isinstance(value, str | bytes | tuple) or hasattr(value, "model_dump")):
+    elif isinstance(value, Iterable) and not isinstance(value, str | bytes | tuple | Mapping | BaseModel):
         value = sample = list(value)
     try:
         valid = TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True)).validate_python(sample)

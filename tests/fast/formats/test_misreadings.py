@@ -108,7 +108,7 @@ def test_an_encoding_is_told_by_content_and_named(read, name, encoding):
 def test_the_flag_overrides_that(read):
     saved = f"{HEADER}\n,,ž,latency,1,s\n".encode("iso8859-4")
     assert latencies(read(saved, encoding="iso8859-4")) == {"ž": 1}
-    with pytest.raises(jitlap.InputError, match="^encoding: 'hex' is unknown"):
+    with pytest.raises(jitlap.InputError, match=r"^encoding: 'hex' is unknown"):
         read(saved, encoding="hex")
 
 
