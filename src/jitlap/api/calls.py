@@ -84,7 +84,7 @@ def _plain(name: str, value: Any, hint: Any) -> Any:
     elif isinstance(value, Iterable) and not isinstance(value, str | bytes | tuple | Mapping | BaseModel):
         value = sample = list(value)
     try:
-        valid = TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True)).validate_python(sample)
+        valid = TypeAdapter(hint | None, config=ConfigDict(arbitrary_types_allowed=True)).validate_python(sample)
     except ValidationError as error:
         kinds = (re.sub(r"^Input should be (an? )?(valid |instance of )?", "", own["msg"]) for own in error.errors())
         wanted = " or ".join(dict.fromkeys(kind.partition(",")[0] for kind in kinds))

@@ -111,6 +111,11 @@ def test_rows_have_the_settings_and_the_figures_and_no_figure_for_a_wrong_case(r
     ]
 
 
+def test_a_record_goes_back_into_a_function(run, user):
+    jitlap.write_report(run, markdown=Path("run.md"))
+    assert "1 wrong, 2 ok" in (user.folder / "run.md").read_text()
+
+
 def test_an_abs_rows_are_its_verdicts(user):
     ab = jitlap.load_run(records.save(user, records.ab({"net": "slower", "calm": "same"})))
     assert [(row["case"], row["verdict"]) for row in ab.rows()] == [("net", "slower"), ("calm", "same")]
