@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 from side_by_side import command_cost, write_history
 
 SERIES, COMMITS = 2000, 500
+OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
 
 
 def series():
@@ -44,12 +45,13 @@ def main():
         size = sum(path.stat().st_size for path in site.rglob("*") if path.is_file())
         print(f"report: {building:.1f} s, {building / finding:.2f} times `changes`, {memory / 1e6:.0f} MB of memory")
         print(f"the site: {size / 1e6:.0f} MB")
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
         (folder / "empty.html").write_text("<p>.")
         for path, ready in [
             (folder / "empty.html", "p"),
             (site / "index.html", "#theme"),
             (site / "series.html", "form.filters"),
+            (site / "compare.html", "#answer tbody tr"),
             (next(site.glob("series/*.html")), "#course .point"),
         ]:
             print(f"{path.relative_to(folder)}: {until_usable(browser, path, ready):.2f} s")

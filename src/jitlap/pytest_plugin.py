@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,7 @@ class Assertions:
         __tracebackhide__ = True
         usual: dict[str, Any] = {"budget": "10ms", "only_time": True, "folder": self._folder}
         run = jitlap.run(workloads=workloads, backends=backends, **usual | options)
-        _judge(run, strict=True)
+        _judge(run, options.get("folder", self._folder), strict=True)
         return run
 
     def no_slower(self, workloads: "Workloads", backends: "Names" = (), *, base: "Side", **options: Any) -> "jitlap.Ab":
@@ -34,7 +35,7 @@ class Assertions:
         __tracebackhide__ = True
         usual: dict[str, Any] = {"folder": self._folder}
         ab = jitlap.ab(workloads=workloads, backends=backends, base=base, **usual | options)
-        _judge(ab, strict=False)
+        _judge(ab, options.get("folder", self._folder), strict=False)
         for row in ab.comparisons:
             if row.verdict == "broken":
                 pytest.fail(f"{row.case}: {row.reason}", pytrace=False)
@@ -65,13 +66,15 @@ def _is_no_worse(row: "jitlap.Comparison", ab: "jitlap.Ab") -> bool:
     return (1 / row.low if is_rate else row.high) <= 1 + row.margin
 
 
-def _judge(record: "JobRecord", strict: bool) -> None:
+def _judge(record: "JobRecord", folder: Path, strict: bool) -> None:
     from jitlap.jobs.views import outline
+    from jitlap.store.run_folder import shown
 
     __tracebackhide__ = True
     if record.exit_status(strict):
         faulty = [own for own in outline(record, strict).findings if own.level not in ("fine", "advice", "doubt")]
         lines = [f"{own.case}: {own.word}: {own.said}" for own in faulty]
         if commands := record.reduce_commands():
-            lines += ["To find the ops that are to blame:", *commands]
+            place = f"JITLAP_FOLDER={shlex.quote(shown(Path(folder)))}"
+            lines += ["To find the ops that are to blame:", *(f"{place} {command}" for command in commands)]
         pytest.fail("\n".join(lines), pytrace=False)

@@ -1,6 +1,7 @@
 """A team's own tests use the fixture `jitlap_assert`."""
 
 import os
+import shlex
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -55,7 +56,6 @@ def test_what_is_right_or_faster_passes(outcomes):
     ("name", "said"),
     [
         ("wrong", "has a relative error of 2.0e-03"),
-        ("wrong", "jitlap reduce"),
         ("absent", "cuda"),
         ("unchecked", "unchecked"),
         ("slower", "+100"),
@@ -64,6 +64,12 @@ def test_what_is_right_or_faster_passes(outcomes):
 )
 def test_a_failure_has_jitlaps_reason(outcomes, name, said):
     assert outcomes[f"test_{name}"].startswith("failure") and said in outcomes[f"test_{name}"]
+
+
+def test_the_command_in_a_failure_finds_its_run(outcomes, regular):
+    variable, _, job, run, *_ = shlex.split(outcomes["test_wrong"].splitlines()[-1])
+    shown = regular.jitlap("show", run, env=dict([variable.split("=")]))
+    assert (job, shown.result()["status"]) == ("reduce", "wrong")
 
 
 def test_a_verdict_that_cannot_be_reached_is_no_pass(outcomes):

@@ -111,7 +111,7 @@ def test_a_phone_shows_every_cell_of_a_table_within_its_width(phone, site):
     for name in ("runs", "compilers", "compare", "runs/the-ab"):
         phone.goto((site / f"{name}.html").as_uri())
         expect(phone.locator("tbody .badge").first).to_be_visible()
-        ends = phone.locator("tbody :is(td, th):visible").evaluate_all(
+        ends = phone.locator("tbody :is(td, th):visible, nav a").evaluate_all(
             "(cells) => cells.map((cell) => cell.getBoundingClientRect().right)"
         )
         assert max(ends) <= 360, name

@@ -17,6 +17,7 @@ from jitlap.record.result import Metric, Result, Turns
 from jitlap.store.history import schema
 
 _MOST_MOMENTS = 400
+_MOST_POINTS = 30
 
 
 def tables(board: Board) -> list[Standings]:
@@ -44,17 +45,21 @@ def _tables(board: Board, hardware: str, every: list[Track]) -> Iterator[Standin
 
 def _newest(board: Board, track: Track, turns: dict[tuple[str, str], list[Turns]]) -> Result:
     timeline, measured = board.timeline, board.timeline.measured
-    name, settings = measured.cases[measured.case[track.last]]
+    case, settings = measured.cases[measured.case[track.last]]
     result = Result(
         case=timeline.subjects.all[track.subject].name,
         settings={key: value for key, value in settings.items() if not subjects.is_incidental(key)},
         status=measured.status_at(track.last),
         reason=measured.reasons.get(track.last),
-        turns=turns.get((timeline.occasion(track.last).run.id, name), []),
+        turns=turns.get((timeline.occasion(track.last).run.id, case), []),
     )
     for series in track.series:
         if measured.ran[track.last] and timeline.point[series.rows[-1]] == timeline.point[track.last]:
-            result.metrics[series.metric.name] = Metric(value=float(series.values[-1]), unit=series.metric.unit)
+            name, unit = series.metric.name, series.metric.unit
+            # Cases that took no turns are ranked by these, as if each point were a process.
+            since = max((alert.step.at for alert in track.alerts if alert.change.metric == name), default=0)
+            samples = [[value] for value in series.values[since:][::-1][:_MOST_POINTS].tolist() if value > 0]
+            result.metrics[name] = Metric(value=float(series.values[-1]), unit=unit, samples=samples)
     return result
 
 

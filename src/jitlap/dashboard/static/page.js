@@ -54,7 +54,8 @@ function labelCells(table) {
   for (const row of [...table.tBodies].flatMap((body) => [...body.rows])) {
     let column = 0;
     for (const cell of row.cells) {
-      if (column && headings[column]) cell.dataset.label = headings[column];
+      if ((column || cell.matches(".figure")) && headings[column]) cell.dataset.label = headings[column];
+      cell.classList.toggle("blank", !cell.textContent.trim());
       column += cell.colSpan;
     }
   }
