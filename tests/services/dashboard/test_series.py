@@ -85,7 +85,7 @@ def test_imported_results_are_ranked_and_each_backend_is_followed_over_time(page
     page.goto(sites.report(user, Lab(user.folder), "compilers"))
     expect(page.locator(".totals").first).to_contain_text(re.compile(r"1.00×.*4.00×"))
 
-    expect(page.locator(".best")).to_have_count(3)  # though no case took turns
+    expect(page.locator(".best").first).to_contain_text("4.00× (3.3")  # from the five points since its change
 
     def line(caption):
         chart = page.locator("figure", has_text=caption).locator(".chart")
