@@ -70,18 +70,18 @@ def extra(values):
 def main():
     options = arguments(__doc__, repeats=5)
     compileall.compile_dir(Path(jitlap.__file__).parent, quiet=1)  # as pip does, except in an editable install
-    print(f"the clock adds {clock_ns():.0f} ns to a call (target: under 1,000)")
+    print(f"the clock adds {clock_ns():.0f} ns to a call")
     pairs = [(seconds(JITLAP, "--help"), seconds(sys.executable, "-c", "")) for _ in range(20)]
     ours, bare = map(statistics.median, zip(*pairs, strict=True))
-    print(f"jitlap --help takes {ours:.3f} s, {ours / bare:.1f} times a bare Python (target: under 0.3 s)")
+    print(f"jitlap --help takes {ours:.3f} s, {ours / bare:.1f} times a bare Python")
     with tempfile.TemporaryDirectory() as folder:
         for backend in options.backends:
             through_jitlap(backend, folder)
             runs = [warm_case(backend, folder) for _ in range(options.repeats)]
             plain, case, command, peak = zip(*runs, strict=True)
             print(
-                f"{backend:12} by hand {statistics.median(plain):5.2f} s, the case {extra(case)} (target: 1 s), "
-                f"the command {extra(command)}, main process {max(peak) / 1e6:.0f} MB (target: 300)",
+                f"{backend:12} by hand {statistics.median(plain):5.2f} s, the case {extra(case)}, "
+                f"the command {extra(command)}, main process {max(peak) / 1e6:.0f} MB",
                 flush=True,
             )
 

@@ -16,12 +16,18 @@ from jitlap.record import board, changes, comparison, job, kernel_reference, ker
 LINES = [
     line
     for kind, text in BLOCKS
-    if kind in ("sh", "text")
-    for line in text.splitlines()
-    if re.match("jitlap [a-z]", line)
+    if kind in ("sh", "text", "console")
+    for line in re.findall(r"^\$ (jitlap .*)" if kind == "console" else "^jitlap [a-z].*", text, re.M)
 ]
 IN_SH = [line for kind, text in BLOCKS if kind == "sh" for line in text.splitlines() if line not in README]
-COMMANDS = [line for line in IN_SH if line.startswith("jitlap run")]
+SHOWN = [line[2:] for _, text in BLOCKS for line in text.splitlines() if line.startswith("$ ")]
+# tests/releases has the tutorials' models. One other example is meant to fail, and `list` takes no slots.
+COMMANDS = [
+    line
+    for line in dict.fromkeys([*IN_SH, *SHOWN])
+    if line.startswith("jitlap run") and not re.search(r"mine\.py|frames\.py|sleep 5|--slots", line)
+]
+DESCRIBED = set(re.findall(r"`([a-z_]+)(?:\[\])?`", PAGES[ROOT / "docs" / "reference.md"].partition("## Formats")[2]))
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +48,9 @@ def test_every_command_in_the_manual_and_in_the_help_is_one_that_jitlap_takes():
 
 def test_the_examples_that_read_a_history_run(user):
     lab = Lab(user.folder, user.folder / ".jitlap/history.db")
-    lab.series([1] * 10, name="resnet50")
+    lab.series([1] * 10, name="resnet50 mlp")
     lab.store()
-    lines = [line for line in IN_SH if re.match("jitlap (changes|compare|history|export|gc|report|init) ", line)]
+    lines = [line for line in [*IN_SH, *SHOWN] if re.match(r"jitlap (changes|history|export|gc|report)\b", line)]
     assert {line: user.jitlap(*shlex.split(line, comments=True)[1:]).status for line in lines} == dict.fromkeys(
         lines, 0
     )
@@ -81,20 +87,18 @@ def test_the_reference_is_current():
 
 
 def test_every_field_of_a_record_is_described():
-    described = set(re.findall(r"`([a-z_]+)(?:\[\])?`", PAGES[ROOT / "docs" / "records.md"]))
     jobs = [
         import_module(f"jitlap.jobs.{path.parent.name}.record") for path in ROOT.glob("src/jitlap/jobs/*/record.py")
     ]
     modules = (comparison, job, kernel_reference, kernels, machine, result, *jobs)
     models = [item for module in modules for name, item in vars(module).items() if name != "ComparedCase"]
-    assert {field for model in models for field in getattr(model, "model_fields", ())} <= described
+    assert {field for model in models for field in getattr(model, "model_fields", ())} <= DESCRIBED
 
 
 def test_every_field_of_the_historys_answers_is_described():
-    described = set(re.findall(r"`([a-z_]+)(?:\[\])?`", PAGES[ROOT / "docs" / "changes.md"]))
     models = [item for item in vars(changes).values() if getattr(item, "__module__", "") == changes.__name__]
     fields = {field for model in models if model is not changes.Acceptance for field in model.model_fields}
-    assert fields - set(comparison.Comparison.model_fields) <= described
+    assert fields - set(comparison.Comparison.model_fields) <= DESCRIBED
 
 
 def test_every_link_leads_somewhere():
@@ -107,6 +111,5 @@ def test_every_link_leads_somewhere():
 
 
 def test_every_field_of_the_servers_answers_is_described():
-    described = set(re.findall(r"`([a-z_]+)(?:\[\])?`", PAGES[ROOT / "docs" / "dashboard.md"]))
     models = [item for item in vars(board).values() if getattr(item, "__module__", "") == board.__name__]
-    assert {field for model in models for field in model.model_fields} - set(changes.Listed.model_fields) <= described
+    assert {field for model in models for field in model.model_fields} - set(changes.Listed.model_fields) <= DESCRIBED

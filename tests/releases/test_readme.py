@@ -1,4 +1,4 @@
-"""Three teams follow the README, and type its commands as they stand."""
+"""Two teams follow the README, and type its commands as they stand."""
 
 import shlex
 from datetime import UTC, datetime, timedelta
@@ -11,18 +11,11 @@ from backends import TINYGRAD
 from manual import README, blocks, save_files
 from users import User
 
-CHOOSING, BUILDING, KEEPING = (
+BUILDING, KEEPING = (
     [shlex.split(line, comments=True)[1:] for line in text.splitlines()]
     for kind, text in blocks(README)
     if kind == "sh"
 )
-
-
-def test_someone_who_chooses_a_runtime_gets_a_table_and_a_page_from_one_command(user):
-    (command,) = CHOOSING
-    done = save_files(user).jitlap(*(word.replace("resnet50", "mine.py:build") for word in command))
-    assert [result["status"] for result in done.results] == ["ok"] * 3 and "vs eager" in done.out
-    assert "over the 1 workload that all pass" in (user.folder / "report.html").read_text()
 
 
 @pytest.mark.needs("git")

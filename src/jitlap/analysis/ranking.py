@@ -1,6 +1,15 @@
 """Ranks the cases of one workload: speed-ups with intervals, and which cannot be told from the fastest.
 
-docs/timing.md has the method.
+docs/timing.md has an outline.
+
+A round gives the ratio of two blocks' medians. The speed-up is the interquartile mean over the ten quickest rounds,
+each judged with its two neighbours. The interval adds up, in squares, the t interval of those ten, 2.4% for the luck of
+two processes with their memory layout, and half of what the ten still lost. That is the larger of their excess over the
+best block, and the crowding of their CPUs by another hardware thread, which a virtual machine is not told of.
+
+A probe of the calling thread's CPU follows each block: crowding slows a loop of bytecode, but not a chain of additions.
+Their ratio is held against the lowest that the CPU has shown in a week, which the cache keeps. Time that the threads
+queued for a CPU adds to it. Crowding goes unseen if it has never let up, or is only under the other threads.
 """
 
 import math

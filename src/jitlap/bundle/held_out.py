@@ -1,4 +1,11 @@
-"""Finds a second set of inputs that the model accepts, and on which it does the same amount of work."""
+"""Finds a second set of inputs that the model accepts, and on which it does the same amount of work.
+
+Floats are shuffled, and scaled towards zero within their own range, and a square matrix stays symmetric and definite.
+Integers become others of the same range, one to one. A mask has its edges moved, sorted values stay sorted, and one
+whole number becomes its neighbour. A candidate counts only if the model runs on it, and gives outputs of the same
+shapes with no new NaN. A language model is checked for 8 tokens of another prompt, a diffusion pipeline for 2 steps,
+and training on other batches from other weights.
+"""
 
 import contextlib
 import itertools

@@ -1,4 +1,11 @@
-"""Finds the files that a workload was made from, by watching what its process imports and opens."""
+"""Finds the files that a workload was made from, by watching what its process imports and opens.
+
+Those are its file, the modules that it imported, the local files and folders that it read, the files that it looked for
+in vain, the links that it followed and the safetensors files that it loaded. Native code may read unseen, so any file
+also counts whose path its code, a param or a variable spells out or joins. Commits share a bundle while the files that
+it read from the checkout are the same, and no new module there would be imported. A model that starts a program or
+loads a native library gets a bundle for each commit, as does a tracked ONNX, MLIR or PT2 file.
+"""
 
 import ast
 import contextlib

@@ -1,4 +1,11 @@
-"""Keeps a run's fork servers, so that a framework is imported once for many cases."""
+"""Keeps a run's fork servers, so that a framework is imported once for many cases.
+
+A server does the import and nothing else. Each builder, and each case's first worker on the CPU, is a fork of it, with
+its own scratch folder and cold compiler caches. A fork touches the server's library pages first, so that its
+`peak_memory` is that of a new process. Workers that repeat a case are new interpreters, since forks share a memory
+layout. So are those of Inductor and tinygrad, which fix paths and options as they are imported, and any behind a
+`launcher`. Idle servers are ended once they hold a tenth of the free memory.
+"""
 
 import contextlib
 import functools

@@ -1,4 +1,24 @@
-"""What the dashboard shows of the history, and its API gives. docs/dashboard.md describes each field."""
+"""What the dashboard shows of the history, and its API gives.
+
+- `/api/overview`: the `branch`, the `time`, the number of `series`, `notes`, and lists of changes: `failures`,
+  `slowdowns`, `suspected`. `wrong` for the newest run, `never_passed`, and `unavailable` for cases that ran before,
+  have each `case`, `hardware`, `reason`, and its status as `head`. Also `runners[]`: `name`, `hardware`, `runs`,
+  `last`, `usual_gap` in seconds, and the `state`: `active`, `quiet` or `retired`.
+- `/api/changes`: that of `jitlap changes`.
+- `/api/series`: `cases[]`: `id`, `case`, `hardware`, the newest `status` and `time`, the number of `points`, and the
+  names of its `metrics`. `?k=TEXT` filters.
+- `/api/series/ID`: its `series`, as `jitlap history` gives them, and its `changes`.
+- `/api/runs`: `runs[]`, the newest first, as `jitlap history` lists them, each with its `kind`.
+- `/api/runs/ID`: the record.
+- `/api/compilers`: `tables[]`: `hardware`, `conditions`, `baseline`, the newest `time`, and the lists below. Also
+  `backends[]`: `name`, `passed`, `tried`, and the means `speed_up`, `compile_time` and `peak_memory`. Also
+  `workloads[]`: `workload`, `in_means`, and by name its `backends`, each with `case`, `status`, `reason`, `latency`,
+  the same three figures, `speed_up_low`, `speed_up_high` and `fastest`. Also `curves[]`: `workload`, `param`, and by
+  backend its `lines` of `[value, latency]`. Also `moments[]`, each a `commit` and its `time`, and `trends`, which has a
+  value at each moment by figure and by backend.
+
+An error is `{"error": TEXT}`, with status 404 for what the history lacks and 503 when it cannot be read.
+"""
 
 from datetime import datetime
 from typing import Literal

@@ -1,4 +1,29 @@
-"""What `changes`, `compare` and `history` answer. docs/changes.md describes each field."""
+"""What `changes`, `compare` and `history` answer.
+
+`changes`:
+
+- `branch`, `series`, `notes`: the branch that was followed, the number of series, and what was left out.
+- `changes[]`: the newest first: `id`, `event`, `case`, `metric`, `hardware`, `state`, and the `verdict`: `slower` for
+  worse, `faster` for better, or `broken`. Also the first changed point's `commit`, `build`, `time` and `run`; the
+  commits `good` and `bad` that it lies between. Also `before`, `after`, their `ratio`, `unit` and `better`. A broken
+  case has the metric `status`, and its `status` and `reason` in their place. Also `environment` with each `name`,
+  `before` and `after`; `edited`; the acceptance's `note`; the commit that it was `fixed_by`; the `command`.
+- `events[]`: the `event`, its `commit` and `time`, and its number of `changes` out of the `series` measured there.
+
+`compare`:
+
+- `base`, `head`: each side's `name`, `commit` and `runs`.
+- `comparisons[]`, `summary`, `error_rate`: as in an A/B, with the `hardware`, the `base` and `head` values, `unit`,
+  `better`, and the runs of `history` behind the interval. `pairs` is the smaller side's number of runs.
+- `new_failures`, `vanished`, `mended`, `added`: each `case` with its `hardware`, its status on `base` and `head`, and a
+  `reason`.
+
+`history`:
+
+- `runs[]`: `id`, `time`, `commit`, `branch`, `dirty`, `suite`, `machine`, `hardware`, and the count of its `statuses`.
+- `series[]`: `case`, `metric`, `hardware`, `unit`, `better` and `points`, each with `commit`, `build`, `time`, `runs`,
+  `status`, `reason`, `value` and `edited`.
+"""
 
 from datetime import datetime
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Two sides of a case, and their comparison. docs/records.md describes each field."""
+"""Two sides of a case, and their comparison. The record of an A/B describes each field."""
 
 from typing import Literal
 

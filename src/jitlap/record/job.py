@@ -1,4 +1,26 @@
-"""What the record of every job has, and the way from its JSON to its class."""
+"""What the record of every job has, and the way from its JSON to its class.
+
+Times are in seconds and sizes in bytes.
+
+- `format`, `jitlap`: 1, and the version that wrote it.
+- `kind`: the command that wrote it.
+- `id`, `suite`: the folder's name, and the suite's.
+- `started`, `finished`: ISO 8601. `finished` is null in an unfinished run and in an import, and so is `started` in an
+  import that has no time.
+- `machine`: `host`, `cpu`, `architecture`, `cores`, `logical_cores`, `usable_cores`, `governor`, `memory`, `os`,
+  `load_average` and `gpus`.
+- `machine.gpus[]`: `vendor`, `name`, `architecture`, `compute_units`, `memory`, `driver`.
+- `source`: `commit`, `branch` and `dirty` of the working directory. Untracked files do not count as dirty. Only in a
+  pull request, also the `pull_request`, its `merge_base`, and the `merge` that was checked out.
+- `reproduce`: the command that does it again, with each side's ref as the commit that it was.
+- `part`, `parts`: in a part, its `number` and the cases in all the `shares`. In a merged run, the ids of its parts.
+- `notes`: remarks on the whole run.
+- `imported`: null, or the `format` and the `file` that it was read from, and in an export's rows the run that it is a
+  `copy_of`.
+- `arguments`: those that choose its cases again; null in an import.
+- `history_error`, `artifacts_error`: why it is not in the history, or in the artifact store; otherwise null.
+- `results`, `pending`: the finished cases, and the names of the rest.
+"""
 
 import re
 import shlex

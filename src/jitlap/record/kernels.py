@@ -1,4 +1,16 @@
-"""What a compiler generated for a case, and how two sides differ in it. docs/records.md describes each field."""
+"""What a compiler generated for a case, and how two sides differ in it.
+
+A difference has these fields.
+
+- `verdict`, `reason`: `same`, `changed`, `unsure`, `broken` or `captured`, and why.
+- `same`, `cosmetic`: counts of kernels.
+- `changed`, `added`, `removed`, `unstable`: lists of changes, the most important first.
+- a change: the kernel's names on `base` and `head`, one of them null if it was added or removed; the unified `diff`;
+  `base_launches` and `head_launches`; its `layer`; its `rank` among all changes; whether it is only `reordered`; the
+  paths `base_source` and `head_source`; and with `--explain`, `base_seconds` and `head_seconds` for one call of the
+  model.
+- its `kind`: `kernel`, `library` or `wiring`.
+"""
 
 from typing import Literal, Self
 

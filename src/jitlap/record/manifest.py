@@ -1,4 +1,4 @@
-"""What the artifact store knows of a run, a reference or a bundle. docs/artifacts.md describes it."""
+"""What the artifact store knows of a run, a reference or a bundle."""
 
 from typing import Annotated
 

@@ -1,4 +1,9 @@
-"""What a pack holds. docs/packs.md describes it."""
+"""What a pack holds.
+
+It is a `.tar.zst` that ends in a frame that zstd skips. Its first file, `pack.json`, has the `format`, the builder's
+`machine` and `source`, the `cases`, and the SHA-256 of all other `files`. Those are under `bundles/`, `programs/`,
+`files/`, `trees/` and `hub/`.
+"""
 
 from datetime import datetime
 

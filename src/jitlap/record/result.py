@@ -1,4 +1,54 @@
-"""The result of one case. docs/records.md describes each field."""
+"""The result of one case.
+
+- `case`, `settings`: its name, and every setting with the defaults filled in.
+- `status`, `reason`: see the manual's page on troubleshooting. Every status but `ok` has a reason.
+- `phase`: where it stopped: `install`, `checkout`, `setup`, `start`, `build`, `reference`, `export`, `compile`, `run`,
+  `capture`, `check`, or `refused` for a checkout that supplied nothing.
+- `cause`, `symptom`: for a fault: the reason without the path of the log, and a key that is equal for two results that
+  failed in the same way, whatever their paths and figures.
+- `blame`: for `wrong` and `failed`, whose fault it is: `compiler`, `export`, `workload`, or null if that is not known.
+- `known_failure`: the suite's reason, if it lists this case.
+- `warnings`, `notes`: what may make the figures misleading, and what else a reader should know.
+- `compile_phases`, `memory_phases`: each has a `name`, and its `seconds` of `compile_time` or its `bytes` of
+  `peak_memory`.
+- `metrics`: by name: `value`, `unit`, `better`, and `samples` with one list for each process. `resolution` is the last
+  digit of a printed time or rate. Empty unless the case is `ok`, `unchecked` or `compiled`.
+- `accuracy`: `reference`, `reference_precision`, `tolerance` if overridden, the largest `error`, `outputs`, and in
+  `not_varied` the inputs that have no held-out value.
+- `accuracy.outputs[]`: `name`, `stage`, `call`, `passed`, and the figures: `error`, `limit`, `eager_error`, `worst`,
+  `worst_limit`, `worst_index`.
+- `compiler`: `name`, `version`, `location`, `c_compiler`, `python`, `interpreter`, and the `options` applied.
+- `device`: null on the plain CPU. Otherwise its `name`, `uuid` and `pci_bus_id`, and `is_emulated` if the CPU does its
+  work.
+- `build`: the `commit` that `git` named, and the `packages` that `pip` installed.
+- `machine`: in a cluster or a merged run, the one that measured it. Otherwise null.
+- `compiled_on`: the machine whose `compile_time` it has, if it came compiled in a pack.
+- `slot`, `beside`: its slot, and up to 50 cases that ran elsewhere on the machine meanwhile.
+- `artifacts`: the paths of a generated image, or of a command's kept files.
+- `environment`: the worker's variables that can affect a result.
+- `processes[]`: `warm_up_calls`, `steady`, `busy_cores`, `other_busy_cores`, `load_average`, `recompiles`, and `cpus`
+  if confined.
+- `processes[].gpu`: the `gpu`'s `core_clock` and `memory_clock` as the lowest and highest Hz, the highest `temperature`
+  in °C, the causes of `throttling`, and the number of `other_processes`. Null where the driver does not tell.
+- `training`: the `losses` of each step, with null for one that is not finite, and `test_accuracy` and `target` in
+  percent.
+- `autodiff`: in a training step, who derived the gradients: `backward`, `own` or `joint graph`.
+- `shapes[]`: under `vary`, each shape's `name` and `params` in the order met, and whether it was `compiled`.
+- `quantisation`: for a quantised model: its `scheme`, the `form` in which its user quantised it, `loss`,
+  `top_agreement`, `kl_divergence` and `integer_share`. Each is null if it is not known.
+- `weight_bytes`: the size of the weights, or of an ONNX file.
+- `failing_shapes[]`: in a sweep, each `shape` that is not right, with its `status` and `reason`.
+- `output`: generated text; null for every workload that generates none.
+- `revisions`: the commit of each hub model that it used.
+- `workload_digest`: changes when the workload is edited.
+- `bundle`, `log`, `seconds`: the bundle's name in the cache, the log's path from the working directory, and the wall
+  time spent on this case.
+- `speed_up`, `baseline`, `fastest`: the `value` and its 95% interval from `low` to `high`, the case that it is over,
+  and whether it cannot be told from the fastest. Null, null and false for a case with no speed, and in records from
+  0.1.0.
+- `turns[]`: for each `group` of workers in which it took turns, the `medians` of its blocks in seconds, and the
+  `crowding` of its CPU after each, as the logarithm of a slowdown.
+"""
 
 from typing import Any, Literal
 

@@ -1,4 +1,9 @@
-"""Keeps secrets out of records and logs."""
+"""Keeps secrets out of records and logs.
+
+These count: a variable or a setting with a name like `*_TOKEN`, `*_KEY`, `*PASSWORD*` or `*WEBHOOK*`; what follows a
+flag like `--api-key`, or an `Authorization` header; after a vaguer name such as `--key`, a value that mixes twelve or
+more letters and digits in a row; in a URL, the login, a query's signature or token, and the path of a webhook.
+"""
 
 import json
 import re

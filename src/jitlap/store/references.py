@@ -1,4 +1,4 @@
-"""The kernels that `replay --save` keeps: one file for each name and commit. docs/records.md describes it."""
+"""The kernels that `replay --save` keeps: one file for each name and commit."""
 
 import gzip
 import json

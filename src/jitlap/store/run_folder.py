@@ -1,4 +1,14 @@
-"""A run's folder, `.jitlap/runs/ID/`. docs/records.md describes its files."""
+"""A run's folder, `.jitlap/runs/ID/`.
+
+- `run.json`: the record.
+- `logs/`: what each case's processes printed.
+- `artifacts/`: generated images, the files that command cases wrote, a replay's diffs, and a profile's trace and
+  graphs.
+- `plan.json`: the cases and the options, for `--resume`.
+- `.pushed`, `.unpushed`: the artifact stores that it went to; a mark that it was meant for one and has reached none.
+- `results/`: in an unfinished job only: finished cases that are not yet in `run.json`, one on each line of a file.
+- `work/`: until the record is in the history: the steps of a bisection, and the kernels that a replay will save.
+"""
 
 import contextlib
 import json

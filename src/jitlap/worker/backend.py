@@ -63,6 +63,11 @@ class Backend(ABC):
 
     The main process reads the class attributes from the source, without importing the compiler. It sees those that
     the class itself sets to a literal, above its first method.
+
+    `self.setup` has the case's `device`, `precision`, `threads`, `target` and `shard`, an empty folder as `scratch`,
+    and as `cache` a folder for compiled code that `ab` may reuse. `captures` says whether `launches` will be asked
+    for. `types.weights`, `.activations` and `.arithmetic` are the element types, each with its NumPy `name`, its
+    `mlir` name and its `onnx` number. NumPy has no bf16, so such an array has one 16-bit field named `bfloat16`.
     """
 
     graph: ClassVar[str]
@@ -93,7 +98,8 @@ class Backend(ABC):
     binding_seconds: ClassVar[float] = 5e-6
     """What a call may spend on each input tensor that the last call did not get. More looks like memoising."""
     packs: ClassVar[bool] = False
-    """Whether what it leaves in `setup.store` runs on another machine, with no compiler and no graph."""
+    """Whether what it leaves in `setup.store` runs on another machine, with no compiler and no graph.
+    `setup.packed_by` is set there."""
     cpu_option: ClassVar[str] = ""
     """The option that names the CPU to compile for, so that a pack runs on other machines."""
     aliases: ClassVar[Sequence[str]] = ()
@@ -117,9 +123,12 @@ class Backend(ABC):
     passes_as: ClassVar[str] = ""
     """Another backend, if it has that one's passes and switches."""
     reproducer: ClassVar[str] = ""
-    """A file beside the adapter, with the part of a `repro.py` that is in the compiler's own API."""
+    """A file beside the adapter, with the part of a `repro.py` that is in the compiler's own API. It defines
+    `compile_piece()`, which returns a function between lists of arrays, and may use `HERE` and `OPTIONS`."""
     script_hooks: ClassVar[Mapping[str, str]] = {}
-    """For a module of the compiler, the `MODULE:FUNCTION` that captures kernels when a command imports that."""
+    """For a module of the compiler, the `MODULE:FUNCTION` that captures kernels when a command imports that.
+    It gets the module, `keep` and a temporary folder. For each program it calls `keep(launches, autotunes)` with two
+    functions, which return the launches and whether timing chose them."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup

@@ -1,4 +1,9 @@
-"""Finds a program that is quick only because the timed calls repeat their inputs. docs/accuracy.md has the method."""
+"""Finds a program that is quick only because the timed calls repeat their inputs. docs/accuracy.md has an outline.
+
+If the first call on the held-out inputs is slow, up to five more new sets follow, each between repeated calls. The
+program memoises if every first call takes over 1.5 times as long as those and as the timed calls. The comparison allows
+20 µs, plus the time to bind each input and to fetch it from memory.
+"""
 
 from __future__ import annotations
 

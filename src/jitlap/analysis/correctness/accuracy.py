@@ -1,4 +1,15 @@
-"""Judges an output against its reference, with eager's own error as the yardstick. docs/accuracy.md has the method."""
+"""Judges an output against its reference, with eager's own error as the yardstick. docs/accuracy.md has an outline.
+
+`error` is the RMS of the differences over the RMS of the reference. `worst` is the largest difference of one element,
+over that element's size plus the mean size of all. It may be twice the multiple times eager's own worst, or ten times
+the floor.
+
+Adding n terms one by one errs by about √n roundoffs, far more than eager's pairwise sum, so the longest sum behind an
+output raises its floor to 2√n × 2⁻²⁴. A mask's fill values, from 8,192 in size and far above the rest, are each judged
+against themselves. With few elements an error is a draw rather than an average, so the limits grow by the factor 1 +
+4/count. Where the model itself casts to half precision, the reference does not round: that is part of eager's error, so
+a compiler may keep it or skip it.
+"""
 
 import itertools
 import math

@@ -1,4 +1,9 @@
-"""Says which kernel of the base became which of the head, in about linear time. docs/kernels.md has the method."""
+"""Says which kernel of the base became which of the head, in about linear time. docs/kernels.md has an outline.
+
+Equal texts pair first, and then cosmetically equal ones. The rest are paired by the runs of tokens that they share,
+their names and shapes, and their layers and neighbours in the graph. A runtime's ops pair only within a kind of work,
+such as products, so a `MatMul` finds the `Gemm` of its layer. Each kernel is scored against only a few candidates.
+"""
 
 import bisect
 import functools

@@ -1,4 +1,10 @@
-"""Judges every metric of a case from the samples of its two sides, and sums up a suite."""
+"""Judges every metric of a case from the samples of its two sides, and sums up a suite.
+
+A time that a command prints with few digits gets an interval at least as wide as its rounding. The tail is never `same`
+if a process made fewer than 20 calls. A count that is always zero on one side, and never on the other, has no ratio: it
+gets its verdict once chance would do that less often than the look's error rate. The geometric mean's interval is the
+mean of the cases' interval ends, which holds whenever they all do.
+"""
 
 import math
 import statistics

@@ -1,4 +1,13 @@
-"""Reduces each pair of processes to one number: the logarithm of head over base."""
+"""Reduces each pair of processes to one number: the logarithm of head over base.
+
+A round is left out if a side queued for a CPU for a quarter of the block's time more than is usual for that side, and a
+pair is left out if fewer than three rounds remain. Usual means that side's lower quartile, so a change that
+oversubscribes its own threads keeps its rounds.
+
+The tail uses every call of a process, so that no stall is missed. That includes each block's first call, less the usual
+cost of the switch. The time that other programs kept the calling thread from a CPU is taken off the block's slowest
+calls. It counts only up to the CPU time that the worker left unused, so a stall behind the worker's own threads stays.
+"""
 
 import itertools
 import math

@@ -1,4 +1,10 @@
-"""Turns one log ratio per pair of processes into an interval and a verdict. docs/verdicts.md has the method."""
+"""Turns one log ratio per pair of processes into an interval and a verdict. docs/verdicts.md has an outline.
+
+A few pairs can agree by luck, so their spread counts as at least 0.6 of the standard error that a pair's own rounds
+show. Cases have equal shares of the error rate. Within a case, the primary metrics have 70% and the others 30%. Each
+look, at 5, 7, 10, 14, 20, 28, ... pairs, takes a fifth of what is left, and the one at the budget's end four fifths. A
+metric keeps the verdict and the interval of the first look that decides it.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,6 +1,9 @@
-"""Finds the change points, or steps, in a suite's series. docs/changes.md has the method.
+"""Finds the change points, or steps, in a suite's series. docs/changes.md has an outline.
 
 A series is a row of logarithms, with NaN where it has no point.
+
+The levels and the common noise are fitted in turns, three times. Taking out the common noise would also take out a step
+of the whole suite, so the factors are searched for steps too. At such a step, each series is judged with all its noise.
 """
 
 import itertools

@@ -1,4 +1,10 @@
-"""Tells a step from a switch between two modes that a series keeps going back and forth between."""
+"""Tells a step from a switch between two modes that a series keeps going back and forth between.
+
+A step is dropped where the series goes back and forth between its two levels at least four times within 50 points, and
+usually stays for at most 12. It counts again once a stay is three times the longest other one, or the newest has a
+chance of under 1 in 5,000 by the earlier stays at its mode. A visit of one point is a spike, and no stay, unless five
+other series have modes with the same gap.
+"""
 
 import itertools
 from collections.abc import Sequence

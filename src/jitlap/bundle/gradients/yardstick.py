@@ -1,4 +1,9 @@
-"""Fits the usual check to gradients, which may jump with a rounding, or be nothing but rounding."""
+"""Fits the usual check to gradients, which may jump with a rounding, or be nothing but rounding.
+
+Where units cannot be taken off their kinks, pairs of steps run with opposite noise on the weights and the inputs, a few
+roundings in size. Whatever does not cancel within a pair comes from units that a rounding can flip, and takes the place
+of eager's error.
+"""
 
 import math
 import shutil

@@ -1,4 +1,9 @@
-"""The yardstick of a model that rounds its activations. docs/quantised.md has the method."""
+"""The yardstick of a model that rounds its activations. docs/quantised.md has an outline.
+
+The reference runs four more times, with each value moved by 0.002 of a step before it is rounded. The runs come in
+pairs with opposite signs, so every rounding that can flip does. Each element's farthest result stands for eager's error
+in the usual rule.
+"""
 
 import os
 import shutil

@@ -1,4 +1,27 @@
-"""The record of an A/B. docs/records.md describes each field."""
+"""The record of an A/B.
+
+It has a run's fields, with these in place of `results`.
+
+- `base`, `head`: the settings of each side.
+- `error_rate`: the chance that any interval misses.
+- `comparisons[]`: one for each `case` and `metric`: the `verdict`, the `ratio` of head over base, the interval from
+  `low` to `high`, the `pairs` behind it, the `margin`, and whether the metric is `primary`. A broken case has one row.
+  Figures that are not known are null. Also `reason` says why it is unsure or broken, `more_seconds` roughly what would
+  settle it, and `reproduce` is a finding's command. `outputs_differ` says how the sides' outputs differ on the same
+  inputs, and is otherwise null.
+- `summary`: `verdicts` counts the rows. `geometric_means` has a `ratio`, `low`, `high` and the number of `cases` for
+  each metric.
+- `cases[]`: the `case`, its `base` and `head` as results, `notes`, and the `seconds` of measuring. The Nth list in a
+  metric's samples is from the Nth pair.
+- `cases[].accounts`: with `--explain`, the `accounts`: one for each `metric` that changed. Its `parts` add up to the
+  change, and `host` has the functions whose time moved. Each has a `name`, a `base` and a `head`.
+- `cases[].kernels`: with `--explain`, a difference, with `base_unchanged_seconds` and `head_unchanged_seconds` in all
+  other kernels. Otherwise null.
+- `cases[].rounds`: for each pair, its `rounds`: the `passes` in each block, and `base_wait` and `head_wait`, the time
+  queued for a CPU over the block's time. `base_first` and `head_first` are the block's first call, which is not among
+  the samples, and `base_delay` and `head_delay` the time that other programs kept the calling thread waiting. Empty if
+  the sides took turns by process.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, Self

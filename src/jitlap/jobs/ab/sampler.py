@@ -1,4 +1,10 @@
-"""Measures the two sides of a case in pairs of fresh processes. docs/verdicts.md has the method."""
+"""Measures the two sides of a case in pairs of fresh processes. docs/verdicts.md has an outline.
+
+A block is one call to refill the caches, which only the tail counts, and then about 2 to 4 ms of calls: at least one,
+and a random number, so that a periodic stall cannot hide. A call over 50 ms is a block by itself. On Linux, each block
+starts on the CPU where the last one ended, because a shared machine's cores differ in speed. A pair lasts for at least
+three rounds, 0.3 s, and a third of the time that it took to start. If the budget has room, it also makes 60 calls.
+"""
 
 import contextlib
 import random

@@ -1,4 +1,13 @@
-"""The record of a bisection. docs/records.md describes each field."""
+"""The record of a bisection.
+
+- `good`, `bad`, `case`: the ends' commits, and the case that was followed.
+- `differs`: whether the bad end is worse; null if that is not known.
+- `culprit`, `reason`: the full commit id or null, and what was found.
+- `suspects`: the commits among which the culprit lies.
+- `kernels`: with `--kernels`, the difference between the culprit and its parent.
+- `steps[]`: each test: the `commit`, its `subject`, the commit it ran `against`, the `outcome` (`good`, `bad` or
+  `skipped`), a `reason`, and the `comparison`.
+"""
 
 from typing import Literal
 

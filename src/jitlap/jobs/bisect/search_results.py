@@ -1,4 +1,9 @@
-"""A bisection by what a case does: how fast it is, or how it fails."""
+"""A bisection by what a case does: how fast it is, or how it fails.
+
+For speed, a commit is bad if it has moved from the good end by half of the whole change. For a failure, it is bad if it
+fails in the same way, paths and figures aside. To be the culprit, the last one must move the same way against its
+parent by at least a quarter of the whole change, or fail four times out of four while its parent passes each time.
+"""
 
 import math
 from collections.abc import Sequence

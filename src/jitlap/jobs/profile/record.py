@@ -1,4 +1,12 @@
-"""The record of a profile. docs/records.md describes each field."""
+"""The record of a profile.
+
+- `cases[]`: the `case`, its `result`, the `latency`, the seconds of it that are `unaccounted` for, the `eager_latency`
+  beside it and the calls that compiling `pays_off_after`, its `ops`, the device's `peaks`, and the paths of its `trace`
+  and `graphs`.
+- `cases[].ops[]`: the slowest first: `name`, `calls` and `seconds` in one call of the model, `share`, `shapes`,
+  `layer`, `stage`. For the roofline: `flops`, `bytes`, `least_seconds`, the `bound` that sets those, and
+  `is_impossible`.
+"""
 
 from typing import Literal
 

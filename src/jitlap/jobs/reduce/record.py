@@ -1,4 +1,21 @@
-"""The record of a reduction. docs/records.md describes each field."""
+"""The record of a reduction.
+
+Its `cases` each have these fields.
+
+- `case`, `status`, `blame`, `result`: the whole case, as `run` would give it.
+- `stage`, `ops_before`: the stage that was cut, if there are several, and the number of its ops.
+- `ops`: those of the piece, each with its `name` in the graph's own vocabulary, its `layer` and its `source` line.
+  Empty if nothing was cut.
+- `shapes`, `fault`, `values`: the piece's inputs and weights, how it fails, and its worst elements as an `index` with
+  the `actual` and the `expected` value.
+- `is_minimal`, `is_flaky`, `accumulates`: whether no one op can go, and how the fault behaves.
+- `pass`, `workaround`: what mends the piece by being turned off, and the flags that then mend the whole model. In
+  Python, the first is `guilty_pass`.
+- `reproducer`, `files`: the path of `repro.py`, and of all in its folder.
+- `candidates`, `reason`: how many were tried, and what fell short.
+- `curve`: for some starts of the graph, their number of `ops`, their last `op`, whether that `fails`, and its `error`
+  and `limit`.
+"""
 
 from typing import Literal
 

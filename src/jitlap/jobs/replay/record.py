@@ -1,4 +1,12 @@
-"""The record of a replay. docs/records.md describes each field."""
+"""The record of a replay.
+
+- `base`, `head`: the settings of each side.
+- `against`, `saved`: the references that were read and written, as `NAME@COMMIT`, or null.
+- `tags`, `tag`, `advisory`: the tags that were looked for, the one that was found or else the first, and whether
+  changed kernels are only advice for want of it.
+- `cases[]`: the `case`, its `base` and `head` as results, the fields of a difference, and the path of the whole diff as
+  `patch`.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, Self

@@ -1,4 +1,10 @@
-"""Times the cases of one workload in turns, as many at once as memory allows. docs/timing.md has the method."""
+"""Times the cases of one workload in turns, as many at once as memory allows. docs/timing.md has an outline.
+
+The workers are compiled one after another, and each waits under SIGSTOP. Before each block comes an untimed lead, in
+which caches and thread pools recover: twenty calls, but between 10 and 50 ms and at least one call. A call over 0.1 s
+needs no lead. A case has 2 s of turns, and goes on until its interval is within ±3%, plus half a point for each further
+second. Cases that do not fit in one group go in further ones, each with a new process of the baseline.
+"""
 
 import contextlib
 import math

@@ -1,4 +1,16 @@
-"""The history's tables as the newest migration leaves them. docs/history.md describes them."""
+"""The history's tables as the newest migration leaves them.
+
+Read them freely, but leave writing to jitlap. They may change with a migration. Each says what one row is.
+
+- `jitlap_runs`: a record: its id as `name`, its `kind`, the time in UTC, the commit and the machine.
+- `jitlap_parts`: a megabyte of a record's JSON, compressed with zstd. The samples are here.
+- `jitlap_cases`, `jitlap_metrics`: a name with its settings; a name with its unit and direction.
+- `jitlap_results`, `jitlap_figures`: a case's status in a `run` or an import; a metric's value there. Only cases that
+  ran and were not wrong have figures.
+- `jitlap_contexts`: the compiler, device and environment that some results ran with.
+- `jitlap_acceptances`: an accepted change.
+- `jitlap_version`: the last migration.
+"""
 
 import hashlib
 import json
