@@ -47,6 +47,7 @@ def main():
         user.run("suite.yaml", "--budget", "1ms", *store)
         user.jitlap("replay", "suite.yaml", "-k", "onnxruntime", "--save", "main", *store)
         user.jitlap("profile", "suite.yaml", "-k", "onnxruntime")
+        user.jitlap("reduce", "suite.yaml", "-k", "onnxruntime")
         for at in range(1, 16):
             user.commit(f"change {at}", {"time.txt": f"took {10 if at < 8 else 20}.00{at % 3} ms\n"})
             user.run("suite.yaml", "-k", "script")

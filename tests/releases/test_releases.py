@@ -20,6 +20,12 @@ def kept(request, tmp_path):
     return User(tmp_path)
 
 
+@pytest.fixture
+def newer_jobs(request):
+    """Those that 0.1.0 lacks. A later set has one record of each."""
+    return set() if request.node.callspec.params["kept"] == "0.1.0" else {"reduce"}
+
+
 def holds(now, then):
     """A later version may add fields."""
     if isinstance(then, dict):
@@ -31,7 +37,7 @@ def test_this_version_has_left_a_set():
     assert jitlap.__version__.partition(".dev")[0] in RELEASES or ".dev" in jitlap.__version__
 
 
-def test_each_run_folder_and_its_copy_in_the_history_open_whole(kept, monkeypatch):
+def test_each_run_folder_and_its_copy_in_the_history_open_whole(kept, newer_jobs, monkeypatch):
     monkeypatch.chdir(kept.folder / "store")
     kinds = set()
     for path in kept.folder.glob(".jitlap/runs/*/run.json"):
@@ -39,18 +45,18 @@ def test_each_run_folder_and_its_copy_in_the_history_open_whole(kept, monkeypatc
         for record in (jitlap.load_run(path), jitlap.load_run(then["id"], db=kept.folder / ".jitlap/history.db")):
             assert holds(record.model_dump(mode="json"), then)
         kinds.add(then["kind"])
-    assert kinds == {"run", "ab", "bisect", "replay", "profile"}
+    assert kinds == {"run", "ab", "bisect", "replay", "profile"} | newer_jobs
 
 
-def test_the_history_keeps_its_series_and_its_acceptance_and_takes_a_new_run(kept):
+def test_the_history_keeps_its_series_and_its_acceptance_and_takes_a_new_run(kept, newer_jobs):
     (change,) = kept.jitlap("changes", "--metric", "latency", "-k", "script").json["changes"]
     assert (change["state"], change["note"], round(change["ratio"], 2)) == ("accepted", "on purpose", 2)
     assert kept.run("suite.yaml", "-k", "script").json["history_error"] is None
-    assert kept.jitlap("report").json["runs"] == 21
+    assert kept.jitlap("report").json["runs"] == 21 + len(newer_jobs)
 
 
-def test_the_artifact_store_fills_a_new_history(kept):
-    assert len(kept.jitlap("sync", "--artifacts", "store", "--db", "new.db").json["stored"]) == 20
+def test_the_artifact_store_fills_a_new_history(kept, newer_jobs):
+    assert len(kept.jitlap("sync", "--artifacts", "store", "--db", "new.db").json["stored"]) == 20 + len(newer_jobs)
 
 
 def test_the_suite_has_the_same_cases(kept):

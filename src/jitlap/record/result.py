@@ -1,7 +1,8 @@
 """The result of one case.
 
 - `case`, `settings`: its name, and every setting with the defaults filled in.
-- `status`, `reason`: see the manual's page on troubleshooting. Every status but `ok` has a reason.
+- `status`, `reason`: `ok`, `unchecked`, `compiled`, `wrong`, `failed`, `timeout`, `out_of_memory`, `unsupported` or
+  `unavailable`. Every status but `ok` has a reason.
 - `phase`: where it stopped: `install`, `checkout`, `setup`, `start`, `build`, `reference`, `export`, `compile`, `run`,
   `capture`, `check`, or `refused` for a checkout that supplied nothing.
 - `cause`, `symptom`: for a fault: the reason without the path of the log, and a key that is equal for two results that

@@ -85,6 +85,7 @@ class Backend(ABC):
     generates_code: ClassVar[bool] = True
     """False if it only picks among ready-made kernels, which then have no `code_size`."""
     devices: ClassVar[Sequence[str]] = ("cpu",)
+    """The kinds of device that it runs on, such as `cuda`."""
     sets_threads: ClassVar[bool] = False
     """Whether the adapter applies `setup.threads`. If not, the worker is confined to that many cores."""
     has_targets: ClassVar[bool] = False
