@@ -6,6 +6,7 @@
 - `cases[].ops[]`: the slowest first: `name`, `calls` and `seconds` in one call of the model, `share`, `shapes`,
   `layer`, `stage`. For the roofline: `flops`, `bytes`, `least_seconds`, the `bound` that sets those, and
   `is_impossible`.
+- `cases[].peaks`: the device's `flops` and its `bandwidth`, and whether that `is_physical` or only the best known.
 """
 
 from typing import Literal
