@@ -74,6 +74,7 @@ def _judge(record: "JobRecord", folder: Path, strict: bool) -> None:
     if record.exit_status(strict):
         faulty = [own for own in outline(record, strict).findings if own.level not in ("fine", "advice", "doubt")]
         lines = [f"{own.case}: {own.word}: {own.said}" for own in faulty]
+        lines.append(f"The record is in {shown(Path(folder) / 'runs' / record.id)}")
         if commands := record.reduce_commands():
             place = f"JITLAP_FOLDER={shlex.quote(shown(Path(folder)))}"
             lines += ["To find the ops that are to blame:", *(f"{place} {command}" for command in commands)]

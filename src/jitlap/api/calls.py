@@ -87,6 +87,7 @@ def _plain(name: str, value: Any, hint: Any) -> Any:
         valid = TypeAdapter(hint | None, config=ConfigDict(arbitrary_types_allowed=True)).validate_python(sample)
     except ValidationError as error:
         kinds = (re.sub(r"^Input should be (an? )?(valid |instance of )?", "", own["msg"]) for own in error.errors())
+        kinds = ("path" if "PathLike" in kind else kind for kind in kinds)
         wanted = " or ".join(dict.fromkeys(kind.partition(",")[0] for kind in kinds))
         raise InputError(f"{name} cannot be {value!r:.80}. It takes: {wanted}") from None
     return valid if isinstance(valid, int | float) else value

@@ -1,8 +1,10 @@
 """Turns a Python function that builds a model into a `FILE.py:FUNCTION` that another process can call."""
 
 import contextlib
+import functools
 import hashlib
 import inspect
+import itertools
 import os
 import pickle
 import pickletools
@@ -19,6 +21,8 @@ from jitlap.store.run_folder import prepare_project_folder, project_folder, show
 from jitlap.suite.workloads import FRAMEWORKS
 from jitlap.worker.sources import is_local
 
+_SHORT = r"[\w.-]{1,10}"
+_LONGEST_SUFFIX = 60
 _FILE = '''\
 """jitlap wrote this for a function that has no file to import it from. Its code has the digest {digest}."""
 
@@ -66,18 +70,39 @@ def _pickled(function: Any, taken: set[str], holds: contextlib.ExitStack) -> str
         raise InputError("workloads has a model without its inputs. Give a function, as in lambda: (model, (x,))")
     inner = getattr(function, "func", function)
     name = own if (own := getattr(inner, "__name__", "")).isidentifier() else "model"
-    while name in taken:
-        name = re.sub(r"\d*$", lambda number: str(int(number[0] or 1) + 1), name, count=1)
-    taken.add(name)
     module = sys.modules.get(inner.__module__)
-    data, stem = _dumps(function, module), f"{Path(getattr(module, '__file__', None) or 'notebook').stem}.{name}"
-    stem = re.sub(r"[^\w.-]", "", stem)
+    data, origin = _dumps(function, module), Path(getattr(module, "__file__", None) or "notebook").stem
+    stem = first = re.sub(r"[^\w.-]", "", f"{origin}.{name}{_bound(function, inner)}")
+    numbers = itertools.count(2)
+    while stem in taken:
+        stem = f"{first}.{next(numbers)}"
+    taken.add(stem)
     prepare_project_folder()
     (folder := project_folder() / "functions" / "pickles").mkdir(parents=True, exist_ok=True)
     holds.enter_context(FileLock(folder / f"{stem}.lock"))
     (folder / f"{stem}.pkl").write_bytes(data)
     write_whole(file := folder.parent / f"{stem}.py", _source(function, inner, name, f"{stem}.pkl", data))
     return f"{shown(file)}:{name}"
+
+
+def _bound(function: Any, inner: Any) -> str:
+    """The plain values in a partial or a closure, which make it another model, with series of its own."""
+    values: dict[str, Any] = {}
+    with contextlib.suppress(TypeError, ValueError):  # a call that cannot work fails its case later
+        if inspect.isfunction(inner):
+            values |= inspect.getclosurevars(inner).nonlocals
+        if isinstance(function, functools.partial):
+            values |= inspect.signature(inner).bind_partial(*function.args, **function.keywords).arguments
+    parts = []
+    for key, value in values.items():
+        for own in value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else [value]:
+            if _is_literal(own):  # a longer text may be a secret
+                parts.append(f"-{key}_{own if re.fullmatch(_SHORT, str(own)) else _digest(own)}")
+    return text if len(text := "".join(parts)) <= _LONGEST_SUFFIX else f"-{_digest(text)}"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
 
 
 def _dumps(function: Any, module: Any) -> bytes:
@@ -113,7 +138,7 @@ def _source(function: Any, inner: Any, name: str, pickled: str, data: bytes) -> 
     code = getattr(inner, "__code__", None)
     plain = code and (code.co_code, code.co_names, [own for own in code.co_consts if _is_literal(own)])
     return _FILE.format(
-        digest=hashlib.sha256(repr(plain).encode()).hexdigest()[:12],
+        digest=_digest(plain),
         imports="".join(f"import {package}\n" for package in sorted(packages & FRAMEWORKS.keys())),
         folders=list(filter(os.path.isdir, folders)),
         pickled=pickled,

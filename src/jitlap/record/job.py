@@ -112,6 +112,9 @@ class JobRecord(Record):
         """Flat dicts for `pandas.DataFrame`."""
         return [outcome.scalars() for outcome in self.outcomes()]
 
+    def __contains__(self, words: str) -> bool:
+        return any(all(word in outcome.case for word in words.split()) for outcome in self.outcomes())
+
     def __getitem__(self, words: str) -> Any:
         """The one case that has this name, or else each of these words in its name."""
         by_name, wanted = {outcome.case: outcome for outcome in self.outcomes()}, str(words).split()

@@ -1,5 +1,6 @@
 """jitlap as a library: what its functions take, what they raise, and what they return."""
 
+import functools
 import pickle
 import threading
 from pathlib import Path
@@ -52,6 +53,7 @@ def test_a_folder_with_the_users_own_files_is_not_hidden_from_git(user):
         ({"settings": {"threads": "two"}}, "^settings.*threads"),
         ({"workloads": [3]}, "^workloads cannot have 3"),
         ({"workloads": "dense.onx"}, "^workloads.*dense.onx"),
+        ({"folder": 3}, "It takes: string or path$"),
         ({"suite": print}, r"run\(workloads="),
     ],
 )
@@ -65,6 +67,19 @@ def test_a_function_that_cannot_leave_its_process_is_refused():
     lock = threading.Lock()
     with pytest.raises(jitlap.InputError, match="Make that inside the function"):
         jitlap.run(workloads=lambda: lock, **QUICK)
+
+
+def test_partials_and_closures_with_other_values_are_other_cases():
+    def build(width, key=None):
+        return width, key
+
+    def closure(width):
+        return lambda: build(width)
+
+    functions = [functools.partial(build, 4), functools.partial(build, 512), closure(4), closure(512)]
+    functions.append(functools.partial(build, width=4, key="a-long-private-text"))
+    names = [jitlap.list_cases(workloads=function, backends="numpy")[0].case for function in functions]
+    assert len(set(names)) == 5 and "width_512" in names[1] and "private" not in names[4]
 
 
 def test_one_class_catches_every_error():
@@ -97,6 +112,7 @@ def test_a_notebook_gets_a_table_in_which_text_stays_text(run):
 
 def test_a_case_is_looked_up_by_words_of_its_name(run):
     assert [run[words].case for words in ("batch=1", "iree batch=16", NASTY)] == [one.case for one in run.results]
+    assert "iree batch=16" in run and "vit" not in run
     for words, said in [("bert", "2 cases have"), ("vit", "no cases have")]:
         with pytest.raises(KeyError, match=rf"{said}.*bert\[batch=1\] iree"):
             run[words]

@@ -92,6 +92,7 @@ def test_the_sides_live_in_the_url(page, site, server, where):
     [
         ("base=nothing&head=main", "no results for “nothing”"),
         ("base=00000&head=main", "is the start of 32 commits"),
+        ("base=main~3&head=main", "Only git knows “main~3”"),
         ("base=main&head=elsewhere", "the head on Xeon"),
     ],
 )
@@ -99,3 +100,9 @@ def test_sides_that_cannot_be_compared_say_why(page, site, query, said):
     page.goto(f"{(site / 'compare.html').as_uri()}?{query}")
     expect(page.locator("#verdict.warn")).to_contain_text(said)
     expect(page.locator("#answer")).to_be_hidden()
+
+
+@pytest.mark.parametrize("head", ["topic", commit(40)])
+def test_a_branch_needs_no_base(page, site, head):
+    page.goto(f"{(site / 'compare.html').as_uri()}?head={head}")
+    expect(page.locator("#verdict p").first).to_contain_text(commit(29)[:10])

@@ -129,6 +129,7 @@ def test_a_phone_shows_every_cell_of_a_table_within_its_width(phone, site):
         ("changes", commit(27)[:12], 1),
         ("changes", "wrong", 1),
         ("series", "wrong", 1),
+        ("series", commit(20), 1),
         ("series", "Net xeon", 1),
     ],
 )

@@ -23,6 +23,7 @@
     const isNamed = ({ name }) => Math.min(name.length, id.length) >= SHORTEST_ID && (name.startsWith(id) || id.startsWith(name));
     const commits = index.sides.filter((side) => side.kind === "commit" && /^[0-9a-f]+$/.test(id) && isNamed(side));
     if (exact || commits.length === 1) return exact ?? commits[0];
+    if (/^HEAD$|[~^]/.test(text)) throw new RangeError(`Only git knows “${given}”. Give that commit's id.`);
     throw new RangeError(commits.length
       ? `“${given}” is the start of ${commits.length} commits. Give more of it.`
       : `The history has no results for “${given}”. Give a commit, a branch, a tag or the id of a run.`);
@@ -95,7 +96,8 @@
     try {
       if (!index.sides.length) throw new RangeError("The history has no results yet.");
       const head = form.elements.head.value ? find(form.elements.head.value) : index.sides[0];
-      const named = form.elements.base.value || head.base;
+      const branch = index.sides.find(({ kind, commit }) => kind === "branch" && commit === head.commit);
+      const named = form.elements.base.value || head.base || branch?.base;
       if (!named) throw new RangeError(`Name a base to compare ${head.name} with.`);
       const sides = [find(named), head];
       [form.elements.base.placeholder, form.elements.head.placeholder] = sides.map(({ name }) => name);

@@ -8,6 +8,7 @@
   const FEWEST = 6;
   const WIDEST_LINEAR = 20;
   const TAP_PIXELS = 8;
+  const MOST_ADDED = 12;
   const ids = [...new Set([chart.dataset.series, ...query.get("with").split(",").filter((id) => /^\w+$/.test(id))])];
   const [{ commitUrl, rows }, ...loaded] = await Promise.all(["points", ...ids.map((id) => `series-${id}`)].map(loadData));
   let cases = loaded.filter(Boolean);
@@ -238,8 +239,21 @@
     for (const name of offered.keys()) document.getElementById("known").append(new Option("", name));
   }, { once: true });
   form.elements.rivals?.addEventListener("click", ({ target }) => add(target.value.split(",")));
-  form.addEventListener("submit", (event) => event.preventDefault());
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const field = form.elements.add;
+    const words = field.value.toLowerCase().split(/\s+/);
+    const matches = [...offered].filter(([name]) => words.every((word) => name.toLowerCase().includes(word)));
+    if (matches.length && matches.length <= MOST_ADDED) {
+      add(matches.map(([, id]) => id));
+      field.value = "";
+    } else {
+      field.setCustomValidity(matches.length ? `${matches.length} series have these words. Add more words.` : "No series has these words.");
+      field.reportValidity();
+    }
+  });
   form.addEventListener("input", ({ target }) => {
+    target.setCustomValidity("");
     if (target.name !== "add") {
       query.set({ metric: form.elements.metric.value, scale: form.elements.scale.value });
       setCases(cases);
