@@ -33,7 +33,20 @@ def pools():
         yield from ((layer, shape) for shape in ((2, 3, 8, 8), (1, 2, 9, 7)))
 
 
-@pytest.mark.parametrize("cases", [convolutions, pools])
+class Split(nn.Module):
+    def __init__(self, sizes):
+        super().__init__()
+        self.sizes = sizes
+
+    def forward(self, x):
+        return torch.cat([part * at for at, part in enumerate(x.split(self.sizes, -1), 1)], -1)
+
+
+def splits():
+    return ((Split(sizes), (2, 7)) for sizes in (3, 7, 9, [2, 0, 5]))
+
+
+@pytest.mark.parametrize("cases", [convolutions, pools, splits])
 def test_a_joint_graph_has_no_backward_op_and_the_same_gradients(cases):
     torch.manual_seed(0)
     for layer, shape in cases():
@@ -44,5 +57,5 @@ def test_a_joint_graph_has_no_backward_op_and_the_same_gradients(cases):
 
         with torch.enable_grad():
             graph, expected = make_fx(step, decompositions())(*leaves), step(*leaves)
-        assert "_backward" not in graph.code, layer
+        assert "_backward" not in graph.code and "aten.split" not in graph.code, layer
         torch.testing.assert_close(graph(*leaves), expected, msg=lambda said, layer=layer: f"{layer}: {said}")

@@ -1,6 +1,7 @@
 """PyTorch's backward ops, written in forward ones, since exporters lack most of them."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,16 @@ def decompositions() -> dict[Any, Any]:
         aten.max_pool2d_with_indices_backward.default: functools.partial(_max_pool, 2),
         aten.max_pool3d_with_indices_backward.default: functools.partial(_max_pool, 3),
         aten.embedding_dense_backward.default: _embedding,
+        aten.split.Tensor: _split,
+        aten.split_with_sizes.default: _split,
     }
+
+
+def _split(tensor: Any, sizes: int | list[int], axis: int = 0) -> Any:
+    """ONNX's exporter would make a sequence of it, which some compilers lack."""
+    length = tensor.shape[axis]
+    starts = range(0, length or 1, sizes or 1) if isinstance(sizes, int) else itertools.accumulate([0, *sizes[:-1]])
+    return [tensor.narrow(axis, start, end - start) for start, end in itertools.pairwise([*starts, length])]
 
 
 def _convolution(gradient: Any, image: Any, kernel: Any, _: Any, *rest: Any) -> Any:
