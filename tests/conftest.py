@@ -10,6 +10,7 @@ from hypothesis import settings
 
 pytest_plugins = ["origins"]
 pytest.register_assert_rewrite("users", "every_database", "every_store")
+import sites  # noqa: E402
 import tiny  # noqa: E402
 from histories import Lab  # noqa: E402
 from users import User  # noqa: E402
@@ -108,3 +109,14 @@ def history(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     url = f"sqlite:///{tmp_path}/a history.db"
     return SimpleNamespace(url=url, engine=sa.create_engine(url, poolclass=sa.NullPool))
+
+
+@pytest.fixture(scope="module")
+def site(regular):
+    return sites.write(regular)
+
+
+@pytest.fixture(scope="module")
+def site_server(regular, site):
+    with sites.serving(regular) as client:
+        yield client

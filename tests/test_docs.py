@@ -21,13 +21,22 @@ LINES = [
 ]
 IN_SH = [line for kind, text in BLOCKS if kind == "sh" for line in text.splitlines() if line not in README]
 SHOWN = [line[2:] for _, text in BLOCKS for line in text.splitlines() if line.startswith("$ ")]
-# tests/releases has the tutorials' models. One other example is meant to fail, and `list` takes no slots.
+# tests/releases runs the tutorials. Two models are meant to fail, and `list` takes no slots.
 COMMANDS = [
     line
     for line in dict.fromkeys([*IN_SH, *SHOWN])
-    if line.startswith("jitlap run") and not re.search(r"mine\.py|frames\.py|sleep 5|--slots", line)
+    if line.startswith("jitlap run")
+    and line not in PAGES[ROOT / "docs" / "choosing.md"]
+    and not re.search(r"frames\.py|sleep 5|--slots", line)
 ]
-DESCRIBED = set(re.findall(r"`([a-z_]+)(?:\[\])?`", PAGES[ROOT / "docs" / "reference.md"].partition("## Formats")[2]))
+
+
+def described(first, following):
+    """The names in the reference's sections from one heading up to another."""
+    text = PAGES[ROOT / "docs" / "reference.md"]
+    return set(
+        re.findall(r"`([a-z_]+)(?:\[\])?`", text[text.index(f"### {first}\n") : text.index(f"### {following}\n")])
+    )
 
 
 @pytest.fixture(scope="module")
@@ -92,13 +101,15 @@ def test_every_field_of_a_record_is_described():
     ]
     modules = (comparison, job, kernel_reference, kernels, machine, result, *jobs)
     models = [item for module in modules for name, item in vars(module).items() if name != "ComparedCase"]
-    assert {field for model in models for field in getattr(model, "model_fields", ())} <= DESCRIBED
+    assert {field for model in models for field in getattr(model, "model_fields", ())} <= described(
+        "A run's folder", "Answers from the history"
+    )
 
 
 def test_every_field_of_the_historys_answers_is_described():
     models = [item for item in vars(changes).values() if getattr(item, "__module__", "") == changes.__name__]
     fields = {field for model in models if model is not changes.Acceptance for field in model.model_fields}
-    assert fields - set(comparison.Comparison.model_fields) <= DESCRIBED
+    assert fields - set(comparison.Comparison.model_fields) <= described("Answers from the history", "The server's API")
 
 
 def test_every_link_leads_somewhere():
@@ -112,4 +123,6 @@ def test_every_link_leads_somewhere():
 
 def test_every_field_of_the_servers_answers_is_described():
     models = [item for item in vars(board).values() if getattr(item, "__module__", "") == board.__name__]
-    assert {field for model in models for field in model.model_fields} - set(changes.Listed.model_fields) <= DESCRIBED
+    assert {field for model in models for field in model.model_fields} - set(changes.Listed.model_fields) <= described(
+        "The server's API", "The history's tables"
+    )

@@ -44,8 +44,7 @@ def checked(function: Callable[..., Any]) -> Callable[..., Any]:
                 bound = inspect.signature(function).bind(*arguments, **options).arguments
             except TypeError as error:
                 raise InputError(f"{function.__name__}(): {error}. Give its options by name") from None
-            given = bound | bound.pop("options", {})
-            given.pop("options", None)
+            given = bound.pop("options", {}) | bound
             with contextlib.ExitStack() as holds:
                 if is_job:
                     holds.enter_context(using_project_folder(_plain("folder", given.get("folder"), hints["folder"])))
@@ -61,6 +60,7 @@ def checked(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+@functools.cache
 def _parameters(function: Callable[..., Any]) -> tuple[dict[str, Any], bool]:
     """Each one's type, and whether they include the options that the jobs share."""
     hints = get_type_hints(function)

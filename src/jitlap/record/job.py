@@ -113,19 +113,23 @@ class JobRecord(Record):
         return [outcome.scalars() for outcome in self.outcomes()]
 
     def __contains__(self, words: str) -> bool:
-        return any(all(word in outcome.case for word in words.split()) for outcome in self.outcomes())
+        return bool(self._cases_with(words.split()))
 
     def __getitem__(self, words: str) -> Any:
         """The one case that has this name, or else each of these words in its name."""
         by_name, wanted = {outcome.case: outcome for outcome in self.outcomes()}, str(words).split()
         if words in by_name:
             return by_name[words]
-        partly = [name for name in by_name if all(word in name for word in wanted)]
+        partly = self._cases_with(wanted)
         wholly = [name for name in partly if set(wanted) <= {*name.split(), *re.split(r"[\s,:\[\]]", name)}]
         if len(names := wholly or partly) != 1:
             listed = "; ".join((names or list(by_name))[:_MOST_NAMES])
             raise KeyError(f"{len(names) or 'no'} cases have {words!r} in their name. Choose among: {listed}")
         return by_name[names[0]]
+
+    def _cases_with(self, words: list[str]) -> list[str]:
+        names = dict.fromkeys(outcome.case for outcome in self.outcomes())
+        return [name for name in names if all(word in name for word in words)]
 
     def as_delivered(self) -> Self:
         """Without the errors that kept it from the history or the artifact store."""

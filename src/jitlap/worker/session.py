@@ -15,11 +15,10 @@ from pathlib import Path
 from time import perf_counter, perf_counter_ns, process_time
 from typing import Any
 
-import numpy as np
-
 from jitlap.worker import clock, crowding, memoising, products, resources, sampling, versions
 from jitlap.worker.backend import Backend, Setup
-from jitlap.worker.bundle import Bundle, StageSpec
+from jitlap.worker.bundle import Bundle
+from jitlap.worker.device_times import device_times
 from jitlap.worker.errors import Failed, Unavailable, Unsupported
 from jitlap.worker.forking import Forking, MappedPages
 from jitlap.worker.inspection import Inspection
@@ -41,7 +40,6 @@ from jitlap.worker.program import program_for
 from jitlap.worker.protocol import Announce
 from jitlap.worker.sources import import_object, importing
 
-_FLUSH_BYTES = 256 << 20  # over twice the largest L2 cache of a GPU, as in Triton
 _SAMPLING_S = 0.00037  # no divisor of the intervals at which runtimes poll
 
 
@@ -266,34 +264,7 @@ class Session(Forking):
         }
 
     def device_times(self, count: int) -> dict[str, list[float]]:
-        """The device's own seconds for each series of latencies, with each stage called by itself."""
-        times = {clock.LATENCY: [0.0] * count}
-        for stage, calls in self.program.timed_calls():
-            call, own = self._on_cold_caches(stage), times.setdefault(f"{stage.name}.{clock.LATENCY}", [])
-            for index in range(count):
-                if (seconds := self._backend.device_seconds(stage, call)) is None:
-                    return {}
-                own.append(seconds)
-                times[clock.LATENCY][index] += calls * seconds
-        return times
-
-    def _on_cold_caches(self, stage: StageSpec) -> Call:
-        """A single op's inputs would stay in the L2 cache from call to call. An upload pushes them out."""
-        call, device = self.program.lone_call(stage), self._backend.describe_device()
-        if (
-            not (stage.flops or stage.traffic)
-            or self._backend.bundle.traits.stages_are_shapes
-            or not device
-            or device.is_emulated
-        ):
-            return call
-        junk = np.zeros(_FLUSH_BYTES // 4, np.float32)
-
-        def flushed() -> None:
-            self._backend.upload(junk)
-            call()
-
-        return Call(flushed, call.inputs)
+        return device_times(self.program, self._backend, count)
 
     @contextlib.contextmanager
     def _accounting(self) -> Iterator[None]:

@@ -4,22 +4,9 @@ import re
 import shutil
 from urllib.parse import unquote, urlsplit
 
-import pytest
-import sites
 from histories import Lab, commit
 from records import NASTY
 from sites import PAGES
-
-
-@pytest.fixture(scope="module")
-def site(regular):
-    return sites.write(regular)
-
-
-@pytest.fixture(scope="module")
-def server(regular, site):
-    with sites.serving(regular) as client:
-        yield client
 
 
 def test_no_link_leads_nowhere(site):
@@ -33,22 +20,22 @@ def test_no_file_is_a_page_or_from_outside_its_run(site):
     assert not any(b"not for the web" in path.read_bytes() for path in site.rglob("*") if path.is_file())
 
 
-def test_the_server_answers_in_json(server):
-    (net,) = (one for one in server.get("/api/series?k=net").json()["cases"] if one["hardware"].startswith("Zen"))
-    found = server.get(f"/api/series/{net['id']}").json()
+def test_the_server_answers_in_json(site_server):
+    (net,) = (one for one in site_server.get("/api/series?k=net").json()["cases"] if one["hardware"].startswith("Zen"))
+    found = site_server.get(f"/api/series/{net['id']}").json()
     assert len(found["series"][0]["points"]) == 30 and found["changes"][0]["commit"] == commit(20)
-    assert server.get("/api/overview").json()["slowdowns"] == found["changes"]
-    assert server.get("/api/runs/the-ab").json()["comparisons"][0]["case"] == NASTY
-    assert server.get("/api/compilers").json()["tables"][0]["baseline"] == "eager"
+    assert site_server.get("/api/overview").json()["slowdowns"] == found["changes"]
+    assert site_server.get("/api/runs/the-ab").json()["comparisons"][0]["case"] == NASTY
+    assert site_server.get("/api/compilers").json()["tables"][0]["baseline"] == "eager"
 
 
-def test_the_server_has_every_page(server):
-    assert [server.get(f"/{name}.html").status_code for name in PAGES] == [200] * len(PAGES)
+def test_the_server_has_every_page(site_server):
+    assert [site_server.get(f"/{name}.html").status_code for name in PAGES] == [200] * len(PAGES)
 
 
-def test_the_server_gives_out_only_the_files_of_runs(server):
-    links = re.findall(r'href="\.\.(/files/[^"]+)"', server.get("/runs/the-run.html").text)
-    kinds = sorted(server.get(link).headers["content-type"].partition(";")[0] for link in links)
+def test_the_server_gives_out_only_the_files_of_runs(site_server):
+    links = re.findall(r'href="\.\.(/files/[^"]+)"', site_server.get("/runs/the-run.html").text)
+    kinds = sorted(site_server.get(link).headers["content-type"].partition(";")[0] for link in links)
     assert kinds == ["application/octet-stream", "text/plain"]
     for path in (
         "private.txt",
@@ -57,21 +44,21 @@ def test_the_server_gives_out_only_the_files_of_runs(server):
         "base.html",
         "api/runs/no",
     ):
-        assert server.get(f"/{path}").status_code == 404
+        assert site_server.get(f"/{path}").status_code == 404
 
 
-def test_the_server_only_reads(server):
-    assert [server.request(method, "/api/runs").status_code for method in ("POST", "PUT", "DELETE")] == [405] * 3
+def test_the_server_only_reads(site_server):
+    assert [site_server.request(method, "/api/runs").status_code for method in ("POST", "PUT", "DELETE")] == [405] * 3
 
 
-def test_the_server_refuses_another_hosts_name(server):
-    assert server.get("/api/runs", headers={"Host": "elsewhere.test"}).status_code == 400
+def test_the_server_refuses_another_hosts_name(site_server):
+    assert site_server.get("/api/runs", headers={"Host": "elsewhere.test"}).status_code == 400
 
 
-def test_the_server_sees_a_new_run_at_once(regular, server):
-    before = len(server.get("/api/runs").json()["runs"])
+def test_the_server_sees_a_new_run_at_once(regular, site_server):
+    before = len(site_server.get("/api/runs").json()["runs"])
     made = regular.run("--command", "true").json
-    assert [one["id"] for one in server.get("/api/runs").json()["runs"][:-before]] == [made["id"]]
+    assert [one["id"] for one in site_server.get("/api/runs").json()["runs"][:-before]] == [made["id"]]
 
 
 def test_a_new_report_replaces_its_own_files_and_no_others(user):

@@ -5,7 +5,6 @@ import re
 import shutil
 
 import pytest
-import sites
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=60_000)  # a busy machine takes many seconds to load plotly
@@ -41,14 +40,3 @@ def page(browser):
 def phone(browser):
     with _watched(browser.new_page(viewport={"width": 360, "height": 740}, is_mobile=True, has_touch=True)) as page:
         yield page
-
-
-@pytest.fixture(scope="module")
-def site(regular):
-    return sites.write(regular)
-
-
-@pytest.fixture(scope="module")
-def server(regular, site):
-    with sites.serving(regular) as client:
-        yield client

@@ -74,8 +74,8 @@ def test_every_verdict_and_interval_is_that_of_the_command(page, site):
 
 
 @pytest.mark.parametrize("where", ["files", "server"])
-def test_the_sides_live_in_the_url(page, site, server, where):
-    page.goto((site / "compare.html").as_uri() if where == "files" else f"{server.base_url}compare.html")
+def test_the_sides_live_in_the_url(page, site, site_server, where):
+    page.goto((site / "compare.html").as_uri() if where == "files" else f"{site_server.base_url}compare.html")
     page.get_by_label("Base").fill(commit(14)[:12])
     page.get_by_label("Head").fill("run15")
     page.keyboard.press("Enter")

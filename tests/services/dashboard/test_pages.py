@@ -101,9 +101,11 @@ def test_a_real_ab_is_one_file_with_its_intervals_and_distributions(page, user, 
     assert "took 20.000 ms" in page.locator("pre.log").last.text_content()
 
 
-def test_the_servers_page_of_a_series_marks_its_change(page, server):
-    (net,) = (case for case in server.get("/api/series?k=net").json()["cases"] if case["hardware"].startswith("Zen"))
-    page.goto(f"{server.base_url}series/{net['id']}.html")
+def test_the_servers_page_of_a_series_marks_its_change(page, site_server):
+    (net,) = (
+        case for case in site_server.get("/api/series?k=net").json()["cases"] if case["hardware"].startswith("Zen")
+    )
+    page.goto(f"{site_server.base_url}series/{net['id']}.html")
     expect(page.locator("#course .annotation")).to_have_count(1)
 
 
@@ -147,9 +149,9 @@ def test_an_improvement_is_not_open(page, user):
     expect(page.locator("[data-item]:visible [data-name]")).to_have_text(["loses iree cpu"])
 
 
-def test_a_chosen_theme_outlasts_a_change_of_the_systems(page, server):
+def test_a_chosen_theme_outlasts_a_change_of_the_systems(page, site_server):
     page.emulate_media(color_scheme="light")
-    page.goto(str(server.base_url))
+    page.goto(str(site_server.base_url))
     page.get_by_role("button", name="Dark").click()
     for scheme in ("dark", "light"):
         page.emulate_media(color_scheme=scheme)
@@ -159,9 +161,9 @@ def test_a_chosen_theme_outlasts_a_change_of_the_systems(page, server):
     expect(page.locator("html")).to_have_class("dark")
 
 
-def test_a_missing_run_has_a_page_that_leads_on(browser, server):
+def test_a_missing_run_has_a_page_that_leads_on(browser, site_server):
     page = browser.new_page()
-    assert page.goto(f"{server.base_url}runs/gone.html").status == 404
+    assert page.goto(f"{site_server.base_url}runs/gone.html").status == 404
     expect(page.locator("h1")).to_contain_text("no such run")
     page.locator("main").get_by_role("link", name="runs").click()
     expect(page.locator("h1")).to_have_text("Runs")

@@ -8,16 +8,19 @@ from jitlap.analysis import ranking
 from jitlap.record import metrics
 from jitlap.record.board import Contest, Curve, Entrant, Standing, Standings
 from jitlap.record.case import BASELINE, Settings, group, is_variant, spell
-from jitlap.record.result import Result
+from jitlap.record.result import RAN, Result, Status
 from jitlap.worker.clock import LATENCY
-
-PASSED = ("ok", "compiled")
 
 _CONDITIONS = ("device", "target", "precision", "threads", "shard", "copies")
 
 
+def passing(is_imported: bool) -> tuple[Status, ...]:
+    """jitlap cannot check an imported case, so it passes if it ran."""
+    return RAN if is_imported else ("ok", "compiled")
+
+
 def standings(results: Iterable[Result], hardware: str, imported: Container[str] = ()) -> list[Standings]:
-    """One table for each device, precision and number of threads. Cases that were `imported` pass if they ran."""
+    """One table for each device, precision and number of threads. `imported` has the names of such cases."""
     groups: dict[str, list[Result]] = {}
     for result in results:
         if (settings := result.settings).get("backend", "command") != "command" and "workload" in settings:
@@ -38,7 +41,7 @@ def _table(results: list[Result], hardware: str, conditions: str, imported: Cont
     crowded = {work for (work, _), count in places.items() if count > 1}
 
     def passes(own: Result | Standing) -> bool:
-        return own.status in PASSED or (own.status == "unchecked" and own.case in imported)
+        return own.status in passing(own.case in imported)
 
     for result, column in zip(results, columns, strict=True):
         work = result.work

@@ -9,7 +9,7 @@ import numpy as np
 from jitlap.analysis.trends import backend_trends, subjects
 from jitlap.analysis.trends.backend_trends import PASS_RATE, Readings
 from jitlap.analysis.trends.levels import Ints
-from jitlap.analysis.trends.standings import PASSED, standings
+from jitlap.analysis.trends.standings import passing, standings
 from jitlap.api.history.board import Board, Track, current
 from jitlap.record.board import Moment, Standings
 from jitlap.record.measurements import STATUSES
@@ -73,7 +73,7 @@ def _moments(board: Board, rows: Ints) -> Ints:
 def _readings(board: Board, track: Track, is_imported: bool) -> dict[str, Readings]:
     readings = {own.metric.name: Readings(_moments(board, own.rows), own.values) for own in track.series}
     rows = np.concatenate([*(own.rows for own in track.series[:1]), np.array(track.failures, int)])
-    good = [STATUSES.index(status) for status in (*PASSED, *(("unchecked",) if is_imported else ()))]
+    good = [STATUSES.index(status) for status in passing(is_imported)]
     order = np.argsort(moments := _moments(board, rows), kind="stable")
     passes = np.isin(board.timeline.measured.status[rows], good).astype(float)
     return readings | {PASS_RATE: Readings(moments[order], passes[order])}
