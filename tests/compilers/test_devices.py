@@ -118,7 +118,7 @@ def check_gpu(user, *arguments):
 )
 def test_the_checks_for_a_gpu_pass_on_a_device_in_software(user, backend, device, checks):
     chosen = ("--backends", backend, "--precisions", "fp32", "fp16", "--checks", *checks)
-    done, report = check_gpu(user, "--device", device, "--seconds", "560", *chosen)
+    done, report = check_gpu(user, "--device", device, "--seconds", "560", "--jobs", "2", *chosen)
     assert {own["check"]: own["status"] for own in report["checks"]} == dict.fromkeys(checks, "passed"), done.stdout
     assert done.returncode == 0
 

@@ -147,3 +147,57 @@ def test_tensorflows_device_time_is_that_of_the_gpus_streams():
         plane.lines.add(name=line).events.add(duration_ps=picoseconds).stats.add(metadata_id=1, ref_value=2)
     (event,) = protos.events(space.SerializeToString(), on_gpu=True)
     assert (event.key, event.seconds) == ("dot.1", 5e-6)
+
+
+ROUGH_GPU = '''
+import os, sys, types
+
+
+class TorchGpu:
+    """Computes on the CPU. It errs by $ERROR, and by more with opt.channels_last."""
+
+    device = types.SimpleNamespace(type="cpu")
+    upload = staticmethod(lambda tensor: tensor)
+    wait = check = seconds = memory = synchronize = staticmethod(lambda *_: None)
+
+    def __init__(self, setup):
+        self.error = float(os.environ["ERROR"]) + (5e-5 if setup.options.get("channels_last") else 0)
+
+    def take(self, workload, tf32):
+        for stage in workload.stages.values():
+            stage.module.register_forward_hook(lambda _, __, output: output * (1 + self.error))
+
+    def describe(self):
+        return sys.modules["jitlap.worker.devices"].Device("a rough GPU", is_emulated=True)
+
+
+sys.modules["jitlap.backends.pytorch.torch_gpu"] = sys.modules[__name__]
+'''
+
+
+@pytest.mark.parametrize(
+    ("error", "channels_last", "status"),
+    [(5e-5, False, "ok"), (0, True, "wrong"), (3e-4, False, "wrong")],
+    ids=["as rough as eager there", "rougher than eager there", "eager is faulty there"],
+)
+def test_a_gpus_limits_follow_from_eager_on_it_as_far_as_that_is_credible(user, error, channels_last, status):
+    site = user.write("site/sitecustomize.py", ROUGH_GPU).parent
+    user.write("net.py", "import torch\ndef build(): return torch.nn.Linear(32, 32), (torch.randn(8, 32),)")
+    settings = ("device=cuda", f"env.PYTHONPATH={site}", f"env.ERROR={error}", f"opt.channels_last={channels_last}")
+    flags = (word for setting in settings for word in ("--set", setting))
+    result = user.cold.run("-w", "net.py:build", "-b", "eager", *flags, "--only-time").result()
+    assert result["status"] == status, result["reason"]
+    (output,) = result["accuracy"]["outputs"]
+    assert output["eager_error"] == (pytest.approx(error, rel=0.01) if status == "ok" else pytest.approx(0, abs=1e-6))
+    assert any("eager's error on this GPU" in note for note in result["notes"]) == (status == "ok")
+
+
+@pytest.mark.parametrize(("here", "is_apart"), [(None, False), (12, False), (13, True)])
+def test_a_build_for_another_cuda_is_not_advised_into_this_environment(tmp_path, monkeypatch, here, is_apart):
+    from jitlap.backends.common import gpu_drivers
+
+    if here:
+        (tmp_path / f"nvidia_cudnn_cu{here}-9.dist-info").mkdir()
+    monkeypatch.setattr("sys.path", [str(tmp_path)])
+    assert gpu_drivers.installed_cuda() == here
+    assert ("--set 'pip=tensorflow[and-cuda]'" in gpu_drivers.how_to_install("tensorflow[and-cuda]", 12)) == is_apart

@@ -1,10 +1,10 @@
 """Takes every job through each backend that works on a device, and writes what it saw to one file.
 
 It needs no network. It goes on past a failure, and the checks that do not fit in its time are `not run`.
+The checks that time nothing come first, side by side. Each of the others then has the machine to itself.
 """
 
 import argparse
-import contextlib
 import json
 import os
 import shutil
@@ -12,6 +12,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -39,16 +41,23 @@ class Lacking(Exception):
     """The backend says that it cannot do this here."""
 
 
+@dataclass
 class Checks:
     """Each raises AssertionError unless jitlap gives the known answer. `records` has all that it wrote."""
 
-    def __init__(self, device, precisions, deadline):
-        self.device, self.precisions, self.deadline = device, ",".join(precisions), deadline
-        self.records, self.side = [], 2048
+    device: str
+    precisions: str
+    deadline: float
+    folder: Path
+    side: int = 2048
+    is_timed: bool = True
+    records: list = field(default_factory=list)
 
     def jitlap(self, command, *arguments):
         words = [sys.executable, "-m", "jitlap", command, *arguments, "--json", "-"]
-        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        env = os.environ | ({} if self.is_timed else {"JITLAP_LOCKS": f"{self.folder}-locks"})
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(words, cwd=self.folder, env=env, **pipes) as process:
             try:
                 out, err = process.communicate(timeout=self.deadline - time.monotonic())
             except subprocess.TimeoutExpired:
@@ -62,6 +71,7 @@ class Checks:
     def job(self, command, backend, workload, *arguments, **settings):
         workload = f"models.py:{workload}" if workload in ("tower", "mixed") else workload
         given = {"device": self.device} | {key.replace("_", ".", 1): value for key, value in settings.items()}
+        given |= {} if self.is_timed else {"threads": 1}
         flags = [word for key, value in given.items() for word in ("--set", f"{key}={value}")]
         return self.jitlap(command, "-w", workload, "-b", backend, *flags, *arguments)
 
@@ -140,11 +150,12 @@ class Checks:
 
     def bisect(self, backend):
         record = self.job("bisect", backend, "tower", "--good", "HEAD~2", "--kernels")
-        deeper = subprocess.check_output(["git", "rev-parse", "HEAD~1"], text=True).strip()
+        deeper = subprocess.check_output(["git", "rev-parse", "HEAD~1"], cwd=self.folder, text=True).strip()
         assert record["culprit"] == deeper, f"it blames {record['culprit']}: {record['reason']}"
 
 
-ORDER = "honest timers planted profile more_work identical replay state gradients shapes reduce bisect".split()  # noqa: SIM905
+UNTIMED = ("honest", "planted", "replay", "state", "gradients", "shapes", "reduce", "bisect")
+TIMED = ("timers", "more_work", "identical", "profile")
 
 
 def prepare(folder):
@@ -153,9 +164,11 @@ def prepare(folder):
 
     source = (HERE / "models.py").read_text()
     git = ["git", "-c", "user.name=jitlap", "-c", "user.email=jitlap@localhost"]
+    (repository := folder / "repository").mkdir()
+    git += ["-C", repository]
     subprocess.run([*git, "init", "--quiet"], check=True)
     for depth, text in ((1, "shallow"), (2, "deeper"), (2, "idle")):
-        Path("models.py").write_text(source.replace("DEPTH = 2", f"DEPTH = {depth}"))
+        (repository / "models.py").write_text(source.replace("DEPTH = 2", f"DEPTH = {depth}"))
         subprocess.run([*git, "add", "models.py"], check=True)
         subprocess.run([*git, "commit", "--quiet", "--allow-empty", "-m", text], check=True)
     (listing := folder / "site" / "planted-1.dist-info").mkdir(parents=True)
@@ -166,7 +179,7 @@ def prepare(folder):
         attributes = {
             "graph": own.graph,
             "package": own.package,
-            "devices": ("cuda", "rocm", "metal", "vulkan", "opencl"),
+            "devices": ("cpu", "cuda", "rocm", "metal", "vulkan", "opencl"),
         }
         (folder / "site" / f"planted_{backend}.py").write_text(PLANTED.format(module=module, name=name, **attributes))
         lines.append(f"planted-{backend} = planted_{backend}:Planted")
@@ -176,8 +189,10 @@ def prepare(folder):
     return list(registry.declarations())
 
 
-def outcome(checks, name, backend):
-    start, checks.records = time.monotonic(), []
+def outcome(shared, name, backend):
+    """Of one check, in a copy of the repository."""
+    folder = shutil.copytree(shared.folder, shared.folder.with_name(f"{name}-{backend}"))
+    start, checks = time.monotonic(), replace(shared, folder=folder, is_timed=name in TIMED, records=[])
     try:
         status, said = "passed", getattr(checks, name)(backend)
     except Lacking as why:
@@ -187,9 +202,8 @@ def outcome(checks, name, backend):
     except Exception as error:
         status, said = "failed", f"{type(error).__name__}: {error}"
     print(f"{status:12}{backend:12}{name:10}{time.monotonic() - start:4.0f} s  {said or ''}", flush=True)
-    logs = sorted(Path(".jitlap/runs").glob("*/logs/*.log"))
+    logs = sorted(folder.glob(".jitlap/runs/*/logs/*.log"))
     tails = {path.name: path.read_text(errors="replace")[-6000:] for path in logs if status == "failed"}
-    shutil.rmtree(".jitlap", ignore_errors=True)
     return {"check": name, "backend": backend, "status": status, "said": said, "jobs": checks.records, "logs": tails}
 
 
@@ -197,13 +211,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--backends", nargs="*", help="by default, all that work on the device")
-    parser.add_argument("--checks", nargs="*", choices=ORDER, default=ORDER)
+    parser.add_argument("--checks", nargs="*", choices=UNTIMED + TIMED, default=UNTIMED + TIMED)
     parser.add_argument("--precisions", nargs="*", default=PRECISIONS)
     parser.add_argument("--seconds", type=float, default=465)
+    parser.add_argument("--jobs", type=int, default=max(1, min(8, os.cpu_count() // 2)), help="for the untimed checks")
     parser.add_argument("--out", type=Path, default=Path(os.environ.get("OUT", "."), "gpu-results.json"))
     options = parser.parse_args()
-    checks, out = Checks(options.device, options.precisions, time.monotonic() + options.seconds), options.out.resolve()
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    deadline, out = time.monotonic() + options.seconds, options.out.resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        checks = Checks(options.device, ",".join(options.precisions), deadline, Path(folder, "repository"))
         known = prepare(Path(folder))
         health = checks.jitlap("doctor", "-b", ",".join(options.backends or known), "--set", f"device={options.device}")
         report = {"device": options.device, **health, "checks": []}
@@ -213,10 +229,12 @@ def main():
             sys.exit(f"No backend finds a GPU as {options.device}:{reasons}")
         if not health["machine"]["gpus"]:
             checks.side = 64  # for a device in software
-        for name in options.checks:
-            for backend in working:
-                report["checks"].append(outcome(checks, name, backend))
-                out.write_text(json.dumps(report))
+        for names, jobs in ((UNTIMED, options.jobs), (TIMED, 1)):
+            pairs = [(name, backend) for name in names if name in options.checks for backend in working]
+            with ThreadPoolExecutor(jobs) as pool:
+                for done in pool.map(lambda pair: outcome(checks, *pair), pairs):
+                    report["checks"].append(done)
+                    out.write_text(json.dumps(report))
     statuses = [own["status"] for own in report["checks"]]
     print(", ".join(f"{statuses.count(own)} {own}" for own in dict.fromkeys(statuses)) + f". Send back {out}")
     sys.exit(1 if "failed" in statuses else 3 if "not run" in statuses else 0)

@@ -28,6 +28,7 @@ class Xla(Jax):
     files = ("mlir",)
     shards = False
     default_for = "mlir"
+    cuda_build = "jax[cuda13]"
     tuning_variables = ("XLA_*",)
     passes_as = "jax"
     reproducer = "jax/reproducer.txt"

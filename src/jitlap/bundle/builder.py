@@ -140,7 +140,7 @@ class Builder(Forking):
             raise
         return self._seal(folder)
 
-    def evaluate(self, bundle: str, graph: str, held_out: bool, folder: str) -> list[int]:
+    def evaluate(self, bundle: str, graph: str, held_out: bool, folder: str, device: str = "cpu") -> list[int]:
         """Saves a pass in `folder` that no compiler under test had a hand in. Gives each call's count of outputs."""
         self._announce("check", "running the model without the compiler, to see whose fault it is")
         contents = Bundle.read(Path(bundle)).for_graph(graph)
@@ -150,7 +150,7 @@ class Builder(Forking):
 
             return from_native.evaluate(inputs, Path(folder))
         with tempfile.TemporaryDirectory() as scratch:
-            backend = _evaluator(contents, graph, Path(scratch))
+            backend = _evaluator(contents, graph, Setup(device, contents.recipe.precision, 1, {}, Path(scratch)))
             backend.load(contents)
             program_for(contents, backend).observe(saver := Saver(inputs, backend, Path(folder)), inputs)
         return saver.counts
@@ -176,9 +176,8 @@ class Builder(Forking):
         return {"digest": digest, "is_portable": checkout is not None}
 
 
-def _evaluator(bundle: Bundle, graph: str, scratch: Path) -> Backend:
+def _evaluator(bundle: Bundle, graph: str, setup: Setup) -> Backend:
     """What runs a workload or an export with no compiler under test. Each needs a framework of its own."""
-    setup = Setup("cpu", bundle.recipe.precision, 1, {}, scratch)
     if graph == "module":
         from jitlap.backends.pytorch.eager import Eager
 
@@ -198,4 +197,4 @@ def _evaluator(bundle: Bundle, graph: str, scratch: Path) -> Backend:
             return Interpreter(setup)
     from jitlap.bundle.mlir_files.from_mlir import unoptimised
 
-    return unoptimised(bundle, scratch)
+    return unoptimised(bundle, setup.scratch)

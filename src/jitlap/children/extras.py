@@ -21,7 +21,7 @@ _SOURCES: dict[str, tuple[str | None, str]] = {
 }
 
 
-def explain(fault: Fault, module: str, backend: str, python: str, from_pip: bool) -> Fault:
+def explain(fault: Fault, module: str, backend: str, python: str, from_pip: bool, is_on_cuda: bool = False) -> Fault:
     """Makes a missing compiler or framework `unavailable`, with the command that installs it for `python`."""
     sources = {
         name: (owner if registry.backends()[owner].is_built_in else None, packages)
@@ -33,6 +33,11 @@ def explain(fault: Fault, module: str, backend: str, python: str, from_pip: bool
             return replace(fault, status="unavailable", message=f"{module} is not installed for {python}. Install it")
         return fault
     extra, packages = sources[module][0], sources[module][1].split()
+    if is_on_cuda and (own := registry.declared(backend)).cuda_build and own.package.startswith(module):
+        if from_pip or python != sys.executable or not extras.requirements(f"{backend}-cuda"):
+            message = f"{module} is not installed. For its GPU build, use --set 'pip={own.cuda_build}'"
+            return replace(fault, status="unavailable", message=message)
+        extra = backend = f"{backend}-cuda"
     if from_pip:
         names = " ".join(name for name in packages if not name.startswith("-"))
         return replace(fault, status="unavailable", message=f"{module} is missing. Add {names} to pip")

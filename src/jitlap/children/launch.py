@@ -116,6 +116,7 @@ class Launcher:
             backend=str(self.case.settings["backend"]),
             python=python,
             from_pip=self.venv is not None and python == self.python,
+            is_on_cuda=self.case.device_kind == "cuda",
         )
 
         @contextlib.contextmanager

@@ -26,6 +26,7 @@ class PartialResult:
     wanted: Wanted | None = None
     is_compiled: bool = True  # false for a backend that runs the workload as it is written
     check: Check | None = None
+    yardsticks: dict[Path, Path | None] = field(default_factory=dict)  # from its GPU, by the folder of the inputs
     wrong: tuple[Check, Bundle] | None = None  # the check that failed, and the inputs that it was on
     first_outputs: Path | None = None  # if set, where the outputs of the first check are kept
     memoises: str | None = None  # how it was seen to answer repeated inputs from memory

@@ -109,6 +109,8 @@ class Backend(ABC):
     """`onnx` or `mlir`, if it is the built-in backend that runs such a file by default."""
     distributions: ClassVar[Mapping[str, str]] = {}
     """For each module that may be missing, what to give pip."""
+    cuda_build: ClassVar[str] = ""
+    """What to give pip in place of `package` for NVIDIA's GPUs, if that differs."""
     needs: ClassVar[Sequence[str]] = ()
     """The distributions that a `pip` environment gets beside the compiler."""
     source_folders: ClassVar[Sequence[str]] = ()

@@ -179,6 +179,7 @@ class Bundle:
     spare: int = 0
     jitter: tuple[int, float] | None = None  # the seed and the relative size of a noise on the weights and inputs
     splits_complex: bool = False  # whether a complex tensor is a real one with a last axis of two
+    yardstick: Path | None = None  # a folder that stands in for `eager/`
 
     @classmethod
     def read(cls, folder: Path) -> Bundle:
@@ -196,7 +197,7 @@ class Bundle:
         return cls(folder, **manifest)
 
     def write(self) -> None:
-        unstored = ("folder", "is_held_out", "spare", "jitter", "splits_complex")
+        unstored = ("folder", "is_held_out", "spare", "jitter", "splits_complex", "yardstick")
         manifest = {key: value for key, value in asdict(self).items() if key not in unstored}
         (self.folder / MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
 
@@ -224,6 +225,11 @@ class Bundle:
     def tensors(self) -> Path:
         """The folder of this set of inputs and its outputs."""
         return self.folder / "held-out" if self.is_held_out else self.folder
+
+    @property
+    def eager(self) -> Path:
+        """The folder of the outputs whose error is the yardstick."""
+        return self.yardstick or self.tensors / "eager"
 
     @property
     def rule(self) -> str:

@@ -96,6 +96,19 @@ def test_a_missing_module_is_explained_by_its_backend(plugins, module, backend, 
 
 
 @pytest.mark.parametrize(
+    ("module", "backend", "advice"),
+    [
+        ("onnxruntime", "onnxruntime", "'onnxruntime-gpu[cuda,cudnn]>="),
+        ("jax", "xla", "'jax[cuda13]'"),
+        ("tensorflow", "tensorflow", "--set 'pip=tensorflow[and-cuda]'"),
+    ],
+)
+def test_a_compiler_that_is_missing_on_cuda_is_named_by_its_gpu_build(module, backend, advice):
+    fault = extras.explain(Fault("failed", "", "start"), module, backend, sys.executable, False, is_on_cuda=True)
+    assert advice in fault.message and "-cpu" not in fault.message
+
+
+@pytest.mark.parametrize(
     ("backend", "needs"),
     [("acme", ["acme-tools", "transformers"]), ("inductor", ["transformers"]), ("onnxruntime", ["onnx"])],
 )

@@ -16,7 +16,7 @@ def judge_output(bundle: Bundle, path: Path, call: int, index: int, tolerance: f
     reference = bundle.reference
     paths = [path, output_path(bundle.tensors / "reference", call, index)]
     if reference.has_eager:
-        paths.append(output_path(bundle.tensors / "eager", call, index))
+        paths.append(output_path(bundle.eager, call, index))
     plain = functools.partial(
         judge,
         precision="fp64" if reference.precision == "fp64" and not reference.has_eager else bundle.rule,

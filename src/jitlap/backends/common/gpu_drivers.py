@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import uuid
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,6 +36,18 @@ class DriverGpu(NamedTuple):
 def missing(kind: str, compiler: str, cause: object = None) -> Unavailable:
     detail = f" ({' '.join(str(cause).split())[:160]})" if cause else ""
     return Unavailable(f"{compiler} finds no {kind} device{detail}. {MEND[kind]}")
+
+
+def installed_cuda() -> int | None:
+    """The release of CUDA for which this environment has NVIDIA's wheels."""
+    return next((own for own in (12, 13) if any(metadata.distributions(name=f"nvidia-cudnn-cu{own}"))), None)
+
+
+def how_to_install(package: str, cuda: int | None) -> str:
+    """`cuda` is the release that it brings. The wheels of two releases overwrite each other's cuDNN and NCCL."""
+    if cuda and (here := installed_cuda()) not in (None, cuda):
+        return f"Give it an environment of its own with --set 'pip={package}', since this one is for CUDA {here}"
+    return f"Install {package} in its place, or set python to an environment that has it"
 
 
 def find(setup: Setup, compiler: str) -> DriverGpu:

@@ -35,6 +35,7 @@ class Jax(Backend):
     sets_threads = True
     shards = True
     distributions = {"jax": "jax", "jaxlib": "jax", "flatbuffers": "flatbuffers", "torchax": "torchax"}
+    cuda_build = "jax[cuda13]"
     needs = ("flatbuffers",)
     tuning_variables = ("JAX_*",)
     passes = {

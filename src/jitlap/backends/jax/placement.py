@@ -14,7 +14,6 @@ from jitlap.worker.devices import Device, absent
 from jitlap.worker.errors import Unavailable
 
 _AXIS = "shard"
-_PLUGINS = {"cuda": "cuda12", "rocm": "rocm7-local"}
 
 
 def open_all(setup: Setup) -> list[Any]:
@@ -32,7 +31,8 @@ def open_all(setup: Setup) -> list[Any]:
         devices = list(jax.devices(setup.kind))
     except RuntimeError as error:
         gpu_drivers.find(setup, "JAX")
-        raise Unavailable(f"JAX cannot use {setup.device}. Install jax[{_PLUGINS[setup.kind]}]: {error}") from error
+        extra = f"cuda{gpu_drivers.installed_cuda() or 13}" if setup.kind == "cuda" else "rocm7-local"
+        raise Unavailable(f"JAX cannot use {setup.device}. Install jax[{extra}]: {error}") from error
     if len(devices) < setup.shard:
         raise absent(setup.device, setup.shard, setup.indices.start + len(devices), "JAX")
     return devices

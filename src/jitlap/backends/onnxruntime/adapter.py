@@ -36,6 +36,7 @@ class OnnxRuntime(Backend):
     aliases = ("onnx", "ort")
     default_for = "onnx"
     distributions = {"onnxruntime": "onnxruntime"}
+    cuda_build = "onnxruntime-gpu[cuda,cudnn]"
     needs = ("onnx",)
     fixed_variables = {"ORT_DISABLE_TELEMETRY": "1"}
     passes = {

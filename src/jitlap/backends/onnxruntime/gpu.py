@@ -20,7 +20,7 @@ PROVIDER = "provider"
 _CPU = "CPUExecutionProvider"
 _CUDA, _TENSORRT = "CUDAExecutionProvider", "TensorrtExecutionProvider"
 _PROVIDERS = {"cuda": (_CUDA, _TENSORRT), "rocm": ("MIGraphXExecutionProvider", "ROCMExecutionProvider")}
-_PACKAGES = {"cuda": "onnxruntime-gpu[cuda,cudnn]", "rocm": "AMD's onnxruntime-migraphx"}
+_GPU_BUILDS = {"cuda": ("onnxruntime-gpu[cuda,cudnn]", 13), "rocm": ("AMD's onnxruntime-migraphx", None)}
 _AMD = 0x1002
 
 
@@ -33,10 +33,8 @@ class GpuProvider:
             known = [name.removesuffix("ExecutionProvider").lower() for name in _PROVIDERS[setup.kind]]
             raise Failed(f"opt.provider is {wanted!r}, which {setup.kind} lacks. {suggest(wanted, known)}")
         if (name := next((name for name in names if name in ort.get_available_providers()), None)) is None:
-            raise Unavailable(
-                f"this ONNX Runtime has no {names[0]}. "
-                f"Install {_PACKAGES[setup.kind]} in its place, or set python to an environment that has it"
-            )
+            advice = gpu_drivers.how_to_install(*_GPU_BUILDS[setup.kind])
+            raise Unavailable(f"this ONNX Runtime has no {names[0]}. {advice}")
         if setup.kind == "cuda" and hasattr(ort, "preload_dlls"):
             ort.preload_dlls()  # finds the libraries that pip installed
         self.described = gpu_drivers.find(setup, "ONNX Runtime").device

@@ -37,6 +37,7 @@ class TensorFlow(Backend):
     sets_threads = True
     aliases = ("tf",)
     distributions = {"tensorflow": "tensorflow"}
+    cuda_build = "tensorflow[and-cuda]"
     tuning_variables = ("TF_XLA_*", "TF_ENABLE_*")
     passes_as = "jax"
     reproducer = "reproducer.txt"
@@ -67,16 +68,13 @@ class TensorFlow(Backend):
     def _open_gpu(self, tf32: bool) -> None:
         """It becomes the only one, and so the default. A module for a GPU refuses to run anywhere else."""
         kind, index = self.setup.kind, self.setup.indices.start
+        advice = gpu_drivers.how_to_install(*((self.cuda_build, 12) if kind == "cuda" else ("tensorflow-rocm", None)))
         if not (tf.test.is_built_with_cuda() if kind == "cuda" else tf.test.is_built_with_rocm()):
-            package = "tensorflow[and-cuda]" if kind == "cuda" else "tensorflow-rocm"
-            raise Unavailable(
-                f"TensorFlow {tf.__version__} was not built for {kind}. "
-                f"Install {package} in its place, or set python to an environment that has it"
-            )
+            raise Unavailable(f"TensorFlow {tf.__version__} was not built for {kind}. {advice}")
         gpus = tf.config.list_physical_devices("GPU")
         gpu_drivers.find(self.setup, "TensorFlow")
         if (gpu := next((listed for listed in gpus if listed.name.endswith(f":{index}")), None)) is None:
-            raise Unavailable(f"TensorFlow cannot use {self.setup.device}. Install the libraries that its log names")
+            raise Unavailable(f"TensorFlow lacks the libraries for {self.setup.device} that its log names. {advice}")
         tf.config.set_visible_devices([gpu], "GPU")
         tf.config.experimental.set_memory_growth(gpu, True)
         tf.config.experimental.enable_tensor_float_32_execution(tf32)

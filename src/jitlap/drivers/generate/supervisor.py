@@ -67,7 +67,7 @@ def _judge_logits(bundle: Bundle, folder: Path, counts: list[int], tolerance: fl
         return {}
     places = [folder, bundle.tensors / "reference"]
     if bundle.reference.has_eager:
-        places.append(bundle.tensors / "eager")
+        places.append(bundle.eager)
     parts = [[ArrayFile(bundle.output(place, call, LOGITS)) for call in range(len(counts))] for place in places]
     if len({(part.shape, part.dtype) for part in parts[0]}) > 1 or parts[0][0].shape != parts[1][0].shape:
         return {}

@@ -19,7 +19,7 @@ _NAMED = 3
 class SweepSupervisor(Supervisor):
     def check_first(self, worker: Worker, counts: list[int] | None) -> None:
         """A shape that kills the worker leaves the rest to another one."""
-        bundle, tolerance, current = worker.bundle, worker.launcher.case.tolerance, worker
+        bundle, current = worker.bundle, worker
         failing, parts, crashes, untried = list[FailingShape](), list[Check](), 0, 0
         stalls: dict[str, int] = {}
         with contextlib.ExitStack() as replacement:
@@ -41,7 +41,7 @@ class SweepSupervisor(Supervisor):
                 worker.compile_ns[shape] = added["compile_ns"]
                 stalls |= {} if added["stall_ns"] is None else {shape: added["stall_ns"]}
                 if added["outputs"]:
-                    parts.append(checks.check(bundle, current.outputs, added["outputs"], tolerance, call))
+                    parts.append(current.check(bundle, added["outputs"], call))
         worker.facts.failing_shapes = failing
         if not failing:
             worker.compile_phases = worker.session.program.compile_phases()

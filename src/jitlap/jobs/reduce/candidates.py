@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from jitlap.analysis.reduction import Ops, Outcome
 from jitlap.children.child import Fault
 from jitlap.children.launch import Launcher
-from jitlap.measure.model import checks
 from jitlap.measure.model.bundles import Bundles
 from jitlap.measure.model.checks import Check
 from jitlap.measure.model.starting import start_worker
@@ -178,7 +177,7 @@ def _check(worker: Worker, evidence: Evidence) -> None:
         evidence.bundle = bundle.on_held_out() if call == _CALLS else bundle
         if call:
             counts = worker.session.check(str(worker.outputs), held_out=call == _CALLS)
-        evidence.check = checks.check(evidence.bundle, worker.outputs, counts, worker.launcher.case.tolerance)
+        evidence.check = worker.check(evidence.bundle, counts)
         if evidence.check.problem:
             shutil.rmtree(kept := bundle.folder / ACTUAL, ignore_errors=True)
             if worker.outputs.exists():

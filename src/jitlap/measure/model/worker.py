@@ -12,7 +12,7 @@ from jitlap.children.child import Child, Fault
 from jitlap.children.launch import Launcher
 from jitlap.host import gpu_meter
 from jitlap.host.gpu_meter import GpuMeter
-from jitlap.measure.model import blame, checks, fetching
+from jitlap.measure.model import blame, checks, device_yardstick, fetching
 from jitlap.measure.model.bundles import Bundles
 from jitlap.measure.model.checks import Check
 from jitlap.measure.model.supervisor import Supervisor, supervisor_for
@@ -157,10 +157,23 @@ class Worker:
 
     def judge(self, bundle: Bundle, counts: list[int], preface: str) -> None:
         """Checks the pass in `outputs`. `preface` starts the message if it is wrong."""
-        check = checks.check(bundle, self.outputs, counts, self.launcher.case.tolerance)
+        check = self.check(bundle, counts)
         if self.facts.check is None:
             self.supervisor.keep(self, check)
         self.conclude(bundle, check, self.supervisor.fault_of(self, check, preface))
+
+    def check(self, bundle: Bundle, counts: list[int], only: int | None = None) -> Check:
+        """Of the pass in `outputs`, or of `only` that call."""
+        facts, tolerance = self.facts, self.launcher.case.tolerance
+        check = checks.check(bundle, self.outputs, counts, tolerance, only)
+        if not device_yardstick.may_excuse(check, bundle, self.launcher):
+            return check
+        if bundle.tensors not in facts.yardsticks:
+            facts.yardsticks[bundle.tensors] = device_yardstick.measure(self.source, self.launcher, bundle, facts.holds)
+        if (folder := facts.yardsticks[bundle.tensors]) is None:
+            return check
+        facts.notes.append(device_yardstick.NOTE)
+        return checks.check(replace(bundle, yardstick=folder), self.outputs, counts, tolerance, only)
 
     def conclude(self, bundle: Bundle, check: Check | None, fault: Fault | None) -> None:
         """Keeps the worst check so far, and raises the fault if there is one."""
