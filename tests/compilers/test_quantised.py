@@ -42,6 +42,16 @@ def test_a_compiler_that_generates_code_runs_int8_in_integers(regular, backend):
     assert regular.run(*MLP, *INT8, *ONE, "-b", backend).ok()["quantisation"]["integer_share"] == 1
 
 
+def test_executorch_delegates_the_layers_that_xnnpack_cannot_run_in_integers(regular):
+    done = regular.jitlap("run", *MLP, *ONE, "-b", "executorch", "--set", "precision=int8,w4", "--budget", "50ms")
+    static, weights = done.ok("int8"), done.ok("w4")
+    in_integers = 64 * 96 + 96 * 128  # the last layer's result is not rounded
+    assert static["quantisation"]["integer_share"] == pytest.approx(in_integers / (in_integers + 128 * 32))
+    assert (weights["quantisation"]["integer_share"], weights["metrics"]["delegated_share"]["value"]) == (0, 1)
+    assert static["metrics"]["kernel_count"]["value"] <= 3
+    assert not any("is checked only to" in warning for warning in static["warnings"])
+
+
 def test_the_loss_is_that_of_the_same_rounding_by_hand(regular):
     done = regular.run(*MLP, *ONE, "-b", "onnxruntime,openvino", "--set", "precision=fp32,w8,w4", "--html", "run.html")
     bundle = regular.bundle(done.ok("openvino", "fp32"))

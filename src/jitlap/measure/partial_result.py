@@ -31,6 +31,7 @@ class PartialResult:
     first_outputs: Path | None = None  # if set, where the outputs of the first check are kept
     memoises: str | None = None  # how it was seen to answer repeated inputs from memory
     is_examined: bool = False  # as a quantised model
+    is_right_in_layers: bool = False  # then it does not matter that the limits on the whole model are wide
     capture: Capture | None = None
     autotunes: bool = False
     can_pause: bool = False

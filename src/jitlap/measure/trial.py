@@ -251,7 +251,7 @@ def _add_facts(result: Result, facts: PartialResult) -> None:
             quantised.add(result, facts.bundle.quantised, facts.scores)
     if facts.check:
         result.accuracy = facts.check.accuracy
-        result.warnings += facts.check.warnings
+        result.warnings += [] if facts.is_right_in_layers else facts.check.warnings
         if (doubt := facts.memoises or facts.check.doubt) and result.status == "ok":
             result.status, result.reason = "unchecked", doubt
         if (tolerance := result.accuracy.tolerance) is not None:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 from executorch.extension.pybindings import portable_lib
@@ -61,11 +60,9 @@ class ExecuTorch(Pt2Backend):
     def _lower(self, stage: StageSpec) -> capture.Lowered:
         program, partitioners = self.program(stage), [XnnpackPartitioner()] if self.options["xnnpack"] else []
         if self.bundle.quantised:
-            from jitlap.backends.pytorch.quantised_ops import BY_GROUP, PLAIN
+            from jitlap.backends.executorch.quantised import for_xnnpack
 
-            if any(node.target is BY_GROUP for node in program.graph.nodes):  # for which the runtime has no kernel
-                program = program.run_decompositions({BY_GROUP: PLAIN[BY_GROUP]})
-            _fit_to_xnnpack(program)
+            program = for_xnnpack(program)
         with self.phase("lowering"):
             config = EdgeCompileConfig(_check_ir_validity=False)
             lowered = to_edge_transform_and_lower(
@@ -101,18 +98,3 @@ def _require_kernels(lowered: Any) -> None:
     plan, known = lowered.executorch_program.execution_plan[0], Runtime.get().operator_registry.operator_names
     if missing := {".".join(filter(None, (op.name, op.overload))) for op in plan.operators} - known:
         raise Unsupported(f"ExecuTorch's runtime has no kernel for {', '.join(sorted(missing))}")
-
-
-def _fit_to_xnnpack(program: Any) -> None:
-    """XNNPACK takes activations as int8. With the zero point moved too, those stand for the same values.
-
-    ExecuTorch 1.4 also computes wrongly if the ops around a rounding say which layer they came from.
-    """
-    for node in program.graph.nodes:
-        node.meta = {"val": node.meta["val"]} if "val" in node.meta else {}
-        if str(node.target).endswith("quantize_per_tensor.default") and node.args[-1] is torch.uint8:
-            values, scale, *integers, _ = node.args
-            node.args = values, scale, *(own - 128 for own in integers), torch.int8
-            if node.meta["val"].dtype is torch.uint8:
-                node.meta["val"] = node.meta["val"].to(torch.int8)
-    program.graph_module.recompile()

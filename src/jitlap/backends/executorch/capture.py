@@ -45,7 +45,7 @@ def _works(node: Any) -> bool:
 
 
 def _op(node: Any, is_delegated: bool) -> Launch:
-    """XNNPACK computes in integers where an op's inputs are dequantised."""
+    """XNNPACK computes in integers where both of an op's operands are dequantised."""
     name, shapes = node.target.__name__.removesuffix(".default").removesuffix(".out"), _shapes(node, is_delegated)
     others = [repr(own) for own in node.args if not _has_nodes(own) and "quantize" not in name]
     return Launch(name, " ".join([name, shapes, *others]), "library", shapes=shapes, layer=layer_of(node))
@@ -57,8 +57,13 @@ def _has_nodes(value: Any) -> bool:
 
 def _shapes(node: Any, is_delegated: bool = False) -> str:
     given = [own for own in torch.utils._pytree.tree_leaves(node.args) if isinstance(own, torch.fx.Node)]
-    given = [own.args[0] if is_delegated and own.args and "dequantize" in str(own.target) else own for own in given]
+    if is_delegated and all(map(_dequantises, given[:2])):
+        given = [own.args[0] if _dequantises(own) else own for own in given]
     return signature((kind for own in given for kind in _types(own)), _types(node))
+
+
+def _dequantises(node: Any) -> bool:
+    return bool(node.args) and "dequantize" in str(node.target)
 
 
 def _types(node: Any) -> Iterator[str]:

@@ -33,7 +33,7 @@ def examine(worker: Worker) -> None:
         and not worker.launcher.packed
     ):
         _check_layers(worker)
-        facts.check = replace(facts.check, warnings=[])  # that the limits on the whole model are wide
+        facts.is_right_in_layers = True
     try:
         if (share := worker.session.integer_share()) is not None:
             facts.scores[INTEGER_SHARE] = share
