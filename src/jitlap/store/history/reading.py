@@ -1,7 +1,8 @@
 """Reads the history: whole records, or their figures as rows."""
 
+import functools
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -14,6 +15,7 @@ from jitlap.errors import HistoryError, InputError
 from jitlap.record.case import has_keyword
 from jitlap.record.job import JobRecord, record_of
 from jitlap.record.rows import MAIN_SETTINGS, Row
+from jitlap.record.streamed import StreamedRecord
 from jitlap.store.history import schema
 from jitlap.store.history.schema import digest
 
@@ -36,6 +38,12 @@ class Filter:
 def record(connection: sa.Connection, name: str) -> JobRecord | None:
     run_id = connection.scalar(sa.select(_runs.id).where(_runs.digest == digest(name)))
     return None if run_id is None else record_of(name, _parsed(connection, run_id, name))
+
+
+def streamed(connection: sa.Connection, run_id: int, name: str) -> StreamedRecord:
+    """With its samples packed."""
+    record: StreamedRecord = _parsed(connection, run_id, name, functools.partial(StreamedRecord.parse, name))
+    return record
 
 
 def whole_runs(connection: sa.Connection) -> set[str]:
@@ -154,11 +162,13 @@ def _run_columns(run: Any) -> Row:
     return fields | {"suite": run.suite, "machine": run.host, "cpu": run.cpu, "cores": run.cores, "gpu": run.gpu}
 
 
-def _parsed(connection: sa.Connection, run_id: int, name: str) -> Any:
+def _parsed(
+    connection: sa.Connection, run_id: int, name: str, parse: Callable[[bytes], Any] = pydantic_core.from_json
+) -> Any:
     parts = schema.parts.c
     packed = b"".join(connection.scalars(sa.select(parts.data).where(parts.run_id == run_id).order_by(parts.place)))
     try:
-        return pydantic_core.from_json(zstandard.ZstdDecompressor().decompressobj().decompress(packed))
+        return parse(zstandard.ZstdDecompressor().decompressobj().decompress(packed))
     except (zstandard.ZstdError, ValueError):
         raise HistoryError(
             f"the history's record of run {name} is damaged. Restore the database from a backup"
