@@ -3,12 +3,17 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import in_process
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+
+from jitlap.bundle.cutting.cutter import Cutter
+from jitlap.worker.bundle import Bundle
 
 ROOT = Path(__file__).parents[2]
 
@@ -168,3 +173,20 @@ def test_real_faults_come_down_to_one_op_and_a_script_without_jitlap(regular, mo
     folder = (regular.folder / case["reproducer"]).parent
     assert not any(b"jitlap" in path.read_bytes() for path in folder.glob("*.py"))
     assert op in (folder / "ISSUE.md").read_text() and sum(path.stat().st_size for path in folder.iterdir()) < 20_000
+
+
+def test_a_piece_keeps_what_its_compiler_knew_of_the_whole(user):
+    text = """<ir_version: 9, opset_import: ["": 20]> g (float[4, 6] x) => (float[4, 6] z) <float[4, 6] y>
+        {y = Neg(x) z = Exp(y)}"""
+    onnx.save(model := onnx.parser.parse_model(text), user.folder / "two.onnx")
+    whole, cutter = in_process.bundle(user.folder, "two.onnx"), Cutter()
+    onnx.save(model, whole.graph_path("onnx", whole.stages[0]))  # with its inner shapes, as an export has
+    replace(whole, recipe=replace(whole.recipe, trains=True), shares_weights=True).write()
+    cutter.open(str(whole.folder), "onnx", whole.stages[0].name, None, False)
+    for sizes, shape in (([], [4, 6]), ([(6, 2)], [4, 2])):
+        (folder := user.folder / f"piece-{len(sizes)}").mkdir()
+        assert cutter.cut([0, 1], sizes, "", str(folder)) == [shape]
+        piece = Bundle.read(folder)
+        (inner,) = onnx.load(piece.graph_path("onnx", piece.stages[0])).graph.value_info
+        assert (inner.name, [own.dim_value for own in inner.type.tensor_type.shape.dim]) == ("y", shape)
+        assert piece.is_for_training and piece.shares_weights and not piece.traits.takes_gradients

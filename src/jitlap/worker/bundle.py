@@ -164,6 +164,7 @@ class Bundle:
     warnings: list[str] = field(default_factory=list)
     weight_bytes: int = 0
     shares_weights: bool = False  # whether one belongs to several stages
+    is_cut_from_step: bool = False  # whether it is a piece of a training step, which compilers must treat as that
     is_for_iree: bool = False  # whether its MLIR has dialects that XLA lacks
     text: str | None = None  # of a language model's reference tokens
     ends: list[int] = field(default_factory=list)  # the tokens that end a text
@@ -241,6 +242,10 @@ class Bundle:
         traits = find_driver(self.driver).traits
         traits = replace(traits, is_one_trace=False) if self.recipe.vary else traits
         return replace(traits, takes_gradients=True, keeps_fp32_inputs=True) if self.recipe.trains else traits
+
+    @property
+    def is_for_training(self) -> bool:
+        return self.traits.takes_gradients or self.is_cut_from_step
 
     @property
     def largest_stage(self) -> StageSpec:

@@ -71,6 +71,7 @@ class Iree(Backend):
         "optimisation level O2": ("iree-opt-level", "O1"),
         "optimisation level O1": ("iree-opt-level", "O0"),
         "the host CPU's instructions": ("iree-llvmcpu-target-cpu", "generic"),
+        "the Vulkan device's features": ("iree-vulkan-target", "vp_android_baseline_2022"),
     }
     reproducer = "reproducer.txt"
 
@@ -107,7 +108,7 @@ class Iree(Backend):
         super().load(bundle)
         if bundle.passes_doubles:  # or IREE would take their bytes for fp32 values
             self.options = {"iree-input-demote-f64-to-f32": False} | self.options
-        if bundle.traits.takes_gradients and self.setup.packed_by is None:
+        if bundle.is_for_training and self.setup.packed_by is None:
             # In 3.14, it fails on a loss and its gradient: "operand #1 does not dominate this use".
             self.options = versions.known_flags(self._compiler, {_AGGRESSIVE_FUSION: False}) | self.options
         if bundle.shares_weights and len(set(map(self.graph_path, bundle.stages))) > 1 and self.setup.kind == "cpu":

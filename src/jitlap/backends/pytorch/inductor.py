@@ -82,7 +82,7 @@ class Inductor(Eager):
         torch._dynamo.config.recompile_limit += len(bundle.recipe.shapes)
         torch._dynamo.config.accumulated_recompile_limit += len(bundle.recipe.shapes)
         is_shared = bundle.shares_weights and "dynamic" in self.options
-        if (is_shared or bundle.traits.takes_gradients) and "freezing" not in self.setup.options:
+        if (is_shared or bundle.is_for_training) and "freezing" not in self.setup.options:
             self.options["freezing"] = False  # each stage would pack a copy of its own, and training has none to pack
         add_quantised_ops(bundle, self.setup)
         super().load(bundle)

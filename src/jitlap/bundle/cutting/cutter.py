@@ -1,6 +1,7 @@
 """The requests of `reduce` that a builder answers."""
 
 import traceback
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -22,7 +23,7 @@ class Cutter:
     def open(self, bundle: str, export: str, stage: str, call: int | None, held_out: bool) -> list[ListedOp]:
         """Runs one stage's graph on the inputs of that call. `export` is a kind of graph, with its variant if any."""
         contents, (kind, _, variant) = Bundle.read(Path(bundle)), export.partition("-")
-        contents = contents.on_held_out() if held_out else contents
+        self._whole = contents = contents.on_held_out() if held_out else contents
         (spec,) = (own for own in contents.stages if own.name == stage)
         self._graph = graph = _graph(contents, spec, _inputs(contents, spec, call, kind), kind, variant)
         writers = {name: index for index, op in enumerate(graph.ops) for name in op.writes}
@@ -40,6 +41,9 @@ class Cutter:
         except Exception:
             traceback.print_exc()
             return None
+        # Adapters choose some of their options by these, and a piece must be compiled as the whole was.
+        bundle, whole = Bundle.read(Path(folder)), self._whole
+        replace(bundle, is_cut_from_step=whole.is_for_training, shares_weights=whole.shares_weights).write()
         return [list(array.shape) for array in (*piece.inputs.values(), *piece.weights.values())]
 
 

@@ -62,6 +62,10 @@ class OnnxGraph(Graph):
         outputs = [arrays.tag(np.asarray(plain[name])) for name in piece.outputs]
         quantised = onnx_files.recognised(model, model.graph.node)
         model.graph.output.extend(map(_declared, piece.outputs, outputs))
+        inner = {name for node in model.graph.node for name in node.output} - set(piece.outputs)
+        for value in self._model.graph.value_info:  # without which some importers cannot tell a shape
+            if value.name in inner and isinstance(plain[value.name], np.ndarray | np.generic):
+                model.graph.value_info.append(_declared(value.name, plain[value.name]) if piece.sizes else value)
         wide = (
             None
             if exact is None
