@@ -46,3 +46,8 @@ def test_aotinductors_package_runs_from_a_pack_with_no_compiler(regular, user):
     assert regular.jitlap("pack", *CLASSIFIER, "-b", "aotinductor", "-o", user.folder / "model.pack").status == 0
     result = user.run("model.pack", "--set", "env.CXX=no-such-compiler").ok()
     assert result["compiled_on"] and result["accuracy"]["error"] < 1e-5
+
+
+def test_a_language_model_generates_on_tvm(regular):
+    result = regular.run("-w", "gpt2", "-b", "tvm", "--set", "param.size=tiny", "--set", "param.tokens=3").ok()
+    assert {output["stage"] for output in result["accuracy"]["outputs"]} == {"prefill", "decode"}

@@ -1,6 +1,7 @@
 """`reduce` on every route and every kind of failure."""
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -53,6 +54,16 @@ class Fusing(OnnxRuntime):
         ops = [node.op_type for node in onnx.load(self.graph_path(stage), load_external_data=False).graph.node]
         is_hit = "Softmax" in ops and "fusing" not in self.without and stage.name != "prefill"
         return lambda *inputs: [own * 1.1 if is_hit and own.dtype.kind == "f" else own for own in call(*inputs)]
+
+class Fickle(OnnxRuntime):
+    """Is wrong on a whole graph, and refuses its pieces."""
+    graph = "onnx"
+    package = "onnxruntime"
+
+    def compile(self, stage):
+        assert onnx.load(self.graph_path(stage)).graph.name != "piece", "no pieces"
+        call = super().compile(stage)
+        return lambda *inputs: [own * 1.1 for own in call(*inputs)]
 '''
 
 
@@ -62,7 +73,9 @@ def planter(new_user):
     user.write("planted_faults.py", (ROOT / "benchmarks/planted_faults.py").read_text())
     user.write("spoilt.py", SPOILT)
     user.write("planted-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: planted\nVersion: 1\n")
-    points = "planted = planted_faults:Planted\nspoilt-xla = spoilt:Xla\nfusing = spoilt:Fusing\n"
+    points = (
+        "planted = planted_faults:Planted\nspoilt-xla = spoilt:Xla\nfusing = spoilt:Fusing\nfickle = spoilt:Fickle\n"
+    )
     user.write("planted-1.dist-info/entry_points.txt", f"[jitlap.backends]\n{points}")
     weight = np.linalg.qr(np.random.default_rng(0).standard_normal((24, 24)))[0].astype("f4")
     nodes = []
@@ -138,6 +151,13 @@ def test_a_run_keeps_its_wrong_outputs_and_prints_a_command_that_reduces_it(plan
 def test_a_sound_case_has_nothing_to_reduce(planter):
     done = planted(planter, node="none")
     assert (done.status, done.case["status"], done.case["ops"], done.case["reproducer"]) == (0, "ok", [], None)
+
+
+def test_a_piece_that_fails_in_another_way_is_not_taken_for_the_fault(planter):
+    case = planter.jitlap("reduce", "-w", "chain.onnx", "-b", "fickle", env={"PYTHONPATH": str(planter.folder)}).case
+    assert (case["status"], case["ops"]) == ("wrong", [])
+    log = re.search(r"fails in another way, which (\S+) shows", case["reason"])[1]
+    assert "no pieces" in (planter.folder / log).read_text()
 
 
 def test_a_spent_budget_gives_the_best_so_far(planter):

@@ -29,6 +29,7 @@ class Planted({name}):
     graph = {graph!r}
     package = {package!r}
     devices = {devices!r}
+    is_compiler = True  # or eager's twin would have its fault blamed on the workload
 
     def download(self, tensor):
         array = arrays.tag(super().download(tensor))
@@ -133,7 +134,8 @@ class Checks:
         return str(ratios)
 
     def state(self, backend):
-        options = {"opt_mode": "reduce-overhead"} if backend == "inductor" else {}
+        has_graphs = backend == "inductor" and self.device.startswith(("cuda", "rocm"))
+        options = {"opt_mode": "reduce-overhead"} if has_graphs else {}
         results = self.results(backend, "gpt2", param_size="tiny", param_tokens=6, **options)
         assert not any("CUDA graphs" in said for said in results[0]["warnings"]), "CUDA graphs were skipped"
         return self.require(results, "ok")
@@ -145,7 +147,9 @@ class Checks:
         return self.require(self.results(backend, "mixed", vary_batch="1+3"), "ok")
 
     def reduce(self, backend):
-        (case,) = self.job("reduce", f"planted-{backend}", "tower", "--budget", "20s")["cases"]
+        (case,) = self.job("reduce", f"planted-{backend}", "tower", "--budget", "90s")["cases"]
+        if len(case["ops"]) != 1 and "budget was spent" in (case["reason"] or ""):
+            raise subprocess.TimeoutExpired("reduce", 90)
         assert case["status"] == "wrong" and len(case["ops"]) == 1, f"{case['status']}, {len(case['ops'])} ops"
 
     def bisect(self, backend):

@@ -204,6 +204,7 @@ class _Step(torch.nn.Module):
         is_ahead = torch.arange(cache[0].shape[2], device=ids.device)[None, :] > positions[:, None]
         mask, updated = is_ahead.to(cache[0].dtype) * torch.finfo(cache[0].dtype).min, _Cache(cache, positions)
         given = {"attention_mask": mask[None, None], "position_ids": positions[None], self._cache: updated}
-        logits = self.head(self.body(input_ids=ids, use_cache=False, **given).last_hidden_state[:, -1])
+        last = ids.shape[1] - 1 if isinstance(ids.shape[1], int) else -1  # TVM 0.27 reads out of bounds at -1
+        logits = self.head(self.body(input_ids=ids, use_cache=False, **given).last_hidden_state[:, last])
         token = logits.argmax(-1, keepdim=True)
         return {LOGITS: logits, TOKEN: token, "position": position + ids.shape[1], CACHE: updated.tensors}

@@ -170,6 +170,7 @@ class _Reduction:
         graph = bundle.recipe.file_kind or export_for(bundle, cut)
         hurried: Settings = {"timeout": min(_LONGEST_HANG_S, self._launcher.allowance().seconds)}
         launcher = _with(self._launcher, hurried) if self._fault.status == "timeout" else self._launcher
+        outcomes = set()
         with bundles.builder(patient, bundle.recipe, reader_of(bundle, graph)) as (builder, _):
             for stage, call, is_held_out in self._suspects(bundle):
                 self._tell(Lengthy("running the graph for its activations"))
@@ -190,13 +191,17 @@ class _Reduction:
                         self._on_try,
                     )
                     reducer = Reducer(candidates, ops, case)
-                    if reducer.reproduces(TRIES if len(bundle.stages) == 1 or call is not None else 1):
+                    outcomes.add(reducer.try_whole(TRIES if len(bundle.stages) == 1 or call is not None else 1))
+                    if "fails" in outcomes:
                         case.stage = stage if len(bundle.stages) > 1 else None
                         reducer.run()
                         self._conclude(candidates, reducer)
                         return
-        case.reason = "no stage shows the fault by itself, on one call's inputs. It may need the calls before it"
-        case.reason += ", or a program for many shapes" if bundle.recipe.vary else ""
+        if "unknown" in outcomes:
+            case.reason = f"cut out by itself, its graph fails in another way, which {shown(self._log)} shows"
+        else:
+            case.reason = "no stage shows the fault by itself, on one call's inputs. It may need the calls before it"
+            case.reason += ", or a program for many shapes" if bundle.recipe.vary else ""
 
     def _suspects(self, bundle: Bundle) -> Iterator[tuple[str, int | None, bool]]:
         """Each stage that may hold the fault, with its wrong call and whether that was on the held-out inputs."""

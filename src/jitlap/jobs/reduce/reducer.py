@@ -31,12 +31,12 @@ class Reducer:
         self.best = self._whole = Candidate(tuple(range(len(ops))))
         self.mending: tuple[str, Value] | None = None  # the option that turns the guilty pass off
 
-    def reproduces(self, tries: int) -> bool:
+    def try_whole(self, tries: int) -> reduction.Outcome:
         for attempt in range(tries):
             if (outcome := self._candidates.once(self._whole, attempt).outcome) != "passes":
                 self._case.is_flaky |= outcome == "fails" and attempt > 0
-                return outcome == "fails"
-        return False
+                return outcome
+        return "passes"
 
     def run(self) -> None:
         case = self._case
