@@ -1,7 +1,8 @@
 """The latency of jitlap's quantised graph, over that of the graph from each runtime's own recipe.
 
 The recipes start from jitlap's float export, and use the same scheme. Both graphs run in one process on one thread,
-with jitlap's options, and take turns. Times are the process's CPU time, and the language model's call is one token.
+with jitlap's options, and take turns. Each round compiles both afresh, since where the weights land in memory moves
+a time by a few percent. Times are the process's CPU time, and the language model's call is one token.
 """
 
 import argparse
@@ -24,7 +25,6 @@ from onnxruntime.quantization import matmul_nbits_quantizer as nbits
 from side_by_side import geometric_interval
 
 import jitlap
-from jitlap.backends.common import onnx_weights
 from jitlap.bundle.cache import Cache
 from jitlap.worker.bundle import Bundle
 
@@ -37,7 +37,7 @@ def graph_of(workload, precision, backends):
     results = jitlap.run(workloads=workload, backends=backends, settings=settings, budget=0.01, only_time=True).results
     assert all(result.status == "ok" for result in results), [result.reason for result in results]
     bundle = Bundle.read(Cache.from_environment().root / "bundles" / results[0].bundle)
-    return onnx_weights.merged(bundle.graph_path("onnx", bundle.stages[-1])), bundle.inputs(bundle.stages[-1])
+    return bundle.dynamic_path("onnx", bundle.stages[-1]), bundle.inputs(bundle.stages[-1])
 
 
 def without_gemm(model):
@@ -107,10 +107,17 @@ def seconds(call):
     return time.process_time() - start
 
 
+def one_round(caller, graphs, inputs, is_reversed):
+    order = slice(None, None, -1 if is_reversed else 1)
+    calls = [caller(graph, inputs) for graph in graphs[order]]
+    turns = [list(map(seconds, calls)) for _ in range(5)]
+    return [statistics.median(own) for own in zip(*turns, strict=True)][order]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=CASES)
-    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--rounds", type=int, default=12)
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     runtimes = {"onnxruntime": (onnxruntime_recipe, onnxruntime_call), "openvino": (openvino_recipe, openvino_call)}
@@ -121,8 +128,8 @@ def main():
             ours, _ = graph_of(workload, precision, list(runtimes))
             for name, (recipe, caller) in runtimes.items():
                 with contextlib.redirect_stdout(sys.stderr):
-                    calls = caller(ours, inputs), caller(recipe(plain, inputs, precision), inputs)
-                rounds = [list(map(seconds, calls)) for _ in range(options.rounds)]
+                    graphs = ours, recipe(plain, inputs, precision)
+                rounds = [one_round(caller, graphs, inputs, number % 2) for number in range(options.rounds)]
                 times = " | ".join(f"{1000 * statistics.median(own):.1f} ms" for own in zip(*rounds, strict=True))
                 ratio = "{:.2f} ({:.2f} to {:.2f})".format(*geometric_interval([own / other for own, other in rounds]))
                 print(f"| {workload} | {precision} | {name} | {times} | {ratio} |", flush=True)
