@@ -1,3 +1,4 @@
+import in_process
 import numpy as np
 import openvino
 import pytest
@@ -60,3 +61,29 @@ def test_openvino_computes_in_fp32_unless_told_otherwise_and_then_it_is_wrong(re
     assert is_rounded or "bf16" not in CPU_HAS
     assert (hinted["status"], hinted["blame"]) == (("wrong", "compiler") if is_rounded else ("ok", None))
     assert (hinted["accuracy"]["error"] > 1e-4) == is_rounded
+
+
+COMPILING_ITSELF = """
+import torch
+from torch import nn
+from torch.nn.attention.flex_attention import flex_attention
+
+
+def cond():
+    return lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), (torch.randn(4, 8),)
+
+
+def flex():
+    return lambda q: flex_attention(q, q, q), (torch.randn(1, 2, 16, 16),)
+
+
+def script():
+    return torch.jit.script(nn.Sequential(nn.Linear(8, 8), nn.Tanh())), (torch.randn(4, 8),)
+"""
+
+
+@pytest.mark.parametrize("function", ["cond", "flex", "script"])
+def test_a_model_that_compiles_parts_of_itself_has_a_reference_in_fp64(user, function):
+    user.write("compiling.py", COMPILING_ITSELF)
+    built = in_process.bundle(user.folder, f"compiling.py:{function}", "bf16")
+    assert built.reference.precision == "fp64", built.notes

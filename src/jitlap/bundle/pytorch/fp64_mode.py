@@ -40,10 +40,6 @@ class Fp64Mode(TorchDispatchMode):
         self._lineages = WeakIdKeyDictionary()  # by storage, so that views and in-place writes carry it along
         self._numbers = Lineage()  # of all that the model has taken out of tensors
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # otherwise the first op imports Dynamo, which takes seconds
-
     def lineage(self, tensor: torch.Tensor) -> Lineage:
         known = self._lineages.get(tensor.untyped_storage()) if tensor.layout == torch.strided else None
         return known or Lineage()

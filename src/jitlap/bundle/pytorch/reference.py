@@ -21,6 +21,7 @@ from jitlap.backends.pytorch.eager import Eager
 from jitlap.bundle import references, selections
 from jitlap.bundle.given import TensorKey
 from jitlap.bundle.pytorch.fp64_mode import Fp64Mode, epsilons_of
+from jitlap.bundle.pytorch.half_products import HalfProducts
 from jitlap.bundle.pytorch.torch_selections import Selections
 from jitlap.bundle.quantised import flips
 from jitlap.worker import arrays
@@ -67,10 +68,13 @@ class Modules(Eager):
 
     def observe(self, bundle: Bundle, precision: str, observer: Observer, mode: Fp64Mode | None = None) -> None:
         self.use(precision, bundle.jitter)
-        with contextlib.ExitStack() as stack:
+        # A model that calls torch.compile itself, as torch.cond does, would have a compiler in its own reference.
+        with torch.compiler.set_stance("force_eager"), contextlib.ExitStack() as stack:
             if mode:
                 stack.enter_context(mode)
                 stack.enter_context(epsilons_of(torch_model.DTYPES[bundle.recipe.precision]))
+            elif precision in ("fp16", "bf16"):
+                stack.enter_context(HalfProducts())
             if bundle.quantised and (mode or self.nudges):
                 from jitlap.bundle.quantised.rounding_mode import Rounding
 
@@ -232,7 +236,7 @@ class ModuleOracle:
 def _attributes(workload: Workload) -> Iterator[tuple[str, torch.Tensor]]:
     for stage_name, stage in workload.stages.items():
         for prefix, module in stage.module.named_modules(prefix=stage_name):
-            for name, value in (vars(module) | module._buffers).items():
+            for name, value in (*vars(module).items(), *module._buffers.items()):
                 if name not in ("_parameters", "_buffers"):
                     yield from ((f"{prefix}.{name}", tensor) for tensor in _held_by(value))
 
