@@ -1,6 +1,7 @@
 """The parts of running on a GPU that need none: its export, its way of calling, and reading its profilers."""
 
 import json
+from types import SimpleNamespace
 
 import in_process
 import numpy as np
@@ -57,7 +58,9 @@ def pretender(monkeypatch, tmp_path):
     )
     options = ort.SessionOptions()
     options.add_session_config_entry(ASSIGNMENTS, "1")
-    return gpu, ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    session.get_input_memory_infos = lambda: [SimpleNamespace(name="Cuda")]
+    return gpu, session
 
 
 def test_onnx_runtime_feeds_state_back_with_no_new_binding(pretender):
@@ -67,6 +70,26 @@ def test_onnx_runtime_feeds_state_back_with_no_new_binding(pretender):
         made += run(["y"], {"x": made[-1]})
         assert [own.numpy().tolist() for own in made[-2:]] == [[1, 2], [-1, -2]][:: 1 if step % 2 else -1]
     assert made[1] is made[3] is made[5]
+
+
+def test_onnx_runtime_reads_state_afresh_where_binding_copies_it_to_the_cpu(pretender, monkeypatch):
+    import onnxruntime as ort
+
+    (gpu, session), bind = pretender, ort.IOBinding.bind_ortvalue_input
+    del session.get_input_memory_infos
+    monkeypatch.setattr(
+        ort.IOBinding, "bind_ortvalue_input", lambda own, name, value: bind(own, name, gpu.upload(copies(value)))
+    )
+    kept = []
+
+    def copies(value):
+        kept.append(value.numpy().copy())
+        return kept[-1]
+
+    run, state = gpu.runner(session, has_state=True), gpu.upload(np.float32([0, 0]))
+    for step in range(5):
+        state.update_inplace(np.float32([step, 1]))
+        assert run(["y"], {"x": state})[0].numpy().tolist() == [-step, -1]
 
 
 @pytest.mark.parametrize("options", [{}, {"provider.enable_cuda_graph": "true"}])
@@ -110,6 +133,52 @@ def test_a_language_models_state_survives_the_calls_that_cuda_graphs_need(regula
     settings = ("param.size=tiny", "param.tokens=4", "opt.mode=reduce-overhead", "opt.disable=lowerings")
     flags = (word for setting in settings for word in ("--set", setting))
     assert regular.run("-w", "gpt2", "-b", backend, *flags, "--only-time").ok()
+
+
+def test_a_kernel_counts_once_though_the_profiler_gives_it_to_its_own_events_too():
+    from jitlap.backends.pytorch import kernel_clock
+
+    def event(number, durations, *children):
+        kernels = [SimpleNamespace(duration=own) for own in durations]
+        return SimpleNamespace(id=number, kernels=kernels, cpu_children=children)
+
+    product = event(2, [8, 1], event(2, [8, 1]), event(3, []))
+    assert sum(kernel_clock._kernel_times(event(1, [], product, event(3, [4]))).values()) == 13
+
+
+COUNTED_GPU = """
+import torch
+import torch._dynamo
+
+allocations = []
+torch.cuda.is_initialized = lambda: True
+torch.cuda.memory_stats = lambda: {"allocation.all.allocated": len(allocations)}
+torch._dynamo.callback_handler.register_start_callback(lambda *_: allocations.append("as Inductor's passes do"))
+
+
+def build(strays=False):
+    model = torch.nn.Linear(8, 8)
+    if strays:
+        model.register_forward_hook(lambda *_: allocations.append("in forward"))
+    return model, (torch.randn(4, 8),)
+"""
+
+
+@pytest.mark.parametrize("backend", [INDUCTOR])
+def test_a_case_for_the_cpu_may_touch_a_gpu_as_it_compiles_but_not_as_it_runs(regular, backend):
+    regular.write("counted_gpu.py", COUNTED_GPU)
+    assert regular.run("-w", "counted_gpu.py:build", "-b", backend, "--only-time").ok()
+    result = regular.run("-w", "counted_gpu.py:build", "-b", "eager", "--set", "param.strays=true").result()
+    assert result["status"] == "failed" and "moves its work to cuda" in result["reason"]
+
+
+def test_the_builder_leaves_no_large_half_product_to_pytorchs_plain_loop(user):
+    import torch
+
+    built = in_process.bundle(user.folder, "gemm", "fp16", m=1024, n=64, k=1024)
+    left, right = (torch.from_numpy(own).float() for own in in_process.inputs(built))
+    eager = np.load(built.output(built.tensors / "eager", 0, built.stages[0].outputs[0]))
+    assert eager.dtype == np.float16 and np.array_equal(eager, (left @ right).half().numpy())
 
 
 def test_onnx_runtime_moves_bf16_unchanged(pretender):

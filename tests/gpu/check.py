@@ -18,6 +18,10 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 PRECISIONS = ("fp32", "fp16", "bf16")
+UNTUNED = {
+    "inductor": {"opt_triton.autotune_pointwise": "false", "opt_shape_padding": "false"},
+    "onnxruntime": {"opt_provider.cudnn_conv_algo_search": "HEURISTIC"},
+} | {name: {"opt_xla_gpu_autotune_level": 0} for name in ("jax", "xla", "tensorflow")}
 PLANTED = '''
 from {module} import {name}
 from jitlap.worker import arrays
@@ -107,21 +111,24 @@ class Checks:
         assert verdicts[0] in ("same", "unsure") and verdicts[1] != "same", f"identical and deeper are {verdicts}"
         return f"identical is {verdicts[0]}, and deeper {verdicts[1]}"
 
-    def _ab(self, backend, head, expected):
+    def untuned(self, backend):
+        """Spares a check that is not about autotuning the compiles which that would cost."""
+        return UNTUNED.get(backend, {}) if self.device.startswith(("cuda", "rocm")) else {}
+
+    def _ab(self, backend, head, expected, **settings):
         """Software devices share the CPU's noise, so there only a wrong verdict fails."""
         sides = ("--base", "param.depth=20", "--head", "env.UNUSED=1", "--head", f"param.depth={head}")
-        record = self.job("ab", backend, "tower", *sides, "--budget", "20s", param_side=self.side)
+        budget, excused = (["--budget", "20s"], ["unsure"]) if self.side < 2048 else ([], [])
+        record = self.job("ab", backend, "tower", *sides, *budget, param_side=self.side, **settings)
         row = next(row for row in record["comparisons"] if row["metric"] == "latency")
-        assert row["verdict"] in (expected, *(["unsure"] if self.side < 2048 else [])), (
-            f"{row['verdict']}: {row['reason']}"
-        )
+        assert row["verdict"] in (expected, *excused), f"{row['verdict']}: {row['reason']}"
         return f"{row['verdict']}, at a ratio of {row['ratio']:.3f}"
 
     def identical(self, backend):
         return self._ab(backend, 20, "same")
 
     def more_work(self, backend):
-        return self._ab(backend, 21, "slower")
+        return self._ab(backend, 21, "slower", **self.untuned(backend))
 
     def timers(self, backend):
         if backend != "eager" or not self.device.startswith("cuda"):
@@ -153,13 +160,13 @@ class Checks:
         assert case["status"] == "wrong" and len(case["ops"]) == 1, f"{case['status']}, {len(case['ops'])} ops"
 
     def bisect(self, backend):
-        record = self.job("bisect", backend, "tower", "--good", "HEAD~2", "--kernels")
+        record = self.job("bisect", backend, "tower", "--good", "HEAD~2", "--kernels", **self.untuned(backend))
         deeper = subprocess.check_output(["git", "rev-parse", "HEAD~1"], cwd=self.folder, text=True).strip()
         assert record["culprit"] == deeper, f"it blames {record['culprit']}: {record['reason']}"
 
 
 UNTIMED = ("honest", "planted", "replay", "state", "gradients", "shapes", "reduce", "bisect")
-TIMED = ("timers", "more_work", "identical", "profile")
+TIMED = ("timers", "profile", "more_work", "identical")  # the longest last
 
 
 def prepare(folder):
@@ -241,6 +248,8 @@ def main():
                     out.write_text(json.dumps(report))
     statuses = [own["status"] for own in report["checks"]]
     print(", ".join(f"{statuses.count(own)} {own}" for own in dict.fromkeys(statuses)) + f". Send back {out}")
+    if left := dict.fromkeys(own["check"] for own in report["checks"] if own["status"] == "not run"):
+        print(f"For the rest: python {sys.argv[0]} --device {options.device} --seconds 3600 --checks", *left)
     sys.exit(1 if "failed" in statuses else 3 if "not run" in statuses else 0)
 
 

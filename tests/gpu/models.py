@@ -10,7 +10,7 @@ def tower(depth=None, side=256):
     """Its work is in proportion to its depth."""
     layers = [own for _ in range(depth or DEPTH) for own in (nn.Linear(side, side), nn.Tanh())]
     for layer in layers[::2]:
-        nn.init.orthogonal_(layer.weight, gain=1.1)
+        nn.init.normal_(layer.weight, std=side**-0.5)
     return nn.Sequential(*layers), (torch.randn(side, side),)
 
 

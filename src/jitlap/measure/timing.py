@@ -66,7 +66,7 @@ def end_timing(worker: Worker, among: Iterable[Worker] = ()) -> Usage:
     gpu, report = worker.gpu.stop(1 + siblings), worker.session.report()
     worker.facts.notes += report["notes"]
     times = worker.session.device_times(_DEVICE_TIMES) if worker.facts.device else {}
-    return Usage(report, gpu, times, worker.gpu.memory if gpu else report["device_memory"])
+    return Usage(report, gpu, times, worker.gpu.memory or report["device_memory"])
 
 
 def time_worker(worker: Worker, budget: float) -> ProcessSamples:

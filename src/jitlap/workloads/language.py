@@ -184,7 +184,8 @@ class _Cache:
         return self.tensors[-2], self.tensors[-1]
 
     def _written(self, old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
-        if torch.compiler.is_exporting():  # an exported graph writes to no input
+        # An exported graph writes to no input. PyTorch 2.11 claims to be exporting in torch.compile too.
+        if torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling():
             return old.scatter(2, self._positions[None, None, :, None].expand_as(new), new)
         return old.index_copy_(2, self._positions, new)
 

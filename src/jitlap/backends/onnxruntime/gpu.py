@@ -102,17 +102,24 @@ class GpuProvider:
 
 
 class _Binding:
-    """Binding a tensor takes a few microseconds, so each is bound only when it is another one than before."""
+    """Binding a tensor takes a few microseconds, so each is bound only when it is another one than before.
+
+    An input that only the CPU's ops read is copied there as it is bound, so it is bound for every call.
+    """
 
     def __init__(self, session: Any, device: Any, is_fixed: bool) -> None:
         self._session, self._binding, self._device, self._is_fixed = session, session.io_binding(), device, is_fixed
         self._bound: dict[str, Any] = {}
         self._firsts: dict[str, Any] = {}  # whose addresses a CUDA graph has recorded
         self._outputs: list[Any] = []
+        places = zip(session.get_inputs(), session.get_input_memory_infos(), strict=True)
+        self._copied = [value.name for value, place in places if place.name == "Cpu" or "Pinned" in place.name]
 
     def run(self, outputs: list[str], inputs: dict[str, Any]) -> list[Any]:
         if inputs != self._bound:  # by identity
             self._bind(inputs)
+        for name in self._copied:
+            self._binding.bind_ortvalue_input(name, inputs[name])
         for name in () if self._outputs else outputs:
             self._binding._iobinding.bind_output(name, self._device)  # the public method cannot name AMD's memory
         self._session.run_with_iobinding(self._binding)

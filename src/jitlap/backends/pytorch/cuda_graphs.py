@@ -30,4 +30,6 @@ class Replays:
         if name not in self._homes:
             self._homes[name] = tensor.clone()
             torch._dynamo.mark_static_address(self._homes[name])
-        return tensor if tensor is self._homes[name] else self._homes[name].copy_(tensor)
+        if tensor.data_ptr() != (home := self._homes[name]).data_ptr():
+            tensor.set_(home.copy_(tensor))  # so that a caller who passes it again pays for no second copy
+        return home

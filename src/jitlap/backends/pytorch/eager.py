@@ -48,7 +48,7 @@ class Eager(Backend):
         self._tf32 = self.settle_tf32()
         if self._gpu:
             self.wait = self._gpu.wait  # type: ignore[method-assign]
-        self._gpu_allocations = _gpu_allocations()
+        self._seen: tuple[int, int] | None = None
 
     def load(self, bundle: Bundle) -> None:
         super().load(bundle)
@@ -62,7 +62,6 @@ class Eager(Backend):
             self._gpu.take(self.workload, self._tf32)
         for name, value in self.native_options.items():
             self.apply(name, value)
-        self._gpu_allocations = _gpu_allocations()
         written = {id(self.weight(name)) for name in bundle.written}
         self._originals = [place for place in torch_model.places(self.workload) if id(place[2]) in written]
 
@@ -98,10 +97,15 @@ class Eager(Backend):
     def download(self, tensor: Any) -> Array:
         if self._gpu:
             self._gpu.check(tensor)
-        elif not tensor.is_cpu or _gpu_allocations() > self._gpu_allocations:
+        elif not tensor.is_cpu or self._has_used_a_gpu():
             used = "cuda" if tensor.is_cpu else tensor.device.type
             raise Failed(f"the model moves its work to {used}, in a case for the cpu. Take that move out of forward")
         return torch_model.to_numpy(tensor)
+
+    def _has_used_a_gpu(self) -> bool:
+        """Since the last download, with no compile between: Inductor's passes touch any GPU that they find."""
+        before, self._seen = self._seen, (self.compilations(), _gpu_allocations())
+        return before is not None and before[0] == self._seen[0] and before[1] < self._seen[1]
 
     def unpack(self, result: Any) -> Sequence[Any]:
         tensors = [tensor for _, tensor in torch_model.outputs(result)]

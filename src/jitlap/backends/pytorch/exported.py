@@ -56,7 +56,7 @@ class Flat(torch.nn.Module):
         values = self._values.copy()
         for slot, tensor in zip(self._tensor_slots, inputs, strict=True):
             values[slot] = tensor
-        if torch.compiler.is_exporting():
+        if torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling():  # which 2.11 confuses
             for name, slot in self._weight_slots.items():  # an exporter swaps the buffers for its own stand-ins
                 values[slot] = getattr(self, name)
             with torch.fx.traceback.preserve_node_meta():  # which names each op's layer and line

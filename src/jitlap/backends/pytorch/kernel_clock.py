@@ -28,7 +28,7 @@ class KernelClock:
             yield
         for span in profiler.events() if profiler else ():
             if span.name.startswith(_LABEL) and span.device_type == torch.autograd.DeviceType.CPU:
-                self.events[int(span.name.removeprefix(_LABEL))].seconds = span.device_time_total / 1e6
+                self.events[int(span.name.removeprefix(_LABEL))].seconds = sum(_kernel_times(span).values()) / 1e6
 
     def begin(self, key: object) -> Callable[[], None]:
         """Gives the function that ends the span."""
@@ -45,3 +45,11 @@ class KernelClock:
 
         start = event.start = perf_counter()
         return end
+
+
+def _kernel_times(span: Any) -> dict[int, float]:
+    """By the op that launched them. PyTorch 2.11 also gives an op's kernels to CUPTI's own events inside it."""
+    times = {span.id: sum(kernel.duration for kernel in span.kernels)} if span.kernels else {}
+    for child in span.cpu_children:
+        times |= _kernel_times(child)
+    return times
