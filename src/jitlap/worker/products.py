@@ -15,6 +15,7 @@ _PRODUCT = re.compile(
 _NO_PRODUCT = re.compile(r"QLinear(?!Conv|MatMul)|pack_weight|^\w+_fused_")
 _OF_INTEGERS = re.compile(r"DynamicQuantize|QAttention|qconv|qlinear|_int_mm")
 _FUSED = re.compile(r"[\]}] (dot|convolution)\(|does MatMul\(")  # in XLA's text, or OpenVINO's
+_ROUNDS_FIRST = re.compile(r"destination_type=[iu]8\)\s+does MatMul\(")  # in one of OpenVINO's fused kernels
 _UNSIZED = re.compile(r"lstm|gru|rnn|encoder_layer|deconv|transpose", re.IGNORECASE)
 _TENSOR = re.compile(r"(\w*)\[([\d,]+)\]")
 _TILED = re.compile(r"_(\d+(?:x\d+)+)_([a-z]+\d+)")  # as in matmul_128x768x768_i8xi8xi32
@@ -53,6 +54,7 @@ def _product(launch: Launch) -> tuple[int, bool]:
         return 0, is_integer
     (kind, first), size = reads[-2 if "addmm" in launch.name and len(reads) > 1 else 0], math.prod(writes[0][1])
     is_integer |= kind[:1] in ("i", "u")
+    is_integer |= bool(_ROUNDS_FIRST.search(launch.text)) and any(own == "i8" for own, _ in reads)
     if re.search(r"attention|mha", launch.name, re.IGNORECASE):
         return 2 * size * reads[min(1, len(reads) - 1)][1][-2], is_integer
     if "conv" not in launch.name.lower():
