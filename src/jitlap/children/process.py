@@ -99,7 +99,8 @@ class Process:
         self._selector.register(self._lifeline, selectors.EVENT_READ, self._hear)
         self._pid: int | None = None
         self._family: list[psutil.Process] = []
-        self._polled = self._listed = time.monotonic()
+        self._listed = time.monotonic()
+        self._polled = self._listed - _POLL_S  # a fork may end within one interval, so the first reading is at once
         self._is_abandoned = False
 
     def write(self, data: bytes) -> None:
@@ -238,7 +239,7 @@ class Process:
             return
         if now > deadline:
             raise TimeUp
-        if now - self._polled < _POLL_S:
+        if self._pid is None or now - self._polled < _POLL_S:
             return
         self._polled = now
         if now - self._listed > _FAMILY_POLL_S:
